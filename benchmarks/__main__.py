@@ -17,8 +17,8 @@ from benchmarks.peers import Peers
 from benchmarks.race import Outcome
 from benchmarks.workloads import RANDOM_7B, Setting, pairs, save_random_llama, unrelated
 from compose import Backbone
+from compose.cli.exits import exit_on_error
 from compose.engine.linear import cpu_name, suits_this_cpu
-from compose.errors import exit_on_error
 
 PARTS = ("score", "generate", "extract", "efficiency", "steer", "probes", "study", "growth", "wide")
 

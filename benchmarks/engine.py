@@ -17,9 +17,9 @@ from compose import Backbone
 from compose.activations import write_shard
 from compose.engine import linear
 from compose.engine.backbone import choose_layers
-from compose.engine.edit import steering_sweep
+from compose.engine.edit.editor import steering_sweep
 from compose.engine.encoding import count_nodes
-from compose.loops import sorted_chunks
+from compose.loops.trainer import sorted_chunks
 from compose.tasks import probe_texts
 from extract.stage import Extract
 from functional.reading import is_decided
@@ -138,7 +138,7 @@ def efficiency(setting: Setting, lm: Backbone) -> dict[str, Any]:
 
     split = {}
     for name in ("plane", "addone"):
-        whole = probe_texts(setting.task(name), "last").texts  # type: ignore[union-attr]
+        whole = probe_texts(setting.task(name)).texts  # type: ignore[union-attr]
         sequences = lm.encoder.prompts(whole)
         shards = sum(count_nodes([sequences[i] for i in own]) for own in sorted_chunks(whole, Extract.shard_size))
         split[name] = round(shards / count_nodes(sequences), 4)

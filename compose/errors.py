@@ -3,12 +3,8 @@
 import errno
 import logging
 import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-
-from compose.stopping import Stopped, stop_on_signals
+from typing import ClassVar
 
 _log = logging.getLogger("compose")
 _NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
@@ -55,24 +51,18 @@ def first_line(error: BaseException) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
 
 
-@contextmanager
-def exit_on_error() -> Iterator[None]:
-    """Turn a user's error, a full disk, Ctrl-C or SIGTERM into one line and a non-zero exit."""
-    handler = logging.StreamHandler()
-    _log.addHandler(handler)
-    _log.propagate = False
-    try:
-        with stop_on_signals():
-            yield
-    except Stopped as stop:
-        print("\nStopped. Finished work is kept: run the same command to go on.", file=sys.stderr)
-        raise SystemExit(128 + stop.signal) from None
-    except Exception as error:
-        known = no_room(error) or error
-        if not isinstance(known, ComposeError | OSError):
-            raise
-        print(f"error: {known}", file=sys.stderr)
-        raise SystemExit(1) from None
-    finally:
-        _log.removeHandler(handler)
-        _log.propagate = True
+class Stopped(BaseException):
+    """The command was asked to stop. Not a KeyboardInterrupt, which Lightning turns into a silent exit."""
+
+    received: ClassVar[list[int]] = []
+    """The signals that have come so far."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self.signal = number
+
+
+def stop_if_asked() -> None:
+    """For code that goes on after errors: a library may have turned `Stopped` into one, or swallowed it."""
+    if Stopped.received:
+        raise Stopped(Stopped.received[0])

@@ -1,19 +1,21 @@
 """What the study runner and the stages know of each other."""
 
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from compose.conditions import Condition, Pooling
 from compose.errors import ComposeError
 from compose.results import StageResult
-from compose.results.layout import Subject, condition_name, same_items
-from compose.settings import Wandb
+from compose.results.layout import Subject, folder_name, same_items
 from compose.storage import fingerprint
 from compose.tasks import Task, questions
+from compose.tracking.settings import Wandb
 
 if TYPE_CHECKING:
-    from compose.models import LazyModel
+    from compose.engine.lazy import LazyModel
 
 
 @dataclass(frozen=True)
@@ -24,27 +26,34 @@ class Job:
     model: "LazyModel"
     task: Task
     chat: bool = False
-    pooling: str = "last"
+    pooling: Pooling = Pooling()
     overwrite: bool = False
     wandb: Wandb = field(default_factory=Wandb)
+    key: str = ""
+    """The key, in the study, of the stage that gets this job."""
+    alias: str = ""
+    """The key again, if another stage of the study would write the same folder. The result then goes by it."""
+
+    def for_stage(self, key: str, alias: str) -> "Job":
+        """The same job for one stage of a study."""
+        job = copy(self)  # unlike a new one, a copy need not hash the task again
+        vars(job).update(key=key, alias=alias, subject=self.subject)
+        return job
 
     @cached_property
     def subject(self) -> Subject:
-        model, task = self.model.choice, self.task
-        condition = condition_name(
-            fold=task.fold,
-            revision=model.revision,
-            chat=self.chat,
-            pooling=self.pooling,
-            random_weights=self.model.random_weights is not None,
+        """What the results record about the model, the task and the condition."""
+        model, task = self.model, self.task
+        condition = Condition(
+            task.fold, model.spec.revision, self.chat, self.pooling, model.spec.random_weights is not None
         )
         asked = [questions(task, prompt) for prompt in task.spec.prompts]
         return Subject(
-            model=model.name,
+            model=model.spec.name,
             family=model.family,
             variant=model.variant,
             task=task.name,
-            condition=condition,
+            condition=str(condition),
             metric=task.metric,
             classes=task.classes,
             description=task.spec.description,
@@ -52,23 +61,29 @@ class Job:
             test_items=task.test_identity,
             data=fingerprint([task.items.to_numpy().tolist(), task.cells.to_numpy().tolist(), task.examples]),
             seed=task.seed,
-            contexts={own.prompt: fingerprint(map(str.rstrip, own.contexts)) for own in asked},
-            candidates={own.prompt: fingerprint(own.candidates) for own in asked},
+            contexts={one.prompt: fingerprint(map(str.rstrip, one.contexts)) for one in asked},
+            candidates={one.prompt: fingerprint(one.candidates) for one in asked},
             cells=task.test_cells,
+            kind=task.kind.name,
         )
 
     @property
     def folder(self) -> Path:
+        """Where the stages of this model, task and condition keep their folders."""
         return self.subject.folder(self.out)
+
+    def stage_folder(self, name: str) -> Path:
+        """The folder of a stage that writes `name` unless another stage of the study does."""
+        return self.folder / (folder_name(f"{name}-{self.alias}") if self.alias else name)
 
     @property
     def model_inputs(self) -> dict[str, Any]:
         """What shapes the model's values, beside the text."""
-        return {"weights": self.subject.weights, "dtype": self.model.dtype, "chat": self.chat}
+        return {"weights": self.subject.weights, "dtype": self.model.spec.dtype, "chat": self.chat}
 
     def departs_from(self, result: StageResult) -> list[str]:
         """Which of the things that may not change under a finished result are different in this job."""
-        old, dtype = result.subject, self.model.dtype
+        old, dtype = result.subject, self.model.spec.dtype
         same = {
             "weights": old.weights == self.subject.weights,
             "dtype": result.inputs.get("states", result.inputs).get("dtype", dtype) == dtype,
@@ -87,6 +102,7 @@ class Job:
 
     @property
     def config(self) -> dict[str, Any]:
+        """The model's and the task's settings, as a stage's config.yaml records them."""
         task = self.task
         return {
             "backbone": self.model.config | {"chat": self.chat},
@@ -111,7 +127,12 @@ class Cost:
 
 
 class Stage(Protocol):
-    """It may also have `check_task(task, earlier, out)`, which a study calls with its earlier tasks before any work."""
+    """One step of a study. Any class with `run` and `cost` is a stage, and it may also have:
+
+    - `folder`: the name of the folder that it writes. By default that is its key.
+    - `runs_on_control`: true if it also runs on the model with random weights.
+    - `check_task(task, earlier, out)`: called for each task, with the tasks before it, before any work.
+    """
 
     def run(self, job: Job) -> None:
         """Do what is not yet done. A stage that does not apply to the job does nothing."""

@@ -15,7 +15,7 @@ from compose.errors import ComposeError, no_room
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """A temporary path to write to, which becomes `path` only if the block finishes."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # Random, because jobs on different nodes can have the same process number.
@@ -34,7 +34,7 @@ def whole_file(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
-    with whole_file(path) as partial:
+    with atomic_write(path) as partial:
         partial.write_text(text, encoding="utf-8")
 
 
@@ -43,19 +43,19 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 
 
 def read_versioned(path: Path, version: int) -> dict[str, Any]:
-    """A JSON file of Compose's own, without its `format` entry, which must be `version`."""
+    """A JSON file of Compose's own, without its `format` entry, which must be `version` or earlier."""
     try:
         content = json.loads(path.read_text(encoding="utf-8"))
         found = content.pop("format")
     except (ValueError, KeyError, TypeError, AttributeError):
         raise ComposeError(f"{path} is damaged. Delete {path.parent} and run its stage again.") from None
-    if found != version:
-        raise ComposeError(f"{path} has format {found}, and this Compose reads {version}. Upgrade Compose.")
+    if found not in range(1, version + 1):
+        raise ComposeError(f"{path} has format {found}, and this Compose reads up to {version}. Upgrade Compose.")
     return content
 
 
 @contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
+def write_lock(folder: Path) -> Iterator[None]:
     """Hold `folder` for this process. The system frees the lock when its holder dies."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder.with_name(f".{folder.name}.lock"))

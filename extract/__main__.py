@@ -4,10 +4,11 @@ from pathlib import Path
 
 from jsonargparse import auto_cli
 
-from compose.arguments import Parser, check_device
-from compose.errors import ComposeError, exit_on_error
-from compose.process import run_command
-from compose.settings import DType, Wandb
+from compose.cli.arguments import Parser, check_device
+from compose.cli.exits import exit_on_error, run_command
+from compose.errors import ComposeError
+from compose.models.spec import DType, ModelSpec
+from compose.tracking.settings import Wandb
 
 
 def extract(
@@ -31,7 +32,7 @@ def extract(
     shard_size: int = 1024,
     pack_size: int | None = None,
     overwrite: bool = False,
-    wandb: Wandb = Wandb(),  # noqa: B008  (frozen)
+    wandb: Wandb = Wandb(),
 ) -> None:
     """Stream a model's hidden states on a task into HDF5 shards. Run it again to resume, or to refill a pruned cache.
 
@@ -60,11 +61,11 @@ def extract(
         wandb: Logging to Weights & Biases.
     """
     # Imported here, so that --help answers at once.
-    from compose.families import ModelChoice
+    from compose.conditions import Pooling
+    from compose.engine.lazy import LazyModel
     from compose.job import Job
-    from compose.models import LazyModel
+    from compose.loops.ranks import launch
     from compose.tasks import load_task
-    from compose.team import launch
     from extract.stage import Extract
 
     check_device(device, devices)
@@ -72,10 +73,10 @@ def extract(
         loaded = load_task(task, fold=fold, limit=limit, seed=seed)
         if not loaded.is_probed:
             raise ComposeError(f"{loaded.name} has no probe, so there is nothing to extract. Use `functional test`.")
-        choice = ModelChoice(model, revision=revision, trust_remote_code=trust_remote_code)
-        untrained = seed if random_weights else None
-        lazy = LazyModel(choice, dtype, device, pack_size, device_map=device_map, random_weights=untrained)
-        job = Job(out, lazy, loaded, chat, pooling, overwrite, wandb)
+        spec = ModelSpec(
+            model, revision, trust_remote_code, dtype, device, device_map, pack_size, seed if random_weights else None
+        )
+        job = Job(out, LazyModel(spec), loaded, chat, Pooling.of(pooling), overwrite, wandb)
         Extract(layers, shard_size, restore=True).run(job)
         if not (job.folder / "activations").is_dir():
             raise ComposeError(f"nothing was extracted. Add `probe_text` to {loaded.file.name}, or turn chat off.")

@@ -10,7 +10,7 @@ from lightning.pytorch.callbacks import BasePredictionWriter
 from torch import Tensor
 
 from compose.activations import Manifest, write_shard
-from compose.model_loop import ModelModule
+from compose.loops.chunks import ModelModule
 from compose.tasks import ProbeTexts
 
 

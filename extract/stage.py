@@ -12,12 +12,12 @@ from compose.engine.backbone import choose_layers
 from compose.engine.encoding import count_nodes
 from compose.errors import ComposeError, notice
 from compose.job import Cost, Job
-from compose.loops import progress_bar, sorted_chunks
-from compose.model_loop import run_chunks
+from compose.loops.chunks import run_chunks
+from compose.loops.trainer import progress_bar, sorted_chunks
 from compose.results.stage_files import MARKER, StageResult, withdraw, write_config, write_table
-from compose.storage import fingerprint, refuse_other_inputs, sole_writer
+from compose.storage import fingerprint, refuse_other_inputs, write_lock
 from compose.tasks import ProbeTexts, probe_texts
-from compose.tracking import log_summary, tracked
+from compose.tracking.logger import log_summary, tracked
 from extract.module import Extractor, Shard
 from extract.words import Words
 
@@ -45,13 +45,16 @@ class Extract:
     shard_size: int = 1024
     restore: bool = False
 
+    folder = "activations"
+    runs_on_control = True
+
     def run(self, job: Job) -> None:
         texts = self._texts(job)
         if texts is None:
             if job.task.is_probed:
                 notice(f"{job.subject}: no probe, as its first wording cannot be split into a turn and a reply.")
             return
-        with sole_writer(job.folder / "activations"):
+        with write_lock(job.folder / "activations"):
             plan = self._plan(job, texts)
             for shard in plan.shards:  # a text that is too long fails now, before anything is touched
                 _sequences(job, texts, shard)
@@ -61,7 +64,7 @@ class Extract:
             if plan.shards:
                 self._extract(job, texts, plan.cache.manifest, plan.shards)
             if Embeddings.made_from(plan.cache) != plan.words.identity:
-                with sole_writer(Embeddings.path(plan.cache).parent):
+                with write_lock(Embeddings.path(plan.cache).parent):
                     plan.words.embedded().write(plan.cache, plan.words.identity)
 
     def cost(self, job: Job) -> Cost:
@@ -81,7 +84,7 @@ class Extract:
         inputs = job.model_inputs | {
             "text": fingerprint(texts.texts),
             "layers": sorted(set(choose_layers(self.layers, job.model.checkpoint.n_layers))),
-            "pooling": texts.pooling if isinstance(texts.pooling, str) else f"words:{fingerprint(texts.pooling)}",
+            "pooling": texts.pooling.identity,
         }
         folder = job.folder / "activations"
         old = Manifest.read(folder)
@@ -89,7 +92,7 @@ class Extract:
             refuse_other_inputs(folder, old.inputs, inputs)
         resumed = old if old is not None and old.inputs == inputs else None
         size = resumed.shard_size if resumed else self.shard_size
-        manifest = Manifest(job.subject, texts.kind, texts.prompt, inputs, len(texts.items), size)
+        manifest = Manifest(job.subject, texts.prompt, inputs, len(texts.items), size)
         cache, words = Activations(folder, manifest, texts.items), Words(job, texts)
         wiped = folder.is_symlink() and old is None
         results = _results_on(folder)
@@ -107,8 +110,8 @@ class Extract:
 
     def _extract(self, job: Job, texts: ProbeTexts, manifest: Manifest, shards: list[Shard]) -> None:
         layers = manifest.inputs["layers"]
-        config = asdict(self) | {"layers": layers, "pooling": job.pooling} | job.config
-        with sole_writer(job.folder / "extract"):
+        config = asdict(self) | {"layers": layers, "pooling": str(job.pooling)} | job.config
+        with write_lock(job.folder / "extract"):
             write_config(job.folder / "extract", config)
         items, started = sum(len(shard.index) for shard in shards), time.perf_counter()
         with (
@@ -122,7 +125,7 @@ class Extract:
 def _sequences(job: Job, texts: ProbeTexts, shard: Shard) -> list[Sequence[int]]:
     own = texts[shard.index]
     with job.task.naming_rows(own.items):
-        return [span.tokens for span in job.model.checkpoint.encoder(job.chat).probed(own.texts, own.pooling)]
+        return [span.tokens for span in job.model.encoder(job.chat).probed(own.texts, own.pooling)]
 
 
 def _results_on(folder: Path) -> list[StageResult]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from compose.activations import Embeddings
 from compose.activations.embeddings import own_texts, without_template
+from compose.conditions import Pooling
 from compose.engine.encoding import Encoder
 from compose.job import Job
 from compose.storage import fingerprint
@@ -35,9 +36,7 @@ class Words:
 
     def embedded(self) -> Embeddings:
         texts = without_template(own_texts(self.texts.items))
-        columns = [self.texts.items["word"].str.strip().tolist()] if self._is_similarity else self._named()
-        if not columns or self.texts.kind == "candidates":  # named words are the same for all of an item's candidates
-            columns.append(texts)
+        columns = self.job.task.kind.words(self.texts.items, self._named(), texts)
         repeated = np.array([list(map(_is_repeated, column, texts)) for column in columns]).T.copy()
         number, distinct = pd.factorize(np.array(columns, dtype=object).T.ravel())
         # Without the model's length limit, which the carrier might pass, as nothing is run.
@@ -52,10 +51,6 @@ class Words:
         words = number.reshape(-1, len(columns))
         return Embeddings(words, np.cumsum(lengths), tokens, ids, self._vectors(ids), repeated)
 
-    @property
-    def _is_similarity(self) -> bool:
-        return self.texts.kind == "similarity"
-
     def _named(self) -> list[list[str]]:
         task = self.job.task
         each = len(self.texts.items) // len(task.items)
@@ -63,15 +58,17 @@ class Words:
 
     def _tokens(self, encoder: Encoder, words: list[str]) -> list[list[int]]:
         """As they are in mid-sentence, after a space."""
-        if self._is_similarity:  # by characters, or a space that is a token of its own would count as overlap
+        if (
+            not self.job.task.kind.trains_probe
+        ):  # by characters, or a space that is a token of its own would count as overlap
             texts = [f"{_CARRIER} {word}" for word in words]
-            spans = encoder.pooled(texts, [(len(_CARRIER) + 1, len(text)) for text in texts])
+            spans = encoder.pooled(texts, Pooling.of([(len(_CARRIER) + 1, len(text)) for text in texts]))
         else:
             spans = encoder.choices([_CARRIER] * len(words), [[f" {word}"] for word in words])
         return [list(span.tokens[span.start :]) for span in spans]
 
     def _vectors(self, ids: NDArray) -> NDArray:
-        if self._is_similarity:
+        if not self.job.task.kind.trains_probe:
             return np.empty((len(ids), 0), np.float32)
         return self.job.model.backbone(self.job.chat).embeddings(ids.tolist()).numpy()
 

@@ -1,7 +1,6 @@
 """`python -m functional`."""
 
-from compose.errors import exit_on_error
-from compose.process import run_command
+from compose.cli.exits import exit_on_error, run_command
 
 
 def main(args: list[str]) -> None:

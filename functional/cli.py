@@ -6,16 +6,15 @@ from typing import Literal
 from lightning import LightningDataModule, LightningModule
 from lightning.pytorch.cli import LightningArgumentParser
 
+from compose.cli.stage import StageCLI, announce
+from compose.engine.lazy import LazyModel
 from compose.errors import ComposeError
-from compose.families import ModelChoice
 from compose.job import Job
-from compose.models import LazyModel
-from compose.settings import DType
-from compose.stage_cli import StageCLI, announce
+from compose.loops.ranks import launch
+from compose.models.spec import DType, ModelSpec
 from compose.tasks import load_task
-from compose.team import launch
-from functional.comparing import Comparing
-from functional.generating import Generating
+from functional.comparing import LogProbScorer
+from functional.generating import MultipleChoiceScorer
 from functional.methods import Method
 from functional.stage import ask
 
@@ -27,12 +26,12 @@ class ModelOptions(LightningModule):
         self,
         name: str,
         method: Literal["logprob", "mcq"] = "logprob",
-        calibration_items: int = Comparing.calibration_items,
-        length_normalised: bool = Comparing.length_normalised,
-        pmi: bool = Comparing.pmi,
-        pmi_context: str = Comparing.pmi_context,
-        max_new_tokens: int = Generating.max_new_tokens,
-        both_orders: bool = Generating.both_orders,
+        calibration_items: int = LogProbScorer.calibration_items,
+        length_normalised: bool = LogProbScorer.length_normalised,
+        pmi: bool = LogProbScorer.pmi,
+        pmi_context: str = LogProbScorer.pmi_context,
+        max_new_tokens: int = MultipleChoiceScorer.max_new_tokens,
+        both_orders: bool = MultipleChoiceScorer.both_orders,
         chat: bool = False,
         dtype: DType = "float32",
         device: str = "auto",
@@ -60,15 +59,14 @@ class ModelOptions(LightningModule):
             pack_size: Tokens in one forward pass. Lower it if the device runs out of memory.
         """
         super().__init__()
-        comparing = Comparing(calibration_items, length_normalised, pmi, pmi_context)
-        generating = Generating(max_new_tokens, both_orders)
+        comparing = LogProbScorer(calibration_items, length_normalised, pmi, pmi_context)
+        generating = MultipleChoiceScorer(max_new_tokens, both_orders)
         self.method: Method = comparing if method == "logprob" else generating
         unused: Method = generating if method == "logprob" else comparing
         for option, value in vars(unused).items():
             if value != getattr(type(unused), option):
                 raise ComposeError(f"--model.{option} goes with --model.method {unused.name}. Change one of them.")
-        choice = ModelChoice(name, revision=revision, trust_remote_code=trust_remote_code)
-        self.lazy = LazyModel(choice, dtype, device, pack_size, device_map=device_map)
+        self.lazy = LazyModel(ModelSpec(name, revision, trust_remote_code, dtype, device, device_map, pack_size))
         self.chat = chat
 
 
@@ -117,7 +115,7 @@ class FunctionalCLI(StageCLI):
         model, trainer = self.model, self.trainer_options
         devices = trainer["devices"]  # Lightning's parser leaves a count as text, since it also takes "auto"
         devices = int(devices) if str(devices).isdecimal() else devices
-        with launch(devices, trainer["num_nodes"], model.lazy.load_options["device_map"]):
+        with launch(devices, trainer["num_nodes"], model.lazy.spec.device_map):
             task = self.datamodule.load()
             job = Job(out, model.lazy, task, model.chat, overwrite=self.option("overwrite"), wandb=self.wandb)
             if not ask(job, model.method, trainer):

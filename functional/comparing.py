@@ -21,7 +21,7 @@ _SUFFIXES = ("", "_calibrated", "_length", "_pmi")  # of the methods' names, and
 
 
 @dataclass(frozen=True)
-class Comparing:
+class LogProbScorer:
     """The candidate with the highest summed log-probability is the answer.
 
     Args:

@@ -21,7 +21,7 @@ _ORDERS = ("as_written", "reversed")
 
 
 @dataclass(frozen=True)
-class Generating:
+class MultipleChoiceScorer:
     """The model is shown lettered options, and the first line that it generates is read.
 
     Args:
@@ -59,7 +59,7 @@ class Generating:
         orders = [_read(table, _ORDERS.index(name), len(task.classes)) for name, table in passes.items()]
         table = pd.concat(orders, ignore_index=True)
         position = table["position"].to_numpy()
-        if task.spec.kind == "similarity":  # each row is followed by its twin, with the two words swapped
+        if task.kind.orders == 2:  # each row is followed by its twin, with the two words swapped
             first, second = position.reshape(-1, 2).T
             return table.assign(follows_position=((first == second) & (first != UNREADABLE)).repeat(2))
         if len(orders) == 1:
@@ -81,7 +81,7 @@ class Generating:
 
 def _is_reversible(task: Task) -> bool:
     """Whether reversing the list of options asks something new, and still makes sense."""
-    if task.spec.kind == "similarity":  # it is asked in both orders of its words, and the options follow them
+    if task.kind.orders == 2:  # it is asked in both orders of its words, and the options follow them
         return False
     # Options that are themselves A, B, ... refer to a list in the context, which cannot be reordered.
     options = [[choice.strip() for choice in prompt.choices.values()] for prompt in task.spec.prompts]

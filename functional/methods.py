@@ -8,7 +8,7 @@ from compose import metrics
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.engine.steps import Progress
-from compose.loops import sorted_chunks
+from compose.loops.trainer import sorted_chunks
 from compose.results import Score
 from compose.tasks import Prompt, Questions, Task
 

@@ -1,6 +1,6 @@
 """The Lightning loop of asking: one step puts a chunk of questions to the model and stores its output."""
 
-from compose.model_loop import ModelModule
+from compose.loops.chunks import ModelModule
 from functional.methods import Method
 from functional.parts import Part
 

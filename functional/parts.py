@@ -8,7 +8,7 @@ import pandas as pd
 
 from compose.errors import ComposeError, first_line
 from compose.job import Job
-from compose.storage import fingerprint, whole_file
+from compose.storage import atomic_write, fingerprint
 from compose.tasks import Questions
 from functional.methods import Method
 
@@ -20,7 +20,7 @@ class Part:
     asked: Questions
 
     def write(self, column: str, outputs: list[Any]) -> None:
-        with whole_file(self.path) as partial:
+        with atomic_write(self.path) as partial:
             pd.DataFrame({column: outputs}).to_parquet(partial, index=False, write_page_checksum=True)
 
     def read(self, column: str) -> list[Any]:
@@ -56,7 +56,7 @@ def missing_parts(parts: list[Part]) -> list[Part]:
 
 def gather(job: Job, method: Method, parts: list[Part]) -> dict[str, pd.DataFrame]:
     """For each pass, a row per wording and item, in the task's order."""
-    render = job.model.checkpoint.encoder(job.chat).render
+    render = job.model.encoder(job.chat).render
     chunks: dict[str, list[pd.DataFrame]] = {}
     for part in parts:
         asked = part.asked

@@ -9,13 +9,13 @@ from lightning.pytorch.loggers import Logger
 from compose import metrics
 from compose.errors import ComposeError, notice
 from compose.job import Cost, Job
-from compose.loops import progress_bar
-from compose.model_loop import run_chunks
+from compose.loops.chunks import run_chunks
+from compose.loops.trainer import progress_bar
 from compose.results import StageResult
-from compose.storage import fingerprint, sole_writer
-from compose.tracking import log_scores, tracked
-from functional.comparing import Comparing
-from functional.generating import Generating
+from compose.storage import fingerprint, write_lock
+from compose.tracking.logger import log_scores, tracked
+from functional.comparing import LogProbScorer
+from functional.generating import MultipleChoiceScorer
 from functional.methods import Method
 from functional.module import Asker
 from functional.parts import Part, gather, missing_parts, plan_parts
@@ -32,7 +32,7 @@ def ask(job: Job, method: Method, trainer_options: Mapping[str, Any] | None = No
             notice(f"{job.subject}: {method.name} skips wording {prompt.name}, which is not a turn and a reply.")
     if not parts:
         return False
-    with sole_writer(folder):
+    with write_lock(folder):
         inputs = _inputs(job, method, parts)
         if _is_current(job, method, inputs):
             return True
@@ -59,7 +59,7 @@ def cost(job: Job, method: Method) -> Cost:
 
 
 @dataclass(frozen=True)
-class LogProbability(Comparing):
+class LogProbability(LogProbScorer):
     """Compares the summed log-probabilities of each item's candidates."""
 
     def run(self, job: Job) -> None:
@@ -70,7 +70,7 @@ class LogProbability(Comparing):
 
 
 @dataclass(frozen=True)
-class MultipleChoice(Generating):
+class MultipleChoice(MultipleChoiceScorer):
     """Shows lettered options, and reads the answer that the model generates."""
 
     def run(self, job: Job) -> None:
@@ -98,7 +98,7 @@ def _count_tokens(job: Job, method: Method, parts: list[Part]) -> int:
     tokens = 0
     for part in parts:
         with job.task.naming_rows(part.asked.items):
-            tokens += method.tokens(job.model.checkpoint.encoder(job.chat), part.asked)
+            tokens += method.tokens(job.model.encoder(job.chat), part.asked)
     return tokens
 
 

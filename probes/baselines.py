@@ -42,7 +42,7 @@ def _test_logits(items: Items, fold: Fold, surface: Surface, embeddings: Embeddi
     if embeddings is not None:
         embedded = lexical.embedding_blocks(embeddings, train)
         found["lexical"] = chosen(embedded, lexical.repetition_blocks(embedded, embeddings.repeated, train))
-    if not items.has_candidates and np.isin(items.groups[fold.test], seen).any():
+    if "group_majority" in items.kind.baselines and np.isin(items.groups[fold.test], seen).any():
         found["group_majority"] = _group_majority(items, fold)
     return found
 

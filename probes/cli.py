@@ -5,9 +5,9 @@ from typing import Any
 
 from compose.activations import Activations
 from compose.activations.pruning import is_pruned
+from compose.cli.stage import StageCLI, announce
 from compose.errors import ComposeError, notice
 from compose.results import StageResult
-from compose.stage_cli import StageCLI, announce
 from probes.data import ShardData
 from probes.module import ProbeModule
 from probes.probing import Probing

@@ -30,8 +30,7 @@ def control_labels(items: Items, train: Index, seed: int) -> Index:
     group = np.random.default_rng(seed).permutation(len(distinct))[group]
     sizes = np.bincount(group)
     drawn = np.sort(labels)[sizes.cumsum() - 1 - sizes // 2][group]
-    # A candidate's text does not show its place, so there the draw says how far the right one is moved.
-    return (labels + drawn) % len(items.classes) if items.has_candidates else drawn
+    return items.kind.control_labels(labels, drawn, len(items.classes))
 
 
 def control_task(items: Items, train: Index, learn: Learn, seed: int) -> pd.DataFrame:

@@ -9,8 +9,8 @@ from torch.utils.data import DataLoader
 from compose.activations import Activations, Manifest
 from compose.activations.manifest import MANIFEST
 from compose.errors import ComposeError
-from compose.families import ModelChoice, identified
-from compose.loops import chunk_loader
+from compose.loops.trainer import chunk_loader
+from compose.models.families import ModelChoice, identified
 from probes.fitting import Step
 from probes.items import Items
 

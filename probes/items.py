@@ -15,6 +15,7 @@ from compose.activations import Activations
 from compose.errors import ComposeError
 from compose.metrics import choose
 from compose.statistics import metric_value
+from compose.tasks.kinds import KINDS, Kind
 
 Index = NDArray[np.integer]
 Judge = Callable[[Tensor], tuple[float, float]]
@@ -37,16 +38,15 @@ class Items:
     """A row per item."""
     classes: tuple[str, ...]
     metric: str
-    has_candidates: bool
-    """Whether an item has a row for each candidate, which is classed as wrong or right."""
+    kind: Kind
 
     @classmethod
     def of(cls, cache: Activations) -> "Items":
-        subject, has_candidates = cache.manifest.subject, cache.manifest.kind == "candidates"
-        table = cache.items.drop(columns=["text", "own_start"], errors="ignore")
-        if has_candidates:
-            table = table[table["candidate"] == 0].drop(columns="candidate").reset_index(drop=True)
-        return cls(table, subject.classes, subject.metric, has_candidates)
+        subject = cache.manifest.subject
+        table = cache.items.drop(columns=["text", "own_start", "candidate"], errors="ignore")
+        return cls(
+            table.drop_duplicates("item", ignore_index=True), subject.classes, subject.metric, KINDS[subject.kind]
+        )
 
     @cached_property
     def labels(self) -> Index:
@@ -67,24 +67,23 @@ class Items:
 
     @property
     def rows_each(self) -> int:
-        return len(self.classes) if self.has_candidates else 1
+        return self.kind.rows_each(len(self.classes))
 
     @property
     def outputs(self) -> int:
         """The classes of a row."""
-        return 2 if self.has_candidates else len(self.classes)
+        return len(self.kind.outputs(self.classes))
 
     def rows(self, index: Index) -> Index:
         return (index[:, None] * self.rows_each + np.arange(self.rows_each)).ravel()
 
     def targets(self, labels: Index) -> Tensor:
         """[rows]: what each row of items with these labels is classed as."""
-        own = labels[:, None] == np.arange(self.rows_each) if self.has_candidates else labels
-        return torch.tensor(own.ravel(), dtype=torch.long)
+        return torch.tensor(self.kind.targets(labels, len(self.classes)), dtype=torch.long)
 
     def by_item(self, logits: Tensor) -> Tensor:
         """[items, classes] on the CPU, from [rows, outputs]."""
-        return ((logits[:, 1] - logits[:, 0]).view(-1, self.rows_each) if self.has_candidates else logits).cpu()
+        return self.kind.by_item(logits, len(self.classes)).cpu()
 
     def judge(self, index: Index) -> Judge:
         labels = self.labels[index]
@@ -102,7 +101,7 @@ class Items:
         return own.assign(logits=list(values), prediction=choose(values, own["item"].tolist())[0])
 
     def check_trainable(self, task: str) -> None:
-        for fold in [] if self.has_candidates else self.folds:
+        for fold in self.folds if self.kind.has_fixed_classes else []:
             if missing := set(range(len(self.classes))) - set(self.labels[fold.train].tolist()):
                 where = "" if fold.number is None else f" in fold {fold.number} of its cross-validation"
                 raise ComposeError(

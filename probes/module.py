@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import torch
 
-from compose.loops import ChunkModule
+from compose.loops.trainer import ChunkModule
 from probes.fitting import Step
 from probes.settings import Settings
 

@@ -16,7 +16,7 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import BatchSampler, DataLoader, RandomSampler, TensorDataset
 
 from compose.errors import ComposeError, first_line
-from compose.loops import chunk_loader, quiet_trainer
+from compose.loops.trainer import chunk_loader, quiet_trainer
 from compose.storage import fingerprint
 from probes.learner import Fitted, Problem, State
 

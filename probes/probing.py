@@ -14,13 +14,14 @@ from lightning.pytorch.loggers import Logger
 from compose.activations import Activations, Embeddings
 from compose.activations.embeddings import own_texts
 from compose.errors import ComposeError, notice
-from compose.loops import chunk_loader, progress_bar, quiet_trainer
+from compose.loops.trainer import chunk_loader, progress_bar, quiet_trainer
 from compose.results import StageResult
 from compose.results.agreement import resting_on
 from compose.results.stage_files import withdraw
-from compose.settings import Wandb
-from compose.storage import fingerprint, sole_writer
-from compose.tracking import log_scores, tracked
+from compose.storage import fingerprint, write_lock
+from compose.tasks.kinds import KINDS
+from compose.tracking.logger import log_scores, tracked
+from compose.tracking.settings import Wandb
 from probes.baselines import baseline_predictions
 from probes.cosine import cosine_predictions, token_overlap
 from probes.data import ShardData
@@ -72,7 +73,7 @@ class Probing:
         if old is None or old.inputs != self._inputs():
             return False
         if old.subject != subject:
-            with sole_writer(self.folder):
+            with write_lock(self.folder):
                 tables = _tables(old)
                 replace(old, subject=subject).write(tables.pop("predictions"), self._config(old.inputs), **tables)
         return True
@@ -81,7 +82,7 @@ class Probing:
         """Score the test items, with probes that are fitted now or else with saved ones."""
         cache, manifest = self.cache, self.cache.manifest
         cache.check_whole()
-        with sole_writer(self.folder):
+        with write_lock(self.folder):
             saved = None if fit or self._is_cosine or self._source else self._saved()
             inputs = self._inputs() if saved is None else self._inputs_when_tested(saved)
             with tracked(self.wandb, self.out, manifest.subject, self.folder.name, self._config(inputs)) as logger:
@@ -99,7 +100,7 @@ class Probing:
 
     @property
     def _is_cosine(self) -> bool:
-        return self.cache.manifest.kind == "similarity"
+        return not KINDS[self.cache.manifest.subject.kind].trains_probe
 
     @property
     def _own(self) -> str:
@@ -123,7 +124,7 @@ class Probing:
         """Extraction reads the first three, to tell whether the result still rests on the cache."""
         cache, manifest, own = self.cache, self.cache.manifest, self.settings
         inputs = {"states": manifest.inputs, "activations": cache.identity, "words": Embeddings.made_from(cache)}
-        inputs |= {"kind": manifest.kind, "prompt": manifest.prompt, "labels": self._labels}
+        inputs |= {"kind": manifest.subject.kind, "prompt": manifest.prompt, "labels": self._labels}
         if self._is_cosine:
             return inputs | {"baselines": own.baselines}
         inputs["probe"] = self.learner.settings

@@ -9,6 +9,7 @@ import torch
 
 from compose.activations import Activations, Manifest
 from compose.job import Cost, Job
+from compose.results.layout import folder_name
 from compose.tasks import Task
 from probes.data import ShardData
 from probes.items import Items
@@ -39,12 +40,21 @@ class Probe(Settings):
 
     memory_mb: int = 512
 
+    @property
+    def folder(self) -> str:
+        own = "" if self.network is None else f"-{self.learner(0, {}).name}"
+        return f"probes{own}" if self.source is None else f"transfer-{folder_name(self.source)}{own}"
+
+    @property
+    def runs_on_control(self) -> bool:
+        return self.source is None
+
     def run(self, job: Job) -> None:
         folder = job.folder / "activations"
         if not job.task.is_probed or Manifest.read(folder) is None:
             return
         data = ShardData(memory_mb=self.memory_mb).over(Activations.open(folder, whole=False))
-        probing = Probing(data, self, job.out, job.wandb, placement(job.model.config["device"]))
+        probing = Probing(data, self, job.out, job.wandb, placement(job.model.spec.device))
         if probing.applies and not probing.keep_if_current():
             probing.run(fit=True)
 
@@ -55,8 +65,8 @@ class Probe(Settings):
 
     def cost(self, job: Job) -> Cost:
         task = job.task
-        if task.is_probed and task.spec.kind == "choice":
-            items = Items(task.items, task.classes, task.metric, has_candidates=task.spec.answer is not None)
+        if task.spec.trains_probe:
+            items = Items(task.items, task.classes, task.metric, task.kind)
             if self.source is None:
                 items.check_trainable(task.name)
             if isinstance(learner := self.learner(task.seed, {}), Network):

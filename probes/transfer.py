@@ -1,6 +1,5 @@
 """Testing a probe that was fitted on another task."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from compose.errors import ComposeError, notice
 from compose.results import StageResult
 from compose.results.layout import folder_name
 from compose.tasks import Task
+from compose.tasks.kinds import KINDS
 from probes.items import Items, best
 from probes.learner import Learner
 from probes.weights import Saved
@@ -32,7 +32,7 @@ class Source:
         """`name` is a task of the run, under the cache's model and condition, or a folder of probes."""
         subject = cache.manifest.subject
         own = replace(subject, task=name).folder(out) / stage
-        unfolded = replace(subject, task=name, condition=re.sub(r"^fold-\d+\+?", "", subject.condition) or "default")
+        unfolded = replace(subject, task=name).under(fold=1)
         for folder in (own, unfolded.folder(out) / stage, Path(name) / stage, Path(name)):
             if result := _fitted(folder):
                 return cls(result, Saved.read(folder))
@@ -59,7 +59,7 @@ class Source:
         if _pooling(there) != _pooling(here):
             raise ComposeError(f"{refused}: its pooling is {_pooling(there)}, not {_pooling(here)}. Pool both alike.")
         theirs = _classes(inputs["kind"], self.result.subject.classes)
-        if theirs != (ours := _classes(manifest.kind, manifest.subject.classes)):
+        if theirs != (ours := _classes(manifest.subject.kind, manifest.subject.classes)):
             raise ComposeError(f"{refused}: its classes are {theirs}, not {ours}. Give both tasks the same labels.")
         if inputs["probe"].get("network") != learner.settings.get("network"):
             raise ComposeError(f"{refused}: it is another network. Give the config that it was fitted with.")
@@ -77,7 +77,7 @@ class Source:
         folds, test = self.saved.folds, np.flatnonzero(items.table["split"] == "test")
         x = cache.take([layer], items.rows(test))[0]
         logits = torch.stack([probes.logits(learner, layer, x) for probes in folds]).mean(dim=0)
-        if not items.has_candidates:  # classes go by name
+        if items.kind.has_fixed_classes:  # classes go by name
             logits = logits[:, list(map(self.result.subject.classes.index, items.classes))]
         judged = [tuple(np.mean([probes.judged(own) for probes in folds], axis=0)) for own in self.layers]
         chosen = layer == self.layers[best(judged)]
@@ -88,7 +88,7 @@ def check_planned(name: str, stage: str, task: Task, earlier: Sequence[Task], ou
     """What can be told before any model runs: that the source will be there, and has the task's classes."""
 
     def classes_of(own: Task) -> str:
-        return _classes("candidates" if own.spec.answer else "choice", own.classes)
+        return _classes(own.kind.name, own.classes)
 
     found = [classes_of(own) for own in earlier if own.name == name and own.spec.trains_probe]
     if not found:
@@ -118,4 +118,4 @@ def _pooling(inputs: dict[str, Any]) -> str:
 
 
 def _classes(kind: str, classes: tuple[str, ...]) -> str:
-    return "right and wrong candidates" if kind == "candidates" else str(sorted(classes))
+    return str(sorted(KINDS[kind].outputs(classes)))

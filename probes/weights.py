@@ -12,7 +12,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from compose.errors import ComposeError, first_line
-from compose.storage import whole_file
+from compose.storage import atomic_write
 from probes.items import best
 from probes.learner import Learner, State
 
@@ -55,7 +55,7 @@ class Saved:
             states = list(probes.by_layer.values())
             tensors = {name: torch.stack([state[name] for state in states]) for name in states[0]}
             tensors |= {"layers": torch.tensor(list(probes.by_layer)), "best_layer": torch.tensor(probes.best_layer)}
-            with whole_file(path) as partial:
+            with atomic_write(path) as partial:
                 partial.write_bytes(save(tensors, metadata=about))
 
     @classmethod

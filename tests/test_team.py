@@ -15,11 +15,11 @@ import torch
 
 from compose import Activations
 from compose.__main__ import main
+from compose.engine.lazy import LazyModel
 from compose.errors import ComposeError
-from compose.families import ModelChoice
-from compose.model_loop import _loaded
-from compose.models import LazyModel
-from compose.team import launch
+from compose.loops.chunks import _loaded
+from compose.loops.ranks import launch
+from compose.models.spec import ModelSpec
 
 STAGES = {"extract": {"init_args": {"shard_size": 13}}, "probes": None}
 LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
@@ -95,7 +95,7 @@ def test_two_nodes(tiny_llama, alone, tmp_path):
 
 def test_a_process_that_finds_other_weights_computes_nothing(tiny_llama):
     with pytest.raises(ComposeError, match="other weights here than in the first process"):
-        _loaded(LazyModel(ModelChoice(tiny_llama)).load_options, "files:another")
+        _loaded(LazyModel(ModelSpec(tiny_llama)).spec, "files:another")
 
 
 @pytest.mark.parametrize(("options", "said"), [((0, 1), "at least 1"), ((2, 1, "auto"), "one model in one process")])

@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 import wandb
 
-from compose import tracking
 from compose.results import Score, Subject
-from compose.settings import Wandb
-from compose.tracking import log_scores, log_summary, tracked
-from compose.wandb_runs import keyed, logged_in
+from compose.tracking import logger as tracking
+from compose.tracking.logger import log_scores, log_summary, tracked
+from compose.tracking.records import keyed, logged_in
+from compose.tracking.settings import Wandb
 from tests.report.offline_runs import read_runs
 
 SUBJECT = Subject("org/m", "M", "base", "task", "default", "accuracy", ("no", "yes"), "", "weights", "items")

@@ -4,7 +4,7 @@ import os
 
 from compose.errors import ComposeError
 from compose.job import Cost, Job
-from compose.model_loop import ModelModule, run_chunks
+from compose.loops.chunks import ModelModule, run_chunks
 
 
 class Recorder(ModelModule):

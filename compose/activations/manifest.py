@@ -8,7 +8,7 @@ from compose.errors import ComposeError
 from compose.results.layout import Subject
 from compose.storage import fingerprint, read_versioned, write_json
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 ITEMS = "items.parquet"
 
@@ -16,8 +16,6 @@ ITEMS = "items.parquet"
 @dataclass(frozen=True)
 class Manifest:
     subject: Subject
-    kind: str
-    """An item has one row (`choice`), one for each of its `candidates`, or three (`similarity`)."""
     prompt: str
     """The wording that was read."""
     inputs: dict[str, Any]
@@ -32,7 +30,7 @@ class Manifest:
         content = read_versioned(folder / MANIFEST, FORMAT)
         try:
             del content["fingerprint"]
-            return cls(Subject(**content.pop("subject")), **content)
+            return cls(Subject.stored(content.pop("subject"), content.pop("kind", None)), **content)
         except (KeyError, TypeError):
             raise ComposeError(f"{folder / MANIFEST} is damaged. Delete {folder} and extract again.") from None
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from compose.activations.manifest import MANIFEST
 from compose.errors import ComposeError
-from compose.storage import sole_writer, write_text
+from compose.storage import write_lock, write_text
 
 MARK = "pruned.txt"
 
@@ -25,7 +25,7 @@ def prune(folder: str | Path) -> None:
     folder = Path(folder)
     if not (folder / MANIFEST).is_file():
         return
-    with sole_writer(folder):
+    with write_lock(folder):
         mark_pruned(folder)  # first, or a stop halfway would look like an unfinished extraction
         for shard in folder.glob("shard-*.h5"):
             shard.unlink()

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compose.errors import ComposeError, first_line
-from compose.storage import whole_file
+from compose.storage import atomic_write
 
 
 def write_shard(path: Path, fingerprint: str, index: Sequence[int], layers: Sequence[int], states: NDArray) -> None:
@@ -26,7 +26,7 @@ def write_shard(path: Path, fingerprint: str, index: Sequence[int], layers: Sequ
 
 def write_arrays(path: Path, arrays: Mapping[str, NDArray], **attributes: str) -> None:
     # Through a Python file, a full disk is an ordinary OSError.
-    with whole_file(path) as partial, partial.open("wb+") as raw, h5py.File(raw, "w") as file:
+    with atomic_write(path) as partial, partial.open("wb+") as raw, h5py.File(raw, "w") as file:
         file.attrs.update(attributes)
         for name, values in arrays.items():
             file.create_dataset(name, data=values).attrs["crc32"] = _checksum(values)

@@ -5,19 +5,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
-from compose.engine.checkpoint import Checkpoint
-from compose.engine.encoding import Chars, Encoder
+from compose.conditions import Chars, Pooling
+from compose.engine.encoding import Encoder
 from compose.engine.network import Network
 from compose.engine.packed import Packed
 from compose.engine.padded import Padded
 from compose.engine.self_check import SelfCheck
 from compose.engine.steps import Batching, Progress, log_probabilities, mean_states
 from compose.errors import ComposeError, TextError, notice
+from compose.models.checkpoint import Checkpoint
+from compose.models.spec import ModelSpec
 
 # Tokens in a pass. Matrix products want many, but eager attention costs their number squared.
 _PACK_SIZE = {("cpu", "sdpa"): 768, ("cpu", "other"): 256, ("gpu", "sdpa"): 4096, ("gpu", "other"): 1024}
@@ -40,45 +42,29 @@ class Backbone:
     _encoder: Encoder
 
     @classmethod
-    def load(
-        cls,
-        name: str | Path,
-        *,
-        dtype: str = "float32",
-        device: str = "auto",
-        chat: bool = False,
-        revision: str | None = None,
-        pack_size: int | None = None,
-        device_map: str | None = None,
-        trust_remote_code: bool = False,
-        random_weights: int | None = None,
-    ) -> "Backbone":
-        """Load a model, and check on a few sequences that it can be packed.
+    def load(cls, name: str | Path, *, chat: bool = False, **options: Any) -> "Backbone":
+        """Load a model from the hub or a folder.
 
         Args:
             name: A hub name or a local folder.
-            dtype: `float32`, `bfloat16` or `float16`.
-            device: A torch device, or `auto` for CUDA where there is one.
             chat: Make each context the user's turn, and each candidate the start of the reply.
-            revision: A branch, tag or commit of a hub model.
-            pack_size: Tokens in one forward pass. It changes speed and memory, not values.
-            device_map: `auto`, `balanced` or `sequential`, to spread a model over the GPUs in place of `device`.
-            trust_remote_code: Run the Python code that comes with the model, if it needs that.
-            random_weights: A seed. The architecture and tokenizer are loaded, but with untrained weights.
+            options: The other fields of `ModelSpec`, such as `dtype`, `device` and `revision`.
         """
-        if pack_size is not None and pack_size < 1:
-            raise ComposeError(f"pack_size must be at least 1, not {pack_size}.")
-        checkpoint = Checkpoint(name, revision, trust_remote_code)
-        encoder = checkpoint.encoder(chat)
-        network = Network(checkpoint.load_model(dtype, device, device_map, random_weights))
+        return cls.of(Checkpoint(ModelSpec(str(name), **options)), chat)
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint, chat: bool) -> "Backbone":
+        """Load a checkpoint's weights, and check on a few sequences that they can be packed."""
+        encoder = Encoder(checkpoint.tokenizer, checkpoint.context_length, chat)
+        network = Network(checkpoint.load_model())
         check = SelfCheck(network, min(len(encoder.tokenizer), network.config.vocab_size))
         if check.looks_ahead():
             raise checkpoint.not_causal()
         check.allow_skipping_unread()
         attention = "sdpa" if network.config._attn_implementation == "sdpa" else "other"
-        size = pack_size or _PACK_SIZE["cpu" if network.device.type == "cpu" else "gpu", attention]
+        size = checkpoint.spec.pack_size or _PACK_SIZE["cpu" if network.device.type == "cpu" else "gpu", attention]
         if fault := check.packing_fault():
-            notice(f"{name} runs in padded batches, which is slower, because {fault}.")
+            notice(f"{checkpoint.name} runs in padded batches, which is slower, because {fault}.")
             return cls(Padded(network, size), encoder)
         return cls(Packed(network, size), encoder)
 
@@ -153,7 +139,7 @@ class Backbone:
         texts: Sequence[str],
         layers: Sequence[int] | None = None,
         *,
-        pooling: str | Sequence[Chars] = "last",
+        pooling: Pooling | str | Sequence[Chars] = Pooling(),
         progress: Progress = _unwatched,
     ) -> Tensor:
         """[texts, layers, width]. Layer 0 is the embedding output; the last includes the final norm.
@@ -167,7 +153,7 @@ class Backbone:
         layers = choose_layers(layers, self.n_layers)
         if not len(texts):
             return torch.empty(0, len(layers), self.network.config.hidden_size)
-        spans = self._encoder.pooled(_texts(texts), pooling)
+        spans = self._encoder.pooled(_texts(texts), Pooling.of(pooling))
         states = self.within_memory(partial(mean_states, self._batching, spans, layers), progress)
         if broken := [layer for i, layer in enumerate(layers) if not states[:, i].isfinite().all()]:
             raise ComposeError(

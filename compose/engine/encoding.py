@@ -5,12 +5,10 @@ from typing import Any
 
 from jinja2 import TemplateError
 
+from compose.conditions import Pooling
 from compose.engine.prefix_tree import PrefixTree, shared_length
 from compose.engine.steps import Span
 from compose.errors import ComposeError, TextError, first_line
-
-Chars = tuple[int, int]
-"""A range of characters in a text."""
 
 _SHORTER = "Shorten it, or choose a model with a longer context."
 
@@ -36,13 +34,11 @@ class Encoder:
             self._check_length(index, len(tokens), room)
         return sequences
 
-    def pooled(self, texts: Sequence[str], pooling: str | Sequence[Chars]) -> list[Span]:
+    def pooled(self, texts: Sequence[str], pooling: Pooling) -> list[Span]:
         """The positions to average: the `last`, the text's own (`mean`), or those of given characters."""
-        if pooling == "last":
+        if pooling.method == "last":
             return [Span(tokens, len(tokens) - 1) for tokens in self.prompts(texts)]
-        if isinstance(pooling, str) and pooling != "mean":
-            raise ComposeError(f'pooling is "last", "mean" or a character range for each text, not "{pooling}".')
-        ranges = [(0, len(text)) for text in texts] if isinstance(pooling, str) else pooling
+        ranges = [(0, len(text)) for text in texts] if pooling.method == "mean" else pooling.ranges
         if len(ranges) != len(texts):
             raise ComposeError(f"pooling has {len(ranges)} ranges for {len(texts)} texts. Give one for each.")
         if not self.tokenizer.is_fast:
@@ -64,7 +60,7 @@ class Encoder:
             spans.append(Span(tokens[: inside[-1] + 1], inside[0]))
         return spans
 
-    def probed(self, texts: Sequence[str], pooling: str | Sequence[Chars]) -> list[Span]:
+    def probed(self, texts: Sequence[str], pooling: Pooling) -> list[Span]:
         """As `pooled`, but refuses a text of one token, whose state would dwarf those that it is fitted with."""
         spans = self.pooled(texts, pooling)
         for index, span in enumerate(spans):

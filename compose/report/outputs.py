@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from compose.errors import ComposeError
-from compose.storage import read_versioned, whole_file, write_json
+from compose.storage import atomic_write, read_versioned, write_json
 
 _RECORD = ".report.json"
 _FORMAT = 1
@@ -23,7 +23,7 @@ def replace_files(out: Path, files: Mapping[str, bytes]) -> None:
     written = {name: _digest(content) for name, content in files.items()}
     write_json(out / _RECORD, {"format": _FORMAT, "files": written})
     for name, content in files.items():
-        with whole_file(out / name) as partial:
+        with atomic_write(out / name) as partial:
             partial.write_bytes(content)
 
 

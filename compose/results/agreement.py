@@ -41,7 +41,7 @@ def across_subjects(results: Sequence[StageResult]) -> Iterator[str]:
     """A sentence for each task that was not the same for all models and conditions, as after an edit between jobs."""
     by_task = defaultdict(list)
     for result in results:
-        by_task[result.subject.task, result.subject.fold].append(result)
+        by_task[result.subject.task, result.subject.setting.fold].append(result)
     for own in by_task.values():
         for first, second in combinations([(result, _texts(result)) for result in own], 2):
             if first[0].folder.parent != second[0].folder.parent and (what := _difference(*first, *second)):
@@ -58,7 +58,7 @@ def across_runs(runs: Sequence[tuple[str, Sequence[StageResult]]]) -> Iterator[s
     for name, results in runs:
         own = defaultdict(list)
         for result in results:
-            own[result.subject.task, result.subject.fold].append((result, _texts(result)))
+            own[result.subject.task, result.subject.setting.fold].append((result, _texts(result)))
         for task, texts in own.items():
             by_task[task].append((name, texts))
     for named in by_task.values():

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
+from compose.conditions import Condition
 from compose.storage import fingerprint
 
 _LONGEST_NAME = 100
@@ -39,13 +41,27 @@ class Subject:
     """The same for their candidates."""
     cells: dict[str, str] = field(default_factory=dict, hash=False)
     """By column that reaches the model, a hash of the test items' cells."""
+    kind: str = field(default="choice", compare=False)
+    """The name of the task's kind."""
+
+    @classmethod
+    def stored(cls, content: dict[str, Any], kind: str | None) -> "Subject":
+        """The subject in a JSON file. In format 1 it has no `kind`: the file names that elsewhere, or not at all."""
+        if "kind" not in content:
+            content["kind"] = kind or ("candidates" if content["classes"][:1] == ["option 1"] else "choice")
+        return cls(**content)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "classes", tuple(self.classes))  # JSON hands back a list
 
     @property
-    def fold(self) -> int:
-        return int(found[1]) if (found := re.match(r"fold-(\d+)", self.condition)) else 1
+    def setting(self) -> Condition:
+        """The condition that `condition` names."""
+        return Condition.parse(self.condition)
+
+    def under(self, **changes: Any) -> "Subject":
+        """The same model and task under a condition with these fields changed."""
+        return replace(self, condition=str(replace(self.setting, **changes)))
 
     def folder(self, run: Path) -> Path:
         return run / folder_name(self.model) / folder_name(self.task) / folder_name(self.condition)
@@ -60,25 +76,6 @@ def same_items(subjects: Iterable[Subject]) -> bool:
     seen: dict[str | None, str] = {}
     hashes = (pair for subject in subjects for pair in [(None, subject.test_items), *subject.cells.items()])
     return all(seen.setdefault(column, value) == value for column, value in hashes)
-
-
-def condition_name(
-    *,
-    fold: int = 1,
-    revision: str | None = None,
-    chat: bool = False,
-    pooling: str = "last",
-    random_weights: bool = False,
-) -> str:
-    """`default`, or the settings that differ from it."""
-    parts = [
-        f"fold-{fold}" if fold != 1 else "",
-        f"revision-{revision}" if revision else "",
-        "chat" if chat else "",
-        f"pooling-{pooling.replace(':', '-')}" if pooling != "last" else "",
-        "random-weights" if random_weights else "",
-    ]
-    return "+".join(filter(None, parts)) or "default"
 
 
 def folder_name(name: str) -> str:

@@ -13,9 +13,9 @@ import yaml
 
 from compose.errors import ComposeError, first_line
 from compose.results.layout import Subject
-from compose.storage import read_versioned, whole_file, write_json, write_text
+from compose.storage import atomic_write, read_versioned, write_json, write_text
 
-FORMAT = 1
+FORMAT = 2
 MARKER = "result.json"
 
 _LIBRARIES = ("compose-probes", "torch", "transformers", "tokenizers", "lightning", "datasets", "numpy", "scikit-learn")
@@ -54,7 +54,9 @@ class StageResult:
         try:
             content = read_versioned(folder / MARKER, FORMAT)
             scores = [Score(**score) for score in content["scores"]]
-            return cls(folder, Subject(**content["subject"]), content["inputs"], scores)
+            return cls(
+                folder, Subject.stored(content["subject"], content["inputs"].get("kind")), content["inputs"], scores
+            )
         except (FileNotFoundError, NotADirectoryError):  # not asked first: another job may withdraw it meanwhile
             return None
         except (KeyError, TypeError):
@@ -100,7 +102,7 @@ def write_config(folder: Path, config: dict[str, Any]) -> None:
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
-    with whole_file(path) as partial:
+    with atomic_write(path) as partial:
         table.to_parquet(partial, index=False)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from compose.errors import ComposeError
 from compose.results.agreement import across_subjects, is_outdated, within_subjects
 from compose.results.stage_files import MARKER, StageResult
-from compose.storage import read_versioned, whole_file, write_json
+from compose.storage import atomic_write, read_versioned, write_json
 
 SUBJECT_COLUMNS = ["model", "family", "variant", "task", "condition"]
 COLUMNS = [
@@ -97,7 +97,7 @@ def write_spreadsheet(path: Path, table: pd.DataFrame) -> None:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
 
     text = {name: table[name].map(as_text) for name in table.select_dtypes(exclude="number")}
-    with whole_file(path) as partial:
+    with atomic_write(path) as partial:
         table.assign(**text).to_csv(partial, index=False)
 
 

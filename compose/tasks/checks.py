@@ -6,14 +6,15 @@ from collections.abc import Iterator
 import pandas as pd
 
 from compose.tasks.items import Task
+from compose.tasks.readers.table import column_key
 from compose.tasks.sources import WHOLE, find_split_column
-from compose.tasks.table import column_key
 from compose.tasks.templates import fill
 
 _HIDDEN = "[\x00-\x08\x0b-\x1f\xa0\xad\u200b\u202f\ufeff\ufffd]"
 
 
 def cautions(task: Task) -> list[str]:
+    """A sentence for each thing in the task that may make its scores mislead."""
     return [
         *_duplicates(task),
         *grave_cautions(task),
@@ -24,7 +25,7 @@ def cautions(task: Task) -> list[str]:
 
 
 def grave_cautions(task: Task) -> list[str]:
-    """Those that a study repeats: the answer may leak, or the model does not get the text that was meant."""
+    """The cautions that a study repeats: the answer may leak, or the model does not get the text that was meant."""
     return [*_leaked_rows(task), *_shared_groups(task), *_unused_split(task), *_templates(task)]
 
 
@@ -113,9 +114,7 @@ def _templates(task: Task) -> Iterator[str]:
 
 def _missing_spaces(task: Task) -> Iterator[str]:
     spec = task.spec
-    if spec.kind == "similarity":
-        return
-    row = next(task.rows(task.items.index[:1]))
+    row = task.kind.shown(spec, next(task.rows(task.items.index[:1])), 0)
     for prompt in spec.prompts:
         end, start = fill(prompt.context, row)[-1:], fill(next(iter(prompt.choices.values())), row)[:1]
         if re.fullmatch(r"[A-Za-z:?.,][A-Za-z0-9]", end + start):

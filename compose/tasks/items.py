@@ -12,10 +12,11 @@ import pandas as pd
 from compose.errors import ComposeError, TextError
 from compose.storage import fingerprint
 from compose.tasks import sampling, splits
+from compose.tasks.kinds import Kind
+from compose.tasks.readers.table import Origin, column_key
 from compose.tasks.rows import labelled_rows
 from compose.tasks.sources import read_source
 from compose.tasks.spec import TaskSpec, find_task, read_spec
-from compose.tasks.table import Origin, column_key
 
 SPLITS = ("train", "validation", "test")
 
@@ -27,6 +28,8 @@ _SPARE_EXAMPLES = 32
 
 @dataclass(frozen=True)
 class Task:
+    """A task's items, with the rows and the task file that they come from."""
+
     spec: TaskSpec
     file: Path
     fold: int
@@ -47,27 +50,29 @@ class Task:
         return self.spec.name
 
     @property
+    def kind(self) -> Kind:
+        return self.spec.task_kind
+
+    @property
     def classes(self) -> tuple[str, ...]:
-        """Label values; or, where the candidates come from the row, the places that they are shown in."""
-        if self.spec.kind == "similarity":
-            return ("first", "second")
-        keys = tuple(self.spec.prompts[0].choices)
-        return keys if self.spec.label else tuple(f"option {i + 1}" for i in range(len(keys)))
+        """The names behind the class numbers: label values, or the places in which candidates are shown."""
+        return self.kind.classes(self.spec)
 
     @property
     def metric(self) -> str:
-        return self.spec.metric or ("weighted_f1" if self.spec.label else "accuracy")
+        """The headline metric."""
+        return self.spec.metric or self.kind.metric
 
     @property
     def is_probed(self) -> bool:
-        """Whether the task has an inside view: a probe, or the cosine test."""
+        """Whether the hidden states are read, by a probe or by the cosine test."""
         return self.spec.probe
 
     @property
     def calibrates(self) -> bool:
         """Whether the answers can be calibrated without an item's own label: on validation items, or other folds."""
         held_out = "cv_fold" in self.items or (self.items["split"] == "validation").any()
-        return self.spec.label is not None and bool(held_out)
+        return self.kind.has_fixed_classes and bool(held_out)
 
     @cached_property
     def test_identity(self) -> str:
@@ -81,6 +86,7 @@ class Task:
         return {column_key(name): fingerprint(test[name].tolist()) for name in sorted(self.spec.shown_columns)}
 
     def rows(self, index: pd.Index) -> Iterator[dict[str, str]]:
+        """The cells of the items at `index`, by column."""
         columns = list(self.cells)
         return (dict(zip(columns, row, strict=True)) for row in self.cells.loc[index].to_numpy())
 
@@ -126,6 +132,7 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
 
 
 def split_limits(limit: Limit) -> dict[str, int]:
+    """The most items for each split that has a limit."""
     limits = dict.fromkeys(SPLITS, limit) if isinstance(limit, int) else limit or {}
     if set(limits) - set(SPLITS) or min(limits.values(), default=1) < 1:
         raise ComposeError(f"limit is {limit}. Give a positive number, or one for any of {', '.join(SPLITS)}.")

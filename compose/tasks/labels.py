@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from compose.tasks.table import folded
+from compose.tasks.readers.table import folded
 
 _TRUTH = {"false": "0", "true": "1"}
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from compose.conditions import Pooling
 from compose.tasks.items import Task
 from compose.tasks.probed import probe_texts
 from compose.tasks.prompts import Questions, multiple_choice, questions
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 
 def overview(task: Task) -> Iterator[str]:
+    """The task's name and description, and a table of its splits and classes."""
     items, spec = task.items, task.spec
     yield f"{task.name}: {spec.description}" if spec.description else task.name
     yield ""
@@ -32,17 +34,16 @@ def overview(task: Task) -> Iterator[str]:
         yield "Cross-validated: each fold is tested by a probe that was trained and tuned on the others."
 
 
-def prompts(task: Task, count: int, pooling: str, encoder: "Encoder | None") -> Iterator[str]:
-    """The first test items in each wording, as multiple choice, and as they are probed."""
+def prompts(task: Task, count: int, pooling: Pooling, encoder: "Encoder | None") -> Iterator[str]:
+    """The first test items in each prompt template, as multiple choice, and as they are probed."""
     chosen = task.items.index[task.items["split"] == "test"][:count]
     few = replace(task, items=task.items.loc[chosen], cells=task.cells.loc[chosen])
-    step = 2 if task.spec.kind == "similarity" else 1  # one order of the two words is enough to see
     for prompt in task.spec.prompts:
         if encoder and encoder.chat and not prompt.is_whole_turn:
             yield f"\nPrompt {prompt.name} is skipped in chat, as it cannot be split into a turn and a reply."
             continue
         asked = questions(few, prompt)
-        yield from _scored(few, asked[list(range(0, len(asked.items), step))], encoder)
+        yield from _scored(few, asked[list(range(0, len(asked.items), task.kind.orders))], encoder)  # one order
     if task.spec.prompts:
         asked = multiple_choice(few, task.spec.prompts[0])[[0]]
         yield f"\nPrompt {asked.prompt} as multiple choice"
@@ -65,7 +66,7 @@ def _scored(task: Task, asked: Questions, encoder: "Encoder | None") -> Iterator
         yield from (f"  {'right' if place == label else 'wrong'}: {text}" for place, text in enumerate(shown))
 
 
-def _probed(task: Task, pooling: str, encoder: "Encoder | None") -> Iterator[str]:
+def _probed(task: Task, pooling: Pooling, encoder: "Encoder | None") -> Iterator[str]:
     texts = probe_texts(task, pooling)
     if texts is None:
         yield "\nThe task is not probed."
@@ -74,16 +75,16 @@ def _probed(task: Task, pooling: str, encoder: "Encoder | None") -> Iterator[str
         yield "\nThe task is not probed in chat, as its first prompt cannot be split into a turn and a reply."
         return
     for index, (item, text) in enumerate(zip(texts.items["item"], texts.texts, strict=True)):
-        own = texts[[index]]
+        probed = texts[[index]]
         if encoder:
-            with task.naming_rows(own.items):
-                (span,) = encoder.probed(own.texts, own.pooling)
+            with task.naming_rows(probed.items):
+                (span,) = encoder.probed(probed.texts, probed.pooling)
             text = _spelt(encoder, span.tokens)
             read = _pieces(encoder, span.tokens[span.start :])
-        elif isinstance(own.pooling, str):
-            read = {"last": "the last token", "mean": "the mean of the tokens"}[own.pooling]
+        elif not probed.pooling.ranges:
+            read = {"last": "the last token", "mean": "the mean of the tokens"}[probed.pooling.method]
         else:
-            read = f"the tokens of {_quoted(text[slice(*own.pooling[0])])}"
+            read = f"the tokens of {_quoted(text[slice(*probed.pooling.ranges[0])])}"
         yield f"\nProbed text, {task.where(item)}"
         yield _block(text)
         yield f"  probed: {read}"

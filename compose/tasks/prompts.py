@@ -8,16 +8,16 @@ import pandas as pd
 
 from compose.errors import ComposeError
 from compose.tasks.items import Task
+from compose.tasks.kinds.kind import Row
 from compose.tasks.spec import Prompt
 from compose.tasks.templates import columns_of, fill
 
 _CUE = re.compile(r"\n(\S+[:\uff1a])\s*$")  # a last line such as "Answer:"
-Row = dict[str, str]
 
 
 @dataclass(frozen=True)
 class Questions:
-    """Items in one wording. Each item's candidates are in the order of the task's classes."""
+    """Items in one prompt template. Each item's candidates are in the order of the task's classes."""
 
     prompt: str
     items: pd.DataFrame
@@ -31,15 +31,16 @@ class Questions:
 
 def questions(task: Task, prompt: Prompt, split: str = "test") -> Questions:
     """The items of a split, to be scored by log-probability."""
-    items, rows = _asked(task, split)
+    items = task.kind.questions(task.items[task.items["split"] == split])
     examples = Examples(task, prompt)
     contexts, candidates = [], []
-    for item, label, row in zip(items["item"], items["label"], rows, strict=True):
+    for item, label, cells in zip(items["item"], items["label"], task.rows(items.index), strict=True):
+        row = task.kind.shown(task.spec, cells, label)
         contexts.append(examples.before(row) + fill(prompt.context, row))
         candidates.append(candidates_of(task, prompt, row, label))
         if len({candidate.strip() for candidate in candidates[-1]}) < len(task.classes):
             raise ComposeError(f"{task.where(item)} has two equal candidates in prompt {prompt.name}. Change one.")
-    return Questions(prompt.name, items, contexts, candidates)
+    return Questions(prompt.name, items.reset_index(drop=True), contexts, candidates)
 
 
 def multiple_choice(task: Task, prompt: Prompt, reverse: bool = False) -> Questions:
@@ -48,19 +49,19 @@ def multiple_choice(task: Task, prompt: Prompt, reverse: bool = False) -> Questi
     The candidates are the options in the order of the classes, even where `reverse` lists them backwards.
     """
     asked = questions(task, prompt)
-    options = [[" ".join(candidate.split()) for candidate in own] for own in asked.candidates]
+    options = [[" ".join(candidate.split()) for candidate in candidates] for candidates in asked.candidates]
     # Options that never change go before the item, where the engine computes them once.
-    options_first = task.spec.label and not choice_columns(prompt)
+    options_first = task.kind.has_fixed_classes and not prompt.choice_columns
     request = "Choose one of these options." if prompt.is_whole_turn else "Which option completes the text?"
     if is_bare := not prompt.context.strip():  # whole sentences, which complete nothing
         request = "Which of these is correct?"
     contexts = []
-    for context, own in zip(asked.contexts, options, strict=True):
+    for context, listed in zip(asked.contexts, options, strict=True):
         lines = [
             request,
             *(
                 f"{letter}. {option}"
-                for letter, option in zip(ascii_uppercase, own[::-1] if reverse else own, strict=False)
+                for letter, option in zip(ascii_uppercase, listed[::-1] if reverse else listed, strict=False)
             ),
         ]
         body, cue = (context[: m.start()], m[1]) if (m := _CUE.search(context)) else (context.rstrip(), "Answer:")
@@ -75,17 +76,17 @@ class Examples:
 
     def __init__(self, task: Task, prompt: Prompt) -> None:
         self._task, self._prompt = task, prompt
-        similarity = task.spec.kind == "similarity"
-        rows = [(_pair(task, row, label) if similarity else row, label) for row, label in task.examples]
+        rows = [(task.kind.shown(task.spec, row, label), label) for row, label in task.examples]
         self._worked = [(self._question(row), self._answered(row, label)) for row, label in rows]
         self._separator = "\n\n" if any("\n" in text for _, text in self._worked) else "\n"
 
     def before(self, row: Row) -> str:
+        """The text that precedes the question about `row`."""
         shots = self._task.spec.shots
         if not shots:
             return ""
-        own = self._question(row)
-        chosen = [text for question, text in self._worked if question != own][:shots]
+        asked = self._question(row)
+        chosen = [text for question, text in self._worked if question != asked][:shots]
         if len(chosen) < shots:
             raise ComposeError(f"{self._task.name} has too few training rows for {shots} examples. Lower `shots`.")
         return "".join(text + self._separator for text in chosen)
@@ -101,29 +102,6 @@ class Examples:
         return fill(prompt.example or prompt.context, row) + candidates_of(task, prompt, row, label)[label]
 
 
-def _asked(task: Task, split: str) -> tuple[pd.DataFrame, list[Row]]:
-    """The items and their rows. A similarity task asks each row in both orders of its two words."""
-    items = task.items[task.items["split"] == split]
-    if task.spec.kind == "choice":
-        return items.reset_index(drop=True), list(task.rows(items.index))
-    rows = [_pair(task, row, place) for row in task.rows(items.index) for place in (0, 1)]
-    twice = items.loc[items.index.repeat(2)].reset_index(drop=True)
-    return twice.assign(label=[0, 1] * len(items), item=twice["item"] + ["", "/swapped"] * len(items)), rows
-
-
-def _pair(task: Task, row: Row, place_of_near: int) -> Row:
-    anchor, near, far = (row[str(column)] for column in (task.spec.anchor, task.spec.near, task.spec.far))
-    first, second = (far, near) if place_of_near else (near, far)
-    return row | {"anchor": anchor, "first": first, "second": second}
-
-
 def candidates_of(task: Task, prompt: Prompt, row: Row, label: int) -> list[str]:
-    keys = list(task.classes)
-    if task.spec.answer is not None:  # the label is the place in which the right answer is shown
-        keys = [key for key in task.spec.prompts[0].choices if key != task.spec.answer]
-        keys.insert(label, task.spec.answer)
-    return [fill(prompt.choices[key], row) for key in keys]
-
-
-def choice_columns(prompt: Prompt) -> frozenset[str]:
-    return frozenset().union(*map(columns_of, prompt.choices.values()))
+    """One row's candidates, in the order of the classes."""
+    return [fill(prompt.choices[key], row) for key in task.kind.choice_keys(task.spec, label)]

@@ -8,8 +8,8 @@ import pandas as pd
 
 from compose.errors import ComposeError
 from compose.tasks.labels import class_of
+from compose.tasks.readers.table import Origin, Table, column_key, find_column, folded
 from compose.tasks.spec import TaskSpec
-from compose.tasks.table import Origin, Table, column_key, find_column, folded
 
 
 def labelled_rows(spec: TaskSpec, file: Path, tables: dict[str, Table]) -> tuple[pd.DataFrame, pd.DataFrame]:

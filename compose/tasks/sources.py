@@ -11,9 +11,9 @@ import pandas as pd
 
 from compose.errors import ComposeError
 from compose.tasks import scan
-from compose.tasks.files import read_file
+from compose.tasks.readers.files import read_file
+from compose.tasks.readers.table import Origin, Table, find_column, folded
 from compose.tasks.spec import Source
-from compose.tasks.table import Origin, Table, find_column, folded
 
 WHOLE = "rows"
 """The name of a source's only table, when it has no splits."""
@@ -30,7 +30,7 @@ def read_source(source: Source, folder: Path, fold: int, wanted: Collection[str]
     if source.generator:
         return {WHOLE: Table(Origin("the SCAN grammar"), pd.DataFrame(scan.rows()))}
     if source.hub:
-        from compose.tasks.hub import read_hub  # `datasets` takes seconds to import
+        from compose.tasks.readers.hub import read_hub  # `datasets` takes seconds to import
 
         return read_hub(source, source.hub, fold)
     if column := source.split_column:

@@ -18,8 +18,9 @@ from pydantic import (
 
 from compose import bundled
 from compose.errors import ComposeError, first_line
-from compose.tasks.decoding import read_text
-from compose.tasks.files import SUFFIXES
+from compose.tasks.kinds import KINDS, Kind
+from compose.tasks.readers.decoding import read_text
+from compose.tasks.readers.files import SUFFIXES
 from compose.tasks.templates import columns_of
 
 _TASKS = bundled.ROOT / "configs" / "tasks"
@@ -34,6 +35,8 @@ class _Entry(BaseModel):
 
 
 class Source(_Entry):
+    """Where a task's rows are."""
+
     files: dict[Literal["train", "validation", "test"], str] | str | None = None
     split_column: str | None = None
     sheet: str | None = None
@@ -79,6 +82,8 @@ class Sets(_Entry):
 
 
 class Prompt(_Entry):
+    """A prompt template: a context, and the candidates that may continue it."""
+
     context: str
     choices: dict[str, str] = Field(min_length=2, max_length=26)
     name: str = ""
@@ -87,7 +92,13 @@ class Prompt(_Entry):
 
     @property
     def columns(self) -> frozenset[str]:
-        return columns_of(self.context).union(*map(columns_of, self.choices.values()))
+        """The columns that the context and the choices use."""
+        return columns_of(self.context) | self.choice_columns
+
+    @property
+    def choice_columns(self) -> frozenset[str]:
+        """The columns that the choices use."""
+        return frozenset().union(*map(columns_of, self.choices.values()))
 
     @property
     def is_whole_turn(self) -> bool:
@@ -98,6 +109,8 @@ class Prompt(_Entry):
 
 
 class TaskSpec(_Entry):
+    """The keys of a task file, which docs/tasks.md describes."""
+
     name: str = Field(min_length=1)
     kind: Literal["choice", "similarity"] = "choice"
     description: str = ""
@@ -124,16 +137,21 @@ class TaskSpec(_Entry):
     carrier: str = Field("Here is a word:", min_length=1)
 
     @property
+    def task_kind(self) -> Kind:
+        """The kind of task that the keys describe."""
+        return next(kind for kind in KINDS.values() if kind.describes(self))
+
+    @property
     def trains_probe(self) -> bool:
-        return self.probe and self.kind == "choice"
+        """Whether a probe is fitted, for which the task needs training and validation items."""
+        return self.probe and self.task_kind.trains_probe
 
     @property
     def columns(self) -> dict[str, set[str]]:
         """The columns that each key of the file names."""
         named = {key: {getattr(self, key)} - {None} for key in ("label", "group", "anchor", "near", "far")}
         named["prompts"] = set().union(*(p.columns | columns_of(p.example or "") for p in self.prompts))
-        if self.kind == "similarity":
-            named["prompts"] -= {"anchor", "first", "second"}
+        named["prompts"] -= self.task_kind.template_names
         named["probe_text"] = set(columns_of(self.probe_text or ""))
         return named | {
             "slices": set(self.slices),
@@ -150,7 +168,7 @@ class TaskSpec(_Entry):
     @model_validator(mode="after")
     def _asks_about_the_row(self) -> Self:
         used = {f"prompt {prompt.name}": prompt.columns for prompt in self.prompts}
-        if self.probe_text is not None and not self.answer:
+        if self.probe_text is not None and self.label:
             used["`probe_text`"] = columns_of(self.probe_text)
         for what, columns in used.items():
             if not columns:
@@ -158,7 +176,7 @@ class TaskSpec(_Entry):
         return self
 
     @model_validator(mode="after")
-    def _fits_its_kind(self) -> Self:
+    def _keys_agree(self) -> Self:
         keys = {frozenset(prompt.choices) for prompt in self.prompts}
         if len(keys) > 1:
             raise ValueError("every prompt needs the same keys under `choices`")
@@ -171,19 +189,7 @@ class TaskSpec(_Entry):
             raise ValueError(f'"{min(shared)}" names both a slice and a subset. Rename the subset')
         if self.cross_validate and (self.test_size or not self.trains_probe):
             raise ValueError("`cross_validate` goes with none of `test_size`, `probe: false` and `kind: similarity`")
-        if self.kind == "similarity":
-            if not (self.anchor and self.near and self.far):
-                raise ValueError("a similarity task names three columns: `anchor`, `near` and `far`")
-            if keys - {frozenset(["first", "second"])}:
-                raise ValueError("the `choices` of a similarity task are `first` and `second`")
-            if self.label or self.answer or self.sets or self.probe_text:
-                raise ValueError("a similarity task takes no `label`, `answer`, `sets` or `probe_text`")
-        elif not self.prompts:
-            raise ValueError("add `prompts`, each with a `context` and `choices`")
-        elif (self.label is None) == (self.answer is None):
-            raise ValueError("give either `label` (a column) or `answer` (the key of the choice that is right)")
-        elif self.answer is not None and self.answer not in self.prompts[0].choices:
-            raise ValueError(f"`answer` must be a key under `choices`: {', '.join(self.prompts[0].choices)}")
+        self.task_kind.check(self)
         return self
 
 
@@ -213,6 +219,7 @@ def find_task(task: str) -> Path:
 
 
 def read_spec(path: Path) -> TaskSpec:
+    """Read and check a task file."""
     try:
         content = yaml.load(read_text(path), Loader=_Loader)
     except yaml.YAMLError as error:

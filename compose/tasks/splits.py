@@ -70,9 +70,7 @@ def sample(spec: TaskSpec, items: pd.DataFrame, split: str, limit: int | None, s
                 f"a limit of {limit} leaves no {split} items, as {together} rows belong together. Raise it."
             )
         items = items[chosen]
-    if spec.answer is None:
-        return items
-    return items.assign(label=sampling.even_positions(len(items), len(spec.prompts[0].choices), seed))
+    return spec.task_kind.labelled(items, len(spec.task_kind.classes(spec)), seed)
 
 
 def _is_one_table(items: pd.DataFrame) -> bool:

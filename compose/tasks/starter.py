@@ -8,8 +8,8 @@ import yaml
 
 from compose.errors import ComposeError
 from compose.tasks.labels import label_key
+from compose.tasks.readers.table import Table, column_key, find_column
 from compose.tasks.sources import find_split_column
-from compose.tasks.table import Table, column_key, find_column
 
 _LABELS = ("label", "gold_label", "gold", "class", "target", "answer", "y")
 _GROUPS = ("group", "group_id", "pair", "pair_id")

@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 
 from compose.statistics import Estimate, estimate, metric_value
 
-_SWAPPED = "/swapped"
-
 
 @dataclass(frozen=True)
 class Answers:
@@ -36,21 +34,6 @@ class Answers:
             pc.rank(first["group"], tiebreaker="dense").to_numpy(),
             dict(zip(prompts, table[column].to_numpy().reshape(len(prompts), -1), strict=True)),
         )
-
-    @classmethod
-    def of_triples(cls, table: pa.Table) -> "Answers":
-        """From `correct` for each triple, as the answers to the two orders in which a model is asked it.
-
-        A credit of one half is right in one order.
-        """
-        credit, items = table["correct"].to_numpy().astype(float), table["item"].to_pylist()
-        both = {
-            "item": items + [item + _SWAPPED for item in items],
-            "group": table["group"].to_pylist() * 2,
-            "label": np.repeat([0, 1], len(items)),
-            "prediction": np.concatenate([credit < 0.5, credit > 0.5]).astype(int),
-        }
-        return cls.of(pa.table(both))
 
     @property
     def n(self) -> int:

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from compose.errors import ComposeError, first_line
 from compose.results import Score, StageResult, Subject, leading_probe, same_items
+from compose.tasks.kinds import KINDS, Kind
 from compose.verdicts.answers import Answers
 
 _SHARED = {"weights": "weights", "classes": "classes", "metric": "headline metrics"}
@@ -29,14 +30,12 @@ class Evidence:
         return self.results[0].subject
 
     @property
-    def metric(self) -> str:
-        return "accuracy" if self.stage("cosine") else self.subject.metric
+    def kind(self) -> Kind:
+        return KINDS[(self.inside_stage or self.results[0]).subject.kind]
 
     @property
-    def has_fixed_classes(self) -> bool:
-        """Whether answers can be biased to a class. Candidates from the row take each place equally often."""
-        classes = self.subject.classes
-        return not self.stage("cosine") and classes != tuple(f"option {i + 1}" for i in range(len(classes)))
+    def metric(self) -> str:
+        return self.subject.metric if self.kind.trains_probe else self.kind.metric
 
     def stage(self, name: str) -> StageResult | None:
         return next((result for result in self.results if result.folder.name == name), None)
@@ -58,9 +57,8 @@ class Evidence:
         result, score = self.inside_stage, self.inside_score
         if result is None or score is None:
             return None
-        if score.method == "cosine":
-            return Answers.of_triples(_read(result, "predictions", ["correct"], layer=score.layer))
-        return Answers.of(_read(result, "predictions", ["prediction"], split="test", layer=score.layer))
+        table = _read(result, "predictions", ["prediction", "correct"], split="test", layer=score.layer)
+        return Answers.of(self.kind.as_answers(table))
 
     @cached_property
     def rivals(self) -> dict[str, Answers]:
@@ -68,8 +66,8 @@ class Evidence:
         found, result, untrained = {}, self.inside_stage, self.untrained
         if result and (result.folder / "baselines.parquet").is_file():
             table = _read(result, "baselines", ["method", "prediction", "correct"])
-            read = Answers.of_triples if result.folder.name == "cosine" else Answers.of
-            found = {method: read(_rows(table, method=method)) for method in table["method"].unique().to_pylist()}
+            for method in table["method"].unique().to_pylist():
+                found[method] = Answers.of(self.kind.as_answers(_rows(table, method=method)))
         if untrained and untrained.inside:
             found["random_weights"] = untrained.inside
         return found

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from compose.results import Score
 from compose.statistics import Estimate, best_guess_value, chance_value
+from compose.tasks.kinds import Kind
 from compose.verdicts.answers import Answers
 from compose.verdicts.evidence import Evidence
 
@@ -71,12 +72,11 @@ class Findings:
 
     metric: str
     n: int
-    is_cosine: bool
+    kind: Kind
     layer: int | None
     inside: Standing
     gaps: dict[str, Gap]
     """Any of `raw`, `calibrated` and `best_wording`, in that order."""
-    has_fixed_classes: bool
     close_wording: str | None
     """Where validation items chose no wording: one whose answers the inside view does not surely beat."""
 
@@ -107,9 +107,8 @@ def findings(evidence: Evidence) -> Findings | None:
     if (best := evidence.best_wording) is not None:
         gaps["best_wording"] = _gap(evidence, inside, asked["logprob_calibrated"].only([best]), best)
     against = Standing(inside, evidence, evidence.rivals)
-    is_cosine = named.method == "cosine"
     close = _close_wording(evidence, inside) if best is None else None
-    return Findings(evidence.metric, named.n, is_cosine, named.layer, against, gaps, evidence.has_fixed_classes, close)
+    return Findings(evidence.metric, named.n, evidence.kind, named.layer, against, gaps, close)
 
 
 def _close_wording(evidence: Evidence, inside: Answers) -> str | None:

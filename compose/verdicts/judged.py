@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 import pandas as pd
 
+from compose.conditions import Pooling
 from compose.results import Run, StageResult, Subject
 from compose.results.table import SUBJECT_COLUMNS, write_spreadsheet
 from compose.verdicts import sentences
@@ -18,7 +19,6 @@ from compose.verdicts.rules import rule
 from compose.verdicts.use import use_verdict
 
 _STAGE = "gap"
-_UNTRAINED = "random-weights"
 
 
 @dataclass(frozen=True)
@@ -89,23 +89,23 @@ def _subjects(results: list[StageResult]) -> dict[Path, Evidence]:
     for result in results:
         stages[result.folder.parent].append(result)
 
-    by_key = {_key(own[0].subject): own for own in stages.values()}
+    by_key = {_key(found[0].subject): found for found in stages.values()}
     subjects = {}
-    for folder, own in stages.items():
-        model, task, parts = _key(own[0].subject)
-        if _UNTRAINED in parts:
+    for folder, found in stages.items():
+        subject = found[0].subject
+        if subject.setting.random_weights:
             continue
-        if not any(result.folder.name == "logprob" for result in own):
+        if not any(result.folder.name == "logprob" for result in found):
             # Pooling changes what is probed and not what is asked, so the answers need not be asked again.
-            unpooled = frozenset(part for part in parts if not part.startswith("pooling-"))
-            own = own + [r for r in by_key.get((model, task, unpooled), []) if r.folder.name == "logprob"]
-        untrained = by_key.get((model, task, parts | {_UNTRAINED}))
-        subjects[folder] = Evidence(own, Evidence(untrained) if untrained else None)
+            unpooled = by_key.get(_key(subject.under(pooling=Pooling())), [])
+            found = found + [result for result in unpooled if result.folder.name == "logprob"]
+        untrained = by_key.get(_key(subject.under(random_weights=True)))
+        subjects[folder] = Evidence(found, Evidence(untrained) if untrained else None)
     return subjects
 
 
-def _key(subject: Subject) -> tuple[str, str, frozenset[str]]:
-    return subject.model, subject.task, frozenset(subject.condition.split("+")) - {"default"}
+def _key(subject: Subject) -> tuple[str, str, str]:
+    return subject.model, subject.task, subject.condition
 
 
 def _ruled(evidence: Evidence, found: Findings | None, mismatch: str | None) -> tuple[str, str]:

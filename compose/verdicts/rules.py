@@ -40,7 +40,7 @@ def _knowing(found: Findings) -> Ruling:
         return Ruling("cannot_tell", undecided)
     deciding = "calibrated" if "calibrated" in gaps else "raw"
     # The probe had labels to learn from. Without calibration, its lead might be nothing but the answers' bias.
-    if found.close_wording is not None or (deciding == "raw" and found.has_fixed_classes):
+    if found.close_wording is not None or (deciding == "raw" and found.kind.has_fixed_classes):
         return Ruling("cannot_tell", deciding)
     return Ruling("knows_not_says", deciding)
 

@@ -18,7 +18,7 @@ _BASELINES = {
 
 
 def sentence(found: Findings, ruling: Ruling) -> str:
-    tool = "cosine test" if found.is_cosine else "probe"
+    tool = "probe" if found.kind.trains_probe else "cosine test"
     scores = f"the {tool} scores {found.inside.value:.3f} {_METRICS.get(found.metric, found.metric)}"
     lead = found.inside.strongest if ruling.code == "only_words" else found.inside.unbeaten or found.inside.strongest
     inside = f"{scores} {_against(lead)}"

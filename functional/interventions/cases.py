@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from compose.engine.edit import encode_items
-from compose.engine.edit_trials import Item
-from compose.engine.encoding import Chars, Encoder
+from compose.conditions import Chars, Pooling
+from compose.engine.edit.editor import encode_items
+from compose.engine.edit.trials import Item
+from compose.engine.encoding import Encoder
 from compose.engine.prefix_tree import shared_length
 from compose.errors import ComposeError, TextError
 from compose.job import Job
@@ -64,7 +65,7 @@ def locate(
     job: Job, texts: ProbeTexts, split: str, chunks: list[list[int]], own: bool, word: str | None
 ) -> list[list[Case]]:
     """The chunks as tokens. Own tokens and the word are looked for only if they are wanted."""
-    task, encoder = job.task, job.model.checkpoint.encoder(job.chat)
+    task, encoder = job.task, job.model.encoder(job.chat)
     rows = [row for chunk in chunks for row in chunk]
     probed = texts[rows]
     first = int(np.flatnonzero(task.items["split"] == split)[0])  # a split's rows are consecutive
@@ -72,8 +73,8 @@ def locate(
     with task.naming_rows(probed.items):
         items = encode_items(encoder, asked.contexts, asked.candidates)
 
-        def positions(where: str | Sequence[Chars]) -> list[range]:
-            return _positions(encoder, items, probed.texts, where)
+        def positions(where: Pooling | Sequence[Chars]) -> list[range]:
+            return _positions(encoder, items, probed.texts, Pooling.of(where))
 
         items = [replace(item, probed=at) for item, at in zip(items, positions(probed.pooling), strict=True)]
         starts = positions(_own_characters(task, rows, probed.texts)) if own else None
@@ -115,7 +116,7 @@ def _own_characters(task: Task, rows: list[int], texts: list[str]) -> list[Chars
     ]
 
 
-def _positions(encoder: Encoder, items: list[Item], texts: list[str], where: str | Sequence[Chars]) -> list[range]:
+def _positions(encoder: Encoder, items: list[Item], texts: list[str], where: Pooling) -> list[range]:
     spans = encoder.pooled(texts, where)
     for index, (span, item) in enumerate(zip(spans, items, strict=True)):
         if tuple(span.tokens) != item.sequences[0][: min(len(span.tokens), item.last.stop)]:

@@ -3,13 +3,13 @@
 from lightning import LightningModule
 from lightning.pytorch.cli import LightningArgumentParser
 
+from compose.cli.stage import StageCLI, announce
+from compose.conditions import Pooling
+from compose.engine.lazy import LazyModel
 from compose.errors import ComposeError
-from compose.families import ModelChoice
 from compose.job import Job
-from compose.models import LazyModel
-from compose.settings import DType
-from compose.stage_cli import StageCLI, announce
-from compose.team import launch
+from compose.loops.ranks import launch
+from compose.models.spec import DType, ModelSpec
 from functional.cli import TaskOptions
 from functional.interventions.settings import Settings
 from functional.interventions.stage import intervene
@@ -43,9 +43,8 @@ class ModelOptions(LightningModule):
             pack_size: Tokens in one forward pass. Lower it if the device runs out of memory.
         """
         super().__init__()
-        choice = ModelChoice(name, revision=revision, trust_remote_code=trust_remote_code)
-        self.lazy = LazyModel(choice, dtype, device, pack_size, device_map=device_map)
-        self.chat, self.pooling = chat, pooling
+        self.lazy = LazyModel(ModelSpec(name, revision, trust_remote_code, dtype, device, device_map, pack_size))
+        self.chat, self.pooling = chat, Pooling.of(pooling)
 
 
 class InterventionsCLI(StageCLI):
@@ -72,7 +71,7 @@ class InterventionsCLI(StageCLI):
         model, trainer = self.model, self.trainer_options
         devices = trainer["devices"]  # Lightning's parser leaves a count as text, since it also takes "auto"
         devices = int(devices) if str(devices).isdecimal() else devices
-        with launch(devices, trainer["num_nodes"], model.lazy.load_options["device_map"]):
+        with launch(devices, trainer["num_nodes"], model.lazy.spec.device_map):
             task = self.datamodule.load()
             job = Job(out, model.lazy, task, model.chat, model.pooling, self.option("overwrite"), self.wandb)
             intervene(job, self.option("edits"), trainer)

@@ -11,9 +11,9 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from compose.engine.edit_trials import Change
+from compose.engine.edit.trials import Change
 from compose.errors import ComposeError, first_line
-from compose.storage import whole_file
+from compose.storage import atomic_write
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ def load_geometries(path: Path) -> Geometries:
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
-    with whole_file(path) as partial:
+    with atomic_write(path) as partial:
         partial.write_bytes(save(tensors))
 
 

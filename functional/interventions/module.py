@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from compose.engine.edit import Editor
-from compose.engine.edit_trials import Change
-from compose.model_loop import ModelModule
+from compose.engine.edit.editor import Editor
+from compose.engine.edit.trials import Change
+from compose.loops.chunks import ModelModule
 from functional.interventions.directions import Geometries, load_geometries, save_tensors
 from functional.interventions.plan import Edit, Part
 

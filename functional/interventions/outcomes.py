@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.linear_model import RidgeClassifierCV
 
-from compose.engine.edit_trials import Donor
+from compose.engine.edit.trials import Donor
 from compose.tasks import Task
 from functional.interventions.directions import load_tensors
 from functional.interventions.plan import Plan

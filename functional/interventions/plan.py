@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from compose.engine.backbone import choose_layers
-from compose.engine.edit_trials import Donor, Trial
+from compose.engine.edit.trials import Donor, Trial
 from compose.errors import ComposeError
 from compose.job import Job
 from compose.storage import fingerprint

@@ -19,9 +19,9 @@ from functional.interventions.settings import Settings
 def obstacle(job: Job, settings: Settings) -> str | None:
     """Why the job can have no interventions, or None if it can."""
     task, spec = job.task, job.task.spec
-    if spec.kind != "choice" or not task.is_probed:
+    if not spec.trains_probe:
         return "it has no linear probe"
-    if spec.answer is not None:
+    if not task.kind.has_fixed_classes:
         return "its candidates come from the row, so no one direction stands for a label"
     if len(task.classes) != 2:
         return f"it has {len(task.classes)} classes, and they need two"
@@ -57,8 +57,7 @@ class Source:
                 f"{job.out} has no linear probe of {job.subject}. Run `python -m extract` and `python -m probes fit` "
                 "first, with the same model, task, chat setting and pooling; or keep those stages in the study."
             )
-        pooling = texts.pooling if isinstance(texts.pooling, str) else f"words:{fingerprint(texts.pooling)}"
-        expected = job.model_inputs | {"text": fingerprint(texts.texts), "pooling": pooling}
+        expected = job.model_inputs | {"text": fingerprint(texts.texts), "pooling": texts.pooling.identity}
         other = [key for key, value in expected.items() if manifest.inputs.get(key) != value]
         cache = Activations.open(folder, whole=False)
         cached, current = (items[["split", "label"]].to_numpy().tolist() for items in (cache.items, texts.items))

@@ -6,16 +6,16 @@ from typing import Any
 
 import torch
 
-from compose.engine.edit import Editor, count_tokens
+from compose.engine.edit.editor import Editor, count_tokens
 from compose.engine.steps import Span
 from compose.errors import ComposeError, notice
 from compose.job import Cost, Job
-from compose.loops import progress_bar
-from compose.model_loop import run_chunks
+from compose.loops.chunks import run_chunks
+from compose.loops.trainer import progress_bar
 from compose.results import StageResult
-from compose.storage import fingerprint, refuse_other_inputs, sole_writer
+from compose.storage import fingerprint, refuse_other_inputs, write_lock
 from compose.tasks import ProbeTexts, probe_texts
-from compose.tracking import log_scores, tracked
+from compose.tracking.logger import log_scores, tracked
 from functional.interventions import outcomes
 from functional.interventions.directions import Moments, fit_geometries, save_geometries
 from functional.interventions.module import Intervener
@@ -35,7 +35,7 @@ class Intervene(Settings):
         self.check()
         if (reason := obstacle(job, self)) is None:
             intervene(job, self)
-        elif job.task.is_probed and job.task.spec.kind == "choice":
+        elif job.task.spec.trains_probe:
             notice(f"{job.subject}: no interventions, because {reason}.")
 
     def cost(self, job: Job) -> Cost:
@@ -72,7 +72,7 @@ def intervene(job: Job, settings: Settings, trainer_options: Mapping[str, Any] |
     # With "states" and "rests_on", the result goes when its cache or its probe is replaced.
     inputs = _fixed_inputs(job) | {"states": source.cache.manifest.inputs, "prompt": texts.prompt, "edits": parts}
     inputs["rests_on"] = {f"../{source.result.folder.name}": fingerprint([source.result.inputs])}
-    with sole_writer(folder):
+    with write_lock(folder):
         old = _previous(job)
         if old is not None and (old.inputs, old.subject) == (inputs, job.subject):
             return
@@ -88,7 +88,7 @@ def intervene(job: Job, settings: Settings, trainer_options: Mapping[str, Any] |
                 geometries = fit_geometries(_moments(job, plan, source), plan.draws, job.task.seed)
                 save_geometries(plan.directions, geometries)
             job.model.backbone(job.chat)  # a model that cannot be loaded leaves no W&B run behind
-        config = asdict(settings) | {"layers": plan.layers, "pooling": job.pooling} | job.config
+        config = asdict(settings) | {"layers": plan.layers, "pooling": str(job.pooling)} | job.config
         with tracked(job.wandb, job.out, job.subject, FOLDER, config) as logger:
             if missing:
                 total, left = (sum(len(part.cases) for part in own) for own in (plan.parts, missing))
@@ -113,7 +113,9 @@ def _moments(job: Job, plan: Plan, source: Source) -> Iterator[tuple[tuple[str, 
         yield ("probed", layer), Moments(cache.width).add(cache.layer(layer, "train"), training_labels)
     if not plan.training:
         return
-    sites = ["before"] if job.pooling == "last" else ["before", "last"]  # or else the cache has served for the last
+    sites = (
+        ["before"] if job.pooling.method == "last" else ["before", "last"]
+    )  # or else the cache has served for the last
     moments = {(site, layer): Moments(cache.width) for site in sites for layer in plan.layers}
     editor = Editor.of(job.model.backbone(job.chat))
     with progress_bar(f"{job.subject}: fit erasers", sum(map(len, plan.training))) as bar:

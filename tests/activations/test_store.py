@@ -8,7 +8,7 @@ from torch.utils.data import DataLoader
 
 from compose.activations import Activations, Embeddings, Pruned, prune, write_shard
 from compose.errors import ComposeError
-from compose.storage import sole_writer
+from compose.storage import write_lock
 from tests.probes.caches import embeddings_of, planted, table, write_cache
 
 ITEMS = table()
@@ -106,7 +106,7 @@ def test_another_caches_embeddings_are_never_served(cache, tmp_path):
 
 
 def test_pruning_keeps_the_manifest_and_items_and_waits_for_no_writer(cache):
-    with sole_writer(cache.folder), pytest.raises(ComposeError, match="another process"):
+    with write_lock(cache.folder), pytest.raises(ComposeError, match="another process"):
         prune(cache.folder)
     for folder in (cache.folder, cache.folder, cache.folder / "nothing"):
         prune(folder)

@@ -8,8 +8,9 @@ from huggingface_hub import errors as hub_errors
 from safetensors.torch import load_file, save_file
 
 from compose import Backbone
-from compose.engine.checkpoint import Checkpoint
 from compose.errors import ComposeError
+from compose.models.checkpoint import Checkpoint
+from compose.models.spec import ModelSpec
 from tests.tiny import save_tiny, tiny_tokenizer
 
 SIZES = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "vocab_size": 512}
@@ -33,7 +34,7 @@ def refusal(name, **options):
     ids=["gated", "misspelt", "revision", "offline"],
 )
 def test_the_hubs_refusals_are_told_apart(error, cause, fix, monkeypatch):
-    monkeypatch.setattr("compose.engine.checkpoint.hf_hub_download", Mock(side_effect=error))
+    monkeypatch.setattr("compose.models.checkpoint.hf_hub_download", Mock(side_effect=error))
     message = refusal("owner/model", revision="v2")
     assert message.startswith("owner/model ") and cause in message and fix in message
 
@@ -95,8 +96,8 @@ def test_bad_options(options, message, llama_folder):
 
 
 def test_identity_follows_weights_config_and_tokenizer_but_not_the_path(llama_folder, copy):
-    seen = [Checkpoint(llama_folder).identity]
-    assert Checkpoint(copy).identity == seen[0]
+    seen = [Checkpoint(ModelSpec(str(llama_folder))).identity]
+    assert Checkpoint(ModelSpec(str(copy))).identity == seen[0]
     for change in (
         lambda: save_tiny(copy, seed=1),
         lambda: save_tiny(copy, seed=1, rms_norm_eps=0.1),
@@ -104,5 +105,5 @@ def test_identity_follows_weights_config_and_tokenizer_but_not_the_path(llama_fo
         lambda: (copy / "chat_template.jinja").write_text("{{ messages[0].content }}"),
     ):
         change()
-        seen.append(Checkpoint(copy).identity)
+        seen.append(Checkpoint(ModelSpec(str(copy))).identity)
     assert len(set(seen)) == 5

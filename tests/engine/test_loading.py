@@ -9,11 +9,12 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from compose import Backbone
-from compose.engine import checkpoint
-from compose.engine.checkpoint import Checkpoint
 from compose.engine.network import Network
 from compose.engine.packed import Packed
 from compose.errors import ComposeError
+from compose.models import checkpoint
+from compose.models.checkpoint import Checkpoint
+from compose.models.spec import ModelSpec
 from tests.engine.reference import Reference, assert_scores, assert_states
 from tests.tiny import START
 
@@ -93,8 +94,8 @@ def test_only_missing_weights_are_counted_and_fetched(copy, monkeypatch):
 
     monkeypatch.setattr(checkpoint, "hf_hub_download", lambda *_, **__: copy / "config.json")
     monkeypatch.setattr(checkpoint, "snapshot_download", snapshot)
-    hub = Checkpoint("owner/model")
-    hub.tokenizer = Checkpoint(copy).tokenizer
+    hub = Checkpoint(ModelSpec("owner/model"))
+    hub.tokenizer = Checkpoint(ModelSpec(str(copy))).tokenizer
     assert hub.download_size() == 0
 
     (copy / "model.safetensors").rename(copy / "model-1.safetensors")

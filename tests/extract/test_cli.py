@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from compose.activations import Activations, Embeddings
 from compose.engine.backbone import Backbone
 from compose.errors import ComposeError
-from compose.storage import sole_writer
+from compose.storage import write_lock
 from extract.__main__ import main
 from extract.module import Extractor, ShardWriter
 from tests.tiny import save_tiny, tiny_tokenizer
@@ -149,7 +149,7 @@ def test_other_inputs_are_neither_served_nor_destroyed_unasked(extract, failure,
 
 def test_a_second_writer_stops_and_a_leftover_lock_blocks_nobody(extract, failure):
     folder = extract().folder
-    with sole_writer(folder):
+    with write_lock(folder):
         assert "another process is writing" in failure()
     folder.with_name(".activations.lock").touch()
     extract()

@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 
 from compose.activations import Activations, Pruned, prune, unprune
+from compose.engine.lazy import LazyModel
 from compose.errors import ComposeError
-from compose.families import ModelChoice
 from compose.job import Cost, Job
-from compose.models import LazyModel
+from compose.models.spec import ModelSpec
 from compose.results import StageResult
 from compose.study import run_study
-from compose.study_config import Study
+from compose.study.config import Study
 from compose.tasks import load_task
 from extract.stage import Extract
 from probes.stage import Probe
@@ -23,7 +23,7 @@ EXTRACT, PROBE = Extract(layers=[2], shard_size=20), Probe(baselines=False, cont
 
 @pytest.fixture(scope="module")
 def template(tiny_llama):
-    return Job(Path(), LazyModel(ModelChoice(tiny_llama)), load_task("mini-plane", limit=12))
+    return Job(Path(), LazyModel(ModelSpec(tiny_llama)), load_task("mini-plane", limit=12))
 
 
 @pytest.fixture

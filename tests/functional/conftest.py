@@ -3,9 +3,9 @@ import pytest
 import yaml
 
 from compose.engine.backbone import Backbone
-from compose.families import ModelChoice
+from compose.engine.lazy import LazyModel
 from compose.job import Job
-from compose.models import LazyModel
+from compose.models.spec import ModelSpec
 from compose.tasks import load_task
 from tests.engine.reference import Reference
 
@@ -42,7 +42,7 @@ def reference(tiny_llama):
 
 @pytest.fixture(scope="session")
 def model(tiny_llama):
-    return LazyModel(ModelChoice(tiny_llama), device="cpu")
+    return LazyModel(ModelSpec(tiny_llama, device="cpu"))
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import pytest
 
-from compose.families import ModelChoice
+from compose.engine.lazy import LazyModel
 from compose.job import Job
-from compose.models import LazyModel
+from compose.models.spec import ModelSpec
 from compose.tasks import load_task
 from extract.stage import Extract
 from probes.stage import Probe
@@ -19,7 +19,7 @@ def probed():
     """Makes a job whose hidden states are cached and probed."""
 
     def make(out, model, task, layers, limit=None, **condition):
-        job = Job(out, LazyModel(ModelChoice(model), "float32", "cpu"), load_task(task, limit=limit), **condition)
+        job = Job(out, LazyModel(ModelSpec(model, device="cpu")), load_task(task, limit=limit), **condition)
         Extract(layers=layers).run(job)
         Probe().run(job)
         return job

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from compose import Backbone
-from compose.engine.edit import Editor, count_tokens, encode_items, steering_sweep
-from compose.engine.edit_trials import Donor, Trial, unedited
+from compose.engine.edit.editor import Editor, count_tokens, encode_items, steering_sweep
+from compose.engine.edit.trials import Donor, Trial, unedited
 from compose.engine.encoding import count_nodes
 from compose.engine.steps import Span
 from compose.errors import ComposeError

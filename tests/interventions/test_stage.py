@@ -11,10 +11,10 @@ from safetensors.torch import load_file
 from sklearn.metrics import roc_auc_score
 
 from compose.activations import Pruned, prune
-from compose.engine.edit import Editor
+from compose.engine.edit.editor import Editor
+from compose.engine.lazy import LazyModel
 from compose.errors import ComposeError
 from compose.job import Cost
-from compose.models import LazyModel
 from compose.report.comparison import Comparison
 from compose.report.sections.interventions import interventions
 from compose.report.terminal import summary
@@ -217,7 +217,7 @@ def test_a_stopped_run_does_only_the_rest(job, monkeypatch):
 def test_a_probe_of_something_else_is_refused(job):
     refused = {
         "has no linear probe": (replace(job, chat=True), STAGE),
-        "other dtype": (replace(job, model=LazyModel(job.model.choice, "bfloat16", "cpu")), STAGE),
+        "other dtype": (replace(job, model=LazyModel(replace(job.model.spec, dtype="bfloat16"))), STAGE),
         "other text": (replace(job, task=load_task("mini-plane", limit={"train": 30})), STAGE),
         r"layers \[0, 3, 6\], not 2": (job, replace(STAGE, layers=[2])),
         "positive numbers": (job, replace(STAGE, strengths=[-1])),

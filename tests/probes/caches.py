@@ -9,7 +9,7 @@ from compose.activations import Activations, Embeddings, Manifest, write_shard
 from compose.activations.manifest import ITEMS
 from compose.results import StageResult, Subject
 from compose.results.stage_files import write_table
-from compose.settings import Wandb
+from compose.tracking.settings import Wandb
 from probes.data import ShardData
 from probes.probing import Probing
 from probes.settings import Settings
@@ -42,8 +42,8 @@ def planted(labels, signal=(0, 3, 1), width=8, seed=0):
 def write_cache(out, items, states, *, task="task", kind="choice", classes=None, shard_size=100, **inputs):
     classes = classes or tuple(f"c{label}" for label in sorted(set(items.get("label", [0, 1]))))
     inputs = {"weights": "w", "layers": LAYERS[: states.shape[1]], "pooling": "last", "text": task} | inputs
-    subject = Subject("model", "", "", task, "default", "accuracy", classes, "", inputs["weights"], "items")
-    manifest = Manifest(subject, kind, "1", inputs, len(items), shard_size)
+    subject = Subject("model", "", "", task, "default", "accuracy", classes, "", inputs["weights"], "items", kind=kind)
+    manifest = Manifest(subject, "1", inputs, len(items), shard_size)
     folder = subject.folder(Path(out)) / "activations"
     order = np.random.default_rng(0).permutation(len(items))
     for number, name in enumerate(manifest.shards):

@@ -116,7 +116,7 @@ def test_group_majority_by_hand():
 
 def test_looking_up_the_adjective_on_addone(public_data):
     task = load_task("addone")
-    found = predictions(probe_texts(task, "last").items).query("method == 'group_majority'")
+    found = predictions(probe_texts(task).items).query("method == 'group_majority'")
     assert f1_score(found["label"], found["prediction"], average="weighted") == pytest.approx(0.906, abs=1e-3)
 
 

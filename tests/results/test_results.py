@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from compose.conditions import Condition, Pooling
 from compose.errors import ComposeError
-from compose.publishing import tabulated
+from compose.report.publishing import tabulated
 from compose.results import Run, Score, StageResult, Subject
-from compose.results.layout import condition_name
 
 SUBJECT = Subject("lab/tiny", "", "", "task", "default", "accuracy", ("no", "yes"), "", "weights", "items")
 
@@ -38,8 +38,10 @@ def test_different_names_never_share_a_folder_or_leave_the_run():
 
 
 def test_a_condition_names_what_differs():
-    assert condition_name() == "default"
-    name = condition_name(fold=2, revision="step1", chat=True, pooling="word:Adj", random_weights=True)
+    assert str(Condition()) == "default"
+    condition = Condition(fold=2, revision="step1", chat=True, pooling=Pooling.of("word:Adj"), random_weights=True)
+    name = str(condition)
+    assert Condition.parse(name) == condition and Condition.parse("default") == Condition()
     assert name == "fold-2+revision-step1+chat+pooling-word-Adj+random-weights"
 
 

@@ -3,20 +3,21 @@ import os
 
 import pytest
 
-from compose.errors import ComposeError, NoRoomError, exit_on_error
-from compose.storage import sole_writer, whole_file, write_text
+from compose.cli.exits import exit_on_error
+from compose.errors import ComposeError, NoRoomError
+from compose.storage import atomic_write, write_lock, write_text
 
 
 def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(tmp_path):
     write_text(tmp_path / "file", "old")
-    with pytest.raises(ZeroDivisionError), whole_file(tmp_path / "file") as partial:
+    with pytest.raises(ZeroDivisionError), atomic_write(tmp_path / "file") as partial:
         partial.write_text("half")
         raise ZeroDivisionError
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("file", "old")]
 
 
 def test_writers_with_one_process_number_do_not_share_a_temporary_file(tmp_path):
-    with whole_file(tmp_path / "file") as first:
+    with atomic_write(tmp_path / "file") as first:
         first.write_text("first")
         write_text(tmp_path / "file", "second")
     assert (tmp_path / "file").read_text() == "first"
@@ -25,17 +26,17 @@ def test_writers_with_one_process_number_do_not_share_a_temporary_file(tmp_path)
 def test_a_second_writer_is_refused_and_a_dead_ones_leftovers_go(tmp_path):
     folder = tmp_path / "stage"
     write_text(folder / "parts" / ".part.1.partial", "half")
-    with sole_writer(folder):
+    with write_lock(folder):
         assert not list(folder.rglob("*.partial"))
-        with pytest.raises(ComposeError, match="another process is writing"), sole_writer(folder):
+        with pytest.raises(ComposeError, match="another process is writing"), write_lock(folder):
             pass
-    with sole_writer(folder):
+    with write_lock(folder):
         pass
 
 
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EDQUOT, errno.EFBIG])
 def test_a_full_disk_is_recognised_however_it_is_wrapped(tmp_path, capsys, code):
-    with pytest.raises(NoRoomError, match=r"no room to write .*weights"), whole_file(tmp_path / "weights"):
+    with pytest.raises(NoRoomError, match=r"no room to write .*weights"), atomic_write(tmp_path / "weights"):
         raise RuntimeError(f"Error while serializing: I/O error: {os.strerror(code)} (os error {code})")
     with pytest.raises(SystemExit), exit_on_error():
         raise ComposeError("rows.csv cannot be read. Save it as UTF-8.") from OSError(code, os.strerror(code))

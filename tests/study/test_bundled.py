@@ -11,9 +11,9 @@ import pytest
 
 from compose import bundled
 from compose.__main__ import main
-from compose.families import VARIANTS, read_family
-from compose.study_file import run_parser, study_of
-from compose.study_plan import chosen_models
+from compose.cli.study_file import run_parser, study_of
+from compose.models.families import VARIANTS, read_family
+from compose.study.plan import chosen_models
 from tests.study.harness import BARE_PROBES, Fork, scores
 from tests.tiny import save_tiny
 

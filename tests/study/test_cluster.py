@@ -10,10 +10,11 @@ from pathlib import Path
 import pandas as pd
 import torch
 
-from compose import Activations, bundled, publishing
+from compose import Activations, bundled
 from compose.__main__ import main
-from compose.study_file import run_parser, study_of
-from compose.study_plan import chosen_models
+from compose.cli.study_file import run_parser, study_of
+from compose.report import publishing
+from compose.study.plan import chosen_models
 from tests.study.harness import (
     BARE_PROBES,
     LOGPROB_ONLY,

@@ -11,7 +11,7 @@ import functional.__main__
 import probes.__main__
 from compose import bundled
 from compose.__main__ import main
-from compose.arguments import Parser
+from compose.cli.arguments import Parser
 from compose.results import Run
 from tests.study.harness import LOGPROB_ONLY, run, write_task
 
@@ -139,14 +139,14 @@ def test_help_describes_compose_and_explains_every_flag(line, capsys, monkeypatc
 
 @pytest.mark.parametrize("line", ["--out mine --config {}", "--config {} --out mine"])
 def test_a_flag_overrides_the_config_on_either_side(line):
-    from compose.study_file import run_parser
+    from compose.cli.study_file import run_parser
 
     parsed = run_parser("").parse_args(line.format("configs/studies/demo.yaml").split())
     assert (str(parsed.out), parsed.name) == ("mine", "demo")
 
 
 def test_the_manual_lists_every_setting_of_a_study():
-    from compose.study_config import Study
+    from compose.study.config import Study
 
     manual = (bundled.ROOT / "docs/commands.md").read_text()
     assert [name for name in Study.__dataclass_fields__ if f"`{name}`" not in manual] == []

@@ -10,7 +10,8 @@ import transformers
 
 from compose import Activations, Backbone
 from compose.__main__ import main
-from compose.engine.checkpoint import Checkpoint
+from compose.models.checkpoint import Checkpoint
+from compose.models.spec import ModelSpec
 from compose.results import Run
 from compose.verdicts import judged
 from tests.study.harness import (
@@ -208,7 +209,7 @@ def test_a_result_records_weights_data_versions_and_seed():
     first, asked = (recorded(f"run/a/sizes/default/{stage}") for stage in ("probes", "logprob"))
     assert first["subject"] == asked["subject"]
     assert first["subject"]["seed"] == 7
-    assert first["subject"]["weights"] == Checkpoint("a").identity != Checkpoint("b").identity
+    assert first["subject"]["weights"] == Checkpoint(ModelSpec("a")).identity != Checkpoint(ModelSpec("b")).identity
     assert first["versions"]["transformers"] == transformers.__version__
     assert first["versions"].keys() >= {"python", "compose-probes", "torch", "lightning", "datasets", "numpy"}
 

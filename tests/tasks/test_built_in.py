@@ -8,6 +8,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 from compose import bundled
+from compose.conditions import Pooling
 from compose.errors import ComposeError
 from compose.tasks import load_task, multiple_choice, probe_texts, questions, scan
 
@@ -126,7 +127,7 @@ def test_the_mini_sets_are_balanced_and_share_no_adjective(name, sizes):
     assert by_split["label"].mean().eq(0.5).all()
     (adjective,) = task.spec.words
     assert task.items["split"].groupby(task.cells[adjective].str.lower()).nunique().max() == 1
-    probed = probe_texts(task, f"word:{adjective}")
+    probed = probe_texts(task, Pooling("word", adjective))
     words = [text[a:b].lower() for text, (a, b) in zip(probed.texts, probed.pooling, strict=True)]
     assert words == task.cells[adjective].str.lower().tolist()
     assert len(set(probed.texts)) == sum(sizes)
@@ -149,7 +150,7 @@ def test_compcomb_is_asked_in_both_orders_and_embedded_after_a_carrier():
         for index, (near, far) in enumerate(task.cells[["transparent", "exocentric"]].to_numpy()):
             assert asked.candidates[2 * index : 2 * index + 2] == [[f" {near}", f" {far}"], [f" {far}", f" {near}"]]
             assert asked.contexts[2 * index] != asked.contexts[2 * index + 1]
-    probed = probe_texts(task, "last")
+    probed = probe_texts(task)
     words = task.cells.to_numpy().ravel().tolist()
     assert probed.kind == "similarity" and probed.texts == [f"Here is a word: {word}" for word in words]
     assert [text[a:b] for text, (a, b) in zip(probed.texts, probed.pooling, strict=True)] == words

@@ -9,8 +9,8 @@ import pytest
 from transformers import AutoTokenizer
 
 from compose.__main__ import main
+from compose.cli.task_commands import new, show
 from compose.errors import ComposeError
-from compose.task_commands import new, show
 from compose.tasks import load_task, multiple_choice, probe_texts, questions
 
 
@@ -23,7 +23,7 @@ def started(tmp_path):
             csv.writer(stream, delimiter=";").writerows([["My title"], header, *map(row, range(12))])
         new(tmp_path / "my data.csv", **options)
         task = load_task(str(options.get("out", tmp_path / "my data.yaml")))
-        assert probe_texts(task, "last") and multiple_choice(task, task.spec.prompts[0])
+        assert probe_texts(task) and multiple_choice(task, task.spec.prompts[0])
         return task, questions(task, task.spec.prompts[0])
 
     return start

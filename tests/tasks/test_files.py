@@ -11,9 +11,10 @@ import pandas as pd
 import pytest
 
 from compose.errors import ComposeError
-from compose.tasks import questions, table
-from compose.tasks.files import read_file
+from compose.tasks import questions
 from compose.tasks.labels import class_of
+from compose.tasks.readers import table
+from compose.tasks.readers.files import read_file
 
 TEXTS = ["Café, “naïve”; €5", 'She said "no"', "NA", "null", "None", "007", "yes", "two\nlines", "1.50"]
 LABELS = [1, 0, 1, 0, 1, 0, 1, 0, 1]

@@ -89,7 +89,7 @@ def test_cells_of_a_local_copy_stay_text(load, monkeypatch, tmp_path):
 
 def test_a_task_of_files_needs_no_slow_import():
     code = (
-        "import sys; from compose.task_commands import show; show('mini-addone');"
+        "import sys; from compose.cli.task_commands import show; show('mini-addone');"
         "assert not {'datasets', 'sklearn', 'torch', 'openpyxl'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, cwd=bundled.ROOT, capture_output=True)

@@ -88,7 +88,7 @@ def test_reversed_options_keep_the_candidates_in_class_order(load, rows):
 
 def test_validation_items_are_asked_and_probed_as_test_items_are(load, rows):
     task = load(rows(60), cross_validate=False, shots=1)
-    probed = probe_texts(task, "last")
+    probed = probe_texts(task)
     assert probed.kind == "choice"
     for split in ("validation", "test"):
         own = probed.items[probed.items["split"] == split]
@@ -99,7 +99,7 @@ def test_validation_items_are_asked_and_probed_as_test_items_are(load, rows):
 @pytest.mark.parametrize("cross_validate", [True, False])
 def test_candidates_from_the_row_are_probed_one_by_one(load, rows, cross_validate):
     task = load(rows(50), label=None, answer="good", prompts=[PAIR], cross_validate=cross_validate)
-    probed, asked = probe_texts(task, "last"), questions(task, task.spec.prompts[0])
+    probed, asked = probe_texts(task), questions(task, task.spec.prompts[0])
     items = probed.items
     assert task.is_probed and not task.calibrates and probed.kind == "candidates"
     assert items["candidate"].tolist() == [0, 1] * 50
@@ -122,9 +122,9 @@ def test_equal_candidates_and_faults_in_a_text_are_named_by_row(load, rows):
 def test_a_probe_must_see_the_whole_item(load, rows):
     prompts = [{"context": "{{ text }}", "choices": {"no": " not {{ other }}", "yes": " {{ other }}"}}]
     with pytest.raises(ComposeError, match="Add `probe_text`"):
-        probe_texts(load(rows(20), prompts=prompts), "last")
+        probe_texts(load(rows(20), prompts=prompts))
     task = load(rows(20), prompts=prompts, probe_text="{{ text }} / {{ other }}")
-    assert probe_texts(task, "last").texts[1] == "text 1 / other 1"
+    assert probe_texts(task).texts[1] == "text 1 / other 1"
 
 
 def test_a_word_is_found_whole_and_last(load):

@@ -3,8 +3,8 @@
 import openpyxl
 import pytest
 
+from compose.cli.task_commands import new
 from compose.errors import ComposeError
-from compose.task_commands import new
 from compose.tasks import load_task, multiple_choice
 from compose.tasks.checks import cautions
 from tests.tasks.conftest import PROMPT

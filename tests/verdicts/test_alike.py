@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 from compose.activations import Activations, Embeddings
-from compose.families import ModelChoice
+from compose.engine.lazy import LazyModel
 from compose.job import Job
-from compose.models import LazyModel
+from compose.models.spec import ModelSpec
 from compose.results import Run
 from compose.tasks import load_task
 from compose.verdicts import judge
@@ -38,7 +38,7 @@ def run(tmp_path, tiny_llama):
         task = {"source": source, "prompts": [prompt]} | ({} if choices else {"label": "label"}) | keys
         (tmp_path / "again.yaml").write_text(yaml.safe_dump(task))
         folder = shutil.copytree(tiny_llama, tmp_path / variant, dirs_exist_ok=True)
-        model = LazyModel(ModelChoice(str(folder), "tiny", variant), device="cpu")
+        model = LazyModel(ModelSpec(str(folder), device="cpu"), "tiny", variant)
         job = Job(tmp_path / "run", model, load_task(str(tmp_path / "again.yaml")))
         for stage in stages:
             stage.run(job)

@@ -9,9 +9,9 @@ import torch
 import yaml
 
 from compose.engine.backbone import Backbone
-from compose.families import ModelChoice
+from compose.engine.lazy import LazyModel
 from compose.job import Job
-from compose.models import LazyModel
+from compose.models.spec import ModelSpec
 from compose.results import Run
 from compose.tasks import load_task
 from compose.verdicts import judge
@@ -29,7 +29,7 @@ NOTHING = np.zeros(N)
 @pytest.fixture
 def verdict_on(tmp_path, tiny_llama, monkeypatch):
     """Plants `held` along one direction of a middle layer and `said` in the margin, each under noise of size 1."""
-    model, rng = LazyModel(ModelChoice(tiny_llama), device="cpu"), np.random.default_rng(1)
+    model, rng = LazyModel(ModelSpec(tiny_llama, device="cpu")), np.random.default_rng(1)
 
     def rows(texts):
         return [int(re.search(r"\d+", text)[0]) for text in texts]

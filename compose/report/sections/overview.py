@@ -44,7 +44,9 @@ def overview(comparison: Comparison) -> Section | None:
 def _other_items(comparison: Comparison) -> list[str]:
     def differ(task: Task) -> bool:
         # One row for each run and fold: within those, the run's own mismatches say it.
-        rows = {(entry.series.run, entry.stages[0].subject.fold): entry.stages[0].subject for entry in task.entries}
+        rows = {
+            (entry.series.run, entry.stages[0].subject.setting.fold): entry.stages[0].subject for entry in task.entries
+        }
         return not same_items(rows.values())
 
     return [

@@ -13,7 +13,7 @@ from compose.report.entry import Entry
 from compose.report.names import clip, metric_title, sentence_case
 from compose.report.series import run_names
 from compose.results import Run, StageResult
-from compose.wandb_runs import ANSWER, CALIBRATED, INSIDE, RunRecord, keyed, logged_in, versus
+from compose.tracking.records import ANSWER, CALIBRATED, INSIDE, RunRecord, keyed, logged_in, versus
 
 _TARGET = re.compile(r"([^/\\#?%:\s]+)/([^/\\#?%:\s][^/\\#?%:]*)")
 _HEIGHT, _WIDTH = 9, 24

@@ -15,9 +15,9 @@ from lightning.pytorch.loggers import WandbLogger
 
 from compose.errors import ComposeError, first_line, notice
 from compose.results import Score, StageResult, Subject
-from compose.settings import Wandb
 from compose.storage import fingerprint
-from compose.wandb_runs import RunRecord, keyed, logged_in, versus
+from compose.tracking.records import RunRecord, keyed, logged_in, versus
+from compose.tracking.settings import Wandb
 
 _Mode = Literal["online", "offline", "disabled"]
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from compose.errors import ComposeError, first_line
-from compose.tasks import grids, table
-from compose.tasks.decoding import read_text
-from compose.tasks.table import Origin, Table
+from compose.tasks.readers import grids, table
+from compose.tasks.readers.decoding import read_text
+from compose.tasks.readers.table import Origin, Table
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".parquet", ".xlsx")
 

@@ -5,9 +5,8 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from compose.errors import ComposeError, first_line, no_room
-from compose.families import ModelChoice
-from compose.stopping import stop_if_asked
+from compose.errors import ComposeError, first_line, no_room, stop_if_asked
+from compose.models.families import ModelChoice
 
 
 class Failures:

@@ -1,9 +1,7 @@
-"""Options that several commands share."""
+"""The options of logging to Weights & Biases."""
 
 from dataclasses import dataclass
 from typing import Literal
-
-DType = Literal["float32", "bfloat16", "float16"]
 
 
 @dataclass(frozen=True)

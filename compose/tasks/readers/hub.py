@@ -12,9 +12,9 @@ import datasets
 import pandas as pd
 
 from compose.errors import ComposeError, first_line
-from compose.tasks import table
+from compose.tasks.readers import table
+from compose.tasks.readers.table import Origin, Table
 from compose.tasks.spec import Source
-from compose.tasks.table import Origin, Table
 
 # Left to itself, the reader turns `null`, `NA` and `007` into other values, and shifts the columns
 # of a row with one cell too many.

@@ -8,13 +8,14 @@ from typing import Any, ClassVar, Literal
 import torch
 from lightning.pytorch.loggers import Logger
 
-from compose import team
 from compose.engine.backbone import Backbone
-from compose.engine.checkpoint import Checkpoint
 from compose.engine.steps import Progress
 from compose.errors import ComposeError
 from compose.job import Job
-from compose.loops import ChunkModule, chunk_loader, quiet_trainer
+from compose.loops import ranks as team
+from compose.loops.trainer import ChunkModule, chunk_loader, quiet_trainer
+from compose.models.checkpoint import Checkpoint
+from compose.models.spec import ModelSpec
 
 
 class ModelModule(ChunkModule):
@@ -40,9 +41,7 @@ def run_chunks(
     """
     own = dict(options or {}) | {"devices": 1, "num_nodes": 1, "strategy": "auto"}
     here = _Here(job.model.backbone(job.chat), logger, own)
-    team.share(
-        _Chunks(job.model.load_options, job.model.checkpoint.identity, job.chat, module, list(chunks), here), progress
-    )
+    team.share(_Chunks(job.model.spec, job.model.checkpoint.identity, job.chat, module, list(chunks), here), progress)
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class _Here:
 
 @dataclass(frozen=True)
 class _Chunks:
-    load_options: dict[str, Any]
+    spec: ModelSpec
     weights: str
     chat: bool
     module: ModelModule
@@ -63,12 +62,12 @@ class _Chunks:
     """What only the first process has."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Chunks, (self.load_options, self.weights, self.chat, self.module, self.chunks, None)
+        return _Chunks, (self.spec, self.weights, self.chat, self.module, self.chunks, None)
 
     def __call__(self, rank: int, size: int, progress: Progress) -> None:
         if not (own := self.chunks[rank::size]):
             return
-        here = self.here or _Here(_loaded(self.load_options, self.weights).with_chat(self.chat))
+        here = self.here or _Here(_loaded(self.spec, self.weights).with_chat(self.chat))
         module = self.module
         module.backbone, module.progress = here.backbone, progress
         try:
@@ -81,17 +80,17 @@ class _Chunks:
             del module.backbone, module.progress  # a module sits in reference cycles, and would keep the weights
 
 
-_resident: list[tuple[dict[str, Any], Backbone]] = []
+_resident: list[tuple[ModelSpec, Backbone]] = []
 
 
-def _loaded(options: dict[str, Any], weights: str) -> Backbone:
+def _loaded(options: ModelSpec, weights: str) -> Backbone:
     """The model of a process that only serves, which stays loaded until another is asked for."""
     if not _resident or _resident[0][0] != options:
         _resident.clear()
         gc.collect()
         torch.cuda.empty_cache()
-        name = options["name"]
-        if Checkpoint(name, options["revision"], options["trust_remote_code"]).identity != weights:
+        name = options.name
+        if Checkpoint(options).identity != weights:
             raise ComposeError(f"{name} has other weights here than in the first process. Give all nodes one copy.")
-        _resident.append((options, Backbone.load(**options)))
+        _resident.append((options, Backbone.of(Checkpoint(options), False)))
     return _resident[0][1]

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from compose.engine.backbone import Backbone, choose_layers
-from compose.engine.edit_hooks import Bypass, find_bypass, starting_at, visiting
-from compose.engine.edit_passes import Pass, packed_passes, plain_passes, token_states
-from compose.engine.edit_trials import Donor, Item, Outcome, Trial
+from compose.engine.edit.hooks import Bypass, find_bypass, starting_at, visiting
+from compose.engine.edit.passes import Pass, packed_passes, plain_passes, token_states
+from compose.engine.edit.trials import Donor, Item, Outcome, Trial
 from compose.engine.encoding import Encoder, count_nodes
 from compose.engine.network import Network
 from compose.engine.packed import Packed

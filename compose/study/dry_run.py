@@ -11,9 +11,9 @@ from tqdm import tqdm
 
 from compose.errors import ComposeError
 from compose.job import Cost
-from compose.study_config import Study
-from compose.study_failures import Failures
-from compose.study_plan import Plan, chosen_models, chosen_tasks
+from compose.study.config import Study
+from compose.study.failures import Failures
+from compose.study.plan import Plan, chosen_models, chosen_tasks
 from compose.tasks import Task
 
 
@@ -25,12 +25,12 @@ def estimate(plan: Plan) -> None:
         with failures.of(choice):
             forms = list(plan.forms(choice))
             download = forms[0].checkpoint.download_size()
-            work = (pair for model in forms for pair in plan.work(model))
-            costs = [(name, stage.cost(job)) for job, stages in work for name, stage in stages.items()]
-            cost = sum((own for _, own in costs), Cost())
+            steps = (step for model in forms for of_task in plan.work(model) for step in of_task)
+            costs = [(getattr(stage, "folder", None), stage.cost(job)) for job, stage in steps]
+            cost = sum((part for _, part in costs), Cost())
             rows.append((str(index), str(choice), f"{cost.tokens:,}", _size(cost.bytes), _size(download)))
             total, downloads = total + cost, downloads + download
-            caches += [own.bytes for name, own in costs if name == "extract"]
+            caches += [part.bytes for folder, part in costs if folder == "activations"]
     for task, _ in plan.tasks:
         print(_described(task))
     if rows:
@@ -53,11 +53,11 @@ def fetch(study: Study) -> None:
     for task in chosen_tasks(study):  # loading a hub data set is what caches it
         print(_described(task))
 
-    from compose.engine.checkpoint import Checkpoint
+    from compose.models.checkpoint import Checkpoint
 
     for choice in models.values():
         with failures.of(choice):
-            Checkpoint(choice.name, choice.revision, choice.trust_remote_code).fetch()
+            Checkpoint(study.model_spec(choice)).fetch()
             print(f"{choice}: ready")
     failures.raise_any()
     print("Where there is no network, run with HF_HUB_OFFLINE=1 and the same HF_HOME.")

@@ -7,10 +7,10 @@ from typing import Any
 
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
-from compose.arguments import Parser, check_device
+from compose.cli.arguments import Parser, check_device
 from compose.errors import ComposeError
-from compose.loops import TRAINER_DEFAULTS
-from compose.settings import Wandb
+from compose.loops.trainer import TRAINER_DEFAULTS
+from compose.tracking.settings import Wandb
 
 
 class _StageParser(Parser, LightningArgumentParser):
@@ -98,8 +98,8 @@ class StageCLI(LightningCLI):
 
 def announce(out: Path, folders: list[Path]) -> None:
     """Rebuild the run's tables, and print the scores of the subjects in `folders`."""
-    from compose.publishing import tabulated  # these bring matplotlib, which --help can do without
     from compose.report import summary
+    from compose.report.publishing import tabulated  # these bring matplotlib, which --help can do without
 
     wanted = {folder.resolve() for folder in folders}
     with tabulated(out) as run:

@@ -7,22 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from compose.errors import Stopped, stop_if_asked
+
 _RETRY_SECONDS = 0.05
-_received: list[int] = []
-
-
-class Stopped(BaseException):
-    """The command was asked to stop. Not a KeyboardInterrupt, which Lightning turns into a silent exit."""
-
-    def __init__(self, number: int) -> None:
-        super().__init__(number)
-        self.signal = number
-
-
-def stop_if_asked() -> None:
-    """For code that goes on after errors: a library may have turned `Stopped` into one, or swallowed it."""
-    if _received:
-        raise Stopped(_received[0])
 
 
 @contextmanager
@@ -34,7 +21,7 @@ def stop_on_signals() -> Iterator[None]:
     report_unraisable = sys.unraisablehook
 
     def handle(number: int, _: object) -> None:
-        _received.append(number)
+        Stopped.received.append(number)
         raise Stopped(number)
 
     def unraisable(failure: Any) -> None:
@@ -59,4 +46,4 @@ def stop_on_signals() -> Iterator[None]:
         sys.unraisablehook = report_unraisable
         for number, handler in previous.items():
             signal.signal(number, handler or signal.SIG_DFL)
-        _received.clear()
+        Stopped.received.clear()

@@ -16,8 +16,7 @@ import torch
 from torch import distributed
 
 from compose.engine.steps import Progress
-from compose.errors import ComposeError, first_line
-from compose.stopping import Stopped
+from compose.errors import ComposeError, Stopped, first_line
 
 Work = Callable[[int, int, Progress], None]
 """Does the share of one rank among so many. It must pickle."""

@@ -14,13 +14,9 @@ import transformers
 from huggingface_hub import errors as hub_errors
 from huggingface_hub import hf_hub_download, snapshot_download
 
-from compose.engine.encoding import Encoder
 from compose.errors import ComposeError, first_line
+from compose.models.spec import ModelSpec
 from compose.storage import fingerprint
-
-DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
-
-DEVICE_MAPS = ("auto", "balanced", "sequential")
 
 _WEIGHT_FILES = ("*.safetensors", "pytorch_model*.bin")
 _HUB_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # some repositories hold a second copy by another name
@@ -39,11 +35,11 @@ _OTHER_FILES = (
 class Checkpoint:
     """A hub name or a folder. Only `load_model` and `fetch` read or download a hub model's weights."""
 
-    def __init__(self, name: str | Path, revision: str | None = None, trust_remote_code: bool = False) -> None:
-        self.name, self.revision, self.trust_remote_code = str(name), revision, trust_remote_code
-        self.is_local = Path(name).is_dir()
-        if self.is_local and revision:
-            raise ComposeError(f"{name} is a folder, which has no revisions. Leave the revision out.")
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec, self.name, self.revision = spec, spec.name, spec.revision
+        self.is_local = Path(self.name).is_dir()
+        if self.is_local and self.revision:
+            raise ComposeError(f"{self.name} is a folder, which has no revisions. Leave the revision out.")
 
     @cached_property
     def identity(self) -> str:
@@ -59,9 +55,9 @@ class Checkpoint:
         folder = self._config_file.parent
         with self._explained():
             config = transformers.AutoConfig.from_pretrained(
-                self.name if self.trust_remote_code else folder, **self._source
+                self.name if self.spec.trust_remote_code else folder, **self._source
             )
-        if self.trust_remote_code and "AutoModelForCausalLM" in getattr(config, "auto_map", {}):
+        if self.spec.trust_remote_code and "AutoModelForCausalLM" in getattr(config, "auto_map", {}):
             return config
         # BERT and its kin count as causal models too, but are that only when saved as decoders.
         masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
@@ -91,14 +87,16 @@ class Checkpoint:
             raise ComposeError(f"{self.name} has no tokenizer files. Save the tokenizer beside the weights.")
         return tokenizer
 
-    def encoder(self, chat: bool) -> Encoder:
+    @property
+    def context_length(self) -> int | None:
+        """The most tokens that the model reads, if it has a limit."""
         config = self.config.get_text_config(decoder=True)
         limit = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
         rope = getattr(config, "rope_parameters", None) or {}
         if rope.get("rope_type") == "longrope":
             # Past this length every position is rescaled, so one long text would change its neighbours.
             limit = rope.get("original_max_position_embeddings", limit)
-        return Encoder(self.tokenizer, limit, chat)
+        return limit
 
     def download_size(self) -> int:
         """The bytes of weights still to be downloaded. Fails if the weights are out of reach."""
@@ -119,17 +117,14 @@ class Checkpoint:
             wanted = [*weights, "*.index.json", *_OTHER_FILES]
             snapshot_download(self.name, revision=self.revision, allow_patterns=wanted, ignore_patterns="*/*")
 
-    def load_model(self, dtype: str, device: str, device_map: str | None = None, seed: int | None = None) -> Any:
-        """The model, ready for inference. With a `seed`, its weights are drawn afresh and none are read."""
-        if dtype not in DTYPES:
-            raise ComposeError(f'dtype is one of {", ".join(DTYPES)}, not "{dtype}".')
-        if device_map is not None and (device_map not in DEVICE_MAPS or device != "auto"):
-            raise ComposeError(f"device_map is one of {', '.join(DEVICE_MAPS)}, and goes with device auto only.")
-        target = find_device(device)
+    def load_model(self) -> Any:
+        """The model, ready for inference. Random weights are drawn afresh, and none are read."""
+        dtype, device_map, seed = getattr(torch, self.spec.dtype), self.spec.device_map, self.spec.random_weights
+        target = find_device(self.spec.device)
         if seed is None:
-            model = self._trained(DTYPES[dtype], device_map or {"": target})
+            model = self._trained(dtype, device_map or {"": target})
         else:
-            model = self._untrained(DTYPES[dtype], seed)
+            model = self._untrained(dtype, seed)
             model = _spread(model, device_map) if device_map else model.to(target)
         # Greedy means greedy: of the checkpoint's generation settings, only its end tokens are kept.
         ends = (getattr(model, "generation_config", None) or model.config).eos_token_id
@@ -155,12 +150,12 @@ class Checkpoint:
         with self._explained(), torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             return transformers.AutoModelForCausalLM.from_config(
-                config, dtype=dtype, trust_remote_code=self.trust_remote_code
+                config, dtype=dtype, trust_remote_code=self.spec.trust_remote_code
             )
 
     @property
     def _source(self) -> dict[str, Any]:
-        return {"revision": self.revision, "trust_remote_code": self.trust_remote_code}
+        return {"revision": self.revision, "trust_remote_code": self.spec.trust_remote_code}
 
     def _has_weights(self) -> bool:
         """Whether all the weights are on this machine."""
@@ -230,7 +225,7 @@ class Checkpoint:
                 f"{name} is not a folder, and the hub did not hand it over. Check its spelling, your network "
                 "and your access (`hf auth login`), or give a local folder."
             )
-        if "trust_remote_code" in str(error) and not self.trust_remote_code:
+        if "trust_remote_code" in str(error) and not self.spec.trust_remote_code:
             return f"{name} comes with code of its own. If you trust its authors, pass --trust_remote_code."
         return f"{name} cannot be loaded: {first_line(error)}"
 

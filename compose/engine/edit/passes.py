@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from compose.engine.edit_trials import Item, Trial
+from compose.engine.edit.trials import Item, Trial
 from compose.engine.network import Network
 from compose.engine.packed import TreeCache
 from compose.engine.padded import Padded

@@ -4,7 +4,9 @@ import os
 import shlex
 from pathlib import Path
 
+from compose.conditions import Pooling
 from compose.errors import ComposeError
+from compose.models.spec import ModelSpec
 
 
 def new(
@@ -20,7 +22,7 @@ def new(
         sheet: The sheet to read, if a workbook has several.
     """
     from compose.tasks import load_task, starter
-    from compose.tasks.files import read_file
+    from compose.tasks.readers.files import read_file
 
     file, out = Path(file), Path(out or Path(file).with_suffix(".yaml"))
     if not file.is_file():
@@ -58,7 +60,7 @@ def show(
     model: str | None = None,
     revision: str | None = None,
     chat: bool = False,
-    pooling: str = "last",
+    pooling: str = str(Pooling()),
     fold: int = 1,
     seed: int = 0,
     items: int = 1,
@@ -88,8 +90,8 @@ def show(
     loaded = load_task(task, fold=fold, seed=seed)
     encoder = None
     if model is not None:
-        from compose.engine.checkpoint import Checkpoint
+        from compose.engine.lazy import LazyModel
 
-        encoder = Checkpoint(model, revision, trust_remote_code=trust_remote_code).encoder(chat)
-    lines = [*preview.overview(loaded), *preview.prompts(loaded, items, pooling, encoder)]
+        encoder = LazyModel(ModelSpec(model, revision, trust_remote_code)).encoder(chat)
+    lines = [*preview.overview(loaded), *preview.prompts(loaded, items, Pooling.of(pooling), encoder)]
     print("\n".join([*lines, *(f"\nwarning: {caution}" for caution in cautions(loaded))]))

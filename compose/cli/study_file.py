@@ -6,9 +6,10 @@ from typing import Any
 
 from jsonargparse import Namespace
 
-from compose.arguments import Parser
-from compose.families import ModelChoice
-from compose.study_config import Study, TaskChoice
+from compose.cli.arguments import Parser
+from compose.models.families import ModelChoice
+from compose.models.spec import ModelSpec
+from compose.study.config import MODEL_OPTIONS, Study, TaskChoice
 
 _FETCH_SHOWS = ("help", "config", "models", "tasks", "fold", "model_index", "trust_remote_code")
 
@@ -26,7 +27,7 @@ class StudyParser(Parser):
 
 def run_parser(description: str) -> StudyParser:
     parser = _with_config(description)
-    parser.add_class_arguments(Study, as_group=False)
+    _add_study(parser)
     return parser
 
 
@@ -36,7 +37,7 @@ def fetch_parser(description: str) -> StudyParser:
     parser.add_argument("--models", type=list[str | ModelChoice], default=[], help="Hub names or family files.")
     parser.add_argument("--tasks", type=list[str | TaskChoice], default=[], help="Built-in tasks or task files.")
     parser.add_argument("--out", type=Path, default=Path())
-    parser.add_class_arguments(Study, as_group=False, skip={"models", "tasks", "out"})
+    _add_study(parser, "models", "tasks", "out")
     for action in parser._actions:
         if action.dest not in _FETCH_SHOWS:
             action.help = SUPPRESS
@@ -45,6 +46,11 @@ def fetch_parser(description: str) -> StudyParser:
 
 def study_of(settings: Namespace) -> Study:
     return Study(**{name: vars(settings)[name] for name in Study.__dataclass_fields__})
+
+
+def _add_study(parser: StudyParser, *skip: str) -> None:
+    parser.add_class_arguments(Study, as_group=False, skip={*MODEL_OPTIONS, *skip})
+    parser.add_class_arguments(ModelSpec, as_group=False, skip=ModelSpec.__dataclass_fields__.keys() - MODEL_OPTIONS)
 
 
 def _with_config(description: str) -> StudyParser:

@@ -7,21 +7,18 @@ import secrets
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from compose.arguments import check_device
-from compose.families import ModelChoice
-from compose.job import Job, Stage
+from compose.errors import stop_if_asked
+from compose.models.families import ModelChoice
 from compose.results import StageResult
-from compose.stopping import stop_if_asked
-from compose.storage import sole_writer
-from compose.study_config import Study
-from compose.study_failures import Failures
-from compose.study_plan import Plan
-from compose.study_preview import estimate
+from compose.storage import write_lock
+from compose.study.config import Study
+from compose.study.dry_run import estimate
+from compose.study.failures import Failures
+from compose.study.plan import Plan, Steps
 
 
 def run_study(study: Study) -> None:
     """Run what is unfinished and write the report. If a model fails the others go on, and it is named last."""
-    check_device(study.device, study.devices)
     if study.dry_run:
         estimate(Plan.of(study))
         return
@@ -38,7 +35,7 @@ def run_study(study: Study) -> None:
 def _processes(study: Study) -> AbstractContextManager[None]:
     if study.devices == study.num_nodes == 1:
         return nullcontext()
-    from compose.team import launch
+    from compose.loops.ranks import launch
 
     return launch(study.devices, study.num_nodes, study.device_map)
 
@@ -46,42 +43,43 @@ def _processes(study: Study) -> AbstractContextManager[None]:
 def _run_model(plan: Plan, choice: ModelChoice, failures: Failures) -> None:
     for model in plan.forms(choice):
         try:
-            for job, stages in plan.work(model):
-                failures.task = job.task.name
-                _run_job(plan.study, job, stages)
+            for steps in plan.work(model):
+                failures.task = steps[0][0].task.name
+                _run_task(plan.study, steps)
         finally:
             model.release()
 
 
-def _run_job(study: Study, job: Job, stages: dict[str, Stage]) -> None:
+def _run_task(study: Study, steps: Steps) -> None:
     from compose.activations import Pruned, prune, unprune
 
-    for name in stages:  # now, or a run that a later stage refuses would already have changed the folder
-        job.refuse_to_replace(StageResult.read(job.folder / name))
-    cache, extracts = job.folder / "activations", "extract" in stages and job.task.is_probed
+    for job, stage in steps:  # now, or a run that a later stage refuses would already have changed the folder
+        job.refuse_to_replace(StageResult.read(job.stage_folder(getattr(stage, "folder", job.key))))
+    cache = job.folder / "activations"
+    extracts = job.task.is_probed and any(getattr(stage, "folder", None) == cache.name for _, stage in steps)
     if study.scratch and extracts:
         _link(cache, study.out, study.scratch)
     try:
-        _run_stages(job, stages)
+        _run_stages(steps)
     except Pruned as needed:  # a stage or a setting is new since the cache was pruned
         if not extracts or needed.folder.resolve() != cache.resolve():
             raise
         unprune(cache)
-        _run_stages(job, stages)
+        _run_stages(steps)
     # A cache that nothing has read yet is what the user asked for, and stays.
-    if study.prune and "probes" in stages:
+    if study.prune and any(getattr(stage, "folder", "").startswith("probes") for _, stage in steps):
         prune(cache)
 
 
-def _run_stages(job: Job, stages: dict[str, Stage]) -> None:
-    for stage in stages.values():
+def _run_stages(steps: Steps) -> None:
+    for job, stage in steps:
         stop_if_asked()
         stage.run(job)
 
 
 def _link(cache: Path, out: Path, scratch: Path) -> None:
     """Make `cache` a link into `scratch`, unless it already holds something somewhere."""
-    with sole_writer(cache):
+    with write_lock(cache):
         if cache.exists() or (cache.is_symlink() and cache.readlink().is_relative_to(scratch.resolve())):
             return
         # Random, as a later run may get this one's path. Each link has its own, so jobs need not agree on one.
@@ -92,8 +90,8 @@ def _link(cache: Path, out: Path, scratch: Path) -> None:
 
 
 def _publish(plan: Plan) -> None:
-    from compose.publishing import current_report, has_results, tabulated
     from compose.report import summary
+    from compose.report.publishing import current_report, has_results, tabulated
 
     study = plan.study
     if not has_results(study.out):

@@ -15,8 +15,8 @@ from typing import Any
 import pandas as pd
 
 from compose.errors import ComposeError
-from compose.tasks import table
-from compose.tasks.table import Origin, Table, check_row, column_key
+from compose.tasks.readers import table
+from compose.tasks.readers.table import Origin, Table, check_row, column_key
 
 Row = tuple[int, list[str]]
 

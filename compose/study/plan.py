@@ -3,78 +3,86 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
-
-import yaml
-from jsonargparse import ArgumentError, ArgumentParser
+from typing import TYPE_CHECKING
 
 from compose import bundled
+from compose.conditions import Pooling
 from compose.errors import ComposeError, notice
-from compose.families import ModelChoice, identified, read_family
 from compose.job import Job, Stage
-from compose.study_config import Study, TaskChoice
+from compose.models.families import ModelChoice, identified, read_family
+from compose.study.config import Study, TaskChoice
+from compose.study.stages import aliases, build_stage, stage_entries
 from compose.tasks import Task, load_task, probe_texts, questions, split_limits
 from compose.tasks.checks import grave_cautions
 from compose.tasks.spec import find_task, read_spec
 
 if TYPE_CHECKING:
-    from compose.models import LazyModel
+    from compose.engine.lazy import LazyModel
 
-_CONTROL_STAGES = ("extract", "probes")
+Steps = list[tuple[Job, Stage]]
+"""The stages of one model on one task under one condition, in order, each with its job."""
 
 
 @dataclass(frozen=True)
 class Plan:
+    """All the work of a study."""
+
     study: Study
     name: str
     models: dict[int, ModelChoice]
     """The models to run, by their place among all of the study's."""
-    tasks: list[tuple[Task, dict[str, Stage]]]
+    stages: dict[str, Stage]
+    tasks: list[tuple[Task, list[str]]]
+    """Each task, with the keys of its stages."""
 
     @classmethod
     def of(cls, study: Study) -> "Plan":
-        """Reads all the data, so that a fault in it shows before the slow imports, and before any model loads."""
+        """Read all the data, so that a fault in it shows before the slow imports, and before any model loads."""
         if not study.models or not study.tasks:
             raise ComposeError("a study needs a model and a task. Give --models and --tasks.")
         for flag, folder in (("--out", study.out), ("--scratch", study.scratch)):
             if folder is not None and folder.exists() and not folder.is_dir():
                 raise ComposeError(f"{folder} is a file. Give a folder as {flag}.")
-        entries, skips = _stage_entries(study), [choice.skip for choice in _task_choices(study)]
-        if unknown := {name for skip in skips for name in skip} - set(entries):
+        entries, skips = stage_entries(study), [choice.skip for choice in _task_choices(study)]
+        if unknown := {key for skip in skips for key in skip} - set(entries):
             raise ComposeError(f'there is no stage "{min(unknown)}" to skip. The stages are: {", ".join(entries)}.')
         models, tasks = chosen_models(study), chosen_tasks(study)
+        for choice in models.values():
+            study.model_spec(choice).check_processes(study.devices)
         for task, skip in zip(tasks, skips, strict=True):
             _check_texts(study, task, probed=entries["extract"] is not None and "extract" not in skip)
-        stages = {name: _stage(name, entry) for name, entry in entries.items() if entry is not None}
-        own = [{name: stage for name, stage in stages.items() if name not in skip} for skip in skips]
+        stages = {key: build_stage(key, entry) for key, entry in entries.items() if entry is not None}
+        keys = [[key for key in stages if key not in skip] for skip in skips]
         for place, task in enumerate(tasks):
-            _check_stages(study, task, own[place], tasks[:place])
-        return cls(study, study.name or study.out.resolve().name, models, list(zip(tasks, own, strict=True)))
+            _check_stages(study, task, {key: stages[key] for key in keys[place]}, tasks[:place])
+        return cls(study, study.name or study.out.resolve().name, models, stages, list(zip(tasks, keys, strict=True)))
 
     def forms(self, choice: ModelChoice) -> Iterator["LazyModel"]:
-        """The model, and then its control if the study asks for one."""
-        from compose.models import LazyModel
+        """The model, and then its random-weights control if the study asks for one."""
+        from compose.engine.lazy import LazyModel
 
-        study = self.study
-        for seed in (None, study.seed) if study.random_weights else (None,):
-            yield LazyModel(
-                choice, study.dtype, study.device, study.pack_size, device_map=study.device_map, random_weights=seed
-            )
+        spec = self.study.model_spec(choice)
+        for seed in (None, self.study.seed) if self.study.random_weights else (None,):
+            yield LazyModel(replace(spec, random_weights=seed), choice.family, choice.variant)
 
-    def work(self, model: "LazyModel") -> Iterator[tuple[Job, dict[str, Stage]]]:
-        study = self.study
+    def work(self, model: "LazyModel") -> Iterator[Steps]:
+        """The model's stages, task by task. A control gets only those that extract and probe its states."""
+        study, alias = self.study, aliases(self.stages)
         wandb = replace(study.wandb, group=study.wandb.group or self.name)
-        for chat in sorted({study.chat, study.chat or model.choice.variant in study.chat_variants}):
-            for task, stages in self.tasks:
-                if model.random_weights is not None:
-                    stages = {name: stage for name, stage in stages.items() if name in _CONTROL_STAGES}
-                yield Job(study.out, model, task, chat, _pooling(study, task), study.overwrite, wandb), stages
+        for chat in sorted({study.chat, study.chat or model.variant in study.chat_variants}):
+            for task, keys in self.tasks:
+                job = Job(study.out, model, task, chat, _pooling(study, task), study.overwrite, wandb)
+                if model.spec.random_weights is not None:
+                    keys = [key for key in keys if getattr(self.stages[key], "runs_on_control", False)]
+                if keys:
+                    yield [(job.for_stage(key, alias[key]), self.stages[key]) for key in keys]
 
 
 def chosen_models(study: Study) -> dict[int, ModelChoice]:
+    """The models to run, by their place among all of the study's."""
     distinct: dict[str, ModelChoice] = {}
     for model in (identified(model) for entry in study.models for model in _models(entry)):
-        distinct.setdefault(str(model), replace(model, trust_remote_code=True) if study.trust_remote_code else model)
+        distinct.setdefault(str(model), model)
     models, index = dict(enumerate(distinct.values())), study.model_index
     if index is not None and index not in models:
         raise ComposeError(
@@ -84,6 +92,7 @@ def chosen_models(study: Study) -> dict[int, ModelChoice]:
 
 
 def chosen_tasks(study: Study) -> list[Task]:
+    """The study's tasks, loaded and sampled."""
     tasks = [_task(study, choice) for choice in _task_choices(study)]
     if study.fold != 1 and all(task.fold == 1 for task in tasks):
         raise ComposeError(f"no task of this study has a fold {study.fold}. Leave --fold out.")
@@ -94,8 +103,9 @@ def chosen_tasks(study: Study) -> list[Task]:
     return tasks
 
 
-def _pooling(study: Study, task: Task) -> str:
-    return study.pooling if task.spec.trains_probe else "last"
+def _pooling(study: Study, task: Task) -> Pooling:
+    pooling = Pooling.of(study.pooling)
+    return pooling if task.spec.trains_probe else Pooling()
 
 
 def _check_texts(study: Study, task: Task, probed: bool) -> None:
@@ -129,38 +139,7 @@ def _task_choices(study: Study) -> list[TaskChoice]:
 
 
 def _task(study: Study, choice: TaskChoice) -> Task:
-    own, overall = split_limits(choice.limit), split_limits(study.limit)
-    limit = own | overall | {split: min(own[split], overall[split]) for split in own.keys() & overall.keys()}
+    of_task, of_study = split_limits(choice.limit), split_limits(study.limit)
+    limit = of_task | {split: min(most, of_task.get(split, most)) for split, most in of_study.items()}
     fold = study.fold if read_spec(find_task(choice.name)).source.folds > 1 else 1
     return load_task(choice.name, fold=fold if choice.fold is None else choice.fold, limit=limit, seed=study.seed)
-
-
-def _stage_entries(study: Study) -> dict[str, dict[str, Any] | None]:
-    """Each stage's `class_path` and `init_args`, in order, or None where it is off."""
-    defaults = yaml.safe_load((bundled.ROOT / "configs" / "stages.yaml").read_bytes())
-    changes = ({} if study.interventions else {"interventions": None}) | study.stages
-    entries: dict[str, dict[str, Any] | None] = {}
-    for name, change in (defaults | changes).items():
-        if change is None and name in defaults:
-            entries[name] = None
-        elif not isinstance(change, dict) or "class_path" not in (entry := defaults.get(name, {}) | change):
-            raise ComposeError(
-                f'the stage "{name}" must be one of {", ".join(defaults)} with null or `init_args`, '
-                "or have a `class_path`."
-            )
-        elif stray := set(entry) - {"class_path", "init_args"}:
-            key = min(map(str, stray)).removeprefix("init_args.")
-            raise ComposeError(f"a stage's options go under `init_args`. Write {name}: {{init_args: {{{key}: ...}}}}.")
-        else:
-            entries[name] = entry
-    return entries
-
-
-def _stage(name: str, entry: dict[str, Any]) -> Stage:
-    """Found by `class_path`: that way, nothing in this package imports a stage."""
-    parser = ArgumentParser(exit_on_error=False)
-    parser.add_argument("--stage", type=Stage)
-    try:
-        return parser.instantiate(parser.parse_object({"stage": entry})).stage
-    except ArgumentError as error:
-        raise ComposeError(f'the stage "{name}" cannot be built: {" ".join(str(error).split())}') from None

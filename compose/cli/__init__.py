@@ -1,0 +1,1 @@
+"""The command lines: flags, subcommands, signals and exit codes."""

@@ -1,0 +1,97 @@
+"""The subcommands of `python -m compose`. What is slow to import waits until a command needs it."""
+
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from jsonargparse import Namespace
+
+from compose.cli import task_commands
+from compose.cli.arguments import Parser
+from compose.cli.exits import exit_on_error
+from compose.cli.study_file import fetch_parser, run_parser, study_of
+
+_ABOUT = {
+    "run": "Run every model on every task through every stage, then write the report.",
+    "report": "Redraw the report from the result files of one run folder, or compare several.",
+    "fetch": "Download a study's models and data, for machines with no network.",
+    "new": "Write a task file to edit, from a look at a table's columns.",
+    "show": "Print a task's splits and classes, and its prompts as a model will see them.",
+}
+_TASK_COMMANDS: dict[str, Callable[..., None]] = {"new": task_commands.new, "show": task_commands.show}
+
+
+def main(args: list[str]) -> None:
+    with exit_on_error():
+        parser = _parser(args[0] if args else None)
+        parsed = parser.instantiate(parser.parse_args(args))
+        command, options = parsed.subcommand, parsed[parsed.subcommand]
+        if command == "run":
+            from compose.study import run_study
+
+            run_study(study_of(options))
+        elif command == "fetch":
+            from compose.study.dry_run import fetch
+
+            fetch(study_of(options))
+        elif command == "report":
+            _report(options)
+        else:
+            _TASK_COMMANDS[command](**options.as_dict())
+
+
+def _parser(command: str | None) -> Parser:
+    """With the flags of `command` alone: reading every command's signature would slow each one's start."""
+    parser = Parser(prog="python -m compose", description="Does a language model know more than it says?")
+    commands = parser.add_subcommands()
+    for name, about in _ABOUT.items():
+        commands.add_subcommand(name, _command_parser(name) if name == command else Parser(), help=about)
+    return parser
+
+
+def _command_parser(name: str) -> Parser:
+    if name not in _TASK_COMMANDS:
+        return {"run": run_parser, "fetch": fetch_parser, "report": _report_parser}[name](_ABOUT[name])
+    parser = Parser(description=_ABOUT[name])
+    parser.add_function_arguments(_TASK_COMMANDS[name], as_positional=True, as_group=False)
+    return parser
+
+
+def _report_parser(description: str) -> Parser:
+    parser = Parser(description=description)
+    parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="Run folders.")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        help="Where the report goes. By default the run folder, or for several runs `comparison` in the first.",
+    )
+    parser.add_argument(
+        "--reading",
+        choices=["strict", "contains"],
+        help="The reading of generated answers. By default the study's.",
+    )
+    parser.add_argument("--wandb", metavar="ENTITY/PROJECT", help="Also publish a comparison report to W&B.")
+    return parser
+
+
+def _report(options: Namespace) -> None:
+    from compose.report import summary, write_report
+    from compose.report.publishing import tabulated
+    from compose.results import Run
+
+    folders = {folder.resolve(): folder for folder in options.runs}
+    with ExitStack() as held:
+        # Taken in one order, so that two comparisons cannot wait for each other. A colleague's run is only read.
+        opened = {
+            whole: held.enter_context(tabulated(folder)) if os.access(folder, os.W_OK) else Run.open(folder)
+            for whole, folder in sorted(folders.items())
+        }
+        runs = [opened[whole] for whole in folders]
+        out = options.out or (runs[0].folder / "comparison" if len(runs) > 1 else None)
+        print(summary(runs, options.reading))
+        print(f"Report: {write_report(runs, out, options.reading)}")
+    if options.wandb:
+        from compose.tracking.report import publish
+
+        print(f"W&B report: {publish(runs, options.wandb, options.reading)}")

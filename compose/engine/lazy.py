@@ -1,0 +1,52 @@
+"""A model whose weights are loaded only when a stage has work for it."""
+
+import gc
+from dataclasses import asdict, replace
+from typing import Any
+
+import torch
+
+from compose.engine.backbone import Backbone
+from compose.engine.encoding import Encoder
+from compose.models.checkpoint import Checkpoint
+from compose.models.families import ModelChoice, identified
+from compose.models.spec import ModelSpec
+
+
+class LazyModel:
+    """A model as the stages get it. Its config and tokenizer are at hand without its weights."""
+
+    def __init__(self, spec: ModelSpec, family: str = "", variant: str = "") -> None:
+        known = identified(ModelChoice(spec.name, family, variant, spec.revision))
+        self.spec = replace(spec, name=known.name, revision=known.revision)
+        self.family, self.variant = known.family, known.variant
+        self.checkpoint = Checkpoint(self.spec)
+        self._loaded: Backbone | None = None
+
+    @property
+    def identity(self) -> str:
+        """A name that changes whenever the weights, the config or the tokenizer do."""
+        saved, seed = self.checkpoint.identity, self.spec.random_weights
+        return saved if seed is None else f"random:{seed}:{saved}"
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """What a result records of the model."""
+        return asdict(self.spec) | {"family": self.family, "variant": self.variant}
+
+    def encoder(self, chat: bool) -> Encoder:
+        """The tokenizer, with or without its chat template. No weights are loaded."""
+        return Encoder(self.checkpoint.tokenizer, self.checkpoint.context_length, chat)
+
+    def backbone(self, chat: bool) -> Backbone:
+        """The loaded model, with or without its chat template."""
+        if self._loaded is None:
+            self._loaded = Backbone.of(self.checkpoint, chat=False)
+        return self._loaded.with_chat(chat)
+
+    def release(self) -> None:
+        """Give back the weights' memory, to make room for the next model."""
+        if self._loaded is not None:
+            self._loaded = None
+            gc.collect()  # hooks and Lightning's modules sit in reference cycles, and would keep the weights alive
+            torch.cuda.empty_cache()

@@ -1,0 +1,1 @@
+"""Lightning's loops as the stages run them, in one process or several."""

@@ -1,0 +1,1 @@
+"""Which model is meant, and finding and loading its files."""

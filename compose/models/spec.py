@@ -1,0 +1,54 @@
+"""Which model to load, and how. Light to import, so that --help answers at once."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from compose.errors import ComposeError
+
+DType = Literal["float32", "bfloat16", "float16"]
+
+_DEVICE_MAPS = ("auto", "balanced", "sequential")
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """A model and how it is loaded. The commands and `Backbone.load` take their options and defaults from here.
+
+    Args:
+        name: A hub name or a local folder.
+        revision: A branch, tag or commit of a hub model.
+        trust_remote_code: Run the Python code that comes with the model. Read it first.
+        dtype: The precision that the model runs in. Scores and stored states are always float32.
+        device: A torch device, or `auto` for CUDA where there is one.
+        device_map: Spread a model that is too large for one device: `auto`, `balanced` or `sequential`.
+        pack_size: Tokens in one forward pass. Lower it if the device runs out of memory; values do not change.
+        random_weights: A seed. The architecture and tokenizer are loaded, but with untrained weights.
+    """
+
+    name: str
+    revision: str | None = None
+    trust_remote_code: bool = False
+    dtype: DType = "float32"
+    device: str = "auto"
+    device_map: str | None = None
+    pack_size: int | None = None
+    random_weights: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.dtype not in get_args(DType):
+            raise ComposeError(f'dtype is one of {", ".join(get_args(DType))}, not "{self.dtype}".')
+        if self.device_map is not None and (self.device_map not in _DEVICE_MAPS or self.device != "auto"):
+            raise ComposeError(f"device_map is one of {', '.join(_DEVICE_MAPS)}, and goes with device auto only.")
+        if self.pack_size is not None and self.pack_size < 1:
+            raise ComposeError(f"pack_size must be at least 1, not {self.pack_size}.")
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.revision}" if self.revision else self.name
+
+    def check_processes(self, devices: int) -> None:
+        """Refuse a numbered device, such as cuda:1, that several processes of one node would have to share."""
+        if ":" in self.device and devices > 1:
+            raise ComposeError(
+                f"all {devices} processes would share the device {self.device}. Leave its number out, "
+                "and choose the GPUs with CUDA_VISIBLE_DEVICES."
+            )

@@ -1,0 +1,57 @@
+"""A study's stages, built from `configs/stages.yaml` and the study's changes to it."""
+
+from typing import Any
+
+import yaml
+from jsonargparse import ArgumentError, ArgumentParser
+
+from compose import bundled
+from compose.errors import ComposeError
+from compose.job import Stage
+from compose.study.config import Study
+
+Entries = dict[str, dict[str, Any] | None]
+"""By key and in order, each stage's `class_path` and `init_args`, or None where it is off."""
+
+
+def stage_entries(study: Study) -> Entries:
+    """The default stages with the study's changes. Nothing is imported yet."""
+    defaults = yaml.safe_load((bundled.ROOT / "configs" / "stages.yaml").read_bytes())
+    changes = ({} if study.interventions else {"interventions": None}) | study.stages
+    entries: Entries = {}
+    for name, change in (defaults | changes).items():
+        if change is None and name in defaults:
+            entries[name] = None
+        elif not isinstance(change, dict) or "class_path" not in (entry := defaults.get(name, {}) | change):
+            raise ComposeError(
+                f'the stage "{name}" must be one of {", ".join(defaults)} with null or `init_args`, '
+                "or have a `class_path`."
+            )
+        elif stray := set(entry) - {"class_path", "init_args"}:
+            key = min(map(str, stray)).removeprefix("init_args.")
+            raise ComposeError(f"a stage's options go under `init_args`. Write {name}: {{init_args: {{{key}: ...}}}}.")
+        else:
+            entries[name] = entry
+    return entries
+
+
+def build_stage(name: str, entry: dict[str, Any]) -> Stage:
+    """Build a stage from its `class_path`. That way, nothing in this package imports a stage."""
+    parser = ArgumentParser(exit_on_error=False)
+    parser.add_argument("--stage", type=Stage)
+    try:
+        return parser.instantiate(parser.parse_object({"stage": entry})).stage
+    except ArgumentError as error:
+        raise ComposeError(f'the stage "{name}" cannot be built: {" ".join(str(error).split())}') from None
+
+
+def aliases(stages: dict[str, Stage]) -> dict[str, str]:
+    """For each key, the name that sets its result apart from another stage's. It is empty where none is needed.
+
+    Of the stages that would write the same folder, one keeps it: the one whose key is the folder's name, or else
+    the first. Each of the others is known by its key.
+    """
+    folders = {key: getattr(stage, "folder", key) for key, stage in stages.items()}
+    keepers = {folder: key for key, folder in reversed(folders.items())}
+    keepers |= {folder: key for key, folder in folders.items() if key == folder}
+    return {key: "" if keepers[folder] == key else key for key, folder in folders.items()}

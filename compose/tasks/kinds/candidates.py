@@ -1,0 +1,67 @@
+"""Tasks whose candidates come from the row, such as minimal pairs. One key under `choices` is always right."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from compose.conditions import Pooling
+from compose.tasks.kinds.kind import Kind, Logits
+from compose.tasks.sampling import even_positions
+
+if TYPE_CHECKING:
+    from compose.tasks.items import Task
+    from compose.tasks.spec import TaskSpec
+
+
+class Candidates(Kind):
+    """A class is a place among the candidates. The probe rates each candidate, and picks the item's best."""
+
+    name = "candidates"
+    baselines = ("surface", "lexical")
+
+    def describes(self, spec: "TaskSpec") -> bool:
+        return spec.kind == "choice" and spec.answer is not None
+
+    def check(self, spec: "TaskSpec") -> None:
+        super().check(spec)
+        if spec.answer not in spec.prompts[0].choices:
+            raise ValueError(f"`answer` must be a key under `choices`: {', '.join(spec.prompts[0].choices)}")
+
+    def classes(self, spec: "TaskSpec") -> tuple[str, ...]:
+        return tuple(f"option {place + 1}" for place in range(len(spec.prompts[0].choices)))
+
+    def labelled(self, items: pd.DataFrame, classes: int, seed: int) -> pd.DataFrame:
+        return items.assign(label=even_positions(len(items), classes, seed))
+
+    def choice_keys(self, spec: "TaskSpec", label: int) -> list[str]:
+        wrong = [key for key in spec.prompts[0].choices if key != spec.answer]
+        return [*wrong[:label], str(spec.answer), *wrong[label:]]
+
+    def probed(
+        self, task: "Task", pooling: Pooling, contexts: Iterable[str], candidates: Iterable[list[str]]
+    ) -> tuple[pd.DataFrame, Pooling]:
+        pairs, count = zip(contexts, candidates, strict=True), len(task.classes)
+        texts = [(context + candidate).rstrip() for context, options in pairs for candidate in options]
+        repeated = task.items.loc[task.items.index.repeat(count)].reset_index(drop=True)
+        return repeated.assign(candidate=repeated.index % count, text=texts), pooling
+
+    def words(self, rows: pd.DataFrame, named: list[list[str]], texts: list[str]) -> list[list[str]]:
+        return [*named, texts]  # named words are the same for all of an item's candidates
+
+    def rows_each(self, classes: int) -> int:
+        return classes
+
+    def outputs(self, classes: tuple[str, ...]) -> tuple[str, ...]:
+        return ("wrong candidate", "right candidate")
+
+    def targets(self, labels: NDArray, classes: int) -> NDArray:
+        return (labels[:, None] == np.arange(classes)).ravel()
+
+    def by_item(self, logits: Logits, classes: int) -> Logits:
+        return (logits[:, 1] - logits[:, 0]).reshape(-1, classes)
+
+    def control_labels(self, labels: NDArray, drawn: NDArray, classes: int) -> NDArray:
+        return (labels + drawn) % classes  # a text does not show its place, so the draw moves the right one

@@ -1,0 +1,1 @@
+"""Readers that turn files and hub data sets into tables of text."""
