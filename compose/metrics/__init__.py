@@ -1,15 +1,13 @@
-"""Scores computed from per-item predictions."""
+"""Turns per-item predictions into a result's scores. The metrics themselves are in `compose.statistics`."""
 
-from compose.metrics.classification import UNREADABLE, auroc, choose, label_scores
+from compose.metrics.predictions import UNREADABLE, choose
 from compose.metrics.scoring import baselines, class_scores, mean_scores, over_prompts, scores_by_slice, share_scores
 
 __all__ = [
     "UNREADABLE",
-    "auroc",
     "baselines",
     "choose",
     "class_scores",
-    "label_scores",
     "mean_scores",
     "over_prompts",
     "scores_by_slice",

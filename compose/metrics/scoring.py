@@ -1,4 +1,4 @@
-"""From a table of predictions to the scores of a result: by slice, over wordings, and the baselines."""
+"""From a table of predictions to the scores of a result: by slice, over prompt templates, and the baselines."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -7,11 +7,10 @@ from statistics import fmean, pstdev
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from compose.metrics.classification import auroc, label_scores
 from compose.results import Score
-from compose.statistics import Estimate, best_guess_value, chance_value, estimate, mean_estimate
+from compose.statistics import Estimate, best_guess_value, chance_value, estimate, mean_estimate, metric_value
 
 Measure = Callable[[pd.DataFrame], dict[str, float]]
 
@@ -29,14 +28,14 @@ def class_scores(
     prediction: str = "prediction",
     logits: str | None = None,
 ) -> list[Score]:
-    """Accuracy, balanced accuracy and weighted F1 by slice, and AUROC if `logits` names a column of lists.
+    """Compute accuracy, balanced accuracy and weighted F1 by slice, and AUROC if `logits` names a column of lists.
 
     `table` has `label` and `group`, and may have several rows an item. The whole split gets intervals, and so
     does AUROC on a slice.
     """
     return [
         Score(view, method, metric, n=n, prompt=prompt, layer=layer, slice=name, **asdict(found))
-        for name, n, metric, found in _estimates([table], classes, prediction, logits)
+        for name, n, metric, found in _estimates([table], prediction, logits)
     ]
 
 
@@ -49,26 +48,26 @@ def mean_scores(
     prediction: str = "prediction",
     logits: str | None = None,
 ) -> list[Score]:
-    """The mean of `class_scores` over the table's wordings, which hold the same items, and their spread."""
-    wordings = [own for _, own in table.groupby("prompt", sort=False)]
+    """Average `class_scores` over the table's prompt templates, which hold the same items, and add their spread."""
+    by_prompt = [rows for _, rows in table.groupby("prompt", sort=False)]
     if "item" in table:
-        wordings = [own.sort_values("item", kind="stable") for own in wordings]
+        by_prompt = [rows.sort_values("item", kind="stable") for rows in by_prompt]
     means = [
         Score(view, method, metric, n=n, prompt="mean", slice=name, **asdict(found))
-        for name, n, metric, found in _estimates(wordings, classes, prediction, logits)
+        for name, n, metric, found in _estimates(by_prompt, prediction, logits)
     ]
 
     def measure(part: pd.DataFrame) -> dict[str, float]:
-        return label_scores(part[prediction], part["label"], classes)
+        return _class_metrics(part["label"], part[prediction])
 
-    each = [score for own in wordings for score in scores_by_slice(own, measure, view, method)]
+    each = [score for rows in by_prompt for score in scores_by_slice(rows, measure, view, method)]
     return means + [score for score in over_prompts(each) if score.metric.endswith("_spread")]
 
 
 def share_scores(
     table: pd.DataFrame, column: str, view: str, method: str, metric: str, prompt: str = "", layer: int | None = None
 ) -> list[Score]:
-    """The mean of a column of booleans, or of numbers from 0 to 1, by slice and with intervals."""
+    """Average a column of booleans, or of numbers from 0 to 1, by slice and with intervals."""
     scores = []
     for name, rows in _slices(table):
         part = table[rows]
@@ -82,7 +81,7 @@ def share_scores(
 def scores_by_slice(
     items: pd.DataFrame, measure: Measure, view: str, method: str, prompt: str = "", layer: int | None = None
 ) -> list[Score]:
-    """What `measure` finds on all the items, and on each value of their `slice:` columns."""
+    """Apply `measure` to all the items, and to each value of their `slice:` columns."""
     parts = [(name, items[rows]) for name, rows in _slices(items)]
     return [
         Score(view, method, metric, value, _count(part), prompt, layer, name)
@@ -92,7 +91,7 @@ def scores_by_slice(
 
 
 def over_prompts(scores: Sequence[Score]) -> list[Score]:
-    """The mean of each score over the wordings, with no interval, and the standard deviation of the main ones."""
+    """Average each score over the prompt templates, with no interval, and add the spread of the main ones."""
     alike = defaultdict(list)
     for score in scores:
         alike[replace(score, prompt="mean", value=0.0, low=None, high=None)].append(score.value)
@@ -105,10 +104,10 @@ def over_prompts(scores: Sequence[Score]) -> list[Score]:
 
 
 def baselines(items: pd.DataFrame, classes: int) -> list[Score]:
-    """What is scored without looking at the item: by the best constant answer, a uniform guess, and the best mix."""
+    """Score the guesses that ignore the item: the best constant answer, a uniform guess, and the best mix."""
 
     def constant(part: pd.DataFrame) -> dict[str, float]:
-        return label_scores(np.full(len(part), np.bincount(part["label"]).argmax()), part["label"], classes)
+        return _class_metrics(part["label"], np.full(len(part), np.bincount(part["label"]).argmax()))
 
     def chance(part: pd.DataFrame) -> dict[str, float]:
         return {metric: chance_value(metric, part["label"], classes) for metric in _OF_CLASSES}
@@ -121,33 +120,36 @@ def baselines(items: pd.DataFrame, classes: int) -> list[Score]:
     return scores
 
 
+def _class_metrics(labels: ArrayLike, predictions: ArrayLike) -> dict[str, float]:
+    return {metric: metric_value(metric, labels, predictions) for metric in _OF_CLASSES}
+
+
 def _estimates(
-    tables: Sequence[pd.DataFrame], classes: int, prediction: str, logits: str | None
+    tables: Sequence[pd.DataFrame], prediction: str, logits: str | None
 ) -> Iterator[tuple[str, int, str, Estimate]]:
     """The slice, its number of items, the metric, and its mean over tables whose rows correspond."""
     first = tables[0]
     labels, groups = first["label"].to_numpy(), pd.factorize(first["group"], sort=True)[0]
     if not all(np.array_equal(table["label"], labels) for table in tables):
-        raise ValueError("the wordings hold different items")
+        raise ValueError("the prompt templates hold different items")
     answers = np.array([table[prediction] for table in tables])
     margins = np.array([table[logits].tolist() for table in tables]) if logits else None
     for name, rows in _slices(first):
-        n, found = _count(first[rows]), [label_scores(own, labels[rows], classes) for own in answers[:, rows]]
+        n = _count(first[rows])
         for metric in _OF_CLASSES:
-            value = fmean(own[metric] for own in found)
-            sure = Estimate(value) if name else _around(value, metric, labels, groups, answers)
-            yield name, n, metric, sure
+            # A task can have thousands of slices, too many to resample.
+            yield name, n, metric, _mean(metric, labels[rows], None if name else groups, answers[:, rows])
         if margins is not None and len(np.unique(labels[rows])) > 1:
-            value = fmean(auroc(own, labels[rows])["auroc"] for own in margins[:, rows])
-            yield name, n, "auroc", _around(value, "auroc", labels[rows], groups[rows], margins[:, rows])
+            yield name, n, "auroc", _mean("auroc", labels[rows], groups[rows], margins[:, rows])
 
 
-def _around(value: float, metric: str, labels: NDArray, groups: NDArray, predictions: NDArray) -> Estimate:
-    """torchmetrics' value with its interval, which still holds it where float32 has rounded it outwards."""
-    found = estimate(metric, labels, groups, list(predictions))
+def _mean(metric: str, labels: NDArray, groups: NDArray | None, predictions: NDArray) -> Estimate:
+    """The metric's mean over the predictions, with an interval if there are `groups` to resample."""
+    value = fmean(metric_value(metric, labels, prediction) for prediction in predictions)
+    found = Estimate(value) if groups is None else estimate(metric, labels, groups, list(predictions))
     if found.low is None or found.high is None:
         return Estimate(value)
-    return Estimate(value, min(found.low, value), max(found.high, value))
+    return Estimate(value, min(found.low, value), max(found.high, value))  # six sixths can round to just under 1
 
 
 def _count(table: pd.DataFrame) -> int:

@@ -14,7 +14,7 @@ _SEED = 0
 
 @dataclass(frozen=True)
 class Groups:
-    """Which items are resampled together.
+    """The groups of items that the bootstrap resamples together.
 
     Beyond a thousand groups, whole groups are dealt at random into that many bundles. Bundles are as
     independent as their groups, so the variance is the same, while time and memory stay bounded.
@@ -28,6 +28,7 @@ class Groups:
 
     @classmethod
     def of(cls, names: ArrayLike) -> "Groups":
+        """Number the groups, given the name of each item's group."""
         names = np.asarray(names)
         # Numbered in sorted order, so that the order of the rows changes no interval.
         unique, number = np.unique(names.astype(str) if names.dtype == object else names, return_inverse=True)
@@ -36,7 +37,7 @@ class Groups:
         return cls(number, min(len(unique), _MOST_BUNDLES), len(unique))
 
     def sums(self, values: ArrayLike, column: NDArray | int = 0, columns: int = 1) -> NDArray[np.float64]:
-        """[bundles, columns]: each item's value added to its own bundle and column."""
+        """Add each item's value to its bundle and column, and return the totals [bundles, columns]."""
         totals = np.bincount(self.bundle * columns + column, np.asarray(values, float), self.bundles * columns)
         return totals.reshape(self.bundles, columns).astype(float, copy=False)
 
@@ -59,7 +60,7 @@ class Tally:
         return float(self.score(self.sums.sum(axis=0)))
 
     def resampled(self) -> NDArray[np.float64]:
-        """[RESAMPLES]. Tallies of the same groups get the same draws, so their differences are paired."""
+        """Return the score of each resample. Tallies of the same groups share their draws, so they are paired."""
         # In this layout each total is contiguous, which makes the score's sums over classes several times faster.
         return self.score((self.sums.T @ _draws(len(self.sums)).T).T)
 

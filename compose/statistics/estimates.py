@@ -19,7 +19,7 @@ def estimate(
     weights: Sequence[float] | None = None,
     level: float = 0.95,
 ) -> Estimate:
-    """A weighted sum of one metric over several predictions of the same items.
+    """Estimate a weighted sum of one metric over several predictions of the same items.
 
     Args:
         metric: `accuracy`, `balanced_accuracy`, `weighted_f1`, or `auroc`, which is NaN on a single class.
@@ -34,17 +34,21 @@ def estimate(
         return Estimate(nan)
     factors = np.full(len(predictions), 1 / len(predictions)) if weights is None else np.asarray(weights, float)
     kind = float if metric == "auroc" else int
-    own = [tallies.METRICS[metric](labels, np.asarray(prediction, kind), grouped) for prediction in predictions]
-    return interval(own, factors, grouped, level, (float(factors.clip(max=0).sum()), float(factors.clip(min=0).sum())))
+    parts = [tallies.METRICS[metric](labels, np.asarray(prediction, kind), grouped) for prediction in predictions]
+    bounds = float(factors.clip(max=0).sum()), float(factors.clip(min=0).sum())
+    return interval(parts, factors, grouped, level, bounds)
 
 
 def metric_value(metric: str, labels: ArrayLike, prediction: ArrayLike) -> float:
-    """What `estimate` gives for one prediction, without the cost of an interval."""
-    return estimate(metric, labels, np.zeros(np.shape(labels), int), [prediction]).value
+    """Compute one metric of one prediction, as `estimate` does but with no interval. It is cheap enough for a loop."""
+    labels, prediction = np.asarray(labels, int), np.asarray(prediction, float if metric == "auroc" else int)
+    if metric == "auroc" and len(np.unique(labels)) < 2:
+        return nan
+    return tallies.METRICS[metric](labels, prediction, Groups(np.zeros(len(labels), np.intp), 1, 1)).value
 
 
 def chance_value(metric: str, labels: ArrayLike, classes: int) -> float:
-    """The accuracy, balanced accuracy or weighted F1 of the expected counts of a uniform guess."""
+    """Return the accuracy, balanced accuracy or weighted F1 of the expected counts of a uniform guess."""
     if metric != "weighted_f1":
         return 1 / classes
     # A guess has a class's share as its precision, and 1 / classes as its recall.
@@ -53,7 +57,7 @@ def chance_value(metric: str, labels: ArrayLike, classes: int) -> float:
 
 
 def best_guess_value(labels: ArrayLike) -> float:
-    """The highest weighted F1 of any guess that ignores the item. Unlike accuracy, F1 can pay for a mix of answers."""
+    """Return the highest weighted F1 of any guess that ignores the item. F1 can pay for a mix of answers."""
     share = np.sort(np.bincount(np.asarray(labels, int)) / np.size(labels))[::-1]
     while True:
         # Class shares p answered at rates q score the sum of 2p^2 q / (p + q), whose slopes are equal at these rates.
@@ -66,7 +70,7 @@ def best_guess_value(labels: ArrayLike) -> float:
 def mean_estimate(
     values: ArrayLike, groups: ArrayLike, level: float = 0.95, *, bounds: Bounds | None = None
 ) -> Estimate:
-    """The mean of [n] numbers.
+    """Estimate the mean of [n] numbers.
 
     Give `bounds` where the numbers have a least and a greatest possible value, such as (-1, 1) for a difference of
     shares: only then does a sample with no spread get an interval of some width. Booleans have (0, 1).
@@ -77,7 +81,7 @@ def mean_estimate(
 
 
 def ratio_estimate(numerators: ArrayLike, denominators: ArrayLike, groups: ArrayLike, level: float = 0.95) -> Estimate:
-    """The ratio of two sums of [n] numbers: NaN if the second is zero, and unbounded if it might be."""
+    """Estimate the ratio of two sums of [n] numbers: NaN if the second is zero, and unbounded if it might be."""
     above, below, grouped = np.asarray(numerators, float), np.asarray(denominators, float), Groups.of(groups)
     if below.sum() == 0:
         return Estimate(nan)

@@ -34,6 +34,7 @@ class Estimate:
         return self.high is not None and self.high < threshold
 
     def shifted(self, by: float) -> "Estimate":
+        """Return the same estimate with `by` added to its value and to both bounds."""
         if self.low is None or self.high is None:
             return Estimate(self.value + by)
         return Estimate(self.value + by, self.low + by, self.high + by)
@@ -42,7 +43,7 @@ class Estimate:
 def interval(
     tallies: Sequence[Tally], weights: NDArray, groups: Groups, level: float, bounds: Bounds | None
 ) -> Estimate:
-    """The weighted sum of scores of the same items. `bounds` are the least and most that it can be."""
+    """Estimate the weighted sum of scores of the same items. `bounds` are the least and most that it can be."""
     value = float(weights @ [tally.value for tally in tallies])
     if groups.count < 2:
         return Estimate(value)
@@ -50,7 +51,7 @@ def interval(
     spreads = [_bootstrap_spread(tallies, weights, groups), _pooled_spread(shares, residuals, groups)]
     variance, quantile = max(
         ((variance, float(stdtrit(freedom, (1 + level) / 2))) for variance, freedom in spreads),
-        key=lambda own: own[1] * sqrt(own[0]),
+        key=lambda spread: spread[1] * sqrt(spread[0]),
     )
     if bounds is None:
         return Estimate(value, value - quantile * sqrt(variance), value + quantile * sqrt(variance))
@@ -64,7 +65,7 @@ def interval(
 
 
 def small_sample_correction(shares: NDArray) -> tuple[float, float]:
-    """The factor that makes the variance unbiased, and its degrees of freedom, from the groups' shares.
+    """Return the factor that makes the variance unbiased, and its degrees of freedom, from the groups' shares.
 
     Both are derived for the worst case, in which a group's items succeed or fail together (Satterthwaite's
     approximation, as in Bell and McCaffrey, 2002). G equal groups give G / (G - 1) and G - 1.
@@ -86,7 +87,7 @@ def _bootstrap_spread(tallies: Sequence[Tally], weights: NDArray, groups: Groups
 
 
 def _pooled_spread(shares: NDArray, residuals: NDArray, groups: Groups) -> tuple[float, float]:
-    """The same two, if items were as alike in each group as in the average one (Kish's design effect).
+    """The variance and its degrees of freedom, if items were equally alike in each group (Kish's design effect).
 
     The bootstrap hears little but the largest groups. Where those happen to agree, the others must still count.
     """

@@ -9,6 +9,7 @@ from compose.statistics.bootstrap import Groups, Tally
 
 
 def ratio(numerators: NDArray, denominators: NDArray, groups: Groups) -> Tally:
+    """Tally the sum of the [n] numerators over the sum of the [n] denominators."""
     overall = numerators.sum() / denominators.sum()
     return Tally(
         np.hstack([groups.sums(numerators), groups.sums(denominators)]),
@@ -19,20 +20,22 @@ def ratio(numerators: NDArray, denominators: NDArray, groups: Groups) -> Tally:
 
 
 def mean(values: NDArray, groups: Groups) -> Tally:
+    """Tally the mean of [n] numbers."""
     return ratio(values.astype(float), np.ones(len(values)), groups)
 
 
 def accuracy(labels: NDArray, predictions: NDArray, groups: Groups) -> Tally:
+    """Tally the share of the predictions that equal their labels."""
     return mean(predictions == labels, groups)
 
 
 def balanced_accuracy(labels: NDArray, predictions: NDArray, groups: Groups) -> Tally:
-    """The mean recall of the classes that occur."""
+    """Tally the mean recall of the classes that occur."""
     return _mean_of_means(predictions == labels, np.unique(labels, return_inverse=True)[1], groups)
 
 
 def weighted_f1(labels: NDArray, predictions: NDArray, groups: Groups) -> Tally:
-    """Each class's F1, weighted by its number of items. A negative prediction names no class."""
+    """Tally each class's F1, weighted by its number of items. A negative prediction names no class."""
     classes = int(max(labels.max(), predictions.max())) + 1
     sums = [
         groups.sums(predictions == labels, labels, classes),
@@ -45,7 +48,7 @@ def weighted_f1(labels: NDArray, predictions: NDArray, groups: Groups) -> Tally:
         return (true * _divide(2 * right, true + predicted, 0.0)).sum(axis=-1) / true.sum(axis=-1)
 
     # The derivatives of a class's term by its three counts say what each item adds to the score.
-    right, true, predicted = (own.sum(axis=0) for own in sums)
+    right, true, predicted = (part.sum(axis=0) for part in sums)
     scale = _divide(2.0, true + predicted, 0.0)
     adds = (predictions == labels) * (true * scale)[labels] + (right * predicted * scale**2 / 2)[labels]
     adds -= (predictions >= 0) * (right * true * scale**2 / 2)[predictions]
@@ -53,7 +56,7 @@ def weighted_f1(labels: NDArray, predictions: NDArray, groups: Groups) -> Tally:
 
 
 def auroc(labels: NDArray, logits: NDArray, groups: Groups) -> Tally:
-    """Each class that occurs against the rest, averaged. There must be two.
+    """Tally the mean AUROC of each class that occurs against the rest. Two classes must occur.
 
     The area is the mean placement of either side: the share of the other side that an item is rightly ordered
     with. To first order, a resample moves the area by the sum of the moves of those two means (DeLong et al.,
@@ -92,7 +95,7 @@ def _mean_of_means(values: NDArray, stratum: NDArray, groups: Groups) -> Tally:
     sizes = np.bincount(stratum)
     means = np.bincount(stratum, values) / sizes
     return Tally(
-        np.hstack([groups.sums(own, stratum, len(sizes)) for own in (values, np.ones(len(values)))]),
+        np.hstack([groups.sums(terms, stratum, len(sizes)) for terms in (values, np.ones(len(values)))]),
         lambda totals: _divide(totals[..., : len(sizes)], totals[..., len(sizes) :], means).mean(axis=-1),
         1 / (len(sizes) * sizes[stratum]),
         values - means[stratum],
