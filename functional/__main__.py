@@ -1,19 +1,14 @@
-"""`python -m functional`."""
+"""The entry point of `python -m functional`."""
 
 from compose.cli.exits import exit_on_error, run_command
 
 
 def main(args: list[str]) -> None:
+    """Run the command, with a user's error as one line."""
     with exit_on_error():
-        # The imports are inside, so that Ctrl-C during them is quiet too.
-        if args[:1] == ["intervene"]:  # its flags differ, and a LightningCLI has one set for all its subcommands
-            from functional.interventions.cli import InterventionsCLI
+        from functional.cli import run  # inside, so that Ctrl-C during the slow import is quiet too
 
-            InterventionsCLI(args)
-        else:
-            from functional.cli import FunctionalCLI
-
-            FunctionalCLI(args)
+        run(args)
 
 
 if __name__ == "__main__":

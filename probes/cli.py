@@ -1,11 +1,10 @@
-"""The LightningCLI of `python -m probes`."""
+"""The command line of `python -m probes`."""
 
 from pathlib import Path
-from typing import Any
 
 from compose.activations import Activations
 from compose.activations.pruning import is_pruned
-from compose.cli.stage import StageCLI, announce
+from compose.cli.stage import announce, parse_command, stage_parser
 from compose.errors import ComposeError, notice
 from compose.results import StageResult
 from probes.data import ShardData
@@ -14,17 +13,21 @@ from probes.probing import Probing
 from probes.stage import default_accelerator
 
 
-class ProbesCLI(StageCLI):
+class ProbesCLI:
     def __init__(self, args: list[str]) -> None:
         about = {
             "fit": "Fit a probe on each cached layer, save its weights, and score it beside its baselines.",
             "test": "Score saved probes on the test items: the task's own, or with --model.source another task's.",
         }
         description = "Probe the hidden states that `python -m extract` cached. No language model is loaded."
-        super().__init__(ProbeModule, ShardData, args, "python -m probes", about, description)
-
-    def trainer_settings(self) -> dict[str, Any]:
-        return super().trainer_settings() | {"accelerator": default_accelerator()}
+        parsers = {name: stage_parser(text, default_accelerator()) for name, text in about.items()}
+        for parser in parsers.values():
+            parser.add_class_arguments(ProbeModule, "model", sub_configs=True)
+            parser.add_class_arguments(ShardData, "data", sub_configs=True)
+        command = parse_command(args, "python -m probes", description, parsers)
+        self.model, self.datamodule, self.out = command.flags.model, command.flags.data, command.flags.out
+        self.wandb, self.trainer_options = command.wandb, command.trainer_options
+        getattr(self, command.name)()
 
     def fit(self) -> None:
         if self.model.settings.source is not None:
@@ -35,8 +38,8 @@ class ProbesCLI(StageCLI):
         self._probe(fit=False)
 
     def _probe(self, fit: bool) -> None:
-        caches = self.datamodule.caches(self.option("out"))
-        out, settings = self.option("out") or _run_of(caches[0]), self.model.settings
+        caches = self.datamodule.caches(self.out)
+        out, settings = self.out or _run_of(caches[0]), self.model.settings
         work = [Probing(self.datamodule.over(own), settings, out, self.wandb, self.trainer_options) for own in caches]
         if not (work := [probing for probing in work if probing.applies]):
             raise ComposeError(

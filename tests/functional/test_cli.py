@@ -75,9 +75,9 @@ def test_other_weights_are_refused_unless_overwritten(command, tmp_path, capsys)
         ("mcq", ["--model.pmi"], "--model.pmi goes with --model.method logprob"),
         ("logprob", ["--model.calibration_items=-1"], "calibration_items is -1"),
         ("logprob", ["--model.pmi_context", "Answer:"], "pmi is off"),
-        ("logprob", ["--model.chat", "--data.task", "scan"], "scan has no wording that can be asked"),
-        ("logprob", ["--model.device_map", "auto", "--trainer.devices", "2"], "Leave devices and num_nodes at 1"),
-        ("logprob", ["--trainer.limit_test_batches", "1"], "left some items unasked"),
+        ("logprob", ["--model.chat", "--data.task", "scan"], "scan has no prompt template that can be asked"),
+        ("logprob", ["--model.device_map=auto", "--model.device=auto", "--trainer.devices=2"], "Leave devices and num"),
+        ("logprob", ["--trainer.limit_test_batches", "0.5"], "left some items unasked"),
     ],
 )
 def test_a_bad_flag_gets_one_line_and_no_result(command, capsys, tmp_path, method, flags, message):
