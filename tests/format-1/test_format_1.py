@@ -1,15 +1,17 @@
-"""`run/` was written in format version 1, and every later release must open it. Never make it again.
+"""`run/` was written by the first release, in format version 1. Every later one must open it and go on from it.
 
-It holds a tiny random model on made-up items. `reference.json` has that model's values by plain transformers.
+`write.py` made it, from the model in `tiny/` and the files in `tasks/` and `studies/`. Never make it again.
+Later releases may add rows and change verdicts, so only what was measured is compared.
 """
 
-import json
+import re
 import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import torch
+import transformers
 import yaml
 from safetensors.torch import load_file
 from sklearn.metrics import accuracy_score, roc_auc_score
@@ -19,69 +21,115 @@ from compose import Activations
 from compose.__main__ import main
 from compose.activations import Pruned
 from compose.activations.embeddings import Embeddings
-from compose.results import COLUMNS, Run, StageResult
-from compose.results.stage_files import read_table
+from compose.results import Run, StageResult
 from functional.interventions.directions import load_geometries
 from probes.weights import Saved
 
-RUN = Path(__file__).parent / "run"
-SIZES, FEW, TRIPLES = (RUN / "tiny" / task / "default" for task in ("sizes", "few", "compcomb"))
-REFERENCE = json.loads((RUN.parent / "reference.json").read_text())
-KEYS = COLUMNS[: COLUMNS.index("value")]
+HERE = Path(__file__).parent
+RUN = HERE / "run"
+SIZES, FEW, TRIPLES = (RUN / "tiny" / task / "default" for task in ("sizes", "few", "triples"))
+KEYS = ["model", "family", "variant", "task", "condition", "view", "method", "prompt", "layer", "slice", "metric"]
+STORED = "view != 'gap' or method in ['raw', 'calibrated']"
+# A later release may fit better text baselines when it goes on, but it measures the model as before.
+MEASURED = "view not in ['gap', 'baseline'] or method in ['raw', 'calibrated', 'constant', 'chance', 'control']"
+MODEL_OUTPUTS = ("**/shard-*.h5", "**/logprob/parts/*", "**/mcq/parts/*", "**/interventions/parts/*")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """A copy of the run folder without its tables, in a working directory that has what the studies need."""
+    shutil.copytree(HERE, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("results.csv", "verdicts.csv"))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "run"
 
 
 def stated(folder, method, metric, layer=None):
     scores = StageResult.read(folder).scores
-    (value,) = {s.value for s in scores if (s.method, s.metric, s.layer, s.slice) == (method, metric, layer, "")}
+    key = (method, metric, layer, "")
+    (value,) = {s.value for s in scores if (s.method, s.metric, s.layer, s.slice) == key and s.prompt in ("", "1")}
     return pytest.approx(value, abs=1e-6)
 
 
 def scored_rows(folder, name="predictions"):
-    return StageResult.read(folder).predictions(name).query("split == 'test'")
+    return pd.read_parquet(folder / f"{name}.parquet").query("split == 'test'")
 
 
-def check_scores(folder, rows):
-    """The rebuilt results.csv has `rows` of the stored one, with their values."""
+def check_scores(folder, rows, columns=("value", "n"), tolerance=1e-5):
+    """The results.csv in `folder` has the release's columns, and `rows` of the release's file with their values."""
     old, new = (pd.read_csv(place / "results.csv", dtype=dict.fromkeys(KEYS, str)) for place in (RUN, folder))
-    both = old.query(rows).merge(new, on=KEYS, how="left", validate="one_to_one")
-    assert len(both) > 20
-    assert both["value_y"].tolist() == pytest.approx(both["value_x"].tolist(), abs=1e-5)
+    assert set(old) <= set(new)
+    old, new = old.query(rows).set_index(KEYS), new.set_index(KEYS)
+    assert len(old) > 20
+    both = old.reset_index().merge(new.reset_index(), on=KEYS, how="left", validate="one_to_one").set_index(KEYS)
+    for column in columns:
+        was, now = both[f"{column}_x"], both[f"{column}_y"]
+        changed = both[~((was - now).abs().le(tolerance) | (was.isna() & now.isna()))]
+        assert changed.empty, changed[[was.name, now.name]].to_string()
+
+
+def model_outputs(run):
+    """Every shard and chunk of answers, with what would show that it was written again."""
+    files = (file for pattern in MODEL_OUTPUTS for file in run.glob(pattern))
+    return {file: (file.stat().st_ino, file.stat().st_mtime_ns, file.read_bytes()) for file in files}
 
 
 def test_every_result_and_table_opens():
     run = Run.open(RUN)
     assert (run.name, run.reading) == ("format-1", "strict")
     stages = {
-        "sizes": "interventions logprob mcq probes probes-mlp",
-        "few": "probes transfer-sizes",
-        "compcomb": "cosine",
+        ("sizes", "default"): "interventions logprob mcq probes probes-mlp",
+        ("sizes", "random-weights"): "probes",
+        ("sizes", "chat+pooling-mean"): "logprob mcq probes",
+        ("few", "default"): "logprob probes transfer-sizes",
+        ("verbs", "default"): "logprob mcq probes",
+        ("triples", "default"): "cosine logprob",
     }
-    found = {(result.subject.task, result.folder.name) for result in run.results}
-    assert found == {(task, stage) for task, names in stages.items() for stage in names.split()}
+    found = {result.folder.relative_to(RUN / "tiny").parts for result in run.results}
+    assert found == {(*subject, stage) for subject, names in stages.items() for stage in names.split()}
     assert {(r.subject.model, r.subject.family, r.subject.variant) for r in run.results} == {("tiny", "Tiny", "base")}
-    assert all(len(read_table(path)) for path in RUN.rglob("*.parquet"))
+    assert all(len(r.predictions(path.stem)) for r in run.results for path in r.folder.glob("*.parquet"))
     assert all(load_file(path) for path in RUN.rglob("*.safetensors"))
     assert all(yaml.safe_load(path.read_text()) for path in RUN.rglob("config.yaml"))
 
 
-def test_the_caches_hold_the_models_states():
-    cache = Activations.open(SIZES)
-    assert (cache.layers, cache.width, len(cache.items)) == ([0, 2], 16, 44)
-    row = cache.items.index[cache.items["item"] == REFERENCE["item"]][0]
-    assert cache.items.loc[row, "text"] == REFERENCE["text"]
-    assert cache.layer(2)[row].tolist() == pytest.approx(REFERENCE["layer_2"], abs=1e-4)
-    words = Embeddings.read(cache)
-    assert (len(set(words.words[:, 0])), words.vectors.shape[1]) == (2, 16)
+def test_no_file_holds_an_absolute_path():
+    files = [file for folder in ("run", "tiny") for file in (HERE / folder).rglob("*") if file.is_file()]
+    assert len(files) > 100
+    assert [file for file in files if re.search(rb"(?<![\w/.:-])/[a-z]{3,}/\w{2}", file.read_bytes())] == []
+
+
+def test_every_cache_opens_unless_it_was_pruned():
+    for folder in set(RUN.glob("tiny/*/*")) - {FEW}:
+        cache = Activations.open(folder)
+        assert {cache.layer(layer).shape for layer in cache.layers} == {(len(cache.items), 16)}
+    words = Embeddings.read(Activations.open(SIZES))
+    assert (len(set(words.words[:, 0])), words.vectors.shape[1]) == (4, 16)
     with pytest.raises(Pruned):
         Activations.open(FEW)
 
 
+@torch.no_grad()
+def test_the_states_and_the_answers_are_those_of_a_plain_forward_pass():
+    model = transformers.AutoModelForCausalLM.from_pretrained(HERE / "tiny")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(HERE / "tiny")
+    cache = Activations.open(SIZES)
+    assert (cache.layers, cache.width, len(cache.items)) == ([0, 1, 2], 16, 44)
+    for row, text in enumerate(cache.items["text"]):
+        states = model(**tokenizer(text, return_tensors="pt"), output_hidden_states=True).hidden_states
+        torch.testing.assert_close(cache.layer(2)[row], states[2][0, -1], rtol=1e-4, atol=1e-4)
+    asked = scored_rows(SIZES / "logprob").iloc[0]
+    start = len(tokenizer(asked["text"]).input_ids)
+    for candidate, score in zip(asked["candidates"], asked["scores"], strict=True):
+        ids = tokenizer(asked["text"] + candidate, return_tensors="pt").input_ids
+        steps = model(ids).logits[0, start - 1 : -1].log_softmax(-1).gather(1, ids[0, start:, None])
+        assert score == pytest.approx(steps.sum().item(), abs=1e-4)
+
+
 def test_the_answers_give_their_scores():
-    asked = scored_rows(SIZES / "logprob").set_index("item")
-    assert list(asked.loc[REFERENCE["item"], "scores"]) == pytest.approx(REFERENCE["scores"], abs=1e-4)
+    asked = scored_rows(SIZES / "logprob").query("prompt == '1'")
     margins = [yes - no for no, yes in asked["scores"]]
     assert roc_auc_score(asked["label"], margins) == stated(SIZES / "logprob", "logprob", "auroc")
-    chosen = scored_rows(SIZES / "mcq")
+    chosen = scored_rows(SIZES / "mcq").query("prompt == '1'")
     assert set(chosen["order"]) == {0, 1}
     assert (chosen["prediction"] == -1).mean() == stated(SIZES / "mcq", "mcq_strict", "unreadable_share")
 
@@ -90,7 +138,7 @@ def test_the_weights_give_the_probes_predictions():
     (saved,) = Saved.read(SIZES / "probes").folds
     state, rows = saved.by_layer[2], scored_rows(SIZES / "probes").query("layer == 2")
     x = (Activations.open(SIZES).layer(2, "test") - state["mean"]) * state["inverse_std"]
-    logits = torch.tensor([list(own) for own in rows["logits"]], dtype=torch.float32)
+    logits = torch.tensor([list(row) for row in rows["logits"]], dtype=torch.float32)
     torch.testing.assert_close(x @ state["weight"].T + state["bias"], logits, rtol=1e-4, atol=1e-4)
     assert saved.best_layer == 2
     assert len(Saved.read(FEW / "probes").folds) == scored_rows(FEW / "probes")["cv_fold"].nunique() == 5
@@ -113,20 +161,49 @@ def test_the_interventions_give_their_scores():
     unedited = scored_rows(folder).query("method == 'unedited'")
     assert roc_auc_score(unedited["label"], unedited["margin"]) == stated(folder, "unedited", "auroc")
     cache, directions = Activations.open(SIZES), load_geometries(next(folder.glob("parts/directions-*")))
-    torch.testing.assert_close(directions["probed", 2].centre, cache.layer(2, "train").mean(0))
+    torch.testing.assert_close(directions["probed", 1].centre, cache.layer(1, "train").mean(0))
 
 
-def test_the_saved_probes_are_tested_again_to_the_same_scores(tmp_path):
-    run = shutil.copytree(RUN, tmp_path / "run")
-    (run / "results.csv").unlink()
-    for own in ([], ["--model.network", "{class_path: probes.mlp.MLP, init_args: {hidden: 4}}"]):
-        probes.__main__.main(["test", "--out", str(run), "--data.task", "sizes", *own])
+def test_the_saved_probes_are_tested_again_to_the_same_scores(run):
+    mlp = ["--model.network", "{class_path: probes.mlp.MLP, init_args: {hidden: 4}}"]
+    for flags in (["--model.code_length"], mlp):
+        probes.__main__.main(["test", "--out", "run", "--data.activations", "run/tiny/sizes/default", *flags])
     check_scores(run, "view == 'probe'")
 
 
-def test_the_tables_and_the_report_are_rebuilt(tmp_path):
-    run = shutil.copytree(RUN, tmp_path / "run", ignore=shutil.ignore_patterns("*.csv"))
-    main(["report", str(run)])
-    check_scores(run, "view != 'gap' or method in ['raw', 'calibrated']")
-    assert set(pd.read_csv(run / "verdicts.csv")["task"]) == {"sizes", "few", "compcomb"}
-    assert "format-1" in (run / "report.html").read_text()
+def test_the_tables_and_the_report_are_rebuilt(run):
+    main(["report", "run"])
+    check_scores(run, STORED, ("value", "n", "low", "high"))
+    old, new = (pd.read_csv(place / "verdicts.csv") for place in (RUN, run))
+    assert set(old) <= set(new)
+    assert sorted(new[KEYS[:5]].to_numpy().tolist()) == sorted(old[KEYS[:5]].to_numpy().tolist())
+    assert new["sentence"].notna().all()
+    assert new.query("task == 'sizes' and condition == 'default'")["use"].notna().all()
+    page = (run / "report.html").read_text()
+    assert all(word in page for word in ("format-1", "sizes", "few", "verbs", "triples"))
+
+
+def test_the_studies_go_on_without_computing_a_shard_or_an_answer_again(run):
+    before = model_outputs(run)
+    assert {file.suffix for file in before} == {".h5", ".parquet", ".safetensors"}
+    for study in ("main", "control", "chat"):
+        main(["run", "--config", f"studies/{study}.yaml"])
+    after = model_outputs(run)
+    assert [file for file in before if after.get(file) != before[file]] == []
+    # A later release may run the untrained control where the first did not.
+    added = [file.relative_to(run) for file in after.keys() - before.keys()]
+    assert [file for file in added if "random-weights" not in file.parts[2] or (RUN / file.parent).exists()] == []
+    check_scores(run, MEASURED)
+
+
+def test_a_stopped_study_computes_only_what_is_missing(run):
+    sizes = run / SIZES.relative_to(RUN)
+    lost = [sizes / "activations" / "shard-00001.h5", min(sizes.glob("logprob/parts/*"))]
+    for file in [*lost, *run.glob("tiny/[sv]*/default/*/result.json"), *run.glob("tiny/triples/*/*/result.json")]:
+        file.unlink()
+    before = {file: state for file, state in model_outputs(run).items() if "interventions" not in file.parts}
+    main(["run", "--config", "studies/main.yaml"])
+    after = model_outputs(run)
+    assert [file for file in before if after.get(file) != before[file]] == []
+    assert all(file.is_file() for file in lost)
+    check_scores(run, MEASURED, tolerance=2e-3)  # fitted again, and perhaps on another kind of processor

@@ -1,5 +1,6 @@
 layers:
 - 0
+- 1
 - 2
 shard_size: 32
 restore: false
@@ -11,7 +12,7 @@ backbone:
   revision: null
   trust_remote_code: false
   dtype: float32
-  device: auto
+  device: cpu
   device_map: null
   pack_size: null
   random_weights: null
@@ -20,7 +21,7 @@ data:
   fold: 1
   seed: 0
   items:
-    test: 24
+    test: 20
 task_file:
   name: few
   source:
@@ -28,8 +29,10 @@ task_file:
   label: label
   group: noun
   prompts:
-  - context: Is the {{ size }} {{ noun }} small?
+  - context: 'Question: is a {{ adjective }} {{ noun }} small?
+
+      Answer:'
     choices:
-      '0': ' No'
-      '1': ' Yes'
+      'no': ' No'
+      'yes': ' Yes'
     name: '1'

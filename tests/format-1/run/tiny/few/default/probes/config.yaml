@@ -1,6 +1,7 @@
 activations: run/tiny/few/default/activations
 layers:
 - 0
+- 1
 - 2
 l2:
 - 0.001
@@ -10,5 +11,5 @@ l2:
 - 10.0
 baselines: true
 control: true
-code_length: false
+code_length: true
 seed: 0

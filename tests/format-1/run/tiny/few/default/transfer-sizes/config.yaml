@@ -1,6 +1,7 @@
 activations: run/tiny/few/default/activations
 layers:
 - 0
+- 1
 - 2
 l2:
 - 0.001

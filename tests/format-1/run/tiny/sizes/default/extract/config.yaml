@@ -1,5 +1,6 @@
 layers:
 - 0
+- 1
 - 2
 shard_size: 32
 restore: false
@@ -11,7 +12,7 @@ backbone:
   revision: null
   trust_remote_code: false
   dtype: float32
-  device: auto
+  device: cpu
   device_map: null
   pack_size: null
   random_weights: null
@@ -26,19 +27,24 @@ data:
 task_file:
   name: sizes
   source:
-    files:
-      train: sizes-train.csv
-      validation: sizes-validation.csv
-      test: sizes-test.csv
+    files: sizes.csv
+    split_column: split
   label: label
   group: noun
   words:
-  - size
+  - adjective
   pairs:
   - noun
   prompts:
-  - context: Is the {{ size }} {{ noun }} small?
+  - context: 'Is the {{ adjective }} {{ noun }} small?
+
+      Answer:'
     choices:
-      '0': ' No'
-      '1': ' Yes'
+      'no': ' No'
+      'yes': ' Yes'
     name: '1'
+  - context: A {{ adjective }} {{ noun }} is
+    choices:
+      'no': ' not small'
+      'yes': ' small'
+    name: '2'

@@ -1,16 +1,19 @@
 layers:
-- 2
+- 1
 steer:
 - probe
+- mean
 strengths:
 - 1.0
 erase:
 - probed
+- item
 patch:
 - last
+- word
 word: null
 controls: 1
-test_items: 8
+test_items: 1024
 train_items: 512
 pooling: last
 backbone:
@@ -20,7 +23,7 @@ backbone:
   revision: null
   trust_remote_code: false
   dtype: float32
-  device: auto
+  device: cpu
   device_map: null
   pack_size: null
   random_weights: null
@@ -35,19 +38,24 @@ data:
 task_file:
   name: sizes
   source:
-    files:
-      train: sizes-train.csv
-      validation: sizes-validation.csv
-      test: sizes-test.csv
+    files: sizes.csv
+    split_column: split
   label: label
   group: noun
   words:
-  - size
+  - adjective
   pairs:
   - noun
   prompts:
-  - context: Is the {{ size }} {{ noun }} small?
+  - context: 'Is the {{ adjective }} {{ noun }} small?
+
+      Answer:'
     choices:
-      '0': ' No'
-      '1': ' Yes'
+      'no': ' No'
+      'yes': ' Yes'
     name: '1'
+  - context: A {{ adjective }} {{ noun }} is
+    choices:
+      'no': ' not small'
+      'yes': ' small'
+    name: '2'

@@ -1,7 +1,7 @@
 method: logprob
 calibration_items: 512
-length_normalised: false
-pmi: false
+length_normalised: true
+pmi: true
 pmi_context: ''
 backbone:
   name: tiny
@@ -10,7 +10,7 @@ backbone:
   revision: null
   trust_remote_code: false
   dtype: float32
-  device: auto
+  device: cpu
   device_map: null
   pack_size: null
   random_weights: null
@@ -25,19 +25,24 @@ data:
 task_file:
   name: sizes
   source:
-    files:
-      train: sizes-train.csv
-      validation: sizes-validation.csv
-      test: sizes-test.csv
+    files: sizes.csv
+    split_column: split
   label: label
   group: noun
   words:
-  - size
+  - adjective
   pairs:
   - noun
   prompts:
-  - context: Is the {{ size }} {{ noun }} small?
+  - context: 'Is the {{ adjective }} {{ noun }} small?
+
+      Answer:'
     choices:
-      '0': ' No'
-      '1': ' Yes'
+      'no': ' No'
+      'yes': ' Yes'
     name: '1'
+  - context: A {{ adjective }} {{ noun }} is
+    choices:
+      'no': ' not small'
+      'yes': ' small'
+    name: '2'

@@ -1,6 +1,7 @@
 activations: run/tiny/sizes/default/activations
 layers:
 - 0
+- 1
 - 2
 network:
   class_path: probes.mlp.MLP
@@ -13,7 +14,7 @@ training:
   batch_size: 64
   max_epochs: 3
   patience: 5
-baselines: false
-control: false
+baselines: true
+control: true
 code_length: false
 seed: 0

@@ -1,5 +1,0 @@
-activations: run/tiny/compcomb/default/activations
-layers:
-- 0
-- 2
-baselines: true

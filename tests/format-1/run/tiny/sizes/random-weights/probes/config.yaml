@@ -1,0 +1,15 @@
+activations: run/tiny/sizes/random-weights/activations
+layers:
+- 0
+- 1
+- 2
+l2:
+- 0.001
+- 0.01
+- 0.1
+- 1.0
+- 10.0
+baselines: true
+control: true
+code_length: true
+seed: 0

@@ -1,0 +1,6 @@
+activations: run/tiny/triples/default/activations
+layers:
+- 0
+- 1
+- 2
+baselines: true
