@@ -1,0 +1,3 @@
+# Probes every cache in the run, whatever its task. Give --out.
+model:
+  l2: [0.001, 0.01, 0.1, 1.0, 10.0]

@@ -1,0 +1,3 @@
+# A similarity task gets the cosine test, which has nothing to fit. Give --out.
+data:
+  task: compcomb

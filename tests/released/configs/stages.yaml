@@ -1,0 +1,12 @@
+# The stages of every study, in order. A study changes them under its `stages` key.
+extract:
+  class_path: extract.stage.Extract
+probes:
+  class_path: probes.stage.Probe
+logprob:
+  class_path: functional.stage.LogProbability
+mcq:
+  class_path: functional.stage.MultipleChoice
+# Off, unless the study says `interventions: true` or names this stage.
+interventions:
+  class_path: functional.interventions.stage.Intervene
