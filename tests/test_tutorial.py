@@ -25,7 +25,7 @@ def test_the_tutorial_leads_from_a_csv_to_a_verdict(tiny_llama, tmp_path, monkey
         elif language == "yaml":
             guessed = load_task("agreement.yaml")
             (tmp_path / "agreement.yaml").write_text(block)
-            assert load_task("agreement.yaml").items.equals(guessed.items)  # only the wording was edited
+            assert load_task("agreement.yaml").items.equals(guessed.items)  # only the prompt template was edited
         elif language == "sh":
             words = shlex.split(block)
             assert words[:3] == ["python", "-m", "compose"]

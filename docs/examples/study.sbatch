@@ -1,6 +1,7 @@
 #!/bin/bash
 # One job for each of a study's models. Where there is a network, first run
-#   HF_HOME=$SCRATCH/huggingface .venv/bin/python -m compose fetch --config configs/studies/study1.yaml
+#   export HF_HUB_CACHE=$SCRATCH/huggingface/hub HF_DATASETS_CACHE=$SCRATCH/huggingface/datasets
+#   .venv/bin/python -m compose fetch --config configs/studies/study1.yaml
 # and then: sbatch docs/examples/study.sbatch
 # Submit it again after any failure or time-out: finished work is not done again.
 #SBATCH --job-name=compose
@@ -13,7 +14,9 @@
 #SBATCH --open-mode=append
 set -euo pipefail
 
-export HF_HOME=$SCRATCH/huggingface HF_HUB_OFFLINE=1 WANDB_MODE=offline
+# These move only the caches. HF_HOME would also hide the token that `hf auth login` saved.
+export HF_HUB_CACHE=$SCRATCH/huggingface/hub HF_DATASETS_CACHE=$SCRATCH/huggingface/datasets
+export HF_HUB_OFFLINE=1 WANDB_MODE=offline
 
 # With exec, the SIGTERM that ends a job reaches Compose itself.
 exec .venv/bin/python -m compose run --config configs/studies/study1.yaml \
