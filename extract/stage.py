@@ -33,7 +33,7 @@ class _Plan:
 
 @dataclass(frozen=True)
 class Extract:
-    """Caches the hidden states of a task's items.
+    """The stage that caches the hidden states of a task's items.
 
     Args:
         layers: The layers to keep. By default 0, 5, 10, ... and the last.
@@ -49,10 +49,13 @@ class Extract:
     runs_on_control = True
 
     def run(self, job: Job) -> None:
+        """Write what the job's cache still lacks."""
         texts = self._texts(job)
         if texts is None:
             if job.task.is_probed:
-                notice(f"{job.subject}: no probe, as its first wording cannot be split into a turn and a reply.")
+                notice(
+                    f"{job.subject}: no probe, as its first template cannot be split into a turn and a reply."
+                )
             return
         with write_lock(job.folder / "activations"):
             plan = self._plan(job, texts)
@@ -68,6 +71,7 @@ class Extract:
                     plan.words.embedded().write(plan.cache, plan.words.identity)
 
     def cost(self, job: Job) -> Cost:
+        """Count the tokens that are still to be computed, and the bytes that their states will take."""
         if (texts := self._texts(job)) is None:
             return Cost()
         plan = self._plan(job, texts)
@@ -75,6 +79,11 @@ class Extract:
         return Cost(sum(count_nodes(_sequences(job, texts, shard)) for shard in plan.shards), 4 * floats)
 
     def _texts(self, job: Job) -> ProbeTexts | None:
+        if job.alias:
+            raise ComposeError(
+                f'the stage "{job.alias}" would write the same cache as another stage that extracts. '
+                "Keep one of them, and give it all the layers that you need."
+            )
         texts = probe_texts(job.task, job.pooling)
         return None if texts is None or (job.chat and not texts.is_whole_turn) else texts
 
@@ -123,9 +132,9 @@ class Extract:
 
 
 def _sequences(job: Job, texts: ProbeTexts, shard: Shard) -> list[Sequence[int]]:
-    own = texts[shard.index]
-    with job.task.naming_rows(own.items):
-        return [span.tokens for span in job.model.encoder(job.chat).probed(own.texts, own.pooling)]
+    rows = texts[shard.index]
+    with job.task.naming_rows(rows.items):
+        return [span.tokens for span in job.model.encoder(job.chat).probed(rows.texts, rows.pooling)]
 
 
 def _results_on(folder: Path) -> list[StageResult]:

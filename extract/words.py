@@ -24,17 +24,18 @@ _LETTERS = r"0-9a-z\xc0-\u0dff"
 
 @dataclass(frozen=True)
 class Words:
-    """A similarity task's words; or else those in the task's `words` columns, or the whole text."""
+    """The words that the baselines see: a similarity task's, those in the `words` columns, or else the whole text."""
 
     job: Job
     texts: ProbeTexts
 
     @cached_property
     def identity(self) -> str:
-        """With the cache's own fingerprint, which covers the text, this settles the values."""
+        """A hash of the named words. With the cache's fingerprint, which covers the text, it settles the values."""
         return fingerprint(self._named())
 
     def embedded(self) -> Embeddings:
+        """Tokenise the words and look up their input embeddings."""
         texts = without_template(own_texts(self.texts.items))
         columns = self.job.task.kind.words(self.texts.items, self._named(), texts)
         repeated = np.array([list(map(_is_repeated, column, texts)) for column in columns]).T.copy()
@@ -43,9 +44,9 @@ class Words:
         encoder = Encoder(self.job.model.checkpoint.tokenizer, None, chat=False)
         lengths, parts = [0], []
         for start in range(0, len(distinct), _CHUNK):
-            own = self._tokens(encoder, list(distinct[start : start + _CHUNK]))
-            lengths += map(len, own)
-            parts.append(np.fromiter(chain.from_iterable(own), np.int32))
+            chunk = self._tokens(encoder, list(distinct[start : start + _CHUNK]))
+            lengths += map(len, chunk)
+            parts.append(np.fromiter(chain.from_iterable(chunk), np.int32))
         tokens = np.concatenate(parts)
         ids = np.unique(tokens)
         words = number.reshape(-1, len(columns))
@@ -58,9 +59,8 @@ class Words:
 
     def _tokens(self, encoder: Encoder, words: list[str]) -> list[list[int]]:
         """As they are in mid-sentence, after a space."""
-        if (
-            not self.job.task.kind.trains_probe
-        ):  # by characters, or a space that is a token of its own would count as overlap
+        if not self.job.task.kind.trains_probe:
+            # By characters, or a space that is a token of its own would count as overlap.
             texts = [f"{_CARRIER} {word}" for word in words]
             spans = encoder.pooled(texts, Pooling.of([(len(_CARRIER) + 1, len(text)) for text in texts]))
         else:

@@ -45,6 +45,7 @@ class Activations:
         return cache
 
     def check_whole(self) -> None:
+        """Stop with a clear error if a shard is missing."""
         shards = self.manifest.shards
         if missing := [name for name in shards if not (self.folder / name).is_file()]:
             if is_pruned(self.folder):
@@ -56,21 +57,23 @@ class Activations:
 
     @property
     def layers(self) -> list[int]:
+        """The numbers of the stored layers."""
         return list(self.manifest.inputs["layers"])
 
     @cached_property
     def width(self) -> int:
+        """The length of one hidden state."""
         return self._read(self.manifest.shards[0], self.layers[0])[1].shape[1]
 
     @cached_property
     def identity(self) -> str:
-        """Changes with the states, and with the labels, splits and groups that go with them."""
+        """A hash that changes with the states, and with the labels, splits and groups that go with them."""
         subject = self.manifest.subject
         columns = ([name, self.items[name].tolist()] for name in self.items if name != "text")
         return fingerprint([self.manifest.fingerprint, subject.metric, subject.classes, fingerprint(columns)])
 
     def layer(self, layer: int, split: str | None = None) -> Tensor:
-        """[n, width] in float32, in the task's row order: of one split, or of all items."""
+        """Read one layer as [n, width] in float32, in the task's row order, for one split or for all items."""
         splits = self.items["split"]
         rows = np.arange(len(splits)) if split is None else np.flatnonzero(splits == split)
         if not len(rows):
@@ -78,7 +81,7 @@ class Activations:
         return self.take([layer], rows)[0]
 
     def take(self, layers: Sequence[int], rows: NDArray[np.integer]) -> Tensor:
-        """[layers, rows, width] for distinct positions in `items`. Beside the result, one shard's layer is held."""
+        """Read [layers, rows, width] for distinct positions in `items`, holding one layer of one shard at a time."""
         if absent := [layer for layer in layers if layer not in self.layers]:
             raise ComposeError(f"{self.folder} has layers {self.layers}, not {absent[0]}. Extract it with --layers.")
         place = np.full(len(self.items), -1)
@@ -86,10 +89,10 @@ class Activations:
         states = np.empty((len(layers), len(rows), self.width), dtype=np.float32)
         seen = np.full(len(rows), False)
         for name in self.manifest.shards if len(place) == self.manifest.n_items else []:
-            for own, layer in zip(states, layers, strict=True):
+            for target, layer in zip(states, layers, strict=True):
                 index, values = self._read(name, layer)
                 wanted = place[index] >= 0
-                own[place[index[wanted]]] = values[wanted]
+                target[place[index[wanted]]] = values[wanted]
                 seen[place[index[wanted]]] = True
         if not seen.all():
             raise ComposeError(f"the shards in {self.folder} do not cover its items. Delete it and extract again.")

@@ -14,7 +14,7 @@ from compose.activations.shards import opened, read_arrays, write_arrays
 
 @dataclass(frozen=True)
 class Embeddings:
-    """Each distinct word and token is stored once, so the file stays small beside the shards, and is never pruned."""
+    """The input embeddings of the items' words. Each word and token is stored once, and they are never pruned."""
 
     words: NDArray
     """[rows, columns]: the number of each row's word in each named column."""
@@ -30,11 +30,12 @@ class Embeddings:
 
     @staticmethod
     def path(cache: Activations) -> Path:
+        """Name the file that holds a cache's embeddings."""
         return cache.folder.parent / "embeddings" / "tokens.h5"
 
     @classmethod
     def made_from(cls, cache: Activations) -> str | None:
-        """The hash of the words that are stored for this cache, or None if none are."""
+        """Return the hash of the words that are stored for this cache, or None if none are."""
         if not cls.path(cache).is_file():
             return None
         with opened(cls.path(cache)) as file:
@@ -42,23 +43,25 @@ class Embeddings:
 
     @classmethod
     def read(cls, cache: Activations) -> "Embeddings | None":
+        """Read a cache's embeddings, or return None if it has none."""
         if cls.made_from(cache) is None:
             return None
         return cls(*read_arrays(cls.path(cache), cache.manifest.fingerprint, [field.name for field in fields(cls)]))
 
     def write(self, cache: Activations, made_from: str) -> None:
+        """Store the embeddings for a cache, with the hash of the words that they were made from."""
         write_arrays(self.path(cache), vars(self), fingerprint=cache.manifest.fingerprint, words=made_from)
 
 
 def own_texts(items: pd.DataFrame) -> list[str]:
-    """Each row's text after its worked examples, which are not the same for a row that is one of them."""
+    """Cut the worked examples from each row's text. They differ for a row that is itself one of them."""
     if "own_start" not in items:
         return items["text"].tolist()
     return [text[start:] for text, start in zip(items["text"], items["own_start"], strict=True)]
 
 
 def without_template(texts: Sequence[str]) -> list[str]:
-    """The texts without the beginning and the end that they all share, such as an instruction. No word is cut."""
+    """Cut from texts the beginning and the end that they all share, such as an instruction. No word is split."""
     start = _shared_length(texts)
     cut = _shared_length([text[start:][::-1] for text in texts])
     return [text[start : len(text) - cut].strip() for text in texts]

@@ -15,9 +15,11 @@ ITEMS = "items.parquet"
 
 @dataclass(frozen=True)
 class Manifest:
+    """A manifest says what a cache holds, and what its values were made from."""
+
     subject: Subject
     prompt: str
-    """The wording that was read."""
+    """The name of the prompt template that was read."""
     inputs: dict[str, Any]
     """Everything that shapes the values; `layers` among it."""
     n_items: int
@@ -25,6 +27,7 @@ class Manifest:
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest | None":
+        """Read a cache's manifest, or return None if the folder has none."""
         if not (folder / MANIFEST).is_file():
             return None
         content = read_versioned(folder / MANIFEST, FORMAT)
@@ -35,12 +38,15 @@ class Manifest:
             raise ComposeError(f"{folder / MANIFEST} is damaged. Delete {folder} and extract again.") from None
 
     def write(self, folder: Path) -> None:
+        """Write the manifest into a cache's folder."""
         write_json(folder / MANIFEST, {"format": FORMAT, "fingerprint": self.fingerprint, **asdict(self)})
 
     @property
     def fingerprint(self) -> str:
+        """The hash of the inputs, which every file of the cache carries."""
         return fingerprint([self.inputs])
 
     @property
     def shards(self) -> list[str]:
+        """The names of all the shard files of a whole cache."""
         return [f"shard-{number:05d}.h5" for number in range(-(-self.n_items // self.shard_size))]

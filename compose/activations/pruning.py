@@ -37,8 +37,10 @@ def unprune(folder: Path) -> None:
 
 
 def mark_pruned(folder: Path) -> None:
+    """Record that a cache's shards were deleted on purpose."""
     write_text(folder / MARK, "The shards were deleted to save space. Delete this file to have them extracted again.\n")
 
 
 def is_pruned(folder: Path) -> bool:
+    """Say whether a cache's shards were deleted on purpose."""
     return (folder / MARK).is_file()

@@ -25,6 +25,7 @@ def write_shard(path: Path, fingerprint: str, index: Sequence[int], layers: Sequ
 
 
 def write_arrays(path: Path, arrays: Mapping[str, NDArray], **attributes: str) -> None:
+    """Write named arrays, each with a checksum, into an HDF5 file that is whole or absent."""
     # Through a Python file, a full disk is an ordinary OSError.
     with atomic_write(path) as partial, partial.open("wb+") as raw, h5py.File(raw, "w") as file:
         file.attrs.update(attributes)
@@ -33,7 +34,7 @@ def write_arrays(path: Path, arrays: Mapping[str, NDArray], **attributes: str) -
 
 
 def read_arrays(path: Path, fingerprint: str, names: Sequence[str]) -> list[NDArray]:
-    """The named arrays of a file that belongs to the cache with this fingerprint."""
+    """Read the named arrays of a file, and check that it belongs to the cache with this fingerprint."""
     with opened(path) as file:
         if file.attrs["fingerprint"] != fingerprint:
             raise OSError("it belongs to another cache")
@@ -45,7 +46,7 @@ def read_arrays(path: Path, fingerprint: str, names: Sequence[str]) -> list[NDAr
 
 @contextmanager
 def opened(path: Path) -> Iterator[h5py.File]:
-    """Nothing stays open or locked, so any number of processes can read at once."""
+    """Open an HDF5 file without a lock, so that any number of processes can read it at once."""
     try:
         with h5py.File(path, "r", locking=False) as file:
             yield file

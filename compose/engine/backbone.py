@@ -12,34 +12,26 @@ from torch import Tensor
 
 from compose.conditions import Chars, Pooling
 from compose.engine.encoding import Encoder
-from compose.engine.network import Network
+from compose.engine.hooked import HookedModel
+from compose.engine.kinds import ModelKind, kind_of
 from compose.engine.packed import Packed
-from compose.engine.padded import Padded
-from compose.engine.self_check import SelfCheck
-from compose.engine.steps import Batching, Progress, log_probabilities, mean_states
+from compose.engine.steps import Progress, unwatched
 from compose.errors import ComposeError, TextError, notice
 from compose.models.checkpoint import Checkpoint
 from compose.models.spec import ModelSpec
 
-# Tokens in a pass. Matrix products want many, but eager attention costs their number squared.
-_PACK_SIZE = {("cpu", "sdpa"): 768, ("cpu", "other"): 256, ("gpu", "sdpa"): 4096, ("gpu", "other"): 1024}
-
 Result = TypeVar("Result")
-
-
-def _unwatched(_: float) -> None:
-    """Progress that nobody is shown."""
 
 
 @dataclass(frozen=True)
 class Backbone:
-    """A causal language model that owns its device and dtype. Results are float32, on the CPU.
+    """A language model that owns its device and dtype. Results are float32, on the CPU.
 
     Each method takes `progress`, a function that is told how many more inputs are done.
     """
 
-    _batching: Batching
-    _encoder: Encoder
+    kind: ModelKind
+    encoder: Encoder
 
     @classmethod
     def load(cls, name: str | Path, *, chat: bool = False, **options: Any) -> "Backbone":
@@ -54,19 +46,15 @@ class Backbone:
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, chat: bool) -> "Backbone":
-        """Load a checkpoint's weights, and check on a few sequences that they can be packed."""
-        encoder = Encoder(checkpoint.tokenizer, checkpoint.context_length, chat)
-        network = Network(checkpoint.load_model())
-        check = SelfCheck(network, min(len(encoder.tokenizer), network.config.vocab_size))
-        if check.looks_ahead():
-            raise checkpoint.not_causal()
-        check.allow_skipping_unread()
-        attention = "sdpa" if network.config._attn_implementation == "sdpa" else "other"
-        size = checkpoint.spec.pack_size or _PACK_SIZE["cpu" if network.device.type == "cpu" else "gpu", attention]
-        if fault := check.packing_fault():
-            notice(f"{checkpoint.name} runs in padded batches, which is slower, because {fault}.")
-            return cls(Padded(network, size), encoder)
-        return cls(Packed(network, size), encoder)
+        """Load a checkpoint's weights as the kind of model that its config describes."""
+        kind = kind_of(checkpoint)
+        encoder = kind.encoder(checkpoint, chat)  # first, as its faults take no time to find
+        return cls(kind.load(checkpoint), encoder)
+
+    @property
+    def network(self) -> HookedModel:
+        """The loaded transformers model, with its device, config and blocks."""
+        return self.kind.batching.network
 
     @property
     def n_layers(self) -> int:
@@ -74,28 +62,21 @@ class Backbone:
         return self.network.n_layers
 
     @property
-    def network(self) -> Network:
-        return self._batching.network
-
-    @property
-    def encoder(self) -> Encoder:
-        return self._encoder
-
-    @property
     def pack_size(self) -> int:
-        return self._batching.size
+        """The number of tokens in one forward pass."""
+        return self.kind.batching.size
 
     @property
     def packed(self) -> bool:
         """Whether the model runs on the prefix tree, rather than in padded batches."""
-        return isinstance(self._batching, Packed)
+        return isinstance(self.kind.batching, Packed)
 
     def with_chat(self, chat: bool) -> "Backbone":
-        """The same weights, asked with or without the chat template."""
-        return replace(self, _encoder=Encoder(self._encoder.tokenizer, self._encoder.limit, chat))
+        """Make a backbone on the same weights, with or without the chat template."""
+        return replace(self, encoder=type(self.encoder)(self.encoder.tokenizer, self.encoder.limit, chat))
 
-    def score(self, pairs: Sequence[tuple[str, str]], *, progress: Progress = _unwatched) -> Tensor:
-        """[pairs]: the summed log-probability of each (context, candidate) pair's candidate.
+    def score(self, pairs: Sequence[tuple[str, str]], *, progress: Progress = unwatched) -> Tensor:
+        """Sum the log-probabilities of each (context, candidate) pair's candidate. The result is [pairs].
 
         Pairs with the same context count as one item's candidates: see `score_choices`.
         """
@@ -119,20 +100,20 @@ class Backbone:
         return scores
 
     def score_choices(
-        self, contexts: Sequence[str], candidates: Sequence[Sequence[str]], *, progress: Progress = _unwatched
+        self, contexts: Sequence[str], candidates: Sequence[Sequence[str]], *, progress: Progress = unwatched
     ) -> list[Tensor]:
-        """For each context, [candidates]: their summed log-probabilities.
+        """Sum the log-probabilities of each context's candidates. The result holds a [candidates] for each context.
 
         Context and candidate are tokenised as one text. If a token spans the join, all of that
         context's candidates are scored from the boundary before it, so that they still compare.
         """
         if not len(contexts):
             return []
-        spans = self._encoder.choices(_texts(contexts), list(map(_texts, candidates)))
+        spans = self.encoder.choices(_texts(contexts), list(map(_texts, candidates)))
         scores = self.within_memory(
-            partial(log_probabilities, self._batching, spans), lambda n: progress(n * len(contexts) / len(spans))
+            partial(self.kind.log_probabilities, spans), lambda n: progress(n * len(contexts) / len(spans))
         )
-        return list(scores.split([len(own) for own in candidates]))
+        return list(scores.split(list(map(len, candidates))))
 
     def hidden_states(
         self,
@@ -140,21 +121,21 @@ class Backbone:
         layers: Sequence[int] | None = None,
         *,
         pooling: Pooling | str | Sequence[Chars] = Pooling(),
-        progress: Progress = _unwatched,
+        progress: Progress = unwatched,
     ) -> Tensor:
-        """[texts, layers, width]. Layer 0 is the embedding output; the last includes the final norm.
+        """Read the hidden states of texts, as [texts, layers, width].
 
         Args:
             texts: What the model reads.
-            layers: By default every fifth, and the last.
+            layers: By default every fifth, and the last. 0 is the embedding output; the last includes the final norm.
             pooling: `last` token, `mean` over the text's tokens, or for each text a (start, stop) range
                 of characters whose tokens are averaged. No mean includes the first position.
         """
         layers = choose_layers(layers, self.n_layers)
         if not len(texts):
             return torch.empty(0, len(layers), self.network.config.hidden_size)
-        spans = self._encoder.pooled(_texts(texts), Pooling.of(pooling))
-        states = self.within_memory(partial(mean_states, self._batching, spans, layers), progress)
+        spans = self.encoder.pooled(_texts(texts), Pooling.of(pooling))
+        states = self.within_memory(partial(self.kind.mean_states, spans, layers), progress)
         if broken := [layer for i, layer in enumerate(layers) if not states[:, i].isfinite().all()]:
             raise ComposeError(
                 f"layer {min(broken)} holds NaN or infinity. Use dtype float32 or bfloat16, or check the weights."
@@ -162,7 +143,7 @@ class Backbone:
         return states
 
     def embeddings(self, token_ids: Sequence[int]) -> Tensor:
-        """[ids, width]: the input embeddings of tokens, which take no forward pass."""
+        """Look up the input embeddings of tokens, as [ids, width]. This takes no forward pass."""
         return self.network.model.get_input_embeddings()(self.network.tensor(list(token_ids)).long()).float().cpu()
 
     def generate(
@@ -171,20 +152,20 @@ class Backbone:
         max_new_tokens: int = 8,
         *,
         stop: Callable[[str], bool] | None = None,
-        progress: Progress = _unwatched,
+        progress: Progress = unwatched,
     ) -> list[str]:
-        """Greedy continuations. Each ends at an end token, or once `stop` holds of its text so far."""
+        """Continue each prompt greedily, until an end token comes or `stop` holds of the text so far."""
         if max_new_tokens < 1:
             raise ComposeError(f"max_new_tokens must be at least 1, not {max_new_tokens}.")
-        decode = self._encoder.decode
+        decode = self.encoder.decode
         ends = self.network.model.generation_config.eos_token_id
         ends = [ends] if isinstance(ends, int) else ends or []
 
         def finished(tokens: list[int]) -> bool:
             return tokens[-1] in ends or (stop is not None and stop(decode(tokens)))
 
-        sequences = self._encoder.prompts(_texts(prompts), room=max_new_tokens)
-        answers = self.within_memory(partial(self._batching.greedy, sequences, max_new_tokens, finished), progress)
+        sequences = self.encoder.prompts(_texts(prompts), room=max_new_tokens)
+        answers = self.within_memory(partial(self.kind.generate, sequences, max_new_tokens, finished), progress)
         return list(map(decode, answers))
 
     def within_memory(self, work: Callable[[Progress], Result], progress: Progress) -> Result:
@@ -200,17 +181,17 @@ class Backbone:
             try:
                 return work(counted)
             except torch.OutOfMemoryError:
-                if self._batching.size == 1:
+                if self.pack_size == 1:
                     raise
             # Outside the handler, whose traceback holds on to the failed pass's tensors.
             counted(-done)
             torch.cuda.empty_cache()
-            self._batching.size //= 2
-            notice(f"the device ran out of memory, so a pass now holds {self._batching.size} tokens.")
+            self.kind.batching.size //= 2
+            notice(f"the device ran out of memory, so a pass now holds {self.pack_size} tokens.")
 
 
 def choose_layers(layers: Sequence[int] | None, last: int) -> list[int]:
-    """The given layers if the model has them; by default every fifth, and the last."""
+    """Check that a model has the given layers. None stands for every fifth layer, and the last."""
     if layers is None:
         return [*range(0, last, 5), last]
     if not len(layers) or not all(0 <= layer <= last for layer in layers):

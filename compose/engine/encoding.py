@@ -14,7 +14,7 @@ _SHORTER = "Shorten it, or choose a model with a longer context."
 
 
 class Encoder:
-    """A tokenizer, with or without its chat template, for a model that reads at most `limit` tokens."""
+    """An encoder turns texts into tokens, with or without the chat template, for a model that reads `limit` at most."""
 
     def __init__(self, tokenizer: Any, limit: int | None, chat: bool) -> None:
         self.tokenizer, self.limit, self.chat = tokenizer, limit, chat
@@ -24,18 +24,18 @@ class Encoder:
         self._header = shared_length(self.render("a"), self.render("b"))
 
     def render(self, text: str) -> str:
-        """The text as the model reads it: as it is, or as the user's turn of a chat."""
+        """Write a text as the model reads it: as it is, or as the user's turn of a chat."""
         return self._chat([text], add_generation_prompt=True) if self.chat else text
 
     def prompts(self, texts: Sequence[str], room: int = 0) -> list[list[int]]:
-        """Tokens that leave `room` for more."""
+        """Tokenise texts, and check that each leaves `room` for more tokens."""
         sequences = [tokens or self._start(i) for i, tokens in enumerate(self._encode(list(map(self.render, texts))))]
         for index, tokens in enumerate(sequences):
             self._check_length(index, len(tokens), room)
         return sequences
 
     def pooled(self, texts: Sequence[str], pooling: Pooling) -> list[Span]:
-        """The positions to average: the `last`, the text's own (`mean`), or those of given characters."""
+        """Tokenise texts, and mark in each the positions whose states are averaged."""
         if pooling.method == "last":
             return [Span(tokens, len(tokens) - 1) for tokens in self.prompts(texts)]
         ranges = [(0, len(text)) for text in texts] if pooling.method == "mean" else pooling.ranges
@@ -47,12 +47,12 @@ class Encoder:
         encoded = self.tokenizer(rendered, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
         spans = []
         for index, (text, (low, high)) in enumerate(zip(texts, ranges, strict=True)):
-            own, shift = encoded["input_ids"][index], self._shift(index, text, rendered[index])
-            tokens = self._opened(own)
+            bare, shift = encoded["input_ids"][index], self._shift(index, text, rendered[index])
+            tokens = self._opened(bare)
             self._check_length(index, len(tokens))
             if self.chat:  # a template may trim the turn, and its own tokens are not the text's
                 low, high = max(low, len(text) - len(text.lstrip())), min(high, len(text.rstrip()))
-            offsets = enumerate(encoded["offset_mapping"][index], start=len(tokens) - len(own))
+            offsets = enumerate(encoded["offset_mapping"][index], start=len(tokens) - len(bare))
             # The first position is an attention sink, whose state would swamp any mean.
             inside = [at for at, (a, b) in offsets if at > 0 and a < high + shift and b > low + shift]
             if not inside:
@@ -61,7 +61,7 @@ class Encoder:
         return spans
 
     def probed(self, texts: Sequence[str], pooling: Pooling) -> list[Span]:
-        """As `pooled`, but refuses a text of one token, whose state would dwarf those that it is fitted with."""
+        """Do as `pooled` does, but refuse a text of one token, whose state would dwarf all others in a probe."""
         spans = self.pooled(texts, pooling)
         for index, span in enumerate(spans):
             if span.start == 0:
@@ -69,7 +69,7 @@ class Encoder:
         return spans
 
     def choices(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[Span]:
-        """A span for each candidate of each context. Those of one context start at the same position."""
+        """Tokenise each context with each of its candidates. One context's spans start at the same position."""
         # A space belongs to the word after it, on whichever side of the join it was written.
         if self.chat:
             heads = [self.render(context.rstrip(" ")) for context in contexts]
@@ -79,11 +79,11 @@ class Encoder:
             joined = [context + c for context, cs in zip(contexts, candidates, strict=True) for c in cs]
         encoded = iter(self._encode(joined))
         spans = []
-        for index, (head, own) in enumerate(zip(self._encode(heads), candidates, strict=True)):
-            if not own:
+        for index, (head, options) in enumerate(zip(self._encode(heads), candidates, strict=True)):
+            if not options:
                 raise TextError(index, "has no candidates. Give it at least one.")
-            wholes = [next(encoded) for _ in own]
-            if not all(wholes) or not all(c.strip() if self.chat else c for c in own):
+            wholes = [next(encoded) for _ in options]
+            if not all(wholes) or not all(c.strip() if self.chat else c for c in options):
                 raise TextError(index, "has an empty candidate. Give each candidate some text.")
             # Where a token spans the join, go back to the last boundary that all candidates share.
             start = min(min(shared_length(head, whole), len(whole) - 1) for whole in wholes)
@@ -94,6 +94,7 @@ class Encoder:
         return spans
 
     def decode(self, tokens: Sequence[int]) -> str:
+        """Turn tokens into text, leaving out the special ones."""
         return self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
@@ -145,7 +146,7 @@ class Encoder:
 
 
 def count_nodes(sequences: Sequence[Sequence[int]]) -> int:
-    """How many tokens the engine computes for these sequences."""
+    """Count the tokens that the engine computes for these sequences."""
     return len(PrefixTree.of(sequences).nodes)
 
 

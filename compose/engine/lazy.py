@@ -2,12 +2,14 @@
 
 import gc
 from dataclasses import asdict, replace
+from functools import cached_property
 from typing import Any
 
 import torch
 
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
+from compose.engine.kinds import ModelKind, kind_of
 from compose.models.checkpoint import Checkpoint
 from compose.models.families import ModelChoice, identified
 from compose.models.spec import ModelSpec
@@ -23,23 +25,29 @@ class LazyModel:
         self.checkpoint = Checkpoint(self.spec)
         self._loaded: Backbone | None = None
 
+    @cached_property
+    def kind(self) -> type[ModelKind]:
+        """The kind of model, which says without weights whether it can generate and be edited."""
+        return kind_of(self.checkpoint)
+
     @property
     def identity(self) -> str:
         """A name that changes whenever the weights, the config or the tokenizer do."""
+        self.kind  # noqa: B018  (a model of no known kind is refused before its weights are hashed)
         saved, seed = self.checkpoint.identity, self.spec.random_weights
         return saved if seed is None else f"random:{seed}:{saved}"
 
     @property
     def config(self) -> dict[str, Any]:
-        """What a result records of the model."""
+        """The model's settings, as a result records them."""
         return asdict(self.spec) | {"family": self.family, "variant": self.variant}
 
     def encoder(self, chat: bool) -> Encoder:
-        """The tokenizer, with or without its chat template. No weights are loaded."""
-        return Encoder(self.checkpoint.tokenizer, self.checkpoint.context_length, chat)
+        """Make the model's encoder, with or without the chat template. No weights are loaded."""
+        return self.kind.encoder(self.checkpoint, chat)
 
     def backbone(self, chat: bool) -> Backbone:
-        """The loaded model, with or without its chat template."""
+        """Load the model unless that is done, and return it with or without the chat template."""
         if self._loaded is None:
             self._loaded = Backbone.of(self.checkpoint, chat=False)
         return self._loaded.with_chat(chat)

@@ -15,7 +15,7 @@ _FEWEST_WEIGHTS = 1 << 16
 
 
 def use_faster_products(blocks: nn.Module) -> None:
-    """Both libraries compute in float32, so values change only by the order of their sums."""
+    """Route large linear layers through oneDNN where that is faster. Values change only by the order of sums."""
     if not suits_this_cpu():
         return
     for module in blocks.modules():
@@ -24,20 +24,22 @@ def use_faster_products(blocks: nn.Module) -> None:
 
 
 def suits_this_cpu() -> bool:
-    """On AMD's CPUs with AVX-512. It has not been measured on others, which keep the default."""
+    """Say whether this is an AMD CPU with AVX-512. Others have not been measured, and keep the default."""
     return "AMD" in cpu_name() and torch.backends.cpu.get_cpu_capability() == "AVX512" and has_onednn()
 
 
 def cpu_name() -> str:
-    """Empty under a torch that does not tell."""
+    """Return the CPU's name, which is empty under a torch that does not tell."""
     return torch.cpu.get_capabilities().get("cpu_name", "") if hasattr(torch.cpu, "get_capabilities") else ""
 
 
 def has_onednn() -> bool:
+    """Say whether this build of torch has oneDNN's linear operator."""
     return torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
 
 def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Compute `torch.nn.functional.linear` through oneDNN."""
     rows = x.reshape(-1, x.shape[-1])
     padded = pad(rows, (0, 0, 0, spare)) if (spare := -len(rows) % _ROW_STEP) else rows.contiguous()
     bias = None if bias is None else bias.contiguous()  # its strides would be ignored

@@ -6,41 +6,35 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 from transformers import DynamicCache
 
-from compose.engine.network import Network
+from compose.engine.hooked import HookedModel
 from compose.engine.prefix_tree import Ints, Nodes, PrefixTree, Tokens, ints
-from compose.engine.steps import Finished, Progress, Span, Step, likeliest
+from compose.engine.steps import Finished, Progress, Span, Step, refuse_nan
 from compose.engine.tree_mask import tree_mask
 
 
 class TreeCache:
     """The keys and values of computed nodes, for as long as later nodes descend from them."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: HookedModel) -> None:
         self.network = network
         self.nodes = Nodes.none()
         # Built without a config: with one, it would drop keys by their place in the cache.
         self.cache = DynamicCache()
 
     def admit(self, pack: Nodes) -> dict[str, Any]:
-        """The model's inputs for `pack`, whose keys the forward pass then adds to the cache."""
+        """Make the model's inputs for `pack`, whose keys the forward pass then adds to the cache."""
         self.nodes += pack
         network = self.network
         window = getattr(network.config, "sliding_window", None) or None
-        mask: Tensor | dict[str, Tensor]
-        if kinds := getattr(network.config, "layer_types", None):
-            windows = {"full_attention": None, "sliding_attention": window}
-            mask = {kind: self._mask(pack, windows[kind]) for kind in set(kinds)}
-            if len(mask) == 1:  # not every model that lists its layers' kinds takes a dict
-                mask = mask[kinds[0]]
-        else:
-            mask = self._mask(pack, window)
+        kinds = getattr(network.config, "layer_types", None) or ["sliding_attention"]
+        windows = {"full_attention": None, "sliding_attention": window}
+        masks = {kind: tree_mask(pack, self.nodes, windows[kind], network.dtype, network.device) for kind in set(kinds)}
         return {
             "input_ids": network.tensor(pack.token)[None],
             "position_ids": network.tensor(pack.depth)[None],
-            "attention_mask": mask,
+            "attention_mask": masks if len(masks) > 1 else masks[kinds[0]],  # not every model takes a dict
             "use_cache": True,
             "cache" if "cache" in network.arguments else "past_key_values": self.cache,
         }
@@ -50,21 +44,19 @@ class TreeCache:
         self.select(np.flatnonzero(self.nodes.on_paths(sequences).any(axis=0)))
 
     def select(self, index: Ints) -> None:
+        """Keep only the nodes at these places in the cache."""
         self.nodes = self.nodes[index]
         on_device = self.network.tensor(index)
         for layer in self.cache.layers:
-            own = on_device.to(layer.keys.device)  # a spread model's layers lie on several
-            layer.keys, layer.values = layer.keys.index_select(-2, own), layer.values.index_select(-2, own)
-
-    def _mask(self, pack: Nodes, window: int | None) -> Tensor:
-        return tree_mask(pack, self.nodes, window, self.network.dtype, self.network.device)
+            kept = on_device.to(layer.keys.device)  # a spread model's layers lie on several
+            layer.keys, layer.values = layer.keys.index_select(-2, kept), layer.values.index_select(-2, kept)
 
 
 @dataclass
 class Packed:
-    """Runs the tree in depth-first slices of `size` nodes, carrying only their ancestors along."""
+    """A way of batching that runs the tree in depth-first slices of `size` nodes, each with only its ancestors."""
 
-    network: Network
+    network: HookedModel
     size: int
 
     def steps(self, spans: Sequence[Span]) -> Iterator[Step]:
@@ -80,7 +72,7 @@ class Packed:
 
     @torch.no_grad()
     def greedy(self, prompts: Sequence[Tokens], limit: int, finished: Finished, progress: Progress) -> list[list[int]]:
-        """Each pass holds the next slice of prompts and the newest token of every unfinished answer."""
+        """Generate greedily. A pass holds the next slice of prompts and the newest token of each open answer."""
         tree = PrefixTree.of(prompts)
         ends = ints([path[-1] for path in tree.paths])  # ascending, as the sequences are sorted
         copies = np.bincount(tree.number)
@@ -94,9 +86,10 @@ class Packed:
             asking = np.concatenate([tips.first, ready])
             at = np.concatenate([np.arange(len(tips)), len(tips) + ends[ready] - start])
             with self.network.reading_only(read := self.network.tensor(at)):
-                logits = self.network.logits(cache.admit(tips + fresh), read)
+                best, tokens = self.network.logits(cache.admit(tips + fresh), read).max(dim=-1)
+            refuse_nan(best)
             going = []
-            for number, token in zip(asking, likeliest(logits), strict=True):
+            for number, token in zip(asking, tokens.tolist(), strict=True):
                 answers[number].append(token)
                 if len(answers[number]) < limit and not finished(answers[number]):
                     going.append(number)

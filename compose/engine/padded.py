@@ -10,16 +10,16 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from compose.engine.network import Network
+from compose.engine.hooked import HookedModel
 from compose.engine.prefix_tree import Tokens
 from compose.engine.steps import Finished, Progress, Span, Step, refuse_nan
 
 
 @dataclass
 class Padded:
-    """Runs whole sequences, about `size` tokens at a time."""
+    """A way of batching that runs whole sequences, about `size` tokens at a time."""
 
-    network: Network
+    network: HookedModel
     size: int
 
     def steps(self, spans: Sequence[Span]) -> Iterator[Step]:
@@ -36,7 +36,7 @@ class Padded:
             yield Step(inputs, np.concatenate(reads), np.concatenate(at))
 
     def greedy(self, prompts: Sequence[Tokens], limit: int, finished: Finished, progress: Progress) -> list[list[int]]:
-        """Batches only prompts of one length, since padding on the left would enter a recurrent state."""
+        """Generate greedily, in batches of one length, since padding on the left would enter a recurrent state."""
         answers: dict[int, list[int]] = {}
         by_length = sorted(range(len(prompts)), key=lambda i: len(prompts[i]))
         for length, group in groupby(by_length, key=lambda i: len(prompts[i])):

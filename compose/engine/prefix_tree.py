@@ -25,6 +25,7 @@ class Nodes:
 
     @classmethod
     def none(cls) -> "Nodes":
+        """Make an empty set of nodes."""
         return cls(*np.empty((4, 0), dtype=np.int64))
 
     def __len__(self) -> int:
@@ -37,13 +38,13 @@ class Nodes:
         return Nodes(*(np.concatenate([mine, vars(other)[name]]) for name, mine in vars(self).items()))
 
     def on_paths(self, sequences: Ints) -> NDArray[np.bool_]:
-        """[sequences, nodes]: whether each numbered sequence passes through each node."""
+        """Say whether each numbered sequence passes through each node, as [sequences, nodes]."""
         return (self.first <= sequences[:, None]) & (sequences[:, None] < self.last)
 
 
 @dataclass(frozen=True)
 class PrefixTree:
-    """Nodes in depth-first order, so that any slice needs only the ancestors of its first node."""
+    """A prefix tree keeps its nodes in depth-first order, so a slice needs only the ancestors of its first node."""
 
     nodes: Nodes
     paths: list[Ints]
@@ -53,6 +54,7 @@ class PrefixTree:
 
     @classmethod
     def of(cls, sequences: Sequence[Tokens]) -> "PrefixTree":
+        """Merge sequences into a tree, in which each shared prefix occurs once."""
         given = [tuple(sequence) for sequence in sequences]
         distinct = sorted(set(given))
         token: list[int] = []
@@ -84,4 +86,5 @@ def shared_length(a: Sequence[object], b: Sequence[object]) -> int:
 
 
 def ints(values: Sequence[int]) -> Ints:
+    """Make an int64 array, also of no values."""
     return np.array(values, dtype=np.int64)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from compose.engine.network import Network
+from compose.engine.hooked import HookedModel
 from compose.engine.packed import TreeCache
 from compose.engine.prefix_tree import PrefixTree
 from compose.errors import first_line
@@ -16,18 +16,18 @@ from compose.errors import first_line
 # The largest accepted error of a position's centred logits, relative to their norm.
 TOLERANCE = {torch.float32: 1e-4, torch.float16: 2e-2, torch.bfloat16: 1e-1}
 
-_SHARED, _OWN = 5, 7
+_SHARED, _DISTINCT = 5, 7
 _STRANGERS = 1024
 _WINDOW = 6
 
 
 class SelfCheck:
-    """Three sequences with a common start, and their logits from a plain forward pass."""
+    """The check at load compares the engine with a plain forward pass, on three sequences with a common start."""
 
     @torch.no_grad()
-    def __init__(self, network: Network, vocabulary: int) -> None:
+    def __init__(self, network: HookedModel, vocabulary: int) -> None:
         self.network = network
-        tokens = np.random.default_rng(0).integers(vocabulary, size=(3, _SHARED + _OWN))
+        tokens = np.random.default_rng(0).integers(vocabulary, size=(3, _SHARED + _DISTINCT))
         tokens[:, :_SHARED] = tokens[0, :_SHARED]
         self.sequences = tokens.tolist()
         with _short_window(network.config):
@@ -35,11 +35,11 @@ class SelfCheck:
         self.plain = self.plain.to(network.device, torch.float32)
 
     def looks_ahead(self) -> bool:
-        """Whether later tokens change the output at earlier ones, as in an encoder."""
+        """Say whether later tokens change the output at earlier ones, as in an encoder."""
         return self._differ(self.plain[0, :_SHARED], self.plain[1, :_SHARED])
 
     def packing_fault(self) -> str | None:
-        """Why the model cannot be packed, or None if it can."""
+        """Say why the model cannot be packed, or return None if it can."""
         kinds = set(getattr(self.network.config, "layer_types", None) or [])
         if others := kinds - {"full_attention", "sliding_attention"}:
             return f"it has {', '.join(sorted(others))} layers"
@@ -56,7 +56,7 @@ class SelfCheck:
     def allow_skipping_unread(self) -> None:
         """Let the last block's MLP skip the tokens that are not read, if that changes nothing at the others."""
         network = self.network
-        at = network.tensor([_SHARED + 1, 2 * (_SHARED + _OWN) - 1])
+        at = network.tensor([_SHARED + 1, 2 * (_SHARED + _DISTINCT) - 1])
         network.skips_unread = True
         try:
             with _short_window(network.config), network.reading_only(at):

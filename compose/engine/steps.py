@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from compose.engine.network import Network
-from compose.engine.prefix_tree import Ints, Tokens, ints
+from compose.engine.hooked import HookedModel
+from compose.engine.prefix_tree import Ints, Tokens
 from compose.engine.transfer import to_host
 from compose.errors import ComposeError
 
@@ -41,42 +41,24 @@ class Step:
 
 
 class Batching(Protocol):
-    network: Network
+    """A way of laying sequences out in forward passes."""
+
+    network: HookedModel
     size: int
     """Tokens in one forward pass."""
 
     def steps(self, spans: Sequence[Span]) -> Iterator[Step]:
-        """Passes that serve every read once. Each must be run before the next is asked for."""
-
-    def greedy(self, prompts: Sequence[Tokens], limit: int, finished: Finished, progress: Progress) -> list[list[int]]:
-        """The likeliest token again and again, at most `limit` times."""
+        """Yield passes that serve every read once. Each must be run before the next is asked for."""
 
 
-@torch.no_grad()
-def log_probabilities(batching: Batching, spans: Sequence[Span], progress: Progress) -> Tensor:
-    """[spans]: the summed log-probability of each span's tokens, given those before them."""
-    network = batching.network
-    targets = ints([token for span in spans for token in span.tokens[span.start :]])
-
-    def read(step: Step) -> tuple[Ints, Tensor]:
-        at, row = map(network.tensor, np.unique(step.at, return_inverse=True))
-        wanted = network.tensor(targets[step.reads])
-        with network.reading_only(at):
-            return step.reads, network.logits(step.inputs, at).log_softmax(dim=-1)[row, wanted]
-
-    values = torch.empty(len(targets))
-    # A token is predicted one position earlier, so the last one is never an input.
-    for reads, found in to_host(map(read, batching.steps([Span(s.tokens[:-1], s.start - 1) for s in spans]))):
-        values[reads] = found
-        progress(len(spans) * len(reads) / len(targets))
-    refuse_nan(values)
-    return torch.zeros(len(spans)).index_add_(0, _owners(spans), values)
+def unwatched(_: float) -> None:
+    """Take progress that nobody is shown."""
 
 
 @torch.no_grad()
 def mean_states(batching: Batching, spans: Sequence[Span], layers: Sequence[int], progress: Progress) -> Tensor:
-    """[spans, layers, width]: the mean hidden state over each span."""
-    network, owners = batching.network, _owners(spans)
+    """Average the hidden states over each span. The result is [spans, layers, width]."""
+    network, owners = batching.network, owners_of(spans)
 
     def read(step: Step) -> tuple[tuple[Ints, Ints], Tensor]:
         at, row = np.unique(step.at, return_inverse=True)
@@ -94,18 +76,12 @@ def mean_states(batching: Batching, spans: Sequence[Span], layers: Sequence[int]
     return sums.div_(torch.tensor([len(span) for span in spans])[:, None, None])
 
 
-def likeliest(logits: Tensor) -> list[int]:
-    """The best token of each row of [n, vocabulary]."""
-    best, tokens = logits.max(dim=-1)
-    refuse_nan(best)
-    return tokens.tolist()
-
-
 def refuse_nan(values: Tensor) -> None:
+    """Stop with a clear error if the model's output holds NaN."""
     if values.isnan().any():
         raise ComposeError("the model's output is NaN. Use dtype float32 or bfloat16, or check its weights.")
 
 
-def _owners(spans: Sequence[Span]) -> Tensor:
-    """[reads]: the span that each read belongs to."""
+def owners_of(spans: Sequence[Span]) -> Tensor:
+    """Number each read by the span that it belongs to. The result is [reads]."""
     return torch.repeat_interleave(torch.tensor([len(span) for span in spans], dtype=torch.long))

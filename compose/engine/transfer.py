@@ -11,7 +11,7 @@ Tag = TypeVar("Tag")
 
 
 def to_host(results: Iterable[tuple[Tag, Tensor]]) -> Iterator[tuple[Tag, Tensor]]:
-    """The results on the CPU. One from a GPU is handed over only once the next has been set going."""
+    """Move results to the CPU. One from a GPU is handed over only once the next has been set going."""
     waiting: list[tuple[Tag, Callable[[], Tensor]]] = []
     for tag, tensor in results:
         waiting.append((tag, _start_copy(tensor) if tensor.is_cuda else tensor.cpu))

@@ -21,7 +21,7 @@ _WORTH_GATHERING = 0.6  # of the work of plain attention
 
 
 def tree_mask(queries: Nodes, keys: Nodes, window: int | None, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """[1, 1, queries, keys]: shows a node itself and its ancestors, less than `window` positions back."""
+    """Make the mask [1, 1, queries, keys] that shows a node itself and its ancestors, less than `window` back."""
     first, depth = (torch.as_tensor(values, device=device)[:, None] for values in (queries.first, queries.depth))
     low, high, key_depth = (torch.as_tensor(values, device=device) for values in (keys.first, keys.last, keys.depth))
     visible = (low <= first) & (first < high) & (key_depth <= depth)

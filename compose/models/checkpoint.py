@@ -33,7 +33,7 @@ _OTHER_FILES = (
 
 
 class Checkpoint:
-    """A hub name or a folder. Only `load_model` and `fetch` read or download a hub model's weights."""
+    """A model's files, on the hub or in a folder. Only `load_model` and `fetch` download or load the weights."""
 
     def __init__(self, spec: ModelSpec) -> None:
         self.spec, self.name, self.revision = spec, spec.name, spec.revision
@@ -43,7 +43,7 @@ class Checkpoint:
 
     @cached_property
     def identity(self) -> str:
-        """Changes whenever the weights, the config or the tokenizer do."""
+        """A name that changes whenever the weights, the config or the tokenizer do."""
         folder = self._config_file.parent
         if not self.is_local:
             return f"commit:{folder.name}"
@@ -52,33 +52,30 @@ class Checkpoint:
 
     @cached_property
     def config(self) -> Any:
+        """The model's transformers config."""
         folder = self._config_file.parent
+        source = self.name if self.spec.trust_remote_code else folder
         with self._explained():
-            config = transformers.AutoConfig.from_pretrained(
-                self.name if self.spec.trust_remote_code else folder, **self._source
-            )
-        if self.spec.trust_remote_code and "AutoModelForCausalLM" in getattr(config, "auto_map", {}):
-            return config
-        # BERT and its kin count as causal models too, but are that only when saved as decoders.
-        masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
-        if (
-            (masked and not getattr(config, "is_decoder", False))
-            or config.is_encoder_decoder
-            or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
-        ):
-            raise self.not_causal(config.is_encoder_decoder)
-        return config
+            return transformers.AutoConfig.from_pretrained(source, **self._source)
+
+    @property
+    def text_config(self) -> Any:
+        """The part of the config that describes the blocks whose hidden states are read."""
+        return self.config.get_text_config(decoder=True)
 
     @property
     def n_layers(self) -> int:
-        return self.config.get_text_config(decoder=True).num_hidden_layers
+        """The number of blocks, which is also the number of the last layer."""
+        return self.text_config.num_hidden_layers
 
     @property
     def width(self) -> int:
-        return self.config.get_text_config(decoder=True).hidden_size
+        """The length of one hidden state."""
+        return self.text_config.hidden_size
 
     @cached_property
     def tokenizer(self) -> Any:
+        """The model's tokenizer, which is loaded once."""
         self.config  # noqa: B018  (its errors are the clearer ones)
         with self._explained():
             tokenizer = transformers.AutoTokenizer.from_pretrained(self.name, **self._source)
@@ -87,19 +84,8 @@ class Checkpoint:
             raise ComposeError(f"{self.name} has no tokenizer files. Save the tokenizer beside the weights.")
         return tokenizer
 
-    @property
-    def context_length(self) -> int | None:
-        """The most tokens that the model reads, if it has a limit."""
-        config = self.config.get_text_config(decoder=True)
-        limit = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
-        rope = getattr(config, "rope_parameters", None) or {}
-        if rope.get("rope_type") == "longrope":
-            # Past this length every position is rescaled, so one long text would change its neighbours.
-            limit = rope.get("original_max_position_embeddings", limit)
-        return limit
-
     def download_size(self) -> int:
-        """The bytes of weights still to be downloaded. Fails if the weights are out of reach."""
+        """Count the bytes of weights that are still to be downloaded. This fails if they are out of reach."""
         if self._has_weights():
             return 0
         if self.is_local:
@@ -108,7 +94,7 @@ class Checkpoint:
 
     def fetch(self) -> None:
         """Download all that a run needs, so that it can do without the network."""
-        self.tokenizer  # noqa: B018  (also refuses a model of the wrong kind, before the long download)
+        self.tokenizer  # noqa: B018  (its faults show before the long download)
         if self.is_local:
             self.download_size()
             return
@@ -117,41 +103,29 @@ class Checkpoint:
             wanted = [*weights, "*.index.json", *_OTHER_FILES]
             snapshot_download(self.name, revision=self.revision, allow_patterns=wanted, ignore_patterns="*/*")
 
-    def load_model(self) -> Any:
-        """The model, ready for inference. Random weights are drawn afresh, and none are read."""
-        dtype, device_map, seed = getattr(torch, self.spec.dtype), self.spec.device_map, self.spec.random_weights
-        target = find_device(self.spec.device)
-        if seed is None:
-            model = self._trained(dtype, device_map or {"": target})
+    def load_model(self, auto_class: Any) -> Any:
+        """Load the model for inference through an Auto class. Random weights are drawn afresh, and none are read."""
+        spec, target = self.spec, find_device(self.spec.device)
+        options = {"config": deepcopy(self.config), "dtype": getattr(torch, spec.dtype)}
+        if spec.random_weights is None:
+            with self._explained(bars=not self._has_weights()):
+                options |= self._source | {"device_map": spec.device_map or {"": target}}
+                model, found = auto_class.from_pretrained(self.name, output_loading_info=True, **options)
+            if missing := sorted(found["missing_keys"]):
+                raise ComposeError(
+                    f"{self.name} has no weights for {missing[0]} ({len(missing)} missing in all), "
+                    "which would be random. Choose a checkpoint of a whole language model."
+                )
         else:
-            model = self._untrained(dtype, seed)
-            model = _spread(model, device_map) if device_map else model.to(target)
+            # Drawn on the CPU, so that a seed means the same weights on every device.
+            with self._explained(), torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(spec.random_weights)
+                model = auto_class.from_config(trust_remote_code=spec.trust_remote_code, **options)
+            model = _spread(model, spec.device_map) if spec.device_map else model.to(target)
         # Greedy means greedy: of the checkpoint's generation settings, only its end tokens are kept.
         ends = (getattr(model, "generation_config", None) or model.config).eos_token_id
         model.generation_config = transformers.GenerationConfig(eos_token_id=ends, pad_token_id=0)
         return model.eval().requires_grad_(False)
-
-    def _trained(self, dtype: torch.dtype, device_map: Any) -> Any:
-        config = deepcopy(self.config)
-        with self._explained(bars=not self._has_weights()):
-            model, found = transformers.AutoModelForCausalLM.from_pretrained(
-                self.name, config=config, dtype=dtype, device_map=device_map, output_loading_info=True, **self._source
-            )
-        if missing := sorted(found["missing_keys"]):
-            raise ComposeError(
-                f"{self.name} has no weights for {missing[0]} ({len(missing)} missing in all), "
-                "which would be random. Choose a checkpoint of a whole causal language model."
-            )
-        return model
-
-    def _untrained(self, dtype: torch.dtype, seed: int) -> Any:
-        config = deepcopy(self.config)
-        # Drawn on the CPU, so that a seed means the same weights on every device.
-        with self._explained(), torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            return transformers.AutoModelForCausalLM.from_config(
-                config, dtype=dtype, trust_remote_code=self.spec.trust_remote_code
-            )
 
     @property
     def _source(self) -> dict[str, Any]:
@@ -173,13 +147,6 @@ class Checkpoint:
                 if files := [file for file in files if "/" not in file.filename]:
                     return files
         raise ComposeError(f"{self.name} has no PyTorch weights on the hub. Choose another model.")
-
-    def not_causal(self, encoder_decoder: bool = False) -> ComposeError:
-        kind = "an encoder-decoder" if encoder_decoder else "an encoder-only"
-        return ComposeError(
-            f"{self.name} is {kind} model, not a causal language model. "
-            "Choose one that predicts the next token, such as HuggingFaceTB/SmolLM2-135M."
-        )
 
     @cached_property
     def _config_file(self) -> Path:
@@ -231,7 +198,7 @@ class Checkpoint:
 
 
 def find_device(name: str) -> torch.device:
-    """`auto` is a CUDA device if there is one, and otherwise the CPU."""
+    """Find the named device and check that it works. `auto` is CUDA if there is one, and otherwise the CPU."""
     try:
         device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
         torch.zeros(1, device=device).item()

@@ -35,7 +35,7 @@ class ModelChoice:
 
 
 def read_family(path: Path) -> list[ModelChoice]:
-    """The models of a file such as `configs/models/smollm2.yaml`."""
+    """Read the models of a family file, such as `configs/models/smollm2.yaml`."""
     try:
         content = yaml.load(path.read_bytes(), Loader=yaml.BaseLoader)
     except yaml.YAMLError as error:
@@ -47,7 +47,7 @@ def read_family(path: Path) -> list[ModelChoice]:
 
 
 def identified(choice: ModelChoice) -> ModelChoice:
-    """The choice with one spelling for a folder, `name@revision` taken apart, and its family if that is bundled."""
+    """Give a folder one spelling, take `name@revision` apart, and fill in the family if it is a bundled one."""
     name, revision = choice.name, choice.revision
     if (folder := Path(name).expanduser()).is_dir():
         folder = Path(os.path.normpath(Path.cwd() / folder))

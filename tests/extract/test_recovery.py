@@ -143,8 +143,16 @@ def test_a_study_runs_an_own_probe_and_a_transfer_on_candidates_and_folds(tiny_l
     (folder,) = tmp_path.glob("run/*/second/default")
     found = {file.parent.name: StageResult.read(file.parent) for file in folder.glob("*/result.json")}
     assert set(found) == {"probes", "probes-mlp", "transfer-first"}
-    assert Activations.open(folder).manifest.kind == "candidates"
+    assert Activations.open(folder).manifest.subject.kind == "candidates"
     for result in found.values():
         assert sorted(result.predictions().query("chosen")["item"]) == sorted(load_task(tasks[1]).items["item"])
     baselines = found["probes"].predictions("baselines")
     assert set(baselines["method"]) == {"surface", "lexical"} and baselines["prediction"].equals(baselines["label"])
+
+
+@pytest.mark.parametrize("dry_run", [True, False])
+def test_a_second_extract_stage_is_refused_before_any_work(tiny_llama, tmp_path, dry_run):
+    stages = {"deep": {"class_path": "extract.stage.Extract", "init_args": {"layers": [3]}}}
+    with pytest.raises(ComposeError, match='"deep" would write the same cache'):
+        run_study(Study([tiny_llama], ["mini-plane"], tmp_path, stages=stages, limit=6, dry_run=dry_run))
+    assert not list(tmp_path.rglob("shard-*"))

@@ -16,7 +16,7 @@ class Plain:
     """The job's items, edited with plain hooks."""
 
     def __init__(self, job):
-        self.model, self.job = Hooked(job.model.choice.name), job
+        self.model, self.job = Hooked(job.model.spec.name), job
         self.contexts = {}
         for split in ("train", "test"):
             asked = questions(job.task, job.task.spec.prompts[0], split)

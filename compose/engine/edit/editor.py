@@ -12,23 +12,23 @@ import torch
 from torch import Tensor
 
 from compose.engine.backbone import Backbone, choose_layers
-from compose.engine.edit.hooks import Bypass, find_bypass, starting_at, visiting
+from compose.engine.edit.hooks import Bypass, find_bypass, starting_at
 from compose.engine.edit.passes import Pass, packed_passes, plain_passes, token_states
 from compose.engine.edit.trials import Donor, Item, Outcome, Trial
 from compose.engine.encoding import Encoder, count_nodes
-from compose.engine.network import Network
+from compose.engine.hooked import HookedModel
 from compose.engine.packed import Packed
 from compose.engine.padded import Padded
 from compose.engine.self_check import TOLERANCE
-from compose.engine.steps import Progress, Span, refuse_nan
+from compose.engine.steps import Progress, Span, refuse_nan, unwatched
 from compose.errors import ComposeError, first_line, notice
 
-_CHECKED: WeakKeyDictionary[Network, Bypass | None] = WeakKeyDictionary()
+_CHECKED: WeakKeyDictionary[HookedModel, Bypass | None] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
 class Editor:
-    """Like the backbone's own methods, it halves the pass whenever the device runs out of memory."""
+    """An editor runs trials on a backbone. It halves the pass whenever the device runs out of memory."""
 
     backbone: Backbone
     bypass: Bypass | None
@@ -36,23 +36,25 @@ class Editor:
 
     @classmethod
     def of(cls, backbone: Backbone) -> "Editor":
-        """The first time, this checks on a few tokens that the fast way gives the values of the plain one."""
+        """Make a backbone's editor. The first time, this checks on a few tokens that the fast way is right."""
+        if not backbone.kind.can_be_edited:
+            raise ComposeError("this kind of model's hidden states cannot be edited. Choose a causal language model.")
         network = backbone.network
         if network not in _CHECKED:
             _CHECKED[network] = _checked_bypass(backbone) if backbone.packed else None
         return cls(backbone, _CHECKED[network])
 
-    def run(self, items: Sequence[Item], trials: Sequence[Trial], progress: Progress = lambda _: None) -> list[Outcome]:
-        """What each trial gives. `progress` is told of finished items."""
+    def run(self, items: Sequence[Item], trials: Sequence[Trial], progress: Progress = unwatched) -> list[Outcome]:
+        """Run the trials and return the outcome of each. `progress` is told of finished items."""
         for trial in trials:
             _check(trial, items, self.backbone.n_layers)
         return self.backbone.within_memory(partial(self._run, items, trials), progress)
 
     def token_states(self, spans: Sequence[Span], layers: Sequence[int]) -> tuple[Tensor, ...]:
-        """For each span, its unedited states [positions, layers, width]."""
+        """Read each span's unedited states, as [positions, layers, width]."""
         backbone, batching = self.backbone, Padded if self.bypass is None else Packed
         return backbone.within_memory(
-            lambda _: token_states(batching(backbone.network, backbone.pack_size), spans, layers), lambda _: None
+            lambda _: token_states(batching(backbone.network, backbone.pack_size), spans, layers), unwatched
         )
 
     @torch.no_grad()
@@ -66,8 +68,8 @@ class Editor:
 
     def _forward(self, step: Pass, items: Sequence[Item], trials: list[Trial]) -> list[Outcome]:
         network, edited_layer = self.backbone.network, trials[0].layer
-        rows = torch.from_numpy(np.concatenate([own for by_sequence in step.rows for own in by_sequence]))
-        values = torch.cat([own for trial in trials for own in _edited(step, items[trial.item], trial)])
+        rows = torch.from_numpy(np.concatenate([rows for by_sequence in step.rows for rows in by_sequence]))
+        values = torch.cat([part for trial in trials for part in _edited(step, items[trial.item], trial)])
         wanted = {layer for trial in trials for layer in trial.read if layer >= edited_layer}
         found: dict[int, Tensor] = {}
 
@@ -81,7 +83,7 @@ class Editor:
         at, targets, lengths = _scored(step, items, trials)
         kept, row = map(network.tensor, np.unique(at, return_inverse=True))
         skipping = starting_at(network, edited_layer, self.bypass) if self.bypass else nullcontext()
-        with skipping, visiting(network, wanted | {edited_layer}, visit):
+        with skipping, network.visiting(wanted | {edited_layer}, visit):
             logits = network.logits(step.inputs, kept)
         log_p = (logits[row, network.tensor(targets)] - logits.logsumexp(dim=-1)[row]).cpu()
         refuse_nan(log_p)
@@ -89,14 +91,15 @@ class Editor:
         scores = torch.zeros(len(lengths)).index_add_(0, owners, log_p)
         by_trial = scores.split([len(items[trial.item].spans) for trial in trials])
         return [
-            Outcome(own, {layer: _read(step, items[trial.item], trial, at[0], found, layer) for layer in trial.read})
-            for trial, own, at in zip(trials, by_trial, step.rows, strict=True)
+            Outcome(score, {layer: _read(step, items[trial.item], trial, at[0], found, layer) for layer in trial.read})
+            for trial, score, at in zip(trials, by_trial, step.rows, strict=True)
         ]
 
 
 def encode_items(encoder: Encoder, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[Item]:
+    """Tokenise each context with its candidates, as an item that can be edited."""
     spans = iter(encoder.choices(contexts, candidates))
-    return [Item([next(spans) for _ in own]) for own in candidates]
+    return [Item([next(spans) for _ in options]) for options in candidates]
 
 
 def steering_sweep(
@@ -107,7 +110,7 @@ def steering_sweep(
     vectors: Tensor,
     strengths: Sequence[float],
 ) -> Tensor:
-    """The candidates' summed log-probabilities, with strength times vector added at each context's last token.
+    """Score the candidates with strength times vector added to the state at each context's last token.
 
     `vectors` is [layers, vectors, width]; the result is [contexts, layers, vectors, strengths, candidates].
     """
@@ -116,14 +119,14 @@ def steering_sweep(
         raise ComposeError(f"vectors has shape {list(vectors.shape)}. Give [{len(layers)} layers, vectors, width].")
     items = encode_items(backbone.encoder, contexts, [candidates] * len(contexts))
     steps = vectors.to("cpu", torch.float32)[:, :, None] * torch.tensor(strengths)[:, None]
-    changes = [(layer, step.add) for layer, own in zip(layers, steps, strict=True) for step in own.flatten(0, 1)]
+    changes = [(layer, step.add) for layer, grid in zip(layers, steps, strict=True) for step in grid.flatten(0, 1)]
     trials = [Trial(index, layer, item.last, add) for index, item in enumerate(items) for layer, add in changes]
     scores = torch.stack([outcome.scores for outcome in Editor.of(backbone).run(items, trials)])
     return scores.view(len(items), *steps.shape[:3], len(candidates))
 
 
 def count_tokens(config: Any, items: Sequence[Item], trials: Sequence[Trial]) -> int:
-    """The work of these trials for a model with `config`, in tokens that pass through every block."""
+    """Estimate the work of these trials for a model with `config`, in tokens that pass through every block."""
     config = config.get_text_config(decoder=True)
     depth = config.num_hidden_layers
     # Most trials are one token through a few blocks, so the head counts. A block has about 12 width^2 weights.

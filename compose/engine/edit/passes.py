@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from compose.engine.edit.trials import Item, Trial
-from compose.engine.network import Network
+from compose.engine.hooked import HookedModel
 from compose.engine.packed import TreeCache
 from compose.engine.padded import Padded
 from compose.engine.prefix_tree import Ints, PrefixTree
@@ -36,13 +36,13 @@ class Pass:
 
 
 @torch.no_grad()
-def packed_passes(network: Network, size: int, items: Sequence[Item], trials: Sequence[Trial]) -> Iterator[Pass]:
+def packed_passes(network: HookedModel, size: int, items: Sequence[Item], trials: Sequence[Trial]) -> Iterator[Pass]:
     """Run the tree once, unedited. As soon as an item is through, give each of its trials its own copy of the
     nodes from the edit on. Copies see the unedited ancestors, and no node sees another trial's copy."""
     tree = PrefixTree.of([sequence for item in items for sequence in item.sequences])
     numbers = iter(tree.number)
     paths = [[tree.paths[next(numbers)] for _ in item.sequences] for item in items]
-    last_pack = [max(path[-1] for path in own) // size for own in paths]
+    last_pack = [max(path[-1] for path in of_item) // size for of_item in paths]
     ready, kept_until = defaultdict(list), list(last_pack)
     for index, trial in enumerate(trials):
         pack = max(last_pack[item] for item in trial.needs)
@@ -68,13 +68,13 @@ def packed_passes(network: Network, size: int, items: Sequence[Item], trials: Se
         states = torch.cat([states[torch.from_numpy(stay)], fresh]) if pack else fresh
         kept = np.concatenate([kept[stay], start + np.arange(len(nodes))])
         for batch in _batches(ready[pack], trials, lambda t: items[t.item].n_nodes - t.at.start, size):
-            own = [([kept.searchsorted(path) for path in paths[trials[i].item]], trials[i].at.start) for i in batch]
-            inputs, rows = _copies(cache, own)
+            places = [([kept.searchsorted(path) for path in paths[trials[i].item]], trials[i].at.start) for i in batch]
+            inputs, rows = _copies(cache, places)
             yield Pass(inputs, batch, rows, clean)
 
 
-def plain_passes(network: Network, size: int, items: Sequence[Item], trials: Sequence[Trial]) -> Iterator[Pass]:
-    """Each trial as whole sequences through every block, which any model can do."""
+def plain_passes(network: HookedModel, size: int, items: Sequence[Item], trials: Sequence[Trial]) -> Iterator[Pass]:
+    """Run each trial as whole sequences through every block, which any model can do."""
     layers = _layers_needed(trials)
     states: dict[tuple[int, int], Tensor] = {}
 
@@ -90,15 +90,15 @@ def plain_passes(network: Network, size: int, items: Sequence[Item], trials: Seq
         states = dict(zip(keys, token_states(Padded(network, size), whole, layers), strict=True))
         for batch in _batches(indices, trials, lambda t: sum(map(len, items[t.item].sequences)), size):
             spans = [[Span(tokens, trials[i].at.start) for tokens in items[trials[i].item].sequences] for i in batch]
-            flat = [span for own in spans for span in own]
+            flat = [span for of_trial in spans for span in of_trial]
             (step,) = Padded(network, sys.maxsize).steps(flat)
             rows = iter(np.split(step.at[np.argsort(step.reads)], np.cumsum([len(span) for span in flat])))
-            yield Pass(step.inputs, batch, [[next(rows) for _ in own] for own in spans], clean)
+            yield Pass(step.inputs, batch, [[next(rows) for _ in of_trial] for of_trial in spans], clean)
 
 
 @torch.no_grad()
 def token_states(batching: Batching, spans: Sequence[Span], layers: Sequence[int]) -> tuple[Tensor, ...]:
-    """For each span, [positions, layers, width]."""
+    """Read each span's hidden states, as [positions, layers, width]."""
     network, reads, found = batching.network, [], []
     for step in batching.steps(spans):
         reads.append(step.reads)
@@ -124,8 +124,8 @@ def _copies(cache: TreeCache, trials: list[tuple[list[Ints], int]]) -> tuple[dic
     fork.nodes = nodes[~is_copy]
     ancestors = cache.network.tensor(source[~is_copy])
     for block, layer in enumerate(cache.cache.layers):
-        own = ancestors.to(layer.keys.device)
-        fork.cache.update(layer.keys.index_select(-2, own), layer.values.index_select(-2, own), block)
+        index = ancestors.to(layer.keys.device)
+        fork.cache.update(layer.keys.index_select(-2, index), layer.values.index_select(-2, index), block)
     row, numbers = is_copy.cumsum() - 1, iter(tree.number)
     rows = [[row[tree.paths[next(numbers)][start:]] for _ in paths] for paths, start in trials]
     return fork.admit(nodes[is_copy]), rows
@@ -140,7 +140,7 @@ def _batches(
 ) -> Iterator[list[int]]:
     """Trials of one layer, in even batches of about `size` tokens at most."""
     for _, same in groupby(sorted(indices, key=lambda i: trials[i].layer), key=lambda i: trials[i].layer):
-        own = np.fromiter(same, dtype=np.int64)
-        ends = np.cumsum([tokens(trials[i]) for i in own])
+        members = np.fromiter(same, dtype=np.int64)
+        ends = np.cumsum([tokens(trials[i]) for i in members])
         batch = (ends - 1) * -(-ends[-1] // size) // ends[-1]
-        yield from (part.tolist() for part in np.split(own, np.flatnonzero(np.diff(batch)) + 1))
+        yield from (part.tolist() for part in np.split(members, np.flatnonzero(np.diff(batch)) + 1))

@@ -39,6 +39,7 @@ class Item:
 
     @cached_property
     def n_nodes(self) -> int:
+        """The number of tokens that are computed for the item, with each shared one counted once."""
         ordered = sorted(self.sequences)
         return sum(map(len, ordered)) - sum(map(shared_length, ordered, ordered[1:]))
 
@@ -71,6 +72,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class Outcome:
+    """The scores and hidden states that one trial gave."""
+
     scores: Tensor
     """[candidates]: summed log-probabilities."""
     states: dict[int, Tensor]
@@ -78,5 +81,5 @@ class Outcome:
 
 
 def unedited(index: int, item: Item, last_layer: int, read: Sequence[int] = ()) -> Trial:
-    """The item as it is. This costs only the model's head, since no block lies above the last layer."""
+    """Make the trial that leaves an item as it is. It costs only the head, as no block lies above the last layer."""
     return Trial(index, last_layer, item.last, None, tuple(read))

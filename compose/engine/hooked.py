@@ -1,7 +1,7 @@
 """One forward pass of a transformers model, read only where it is wanted."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -12,13 +12,19 @@ from torch import Tensor, nn
 from compose.engine.linear import use_faster_products
 from compose.errors import ComposeError
 
+Visit = Callable[[int, Tensor], Tensor]
+"""Given a layer and its states [batch, position, width], returns those that the pass goes on with."""
+
+# Tokens in a pass. Matrix products want many, but eager attention costs their number squared.
+_PACK_SIZE = {("cpu", "sdpa"): 768, ("cpu", "other"): 256, ("gpu", "sdpa"): 4096, ("gpu", "other"): 1024}
+
 
 class _DeepEnough(Exception):
     """Ends a forward pass after the deepest wanted layer."""
 
 
-class Network:
-    """A causal model. `at` always indexes the flattened [batch, position] grid of its inputs."""
+class HookedModel:
+    """A transformers model with hooks into its layers. `at` indexes the flattened [batch, position] of the inputs."""
 
     def __init__(self, model: Any) -> None:
         self.model = model
@@ -30,15 +36,18 @@ class Network:
         self.decoder = _decoder_of(model)
         self.blocks = _blocks_of(self.decoder, self.config.num_hidden_layers)
         self.n_layers = len(self.blocks)
+        attention = "sdpa" if self.config._attn_implementation == "sdpa" else "other"
+        self.default_pack_size = _PACK_SIZE["cpu" if self.device.type == "cpu" else "gpu", attention]
         use_faster_products(self.blocks)
         self.skips_unread = False
         """Whether `reading_only` takes its short cut. The check at load decides."""
 
     def tensor(self, values: Any) -> Tensor:
+        """Put values on the model's device."""
         return torch.as_tensor(values, device=self.device)
 
     def logits(self, inputs: dict[str, Any], at: Tensor) -> Tensor:
-        """[at, vocabulary] in float32, through the model's own head, which may scale or cap them."""
+        """Compute [at, vocabulary] in float32, through the model's own head, which may scale or cap the logits."""
         if "logits_to_keep" in self.arguments and len(inputs["input_ids"]) == 1:
             # An index on the CPU serves whichever device holds the head of a spread model.
             logits = self.model(**inputs, logits_to_keep=at.cpu() if self._is_spread else at).logits[0]
@@ -48,7 +57,7 @@ class Network:
 
     @contextmanager
     def reading_only(self, at: Tensor, layer: int | None = None) -> Iterator[None]:
-        """Nothing after `layer` is wanted, and that only `at` some tokens: so its block's MLP runs at no others."""
+        """Run the MLP of the block that gives `layer` only `at` some tokens, for a pass that reads nothing else."""
         layer = self.n_layers if layer is None else layer
         mlp = getattr(self.blocks[layer - 1], "mlp", None)
         if not (self.skips_unread and layer and len(at) and isinstance(mlp, nn.Module)):
@@ -68,11 +77,44 @@ class Network:
         with mlp.register_forward_pre_hook(gather), mlp.register_forward_hook(scatter):
             yield
 
+    @contextmanager
+    def visiting(self, layers: Collection[int], visit: Visit) -> Iterator[None]:
+        """Have one forward pass call `visit` at each of `layers`, where 0 is the embedding output."""
+        unvisited = set(layers)
+
+        def noted(layer: int, hidden: Tensor) -> Tensor:
+            unvisited.discard(layer)
+            return visit(layer, hidden)
+
+        def before_first(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            if args:
+                return (noted(0, args[0]), *args[1:]), kwargs
+            return args, kwargs | {"hidden_states": noted(0, kwargs["hidden_states"])}
+
+        def after(layer: int, _: nn.Module, args: tuple[Any, ...], output: Any) -> Any:
+            if isinstance(output, Tensor):
+                return noted(layer, output)
+            if isinstance(output, dict):  # the decoder's own output class
+                output[next(iter(output))] = noted(layer, output[0])
+                return output
+            return (noted(layer, output[0]), *output[1:])
+
+        with ExitStack() as hooks:
+            for layer in set(layers):
+                if layer == 0:
+                    hooks.enter_context(self.blocks[0].register_forward_pre_hook(before_first, with_kwargs=True))
+                else:
+                    module = self.decoder if layer == self.n_layers else self.blocks[layer - 1]
+                    hooks.enter_context(module.register_forward_hook(partial(after, layer)))
+            yield
+        if unvisited:
+            raise ComposeError(f"layer {min(unvisited)} of this model cannot be read or edited. Choose other layers.")
+
     def states(self, inputs: dict[str, Any], at: Tensor, layers: Sequence[int]) -> Tensor:
-        """[at, layers, width] in float32. No block runs after the deepest wanted layer."""
+        """Compute [at, layers, width] in float32. No block runs after the deepest wanted layer."""
         found: dict[int, Tensor] = {}
 
-        def keep(layer: int, hidden: Tensor) -> None:
+        def keep(layer: int, hidden: Tensor) -> Tensor:
             if hidden.shape[:-1] != inputs["input_ids"].shape:
                 raise ComposeError(
                     f"layer {layer} of this model is not one vector for each token, so it cannot be read. "
@@ -81,21 +123,10 @@ class Network:
             found[layer] = _rows(hidden, at).to(self.device, torch.float32)
             if layer == max(layers):
                 raise _DeepEnough
+            return hidden
 
-        def before_first(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-            keep(0, args[0] if args else kwargs["hidden_states"])
-
-        def after(layer: int, _: nn.Module, args: tuple[Any, ...], output: Any) -> None:
-            keep(layer, output if isinstance(output, Tensor) else output[0])
-
-        with ExitStack() as hooks, suppress(_DeepEnough):
-            for layer in set(layers) - {self.n_layers}:
-                if layer == 0:
-                    hook = self.blocks[0].register_forward_pre_hook(before_first, with_kwargs=True)
-                else:
-                    hook = self.blocks[layer - 1].register_forward_hook(partial(after, layer))
-                hooks.callback(hook.remove)
-            keep(self.n_layers, self.decoder(**inputs)[0])
+        with suppress(_DeepEnough), self.visiting(layers, keep):
+            self.decoder(**inputs)
         if len({found[layer].shape for layer in layers}) > 1:
             raise ComposeError("this model's layers differ in width. Ask for layers of one width.")
         return torch.stack([found[layer] for layer in layers], dim=1)

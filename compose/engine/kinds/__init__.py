@@ -1,0 +1,15 @@
+"""The kinds of language model. A new kind is a subclass of `ModelKind` in a file of its own, listed in `KINDS`."""
+
+from compose.engine.kinds.causal import CausalDecoder
+from compose.engine.kinds.kind import ModelKind, unsupported
+from compose.models.checkpoint import Checkpoint
+
+KINDS: list[type[ModelKind]] = [CausalDecoder]
+
+
+def kind_of(checkpoint: Checkpoint) -> type[ModelKind]:
+    """Find the first kind that accepts a checkpoint, from its config alone."""
+    for kind in KINDS:
+        if kind.accepts(checkpoint):
+            return kind
+    raise unsupported(checkpoint)

@@ -1,0 +1,84 @@
+"""Causal decoders: models that predict each token from those before it, so that texts can share their prefixes."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+import torch
+import transformers
+from torch import Tensor
+
+from compose.engine.encoding import Encoder
+from compose.engine.hooked import HookedModel
+from compose.engine.kinds.kind import ModelKind, unsupported
+from compose.engine.packed import Packed
+from compose.engine.padded import Padded
+from compose.engine.prefix_tree import Ints, Tokens, ints
+from compose.engine.self_check import SelfCheck
+from compose.engine.steps import Finished, Progress, Span, Step, mean_states, owners_of, refuse_nan
+from compose.engine.transfer import to_host
+from compose.errors import notice
+from compose.models.checkpoint import Checkpoint
+
+
+class CausalDecoder(ModelKind):
+    """A causal decoder runs on the prefix tree if that gives a plain pass's values, and otherwise in padded batches."""
+
+    batching: Packed | Padded
+
+    can_generate = can_be_edited = True
+
+    @classmethod
+    def accepts(cls, checkpoint: Checkpoint) -> bool:
+        config = checkpoint.config
+        if checkpoint.spec.trust_remote_code and "AutoModelForCausalLM" in getattr(config, "auto_map", {}):
+            return True
+        # BERT and its kin count as causal models too, but are that only when saved as decoders.
+        masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
+        return type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and not (masked or config.is_encoder_decoder)
+
+    @classmethod
+    def encoder(cls, checkpoint: Checkpoint, chat: bool) -> Encoder:
+        config = checkpoint.text_config
+        limit = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
+        rope = getattr(config, "rope_parameters", None) or {}
+        if rope.get("rope_type") == "longrope":
+            # Past this length every position is rescaled, so one long text would change its neighbours.
+            limit = rope.get("original_max_position_embeddings", limit)
+        return Encoder(checkpoint.tokenizer, limit, chat)
+
+    @classmethod
+    def load(cls, checkpoint: Checkpoint) -> Self:
+        network = HookedModel(checkpoint.load_model(transformers.AutoModelForCausalLM))
+        check = SelfCheck(network, min(len(checkpoint.tokenizer), network.config.vocab_size))
+        if check.looks_ahead():
+            raise unsupported(checkpoint)
+        check.allow_skipping_unread()
+        if fault := check.packing_fault():
+            notice(f"{checkpoint.name} runs in padded batches, which is slower, because {fault}.")
+        return cls((Padded if fault else Packed)(network, checkpoint.spec.pack_size or network.default_pack_size))
+
+    @torch.no_grad()
+    def log_probabilities(self, spans: Sequence[Span], progress: Progress) -> Tensor:
+        network = self.batching.network
+        targets = ints([token for span in spans for token in span.tokens[span.start :]])
+
+        def read(step: Step) -> tuple[Ints, Tensor]:
+            at, row = map(network.tensor, np.unique(step.at, return_inverse=True))
+            wanted = network.tensor(targets[step.reads])
+            with network.reading_only(at):
+                return step.reads, network.logits(step.inputs, at).log_softmax(dim=-1)[row, wanted]
+
+        values = torch.empty(len(targets))
+        # A token is predicted one position earlier, so the last one is never an input.
+        for reads, found in to_host(map(read, self.batching.steps([Span(s.tokens[:-1], s.start - 1) for s in spans]))):
+            values[reads] = found
+            progress(len(spans) * len(reads) / len(targets))
+        refuse_nan(values)
+        return torch.zeros(len(spans)).index_add_(0, owners_of(spans), values)
+
+    def mean_states(self, spans: Sequence[Span], layers: Sequence[int], progress: Progress) -> Tensor:
+        return mean_states(self.batching, spans, layers, progress)
+
+    def generate(self, prompts: Sequence[Tokens], limit: int, done: Finished, progress: Progress) -> list[list[int]]:
+        return self.batching.greedy(prompts, limit, done, progress)

@@ -1,0 +1,60 @@
+"""The interface behind which one kind of language model differs from another."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+from torch import Tensor
+
+from compose.engine.encoding import Encoder
+from compose.engine.prefix_tree import Tokens
+from compose.engine.steps import Batching, Finished, Progress, Span
+from compose.errors import ComposeError
+from compose.models.checkpoint import Checkpoint
+
+
+@dataclass
+class ModelKind(ABC):
+    """A kind of language model. The class answers what needs no weights, and an instance is the loaded model."""
+
+    batching: Batching
+
+    can_generate: ClassVar[bool] = False
+    can_be_edited: ClassVar[bool] = False
+
+    @classmethod
+    @abstractmethod
+    def accepts(cls, checkpoint: Checkpoint) -> bool:
+        """Say whether a checkpoint's config describes a model of this kind."""
+
+    @classmethod
+    @abstractmethod
+    def encoder(cls, checkpoint: Checkpoint, chat: bool) -> Encoder:
+        """Make the object that turns texts into the spans of tokens that this kind reads."""
+
+    @classmethod
+    @abstractmethod
+    def load(cls, checkpoint: Checkpoint) -> Self:
+        """Load the weights through this kind's Auto class, check them, and choose a way of batching."""
+
+    @abstractmethod
+    def log_probabilities(self, spans: Sequence[Span], progress: Progress) -> Tensor:
+        """Score the spans of `Encoder.choices`. The result is [spans]."""
+
+    @abstractmethod
+    def mean_states(self, spans: Sequence[Span], layers: Sequence[int], progress: Progress) -> Tensor:
+        """Average the hidden states over the spans of `Encoder.pooled`. The result is [spans, layers, width]."""
+
+    def generate(self, prompts: Sequence[Tokens], limit: int, done: Finished, progress: Progress) -> list[list[int]]:
+        """Continue each prompt greedily, by at most `limit` tokens. A kind with `can_generate` overrides this."""
+        raise ComposeError("this kind of model cannot generate text. Score the candidates instead.")
+
+
+def unsupported(checkpoint: Checkpoint) -> ComposeError:
+    """Make the error for a model of no known kind."""
+    kind = "an encoder-decoder" if checkpoint.config.is_encoder_decoder else "an encoder-only"
+    return ComposeError(
+        f"{checkpoint.name} is {kind} model, not a causal language model. "
+        "Choose one that predicts the next token, such as HuggingFaceTB/SmolLM2-135M."
+    )
