@@ -85,10 +85,10 @@ def _with_a_model(setting: Setting, parts: list[str], sizes: dict[str, int]) -> 
 
 
 def _corpus(setting: Setting) -> list[str]:
-    asked = [setting.asked(name, (name, wording)) for name in ("plane", "addone", "scan") for wording in (1, 2)]
+    asked = [setting.asked(name, (name, template)) for name in ("plane", "addone", "scan") for template in (1, 2)]
     asked.append(setting.asked("addone", ("antails", 1)))
     lettered = setting.asked("plane", ("plane", 1), lettered=True).contexts
-    return [*(a + b for own in asked for a, b in pairs(own)), *lettered, *unrelated(setting, 128)]
+    return [*(a + b for part in asked for a, b in pairs(part)), *lettered, *unrelated(setting, 128)]
 
 
 def _machine(setting: Setting) -> dict[str, Any]:

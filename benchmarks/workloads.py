@@ -38,9 +38,11 @@ class Setting:
     def task(self, name: str) -> Task:
         return _task(self.task_name(name))
 
-    def asked(self, name: str, wording: tuple[str, int], items: int | None = None, lettered: bool = False) -> Questions:
-        """So many test items, times the scale, or all. A wording is a built-in task and its prompt's number."""
-        prompt = read_spec(find_task(wording[0])).prompts[wording[1] - 1]
+    def asked(
+        self, name: str, template: tuple[str, int], items: int | None = None, lettered: bool = False
+    ) -> Questions:
+        """So many test items, times the scale, or all. A template is a built-in task and its prompt's number."""
+        prompt = read_spec(find_task(template[0])).prompts[template[1] - 1]
         whole = (multiple_choice if lettered else questions)(self.task(name), prompt)
         return whole if items is None else whole[_whole_groups(whole.items["group"], round(items * self.scale))]
 
@@ -58,7 +60,7 @@ def _whole_groups(groups: pd.Series, size: int) -> list[int]:
 
 
 def pairs(asked: Questions) -> list[tuple[str, str]]:
-    return [(context, c) for context, own in zip(asked.contexts, asked.candidates, strict=True) for c in own]
+    return [(context, c) for context, options in zip(asked.contexts, asked.candidates, strict=True) for c in options]
 
 
 def unrelated(setting: Setting, count: int) -> list[str]:

@@ -79,7 +79,7 @@ def test_what_is_not_there_is_named(cache, tmp_path):
         cache.layer(0, "dev")
     with pytest.raises(ComposeError, match=r"no manifest\.json"):
         Activations.open(tmp_path)
-    for content, message in (({"format": 1}, "is damaged"), ({"format": 2}, "has format 2")):
+    for content, message in (({"format": 1}, "is damaged"), ({"format": 99}, "has format 99")):
         (cache.folder / "manifest.json").write_text(json.dumps(content))
         with pytest.raises(ComposeError, match=message):
             Activations.open(cache.folder)

@@ -151,8 +151,12 @@ def test_a_study_runs_an_own_probe_and_a_transfer_on_candidates_and_folds(tiny_l
 
 
 @pytest.mark.parametrize("dry_run", [True, False])
-def test_a_second_extract_stage_is_refused_before_any_work(tiny_llama, tmp_path, dry_run):
-    stages = {"deep": {"class_path": "extract.stage.Extract", "init_args": {"layers": [3]}}}
-    with pytest.raises(ComposeError, match='"deep" would write the same cache'):
-        run_study(Study([tiny_llama], ["mini-plane"], tmp_path, stages=stages, limit=6, dry_run=dry_run))
-    assert not list(tmp_path.rglob("shard-*"))
+def test_a_second_extract_stage_is_refused(tiny_llama, tmp_path, dry_run, capsys):
+    stages = dict.fromkeys(["logprob", "mcq", "probes"])
+    stages["deep"] = {"class_path": "extract.stage.Extract", "init_args": {"layers": [3]}}
+    study = Study([tiny_llama], ["mini-plane"], tmp_path, stages=stages, limit=6, dry_run=dry_run, overwrite=True)
+    with pytest.raises(ComposeError):
+        run_study(study)
+    assert '"deep" would write the same cache' in capsys.readouterr().err
+    layers = [Activations.open(folder).layers for folder in tmp_path.glob("*/*/*/activations")]
+    assert layers == ([] if dry_run else [[0, 5, 6]])
