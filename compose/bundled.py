@@ -10,7 +10,7 @@ ROOT = _PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent
 
 
 def find_config(path: str | Path) -> Path:
-    """The file at `path` in the working directory, or else in the bundled copy."""
+    """Find a config file in the working directory, or else among the bundled ones."""
     for candidate in (Path(path).expanduser(), ROOT / path):
         if candidate.is_file():
             return candidate

@@ -1,6 +1,6 @@
 """Reading a study from the command line and from its file."""
 
-from argparse import SUPPRESS
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,12 @@ from compose.models.families import ModelChoice
 from compose.models.spec import ModelSpec
 from compose.study.config import MODEL_OPTIONS, Study, TaskChoice
 
-_FETCH_SHOWS = ("help", "config", "models", "tasks", "fold", "model_index", "trust_remote_code")
-
 
 class StudyParser(Parser):
-    """The paths of a study file's models and tasks are looked for beside it first, as a task file's are."""
+    """This parser looks for a study file's models and tasks beside that file first."""
 
     def parse_path(self, path: Any, *others: Any, **options: Any) -> Namespace:
+        """Parse a study file, and resolve the paths in it."""
         found, folder = super().parse_path(path, *others, **options), Path(path).absolute().parent
         for key in ("models", "tasks"):
             if isinstance(found.get(key), list):
@@ -25,38 +24,29 @@ class StudyParser(Parser):
         return found
 
 
-def run_parser(description: str) -> StudyParser:
-    parser = _with_config(description)
-    _add_study(parser)
+def run_parser(description: str, required: bool = True) -> StudyParser:
+    """Make the parser of `compose run`. Unless they are `required`, models, tasks and out may be left out."""
+    parser = StudyParser(description=description)
+    parser.add_argument("--config", action="config", help="A study file, such as configs/studies/demo.yaml.")
+    skip = set(MODEL_OPTIONS)
+    if not required:
+        parser.add_argument("--models", type=list[str | ModelChoice], default=[], help="Hub names or family files.")
+        parser.add_argument("--tasks", type=list[str | TaskChoice], default=[], help="Built-in tasks or task files.")
+        parser.add_argument("--out", type=Path, default=Path(), help="The run folder, which is not touched.")
+        skip |= {"models", "tasks", "out"}
+    parser.add_class_arguments(Study, as_group=False, skip=skip)
+    parser.add_class_arguments(ModelSpec, as_group=False, skip={f.name for f in fields(ModelSpec)} - MODEL_OPTIONS)
     return parser
 
 
 def fetch_parser(description: str) -> StudyParser:
-    """Takes all that `run` takes, so that one study file or command line serves both, but requires none of it."""
-    parser = _with_config(description)
-    parser.add_argument("--models", type=list[str | ModelChoice], default=[], help="Hub names or family files.")
-    parser.add_argument("--tasks", type=list[str | TaskChoice], default=[], help="Built-in tasks or task files.")
-    parser.add_argument("--out", type=Path, default=Path())
-    _add_study(parser, "models", "tasks", "out")
-    for action in parser._actions:
-        if action.dest not in _FETCH_SHOWS:
-            action.help = SUPPRESS
-    return parser
+    """Make the parser of `compose fetch`."""
+    return run_parser(f"{description} It takes the flags of `run`, so that one study serves both.", required=False)
 
 
 def study_of(settings: Namespace) -> Study:
-    return Study(**{name: vars(settings)[name] for name in Study.__dataclass_fields__})
-
-
-def _add_study(parser: StudyParser, *skip: str) -> None:
-    parser.add_class_arguments(Study, as_group=False, skip={*MODEL_OPTIONS, *skip})
-    parser.add_class_arguments(ModelSpec, as_group=False, skip=ModelSpec.__dataclass_fields__.keys() - MODEL_OPTIONS)
-
-
-def _with_config(description: str) -> StudyParser:
-    parser = StudyParser(description=description)
-    parser.add_argument("--config", action="config", help="A study file, such as configs/studies/demo.yaml.")
-    return parser
+    """Build the study that a parsed command line describes."""
+    return Study(**{field.name: vars(settings)[field.name] for field in fields(Study)})
 
 
 def _beside(folder: Path, entry: Any, may_be_folder: bool) -> Any:

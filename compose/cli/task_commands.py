@@ -3,6 +3,7 @@
 import os
 import shlex
 from pathlib import Path
+from typing import Any
 
 from compose.conditions import Pooling
 from compose.errors import ComposeError
@@ -30,41 +31,30 @@ def new(
     if out.suffix not in (".yaml", ".yml"):
         raise ComposeError(f"{out} is no name for a task file. Give --out a name that ends in .yaml.")
     table = read_file(file, [name for name in (label, group) if name], sheet)
-    found = starter.guess(table, label, group)
     source = {"files": Path(os.path.relpath(file.parent.resolve() / file.name, out.parent.resolve())).as_posix()}
-    text = starter.task_file(table, found, source | ({"sheet": sheet} if sheet else {}))
+    text = starter.task_file(table, source | ({"sheet": sheet} if sheet else {}), label, group)
     out.parent.mkdir(parents=True, exist_ok=True)
     try:
         with out.open("x", encoding="utf-8") as stream:
             stream.write(text)
     except FileExistsError:
         raise ComposeError(f"{out} exists, and is left as it is. Edit it, or choose another --out.") from None
-    roles = {
-        "text": ", ".join(found.texts),
-        "label": found.label,
-        "candidates": ", ".join(found.rivals),
-        "group": found.group,
-        "split": found.split,
-        "slices": ", ".join(found.slices),
-    }
-    print(f"Wrote {out} ({'; '.join(f'{role}: {columns}' for role, columns in roles.items() if columns)}).")
     try:
         load_task(str(out))
     except ComposeError as error:
-        raise ComposeError(f"{out} does not run yet: {error}") from None
-    print(f"Edit its prompt, then check it with: python -m compose show {shlex.quote(str(out))}")
+        raise ComposeError(f"{out} is written, but does not run yet: {error}") from None
+    print(f"Wrote {out}. Edit its guesses, then check it with: python -m compose show {shlex.quote(str(out))}")
 
 
 def show(
     task: str,
     model: str | None = None,
-    revision: str | None = None,
     chat: bool = False,
     pooling: str = str(Pooling()),
     fold: int = 1,
     seed: int = 0,
     items: int = 1,
-    trust_remote_code: bool = False,
+    **options: Any,
 ) -> None:
     """Print a task's splits, its class balance and its prompts, and warn of what would make scores mislead.
 
@@ -72,26 +62,28 @@ def show(
         task: A built-in task's name, or the path of a task file.
         model: A hub name or a folder, to see the prompts and the probed token as its tokenizer makes them.
             No weights are loaded.
-        revision: The model's branch, tag or commit.
         chat: Put the prompts in the model's chat template.
         pooling: What is probed: last, mean or word:COLUMN.
         fold: The fold of a data set that is published in several.
         seed: Decides the splits and samples, as in a run.
         items: How many test items to print.
-        trust_remote_code: Run the code that comes with the model, if its tokenizer needs that.
     """
     from compose.tasks import load_task, preview
     from compose.tasks.checks import cautions
 
     if items < 1:
         raise ComposeError(f"--items is {items}. Give at least 1.")
-    if model is None and (chat or revision):
+    if model is None and (chat or options.get("revision")):
         raise ComposeError("--chat and --revision are about a model. Add --model.")
     loaded = load_task(task, fold=fold, seed=seed)
     encoder = None
     if model is not None:
         from compose.engine.lazy import LazyModel
 
-        encoder = LazyModel(ModelSpec(model, revision, trust_remote_code)).encoder(chat)
+        # The fields of ModelSpec become flags of this command, except those about weights, which are fixed here.
+        spec = ModelSpec(
+            model, dtype="float32", device="cpu", device_map=None, pack_size=None, random_weights=None, **options
+        )
+        encoder = LazyModel(spec).encoder(chat)
     lines = [*preview.overview(loaded), *preview.prompts(loaded, items, Pooling.of(pooling), encoder)]
     print("\n".join([*lines, *(f"\nwarning: {caution}" for caution in cautions(loaded))]))

@@ -14,7 +14,7 @@ _HIDDEN = "[\x00-\x08\x0b-\x1f\xa0\xad\u200b\u202f\ufeff\ufffd]"
 
 
 def cautions(task: Task) -> list[str]:
-    """A sentence for each thing in the task that may make its scores mislead."""
+    """Return a warning for each thing in the task that may make its scores mislead."""
     return [
         *_duplicates(task),
         *grave_cautions(task),
@@ -25,12 +25,12 @@ def cautions(task: Task) -> list[str]:
 
 
 def grave_cautions(task: Task) -> list[str]:
-    """The cautions that a study repeats: the answer may leak, or the model does not get the text that was meant."""
+    """Return the warnings that a study repeats: the answer may leak, or the model gets other text than was meant."""
     return [*_leaked_rows(task), *_shared_groups(task), *_unused_split(task), *_templates(task)]
 
 
 def _texts(task: Task) -> pd.Series:
-    """A number for each item, the same for those that the model cannot tell apart."""
+    """Number the items, with one number for those that the model cannot tell apart."""
     return task.cells.groupby(sorted(task.spec.shown_columns), sort=False).ngroup()
 
 
@@ -44,7 +44,7 @@ def _duplicates(task: Task) -> Iterator[str]:
     labels, text = task.items["label"], _texts(task)
     if (repeats := text.duplicated()).any():
         yield f"rows that repeat an earlier one: {repeats.sum():,} ({_example(task, text, repeats)})."
-    if task.spec.label and (torn := labels != labels.groupby(text).transform("first")).any():
+    if task.kind.has_fixed_classes and (torn := labels != labels.groupby(text).transform("first")).any():
         yield (
             f"repeated rows with another label: {torn.sum():,} ({_example(task, text, torn)}). "
             "No model can get both right."
@@ -90,7 +90,7 @@ def _hidden_characters(task: Task) -> Iterator[str]:
 
 
 def _missing_classes(task: Task) -> Iterator[str]:
-    if task.spec.label is None:
+    if not task.kind.has_fixed_classes:
         return
     for split, labels in task.items.groupby("split", sort=False)["label"]:
         present = set(labels)

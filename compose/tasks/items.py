@@ -28,7 +28,7 @@ _SPARE_EXAMPLES = 32
 
 @dataclass(frozen=True)
 class Task:
-    """A task's items, with the rows and the task file that they come from."""
+    """A task holds its items, with the rows and the task file that they come from."""
 
     spec: TaskSpec
     file: Path
@@ -47,51 +47,53 @@ class Task:
 
     @property
     def name(self) -> str:
+        """Return the name under which results record the task."""
         return self.spec.name
 
     @property
     def kind(self) -> Kind:
+        """Return the object that says what an item, a target and a prediction of this task are."""
         return self.spec.task_kind
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """The names behind the class numbers: label values, or the places in which candidates are shown."""
+        """Return the names behind the class numbers: label values, or the places in which candidates are shown."""
         return self.kind.classes(self.spec)
 
     @property
     def metric(self) -> str:
-        """The headline metric."""
+        """Return the name of the task's headline metric."""
         return self.spec.metric or self.kind.metric
 
     @property
     def is_probed(self) -> bool:
-        """Whether the hidden states are read, by a probe or by the cosine test."""
+        """Say whether the hidden states are read, by a probe or by the cosine test."""
         return self.spec.probe
 
     @property
     def calibrates(self) -> bool:
-        """Whether the answers can be calibrated without an item's own label: on validation items, or other folds."""
+        """Say whether the answers can be calibrated on held-out labels: those of validation items, or other folds."""
         held_out = "cv_fold" in self.items or (self.items["split"] == "validation").any()
         return self.kind.has_fixed_classes and bool(held_out)
 
     @cached_property
     def test_identity(self) -> str:
-        """A hash of the test items' names and labels. Groups and slices only change how they are scored."""
+        """Hash the test items' names and labels. Groups and slices only change how they are scored."""
         return fingerprint(self.items.loc[self.items["split"] == "test", ["item", "label"]].to_numpy().tolist())
 
     @cached_property
     def test_cells(self) -> dict[str, str]:
-        """For each column that reaches the model, a hash of the test items' cells."""
+        """Hash the test items' cells, for each column that reaches the model."""
         test = self.cells[self.items["split"] == "test"]
         return {column_key(name): fingerprint(test[name].tolist()) for name in sorted(self.spec.shown_columns)}
 
     def rows(self, index: pd.Index) -> Iterator[dict[str, str]]:
-        """The cells of the items at `index`, by column."""
+        """Yield the cells of the items at `index`, by column."""
         columns = list(self.cells)
         return (dict(zip(columns, row, strict=True)) for row in self.cells.loc[index].to_numpy())
 
     def where(self, item: str) -> str:
-        """The place of an item in the user's data."""
+        """Name the place of an item in the user's data."""
         split, row = item.split("/")[:2]
         return self.origins[split].at(int(row) - 1)
 
@@ -124,7 +126,7 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
     items = pd.concat([splits.sample(spec, items, split, limits.get(split), seed) for split in kept])
     if crossed:
         items["cv_fold"] = splits.cv_folds(spec, items, seed)
-    if spec.label and spec.trains_probe and items["label"].nunique() < 2 and not limits:
+    if spec.task_kind.has_fixed_classes and spec.trains_probe and items["label"].nunique() < 2 and not limits:
         raise ComposeError(f'every row of {spec.name} has the same "{spec.label}". Add others, or set `probe: false`.')
     cells = cells.loc[items.index].reset_index(drop=True)
     origins = {split: table.origin for split, table in tables.items()}
@@ -132,7 +134,7 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
 
 
 def split_limits(limit: Limit) -> dict[str, int]:
-    """The most items for each split that has a limit."""
+    """Return the largest number of items for each split that has a limit."""
     limits = dict.fromkeys(SPLITS, limit) if isinstance(limit, int) else limit or {}
     if set(limits) - set(SPLITS) or min(limits.values(), default=1) < 1:
         raise ComposeError(f"limit is {limit}. Give a positive number, or one for any of {', '.join(SPLITS)}.")
@@ -143,7 +145,8 @@ def _examples(spec: TaskSpec, items: pd.DataFrame, cells: pd.DataFrame, seed: in
     if not spec.shots:
         return []
     train = items[items["split"] == "train"]
-    chosen = train.iloc[sampling.mixed_order(train["label"].to_numpy(), spec.shots + _SPARE_EXAMPLES, seed)]
-    # Without a label column, the right answer takes each place in turn.
-    labels = chosen["label"] if spec.label else np.arange(len(chosen)) % len(spec.prompts[0].choices)
+    chosen = train.iloc[sampling.mixed_order(train["label"].to_numpy(), seed)[: spec.shots + _SPARE_EXAMPLES]]
+    kind = spec.task_kind
+    # Where a class is only a place, the right answer takes each place in turn.
+    labels = chosen["label"] if kind.has_fixed_classes else np.arange(len(chosen)) % len(kind.classes(spec))
     return list(zip(cells.loc[chosen.index].to_dict("records"), map(int, labels), strict=True))

@@ -9,7 +9,7 @@ _TRUTH = {"false": "0", "true": "1"}
 
 
 def label_key(label: str) -> str:
-    """What two spellings of one label agree in. `1.000` keeps its zeros, since it may be a thousand."""
+    """Normalise the spelling of a label. `1.000` keeps its zeros, since it may be a thousand."""
     key = folded(label)
     if re.fullmatch(r"-?\d(\.\d+)?e[+-]\d\d", key):  # as NumPy saves numbers
         key = repr(float(key))
@@ -17,7 +17,7 @@ def label_key(label: str) -> str:
 
 
 def class_of(label: str, classes: Sequence[str]) -> int | None:
-    """The one class that a cell names: exactly, else but for case and spacing, else as the same number or truth."""
+    """Find the one class that a cell names: exactly, or in another case or spacing, or as the same number."""
     spellings: list[Callable[[str], str]] = [str.strip, folded, label_key]
     if sorted(map(_as_number, classes)) == ["0", "1"]:
         spellings.append(_as_number)

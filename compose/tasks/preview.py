@@ -17,14 +17,14 @@ if TYPE_CHECKING:
 
 
 def overview(task: Task) -> Iterator[str]:
-    """The task's name and description, and a table of its splits and classes."""
+    """Show the task's name and description, and a table of its splits and classes."""
     items, spec = task.items, task.spec
     yield f"{task.name}: {spec.description}" if spec.description else task.name
     yield ""
     crossed = "cv_fold" in items
     parts = items.groupby("fold " + items["cv_fold"].astype(str)) if crossed else items.groupby("split", sort=False)
     listed = [*parts, ("all", items)] if parts.ngroups > 1 else list(parts)
-    classes = task.classes if spec.label else ()
+    classes = task.classes if task.kind.has_fixed_classes else ()
     rows = [
         [len(part), part["group"].nunique(), *((part["label"] == number).sum() for number in range(len(classes)))]
         for _, part in listed
@@ -35,7 +35,7 @@ def overview(task: Task) -> Iterator[str]:
 
 
 def prompts(task: Task, count: int, pooling: Pooling, encoder: "Encoder | None") -> Iterator[str]:
-    """The first test items in each prompt template, as multiple choice, and as they are probed."""
+    """Show the first test items in each prompt template, as multiple choice, and as they are probed."""
     chosen = task.items.index[task.items["split"] == "test"][:count]
     few = replace(task, items=task.items.loc[chosen], cells=task.cells.loc[chosen])
     for prompt in task.spec.prompts:

@@ -16,7 +16,7 @@ from compose.tasks.templates import fill
 
 @dataclass(frozen=True)
 class ProbeTexts:
-    """The texts whose hidden states are extracted, and the tokens that are read in them."""
+    """This holds the texts whose hidden states are extracted, and the tokens that are read in them."""
 
     prompt: str
     """The name of the prompt template, or `probe_text`. Empty where the texts come from no template."""
@@ -27,6 +27,7 @@ class ProbeTexts:
 
     @property
     def texts(self) -> list[str]:
+        """Return the probed texts, one for each stored state."""
         return self.items["text"].tolist()
 
     def __getitem__(self, index: list[int]) -> "ProbeTexts":
@@ -34,12 +35,12 @@ class ProbeTexts:
 
 
 def probe_texts(task: Task, pooling: Pooling = Pooling()) -> ProbeTexts | None:
-    """The texts whose hidden states are read, or None if the task is not probed."""
+    """Render the texts whose hidden states are read, or return None if the task is not probed."""
     if not task.is_probed:
         return None
     spec = task.spec
     items, pooling = task.kind.probed(task, pooling, _contexts(task), _candidates(task))
-    if pooling.ranges:  # the kind has made texts of its own
+    if pooling.ranges:  # the kind has made its texts without a prompt template
         return ProbeTexts("", items, pooling)
     if pooling.column:
         pooling = replace(pooling, ranges=word_ranges(task, pooling.column, items, items["text"].tolist()))
@@ -54,9 +55,8 @@ def probe_texts(task: Task, pooling: Pooling = Pooling()) -> ProbeTexts | None:
 
 
 def word_ranges(task: Task, column: str, items: pd.DataFrame, texts: Sequence[str]) -> tuple[Chars, ...]:
-    """Where each item's value of `column` last stands in its text: as a whole word if it can be found so."""
-    if (name := find_column(task.name, task.cells, column)) is None:
-        raise ComposeError(f'{task.name} has no column "{column}". It has: {", ".join(task.cells)}. Choose one.')
+    """Find where each item's value of `column` last stands in its text, as a whole word if possible."""
+    name = find_column(task.name, task.cells, column, "the name of the word's column")
     cells = dict(zip(task.items["item"].tolist(), task.cells[name].tolist(), strict=True))
     ranges = []
     for item, text in zip(items["item"].tolist(), texts, strict=True):

@@ -17,7 +17,7 @@ _CUE = re.compile(r"\n(\S+[:\uff1a])\s*$")  # a last line such as "Answer:"
 
 @dataclass(frozen=True)
 class Questions:
-    """Items in one prompt template. Each item's candidates are in the order of the task's classes."""
+    """Questions are items rendered in one prompt template, with their candidates in the order of the classes."""
 
     prompt: str
     items: pd.DataFrame
@@ -30,7 +30,7 @@ class Questions:
 
 
 def questions(task: Task, prompt: Prompt, split: str = "test") -> Questions:
-    """The items of a split, to be scored by log-probability."""
+    """Render the items of a split, to be scored by log-probability."""
     items = task.kind.questions(task.items[task.items["split"] == split])
     examples = Examples(task, prompt)
     contexts, candidates = [], []
@@ -44,7 +44,7 @@ def questions(task: Task, prompt: Prompt, split: str = "test") -> Questions:
 
 
 def multiple_choice(task: Task, prompt: Prompt, reverse: bool = False) -> Questions:
-    """The test items with lettered options, to be answered by generating.
+    """Render the test items with lettered options, to be answered by generating.
 
     The candidates are the options in the order of the classes, even where `reverse` lists them backwards.
     """
@@ -57,13 +57,8 @@ def multiple_choice(task: Task, prompt: Prompt, reverse: bool = False) -> Questi
         request = "Which of these is correct?"
     contexts = []
     for context, listed in zip(asked.contexts, options, strict=True):
-        lines = [
-            request,
-            *(
-                f"{letter}. {option}"
-                for letter, option in zip(ascii_uppercase, listed[::-1] if reverse else listed, strict=False)
-            ),
-        ]
+        lettered = zip(ascii_uppercase, listed[::-1] if reverse else listed, strict=False)
+        lines = [request, *(f"{letter}. {option}" for letter, option in lettered)]
         body, cue = (context[: m.start()], m[1]) if (m := _CUE.search(context)) else (context.rstrip(), "Answer:")
         body += "" if prompt.is_whole_turn or is_bare else " ..."
         text = "\n".join([*lines, "", body, cue] if options_first else [body, *lines, cue])
@@ -72,7 +67,7 @@ def multiple_choice(task: Task, prompt: Prompt, reverse: bool = False) -> Questi
 
 
 class Examples:
-    """The same worked examples for every item, but never the item itself."""
+    """The worked examples of a prompt template are the same for every item, but never include the item itself."""
 
     def __init__(self, task: Task, prompt: Prompt) -> None:
         self._task, self._prompt = task, prompt
@@ -81,7 +76,7 @@ class Examples:
         self._separator = "\n\n" if any("\n" in text for _, text in self._worked) else "\n"
 
     def before(self, row: Row) -> str:
-        """The text that precedes the question about `row`."""
+        """Return the worked examples that precede the question about `row`."""
         shots = self._task.spec.shots
         if not shots:
             return ""
@@ -92,7 +87,7 @@ class Examples:
         return "".join(text + self._separator for text in chosen)
 
     def _question(self, row: Row) -> tuple[str, frozenset[str]]:
-        # With a context of its own, a row is the same question whatever its wrong candidates are.
+        # Where the context uses a column, a row is the same question whatever its wrong candidates are.
         context = self._prompt.context
         choices = () if columns_of(context) else self._prompt.choices.values()
         return fill(context, row), frozenset(fill(choice, row) for choice in choices)
@@ -103,5 +98,5 @@ class Examples:
 
 
 def candidates_of(task: Task, prompt: Prompt, row: Row, label: int) -> list[str]:
-    """One row's candidates, in the order of the classes."""
+    """Render one row's candidates, in the order of the classes."""
     return [fill(prompt.choices[key], row) for key in task.kind.choice_keys(task.spec, label)]

@@ -1,6 +1,5 @@
 """A source's tables checked against the task file, and joined into one table of items."""
 
-import difflib
 from pathlib import Path
 
 import numpy as np
@@ -8,21 +7,21 @@ import pandas as pd
 
 from compose.errors import ComposeError
 from compose.tasks.labels import class_of
-from compose.tasks.readers.table import Origin, Table, column_key, find_column, folded
+from compose.tasks.readers.table import Origin, Table, find_column, folded
 from compose.tasks.spec import TaskSpec
 
 
 def labelled_rows(spec: TaskSpec, file: Path, tables: dict[str, Table]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The items (`item`, `split`, `label`, `group`, `unit`, slices), and row for row their cells."""
+    """Return the items (`item`, `split`, `label`, `group`, `unit` and slices), and row for row their cells."""
     items, cells = [], []
     for split, table in tables.items():
-        rows = _as_the_task_names_them(spec, file, table.origin, _with_sets(spec, table))
+        rows = _as_the_task_names_them(spec, file, table.origin, _with_sets(spec, file, table))
         names = f"{split}/" + (rows.index + 1).astype(str)
         units = f"{split}/" + (rows.index // len(spec.sets.members) + 1).astype(str) if spec.sets else names
         about = {
             "item": names,
             "split": split,
-            "label": _labels(spec, file, table.origin, rows),
+            "label": spec.task_kind.read_labels(spec, file, Table(table.origin, rows)),
             "group": _groups(spec, rows, units),
             "unit": units,
         }
@@ -34,12 +33,12 @@ def labelled_rows(spec: TaskSpec, file: Path, tables: dict[str, Table]) -> tuple
     # "Dog" and "dog" on two sides of a split would leak as much as "dog" on both, and would halve a slice.
     for column in [*(["group"] if spec.group else []), *(f"slice:{name}" for name in spec.slices)]:
         first: dict[str, str] = {}
-        whole[column] = whole[column].map({own: first.setdefault(folded(own), own) for own in whole[column].unique()})
+        whole[column] = whole[column].map({v: first.setdefault(folded(v), v) for v in whole[column].unique()})
     return whole, joined
 
 
-def _with_sets(spec: TaskSpec, table: Table) -> pd.DataFrame:
-    """The rows, indexed by their place in the source, with the columns that `sets` adds."""
+def _with_sets(spec: TaskSpec, file: Path, table: Table) -> pd.DataFrame:
+    """Return the rows, indexed by their place in the source, with the columns that `sets` adds."""
     rows, sets = table.cells, spec.sets
     if rows.empty:
         raise ComposeError(f"{table.origin} has no rows. Add some, or leave it out of `source`.")
@@ -50,43 +49,35 @@ def _with_sets(spec: TaskSpec, table: Table) -> pd.DataFrame:
         raise ComposeError(
             f"{table.origin} has {len(rows)} rows, which do not make whole sets of {size}. Complete the last set."
         )
-    group = spec.group and find_column(table.origin, rows, spec.group)
-    if group and (broken := rows[group].groupby(rows.index // size).nunique() > 1).any():
+    named = rows.assign(**{sets.column: np.resize(sets.members, len(rows))})
+    if sets.ask is not None:
+        others = {
+            f"{member}_{column}": rows[column].to_numpy()[place::size]
+            for place, member in enumerate(sets.members)
+            for column in rows
+        }
+        named = named[named[sets.column] == sets.ask].assign(**others)
+    group = spec.group and find_column(table.origin, named, spec.group, f"`group` in {file.name}")
+    if group in rows and (broken := rows[group].groupby(rows.index // size).nunique() > 1).any():
         raise ComposeError(
             f'{table.origin.at(broken.argmax() * size)}: the set that starts here differs in "{group}". '
             "Keep the rows of a set next to each other."
         )
-    named = rows.assign(**{sets.column: np.resize(sets.members, len(rows))})
-    if sets.ask is None:
-        return named
-    others = {
-        f"{member}_{column}": rows[column].to_numpy()[place::size]
-        for place, member in enumerate(sets.members)
-        for column in rows
-    }
-    return named[named[sets.column] == sets.ask].assign(**others)
+    return named
 
 
 def _as_the_task_names_them(spec: TaskSpec, file: Path, origin: Origin, rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows, with every column that the task uses under the task's spelling, and checked to be filled."""
+    """Check that every column that the task uses is filled, and rename it to the task's spelling."""
     found: dict[str, str] = {}
     for key, names in spec.columns.items():
         for name in sorted(names):
-            if (column := find_column(origin, rows, name)) is None:
-                raise _no_column(file, origin, list(rows), key, name)
+            column = find_column(origin, rows, name, f"`{key}` in {file.name}")
             # An empty cell in a column that only sorts the items means "in no slice".
             if key not in ("slices", "subsets") and (empty := rows[column].str.strip() == "").any():
                 raise ComposeError(f'{origin.at(empty.idxmax())}: "{column}" is empty. Fill it in, or remove the row.')
             found[name] = column
     renamed = rows.rename(columns={column: name for name, column in found.items() if column not in found})
     return renamed.assign(**{name: rows[column] for name, column in found.items() if name not in renamed})
-
-
-def _no_column(file: Path, origin: Origin, columns: list[str], key: str, name: str) -> ComposeError:
-    close = difflib.get_close_matches(column_key(name), list(map(column_key, columns)), n=1)
-    listed = ", ".join(column[:40] for column in columns[:30]) + (", ..." if len(columns) > 30 else "")
-    fix = f"Correct `{key}` in {file.name}" + (f": did you mean {close[0]}?" if close else ".")
-    return ComposeError(f'{origin} has no column "{name}". It has: {listed}. {fix}')
 
 
 def _groups(spec: TaskSpec, rows: pd.DataFrame, units: pd.Index) -> np.ndarray:
@@ -100,7 +91,7 @@ def _groups(spec: TaskSpec, rows: pd.DataFrame, units: pd.Index) -> np.ndarray:
 
 
 def _subsets(spec: TaskSpec, file: Path, rows: pd.DataFrame) -> dict[str, np.ndarray]:
-    """For each subset, its description in the rows that belong to it, and nothing in the others."""
+    """Make a slice column for each subset: its description in the rows that belong to it, and empty elsewhere."""
     columns = {}
     for name, wanted in spec.subsets.items():
         inside = np.ones(len(rows), dtype=bool)
@@ -111,21 +102,3 @@ def _subsets(spec: TaskSpec, file: Path, rows: pd.DataFrame) -> dict[str, np.nda
             inside &= rows[column].map(matches).notna().to_numpy()
         columns[f"slice:{name}"] = np.where(inside, ", ".join(" or ".join(values) for values in wanted.values()), "")
     return columns
-
-
-def _labels(spec: TaskSpec, file: Path, origin: Origin, rows: pd.DataFrame) -> np.ndarray:
-    """Class numbers. A task without a label column gets its own once the splits are known."""
-    if spec.label is None:
-        return np.zeros(len(rows), dtype=np.int64)
-    classes, cells = list(spec.prompts[0].choices), rows[spec.label]
-    numbers = {}
-    for cell in cells.unique():
-        numbers[cell] = class_of(cell, classes)
-        if numbers[cell] is None:
-            several = sum(folded(name) == folded(cell) for name in classes) > 1
-            raise ComposeError(
-                f'{origin.at((cells == cell).idxmax())}: the label "{" ".join(cell.split())[:80]}" is '
-                f"{'more than one' if several else 'none'} of {', '.join(classes)}. "
-                f"Correct it, or add it to `choices` in {file.name}."
-            )
-    return cells.map(numbers).to_numpy(dtype=np.int64)

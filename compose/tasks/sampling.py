@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 Mask = NDArray[np.bool_]
@@ -11,7 +12,7 @@ _MANY_GROUPS = 5000
 
 
 def folds(labels: NDArray, groups: NDArray, seed: int) -> NDArray[np.int64]:
-    """A fold for each row: up to five, none empty, of whole groups and with about the labels' overall mix."""
+    """Assign each row to one of at most five folds, which keep groups whole and are stratified by label."""
     from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold  # slow, and seldom needed
 
     _, first, group = np.unique(groups, return_index=True, return_inverse=True)
@@ -24,15 +25,14 @@ def folds(labels: NDArray, groups: NDArray, seed: int) -> NDArray[np.int64]:
         return fold
     grouped = len(first) < len(groups)
     splitter = (StratifiedGroupKFold if grouped else StratifiedKFold)(count, shuffle=True, random_state=seed)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of a rare class, which the probe names if it matters
+    with warnings.catch_warnings(action="ignore"):  # of a rare class, which the probe names if it matters
         for number, (_, held) in enumerate(splitter.split(labels, labels, groups if grouped else None)):
             fold[held] = number
     return np.unique(fold, return_inverse=True)[1]
 
 
 def first_groups(labels: NDArray, groups: NDArray, rows: int, seed: int) -> Mask:
-    """Whole groups in a seeded order, until they hold `rows` rows and as many of the labels as that allows."""
+    """Choose whole groups in a seeded order, until they hold `rows` rows and as many of the labels as that allows."""
     chosen = np.zeros(len(labels), dtype=bool)
     wanted = min(rows, len(np.unique(labels)))
     order = np.random.default_rng(seed).permutation(len(labels))
@@ -45,29 +45,14 @@ def first_groups(labels: NDArray, groups: NDArray, rows: int, seed: int) -> Mask
 
 
 def sample_units(units: NDArray, at_most: int, seed: int) -> Mask:
-    """At most `at_most` rows, taking all the rows of a unit or none."""
+    """Choose at most `at_most` rows, taking all the rows of a unit or none."""
     _, unit, sizes = np.unique(units, return_inverse=True, return_counts=True)
     order = np.random.default_rng(seed).permutation(len(sizes))
     return np.isin(unit, order[sizes[order].cumsum() <= at_most])
 
 
-def sample_per_class(labels: NDArray, each: int, seed: int) -> Mask:
-    """At most `each` rows of every label."""
+def mixed_order(labels: NDArray, seed: int) -> NDArray[np.int64]:
+    """Shuffle the rows into an order that takes one of every label before a second of any."""
     order = np.random.default_rng(seed).permutation(len(labels))
-    chosen = [order[labels[order] == label][:each] for label in np.unique(labels)]
-    return np.isin(np.arange(len(labels)), np.concatenate(chosen))
-
-
-def even_positions(count: int, options: int, seed: int) -> NDArray[np.int64]:
-    """For each of `count` items, a place for its right answer. Every place is used equally often."""
-    return np.random.default_rng(seed).permutation(count) % options
-
-
-def mixed_order(labels: NDArray, count: int, seed: int) -> list[int]:
-    """`count` rows in a seeded order that takes one of every label before a second of any."""
-    order = np.random.default_rng(seed).permutation(len(labels))
-    turn = np.empty(len(labels), dtype=np.int64)
-    for label in np.unique(labels):
-        own = labels[order] == label
-        turn[own] = np.arange(own.sum())
-    return order[np.argsort(turn, kind="stable")][:count].tolist()
+    turn = pd.Series(order).groupby(labels[order]).cumcount()
+    return order[np.argsort(turn.to_numpy(), kind="stable")]

@@ -12,7 +12,7 @@ Command = tuple[str, list[str]]
 
 
 def commands() -> Iterator[Command]:
-    """All 20,910 commands, with their actions."""
+    """Yield all 20,910 commands, with their actions."""
     clauses = [(words + word, actions * n) for (words, actions), (word, n) in product(_phrases(), _REPEATS.items())]
     yield from clauses
     for (a, does_a), (b, does_b) in product(clauses, repeat=2):
@@ -21,6 +21,7 @@ def commands() -> Iterator[Command]:
 
 
 def rows() -> list[dict[str, str]]:
+    """Make a row for each command, with its actions and a wrong sequence that differs in one action."""
     chooser = random.Random(0)
     return [
         {"command": command, "actions": " ".join(actions), "wrong": " ".join(_one_edit(actions, chooser))}
@@ -38,7 +39,7 @@ def _phrases() -> Iterator[Command]:
 
 
 def _one_edit(actions: list[str], chooser: random.Random) -> list[str]:
-    """One action replaced by another of its kind. The length stays, as shorter text wins a summed score."""
+    """Replace one action by another of its kind. The length stays, as shorter text wins a summed score."""
     at = chooser.randrange(len(actions))
     kind = _TURNS if [actions[at]] in _TURNS.values() else _VERBS
     other = chooser.choice([action for action in kind.values() if action != [actions[at]]])

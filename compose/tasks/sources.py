@@ -26,7 +26,7 @@ _SPLIT_NAMES = {
 
 
 def read_source(source: Source, folder: Path, fold: int, wanted: Collection[str]) -> dict[str, Table]:
-    """Tables by split, or one under `WHOLE`. Paths are relative to `folder`."""
+    """Read a table for each split, or a single one under `WHOLE`. Paths are relative to `folder`."""
     if source.generator:
         return {WHOLE: Table(Origin("the SCAN grammar"), pd.DataFrame(scan.rows()))}
     if source.hub:
@@ -41,7 +41,7 @@ def read_source(source: Source, folder: Path, fold: int, wanted: Collection[str]
 
 
 def find_split_column(cells: pd.DataFrame) -> str | None:
-    """A column that seems to say which rows are for training and which are not."""
+    """Find a column that seems to say which rows are for training and which are not."""
     for column in cells:
         if cells[column].nunique() < 20:
             named = {_split_of(cell) for cell in cells[column].unique() if cell.strip()}
@@ -58,8 +58,7 @@ def _by_split(table: Table, name: str) -> dict[str, Table]:
     origin, cells = table.origin, table.cells
     if cells.empty:
         return {WHOLE: table}
-    if (column := find_column(origin, cells, name)) is None:
-        raise ComposeError(f'{origin} has no column "{name}". It has: {", ".join(cells)}. Correct `split_column`.')
+    column = find_column(origin, cells, name, "`split_column`")
     splits = cells[column].map({cell: _split_of(cell) for cell in cells[column].unique()})
     if (unknown := splits.isna()).any():
         raise ComposeError(
@@ -68,9 +67,9 @@ def _by_split(table: Table, name: str) -> dict[str, Table]:
         )
     numbers = np.arange(1, len(cells) + 1) if origin.numbers is None else np.array(origin.numbers)
     return {
-        split: Table(replace(origin, numbers=numbers[own].tolist()), cells[own].reset_index(drop=True))
+        split: Table(replace(origin, numbers=numbers[inside].tolist()), cells[inside].reset_index(drop=True))
         for split in _SPLIT_NAMES
-        if (own := (splits == split).to_numpy()).any()
+        if (inside := (splits == split).to_numpy()).any()
     }
 
 

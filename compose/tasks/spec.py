@@ -35,7 +35,7 @@ class _Entry(BaseModel):
 
 
 class Source(_Entry):
-    """Where a task's rows are."""
+    """A source says where a task's rows are: in files, on the hub, or made by a generator."""
 
     files: dict[Literal["train", "validation", "test"], str] | str | None = None
     split_column: str | None = None
@@ -61,14 +61,14 @@ class Source(_Entry):
             raise ValueError("`split_column` goes with one path under `files`")
         for named in (self.files, self.splits, self.fields):
             if isinstance(named, dict) and len(set(named.values())) < len(named):
-                raise ValueError("two splits name the same rows. Give each its own, or give one table to be split")
+                raise ValueError("two splits name the same rows. Give each other rows, or give one table to be split")
         if self.folds > 1 and not all("{fold}" in field for field in (self.fields or {"test": ""}).values()):
             raise ValueError("`folds` needs `fields` whose names hold {fold}")
         return self
 
 
 class Sets(_Entry):
-    """Consecutive rows that belong together."""
+    """A set is a run of consecutive rows that belong together, one for each member."""
 
     column: str
     members: list[str] = Field(min_length=2)
@@ -82,7 +82,7 @@ class Sets(_Entry):
 
 
 class Prompt(_Entry):
-    """A prompt template: a context, and the candidates that may continue it."""
+    """A prompt template has a context, and the candidates that may continue it."""
 
     context: str
     choices: dict[str, str] = Field(min_length=2, max_length=26)
@@ -92,31 +92,30 @@ class Prompt(_Entry):
 
     @property
     def columns(self) -> frozenset[str]:
-        """The columns that the context and the choices use."""
+        """Return the columns that the context and the choices use."""
         return columns_of(self.context) | self.choice_columns
 
     @property
     def choice_columns(self) -> frozenset[str]:
-        """The columns that the choices use."""
+        """Return the columns that the choices use."""
         return frozenset().union(*map(columns_of, self.choices.values()))
 
     @property
     def is_whole_turn(self) -> bool:
-        """Whether the context can stand as a user's turn, with a candidate as the reply."""
+        """Say whether the context can stand as a user's turn, with a candidate as the reply."""
         if self.mid_sentence is not None:
             return not self.mid_sentence
         return self.context.endswith("\n") or self.context.rstrip().endswith(_TURN_ENDINGS)
 
 
-class TaskSpec(_Entry):
-    """The keys of a task file, which docs/tasks.md describes."""
+class TaskSpec(_Entry, *(kind.Keys for kind in KINDS.values() if kind.Keys is not Kind.Keys)):  # type: ignore[misc]
+    """This holds the keys of a task file, which docs/tasks.md describes. Each kind of task adds its `Keys`."""
 
     name: str = Field(min_length=1)
-    kind: Literal["choice", "similarity"] = "choice"
+    kind: str = "choice"
     description: str = ""
     source: Source
     label: str | None = None
-    answer: str | None = None
     group: str | None = None
     slices: Names = []
     subsets: dict[str, Annotated[dict[str, Annotated[Names, Field(min_length=1)]], Field(min_length=1)]] = {}
@@ -131,25 +130,24 @@ class TaskSpec(_Entry):
     prompts: list[Prompt] = []
     probe: bool = True
     probe_text: str | None = None
-    anchor: str | None = None
-    near: str | None = None
-    far: str | None = None
-    carrier: str = Field("Here is a word:", min_length=1)
 
     @property
     def task_kind(self) -> Kind:
-        """The kind of task that the keys describe."""
-        return next(kind for kind in KINDS.values() if kind.describes(self))
+        """Return the kind of task that the keys describe."""
+        for kind in KINDS.values():
+            if kind.describes(self):
+                return kind
+        raise ValueError(f'`kind` is one of {", ".join(KINDS)}, not "{self.kind}"')
 
     @property
     def trains_probe(self) -> bool:
-        """Whether a probe is fitted, for which the task needs training and validation items."""
+        """Say whether a probe is fitted, for which the task needs training and validation items."""
         return self.probe and self.task_kind.trains_probe
 
     @property
     def columns(self) -> dict[str, set[str]]:
-        """The columns that each key of the file names."""
-        named = {key: {getattr(self, key)} - {None} for key in ("label", "group", "anchor", "near", "far")}
+        """Return the columns that each key of the file names."""
+        named = {key: {getattr(self, key)} - {None} for key in ("label", "group", *self.task_kind.column_keys)}
         named["prompts"] = set().union(*(p.columns | columns_of(p.example or "") for p in self.prompts))
         named["prompts"] -= self.task_kind.template_names
         named["probe_text"] = set(columns_of(self.probe_text or ""))
@@ -162,13 +160,13 @@ class TaskSpec(_Entry):
 
     @property
     def shown_columns(self) -> set[str]:
-        """The columns that reach the model."""
-        return set().union(*(self.columns[key] for key in ("prompts", "probe_text", "anchor", "near", "far")))
+        """Return the columns that reach the model."""
+        return set().union(*(self.columns[key] for key in ("prompts", "probe_text", *self.task_kind.column_keys)))
 
     @model_validator(mode="after")
     def _asks_about_the_row(self) -> Self:
         used = {f"prompt {prompt.name}": prompt.columns for prompt in self.prompts}
-        if self.probe_text is not None and self.label:
+        if self.probe_text is not None and self.task_kind.has_fixed_classes:
             used["`probe_text`"] = columns_of(self.probe_text)
         for what, columns in used.items():
             if not columns:
@@ -183,7 +181,7 @@ class TaskSpec(_Entry):
         names = [prompt.name for prompt in self.prompts]
         if len(set(names)) < len(names) or "mean" in names:
             raise ValueError('prompts need distinct names, other than "mean"')
-        if self.balanced and (not self.label or not self.test_size or self.sets):
+        if self.balanced and (not self.task_kind.has_fixed_classes or not self.test_size or self.sets):
             raise ValueError("`balanced` needs `label` and `test_size`, and does not go with `sets`")
         if shared := set(self.subsets) & set(self.slices):
             raise ValueError(f'"{min(shared)}" names both a slice and a subset. Rename the subset')
@@ -194,7 +192,7 @@ class TaskSpec(_Entry):
 
 
 class _Loader(yaml.BaseLoader):
-    """Keeps every scalar as text, so that `Yes`, `null` and `007` stay what they are, and drops no repeated key."""
+    """This loader keeps every scalar as text, such as `Yes`, `null` and `007`, and refuses a repeated key."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         mapping, seen = super().construct_mapping(node, deep), set()
@@ -206,7 +204,7 @@ class _Loader(yaml.BaseLoader):
 
 
 def find_task(task: str) -> Path:
-    """The file of a built-in task's name, or of a path."""
+    """Find the task file that a built-in task's name or a path stands for."""
     built_in = {file.stem: file for file in sorted(_TASKS.glob("*.yaml"))}
     if task in built_in:
         return built_in[task]

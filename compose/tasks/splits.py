@@ -13,6 +13,7 @@ SMALL = 1000
 
 
 def is_cross_validated(spec: TaskSpec, items: pd.DataFrame) -> bool:
+    """Decide whether every item is tested, by cross-validation, instead of a held-out split."""
     if spec.cross_validate is None:
         return spec.trains_probe and spec.test_size is None and _is_one_table(items) and len(items) < SMALL
     if spec.cross_validate and items["split"].nunique() > 1:
@@ -21,7 +22,7 @@ def is_cross_validated(spec: TaskSpec, items: pd.DataFrame) -> bool:
 
 
 def all_tested(spec: TaskSpec, items: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """Every row as a test item, but for the groups that give the worked examples."""
+    """Make every row a test item, except the groups that give the worked examples."""
     if not spec.shots:
         return items.assign(split="test")
     examples = sampling.first_groups(items["label"].to_numpy(), _groups(items), spec.shots, seed)
@@ -31,6 +32,7 @@ def all_tested(spec: TaskSpec, items: pd.DataFrame, seed: int) -> pd.DataFrame:
 
 
 def cv_folds(spec: TaskSpec, items: pd.DataFrame, seed: int) -> np.ndarray:
+    """Assign each item of a cross-validated task to a fold."""
     folds = sampling.folds(items["label"].to_numpy(), _groups(items), seed)
     if folds.max() < 2:
         raise _too_few(spec, "to make the three folds that train, tune and test a probe")
@@ -60,7 +62,7 @@ def completed(spec: TaskSpec, items: pd.DataFrame, seed: int) -> pd.DataFrame:
 
 
 def sample(spec: TaskSpec, items: pd.DataFrame, split: str, limit: int | None, seed: int) -> pd.DataFrame:
-    """The items of one split, within the limit. Candidates from the row get their places here."""
+    """Sample the items of one split within the limit, and give them their final labels."""
     items = items[items["split"] == split]
     if limit is not None:
         chosen = sampling.sample_units(pd.factorize(items["unit"])[0], limit, seed)
@@ -94,8 +96,9 @@ def _hold_out(spec: TaskSpec, items: pd.DataFrame, split: str, seed: int) -> Non
 
 def _test_sample(spec: TaskSpec, test: pd.DataFrame, size: int, seed: int) -> sampling.Mask:
     if spec.balanced:
-        chosen = sampling.sample_per_class(test["label"].to_numpy(), size // len(spec.prompts[0].choices), seed)
-        if chosen.sum() != size:
+        labels, classes = test["label"].to_numpy(), len(spec.task_kind.classes(spec))
+        chosen = np.isin(np.arange(len(test)), sampling.mixed_order(labels, seed)[:size])
+        if (np.bincount(labels[chosen], minlength=classes) * classes != size).any():
             raise ComposeError(
                 f"{spec.name} cannot give {size} test items with as many of each class. Change `test_size`."
             )

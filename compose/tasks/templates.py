@@ -2,17 +2,19 @@
 
 from functools import cache
 
-from jinja2 import StrictUndefined, Template, TemplateSyntaxError, meta, nodes
+from jinja2 import StrictUndefined, TemplateSyntaxError, meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from compose.errors import ComposeError, first_line
 
 _ENVIRONMENT = ImmutableSandboxedEnvironment(undefined=StrictUndefined, keep_trailing_newline=True)
 _ENVIRONMENT.globals.clear()  # `range` and `dict` may be columns; `lipsum` is random
+_compiled = cache(_ENVIRONMENT.from_string)
 
 
 @cache
 def columns_of(template: str) -> frozenset[str]:
+    """Return the names of the columns that a template uses."""
     try:
         tree = _ENVIRONMENT.parse(template)
         columns = frozenset(meta.find_undeclared_variables(tree))
@@ -29,12 +31,8 @@ def columns_of(template: str) -> frozenset[str]:
 
 
 def fill(template: str, row: dict[str, str]) -> str:
+    """Render a template with one row's cells."""
     try:
         return _compiled(template).render(row)
     except Exception as error:  # the user's expression may raise anything
         raise ComposeError(f"the template {template!r} failed: {first_line(error)}. Correct it.") from None
-
-
-@cache
-def _compiled(template: str) -> Template:
-    return _ENVIRONMENT.from_string(template)

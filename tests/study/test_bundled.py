@@ -98,8 +98,8 @@ def test_a_built_wheel_runs_a_study_outside_the_checkout(tmp_path):
 
         quick = ["--tasks", "mini-plane", "compcomb", *BARE_PROBES, "--stages.mcq", "null"]
         main(["run", "--config", "configs/studies/demo.yaml", "--limit", "12", "--model_index", "0", *quick])
-        own = [module for name, module in sys.modules.items() if name.partition(".")[0] in PACKAGES]
-        assert all(Path(module.__file__).is_relative_to(site) for module in own)
+        modules = [module for name, module in sys.modules.items() if name.partition(".")[0] in PACKAGES]
+        assert all(Path(module.__file__).is_relative_to(site) for module in modules)
         assert site / "compose" == sys.modules["compose.bundled"].ROOT
 
     code, said = Fork(installed).wait()

@@ -33,15 +33,19 @@ def call(line):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ("compose", "give a command: one of run, report, fetch, new, show"),
-        ("compose --models a", "give a command before --models"),
-        ("compose run --out run", "--models and --tasks are missing"),
-        ("compose run --modles a --tasks sizes.yaml --out run", "there is no flag --modles. Did you mean --models?"),
+        ("compose", "one of {run,report,fetch,new,show}"),
+        ("compose --models a", "there is no flag --models"),
+        ("compose run --out run", "required: run.models, run.tasks"),
+        ("compose run --modles a --tasks sizes.yaml --out run", "there is no flag --modles. The nearest is --models"),
         ("compose report a", "a holds no results"),
         ("compose fetch", "there is nothing to fetch"),
-        (f"{STUDY} --dry-run", "Did you mean --dry_run?"),
-        (f"{STUDY} --limit many", '--limit cannot be "many"'),
-        (f"{STUDY} --dtype half", "--dtype cannot be \"half\". Choose among 'float32', 'bfloat16', 'float16'"),
+        (f"{STUDY} --dry-run", "The nearest is --dry_run"),
+        (f"{STUDY} --limit many", "value: many"),
+        (f"{STUDY} --dtype half", "'float32', 'bfloat16', 'float16'"),
+        (f"{STUDY} --wandb.mod offline", "unrecognized arguments: --wandb.mod"),
+        (f"{STUDY} --out", "--out: expected one argument"),
+        ("compose show sizes.yaml --dtype float16", "there is no flag --dtype"),
+        ("compose show sizes.yaml --revision main", "Add --model"),
         (f"{STUDY} --fold 2", "no task of this study has a fold 2"),
         (f"{STUDY} --stages.mqc null", 'the stage "mqc" must be one of extract, probes'),
         (f"{STUDY} --stages.extract.layers [1]", "Write extract: {init_args: {layers: ...}}"),
@@ -51,15 +55,15 @@ def call(line):
         (f"{STUDY} --scratch sizes.yaml", "sizes.yaml is a file. Give a folder as --scratch"),
         (f"{STUDY} --tasks sizes.yaml ./sizes.yaml", 'two tasks of this study are named "sizes"'),
         ("compose run --config configs/studies/dmeo.yaml", "configs/studies/demo.yaml"),
-        ("extract --model a --out run", "--task is missing"),
-        ("functional test --model.name a", "--data.task is missing"),
-        ("functional test --model a", "Did you mean --model.name?"),
-        ("functional test --task sizes.yaml", "Did you mean --data.task?"),
+        ("extract --model a --out run", "required: task"),
+        ("functional test --model.name a", "required: test.data.task"),
+        ("functional test --model a", "model"),
+        ("functional test --task sizes.yaml", "The nearest is --data.task"),
         (f"{ASK} --model.device cpu --trainer.accelerator gpu", "--trainer.accelerator gpu is not --model.device cpu"),
         ("probes fit --out run --seed_everything 1", "there is no flag --seed_everything"),
     ],
 )
-def test_a_mistake_gets_one_line_in_terms_of_flags(line, expected, fails):
+def test_a_mistake_gets_one_line_that_names_it(line, expected, fails):
     (said,) = fails(call, line).splitlines()
     assert said.startswith("error: ")
     assert expected in said
@@ -69,9 +73,9 @@ def test_a_mistake_gets_one_line_in_terms_of_flags(line, expected, fails):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("modles: [a]", "there is no setting `modles`. Did you mean `models`?"),
+        ("modles: [a]", "does not accept option 'modles'"),
         ("models: [a]\ntasks: [{name: sizes.yaml, skip: [mqc]}]", 'there is no stage "mqc" to skip'),
-        ("models: [a]\ntasks: [{name: sizes.yaml, lmit: 3}]", "`lmit`"),
+        ("models: [a]\ntasks: [{name: sizes.yaml, lmit: 3}]", "'lmit'"),
         ("models: [a\ntasks: [b]", "line 2"),
         ("models: []\ntasks: []", "a study needs a model and a task"),
     ],
@@ -88,14 +92,15 @@ def test_any_boolean_stands_alone_and_any_list_takes_several_words():
     parser.add_argument("--on", type=bool, default=False)
     parser.add_argument("--off", type=bool, default=True)
     parser.add_argument("--numbers", type=list[int] | None, default=[9])
-    parser.add_argument("--either", type=int | list[int])
+    parser.add_argument("--either", type=int | list[int], default=1)
+    parser.add_argument_group("group").add_argument("--maybe", type=bool | None)
 
     def parsed(line):
         return parser.parse_args(line.split()).as_dict()
 
-    expected = {"file": "f", "on": True, "off": False, "numbers": [1, -2], "either": 3}
-    assert parsed("--on f --off false --numbers 1 -2 --either 3") == expected
-    assert parsed("f --numbers=[1,-2] --off=false --either=3 --on") == expected
+    expected = {"file": "f", "on": True, "off": False, "numbers": [1, -2], "either": 3, "maybe": True}
+    assert parsed("--on f --off false --numbers 1 -2 --either 3 --maybe") == expected
+    assert parsed("f --numbers=[1,-2] --off=false --either=3 --maybe=true --on") == expected
     assert parsed("f --numbers 1 --either 3 4").items() >= {"numbers": [1], "either": [3, 4]}.items()
     assert parsed("f --numbers null")["numbers"] is None
 

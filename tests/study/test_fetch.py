@@ -60,12 +60,12 @@ def test_a_fetched_study_runs_offline_with_its_revisions_side_by_side(hub, work)
     hub.disconnect()
     main(["run", "--config", "study.yaml", *LOGPROB_ONLY])
     run(*LOGPROB_ONLY, models="a b", out="local")
-    local, fetched = {subject.model: own for subject, own in answers("local").items()}, answers("run")
+    local, fetched = {subject.model: scores for subject, scores in answers("local").items()}, answers("run")
     assert len(fetched) == 4
-    for subject, own in fetched.items():
+    for subject, scores in fetched.items():
         revision = "revision-step1" if "revision-step1" in subject.condition else "default"
         assert (subject.model, subject.weights) == ("lab/tiny", f"commit:{commits[revision]}")
-        assert own == local["a" if revision == "default" else "b"]
+        assert scores == local["a" if revision == "default" else "b"]
 
 
 def test_fetch_names_what_it_could_not_get_and_gets_the_rest(hub, fails):

@@ -32,17 +32,17 @@ def test_scan_asks_100_seeded_commands_after_four_others():
     assert truth["jump left after walk twice"] == "WALK WALK LTURN JUMP"
     assert task.cells["command"].nunique() == 100 and task.items["label"].sum() == 50 and not task.is_probed
     assert set(task.cells["command"]) != set(load_task("scan", seed=1).cells["command"])
-    wordings = [("is written as", "is written as"), ("translates to", "can be translated to")]
-    for prompt, (shown, asks) in zip(task.spec.prompts, wordings, strict=True):
+    templates = [("is written as", "is written as"), ("translates to", "can be translated to")]
+    for prompt, (shown, asks) in zip(task.spec.prompts, templates, strict=True):
         asked = questions(task, prompt)
-        for command, label, context, own in zip(
+        for command, label, context, candidates in zip(
             task.cells["command"], asked.items["label"], asked.contexts, asked.candidates, strict=True
         ):
             *examples, last = context.split("\n")
             worked = dict(re.fullmatch(f'The command "(.+)" {shown} "(.+)"\\.', line).groups() for line in examples)
             assert len(worked) == 4 and command not in worked and worked.items() <= truth.items()
             assert last == f'The command "{command}" {asks}'
-            assert own[label] == f' "{truth[command]}".'
+            assert candidates[label] == f' "{truth[command]}".'
 
 
 def test_a_wrong_sequence_has_one_other_action():
@@ -69,10 +69,10 @@ def test_addone_keeps_its_published_splits(public_data):
 def test_antails_is_70_balanced_addone_test_items(public_data):
     task = load_task("antails")
     published = pd.read_csv(public_data / "addone" / "test.csv")
-    own = published.iloc[task.items["item"].str.removeprefix("test/").astype(int) - 1]
+    chosen = published.iloc[task.items["item"].str.removeprefix("test/").astype(int) - 1]
     assert task.items["label"].value_counts().to_dict() == {0: 35, 1: 35}
-    assert own["label"].tolist() == task.items["label"].tolist()
-    premise, hypothesis = own.iloc[0][["premise", "hypothesis"]]
+    assert chosen["label"].tolist() == task.items["label"].tolist()
+    premise, hypothesis = chosen.iloc[0][["premise", "hypothesis"]]
     first, second = (questions(task, prompt) for prompt in task.spec.prompts)
     assert f"\nPremise: {premise}\nHypothesis: {hypothesis}\n" in first.contexts[0]
     assert second.contexts[0] + second.candidates[0][0] == f'"{premise}" does not entail "{hypothesis}"'
@@ -101,7 +101,7 @@ def test_plane_given_judges_each_triple_from_its_first_two(public_data):
     asked, seq, truth = questions(task, task.spec.prompts[0]), published["seq"], published["label"]
     given = [f'"{text}" is {["false", "true"][label]}.' for text, label in zip(seq, truth, strict=True)]
     assert asked.contexts == [f"{a} {b}" for a, b in zip(given[::3], given[1::3], strict=True)]
-    assert [own[1] for own in asked.candidates] == [f"\nIt is the case that {text}" for text in seq[2::3]]
+    assert [candidates[1] for candidates in asked.candidates] == [f"\nIt is the case that {text}" for text in seq[2::3]]
 
 
 @pytest.mark.parametrize(("task", "fold", "message"), [("plane", 6, "folds 1 to 5"), ("addone", 2, "only fold 1")])
@@ -128,7 +128,7 @@ def test_the_mini_sets_are_balanced_and_share_no_adjective(name, sizes):
     (adjective,) = task.spec.words
     assert task.items["split"].groupby(task.cells[adjective].str.lower()).nunique().max() == 1
     probed = probe_texts(task, Pooling("word", adjective))
-    words = [text[a:b].lower() for text, (a, b) in zip(probed.texts, probed.pooling, strict=True)]
+    words = [text[a:b].lower() for text, (a, b) in zip(probed.texts, probed.pooling.ranges, strict=True)]
     assert words == task.cells[adjective].str.lower().tolist()
     assert len(set(probed.texts)) == sum(sizes)
 
@@ -152,5 +152,5 @@ def test_compcomb_is_asked_in_both_orders_and_embedded_after_a_carrier():
             assert asked.contexts[2 * index] != asked.contexts[2 * index + 1]
     probed = probe_texts(task)
     words = task.cells.to_numpy().ravel().tolist()
-    assert probed.kind == "similarity" and probed.texts == [f"Here is a word: {word}" for word in words]
-    assert [text[a:b] for text, (a, b) in zip(probed.texts, probed.pooling, strict=True)] == words
+    assert task.kind.name == "similarity" and probed.texts == [f"Here is a word: {word}" for word in words]
+    assert [text[a:b] for text, (a, b) in zip(probed.texts, probed.pooling.ranges, strict=True)] == words

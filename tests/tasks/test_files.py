@@ -82,7 +82,8 @@ def test_every_form_gives_the_clean_table(load, file):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 @pytest.mark.parametrize(
-    "text", ["猫が寝ている。", "Кошка спит", "القطة نائمة", "बिल्ली सो रही है", "👩‍🔬", "Ã©§¶ \x07¤¤¤", "a\u2028b"]
+    "text",
+    ["猫が寝ている。", "Кошка спит", "القطة نائمة", "बिल्ली सो रही है", "👩‍🔬", "Ã©§¶ \x07¤¤¤", "a\u2028b", "€5", "→"],
 )
 def test_any_script_in_cells_headers_and_labels(load, text, encoding):
     prompt = {"context": "{{ वाक्य }}：", "choices": {"是": "是", "Нет": "否"}}
@@ -93,16 +94,22 @@ def test_any_script_in_cells_headers_and_labels(load, text, encoding):
 
 
 @pytest.mark.parametrize(("text", "encoding"), [("Кошка спит", "cp1251"), ("猫が寝ている", "shift_jis")])
-def test_another_encoding_is_asked_for_and_not_misread(load, text, encoding):
+def test_another_encoding_is_read_when_it_is_named(load, text, encoding):
     content = f"text,label\n{text},yes\n".encode(encoding)
-    with pytest.raises(ComposeError, match="`encoding`"):
-        load(content, probe=False)
     assert load(content, source={"files": "rows.csv", "encoding": encoding}, probe=False).cells["text"][0] == text
 
 
-def test_a_file_in_two_encodings_is_refused(load):
-    with pytest.raises(ComposeError, match="UTF-8"):
-        load("text,label\ncafé,yes\n".encode() + "thé,no\n".encode("cp1252"), probe=False)
+@pytest.mark.parametrize("content", ["thé".encode("cp1252"), "Кошка".encode("cp1251"), "é".encode() + b"\xe9"])
+def test_text_that_is_not_unicode_gets_a_notice(load, caplog, content):
+    load(b"text,label\n" + content + b",yes\n", probe=False)
+    assert "read as Windows-1252" in caplog.text and "`encoding`" in caplog.text
+
+
+@pytest.mark.parametrize("encoding", [None, "utf-8", "no-such"])
+def test_bytes_that_cannot_be_decoded_are_refused(load, encoding):
+    source = {"files": "rows.csv"} | ({"encoding": encoding} if encoding else {})
+    with pytest.raises(ComposeError, match="Save it as UTF-8"):
+        load(b"text,label\n\x81,yes\n", source=source, probe=False)
 
 
 def test_unquoted_tab_separated_text_keeps_its_quotation_marks(load):

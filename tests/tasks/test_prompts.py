@@ -38,6 +38,7 @@ def prompt(context):
         ({"source": "rows.csv"}, "`source: {files: rows.csv}`"),
         ({"source": {"files": {"train": "rows.csv", "test": "rows.csv"}}}, "two splits name the same rows"),
         ({"answer": "yes"}, "either `label`"),
+        ({"kind": "similar"}, "`kind` is one of candidates, choice, similarity"),
         ({"shots": -1}, "under `shots`"),
         ({"cross_validate": True, "probe": False}, "`cross_validate` goes with none"),
         ({"words": ["wrod"]}, "Correct `words` in task.yaml: did you mean word?"),
@@ -89,11 +90,11 @@ def test_reversed_options_keep_the_candidates_in_class_order(load, rows):
 def test_validation_items_are_asked_and_probed_as_test_items_are(load, rows):
     task = load(rows(60), cross_validate=False, shots=1)
     probed = probe_texts(task)
-    assert probed.kind == "choice"
+    assert task.kind.name == "choice"
     for split in ("validation", "test"):
-        own = probed.items[probed.items["split"] == split]
+        part = probed.items[probed.items["split"] == split]
         asked = questions(task, task.spec.prompts[0], split)
-        assert (asked.contexts, asked.items["item"].tolist()) == (own["text"].tolist(), own["item"].tolist())
+        assert (asked.contexts, asked.items["item"].tolist()) == (part["text"].tolist(), part["item"].tolist())
 
 
 @pytest.mark.parametrize("cross_validate", [True, False])
@@ -101,11 +102,11 @@ def test_candidates_from_the_row_are_probed_one_by_one(load, rows, cross_validat
     task = load(rows(50), label=None, answer="good", prompts=[PAIR], cross_validate=cross_validate)
     probed, asked = probe_texts(task), questions(task, task.spec.prompts[0])
     items = probed.items
-    assert task.is_probed and not task.calibrates and probed.kind == "candidates"
+    assert task.is_probed and not task.calibrates and task.kind.name == "candidates"
     assert items["candidate"].tolist() == [0, 1] * 50
     assert items["text"].str.startswith("Start: text").equals((items["candidate"] == items["label"]).rename("text"))
     assert task.items.groupby("split")["label"].mean().eq(0.5).all()
-    joined = [context + c for context, own in zip(asked.contexts, asked.candidates, strict=True) for c in own]
+    joined = [context + c for context, listed in zip(asked.contexts, asked.candidates, strict=True) for c in listed]
     assert items["text"][items["split"] == "test"].tolist() == joined
 
 
@@ -132,7 +133,7 @@ def test_a_word_is_found_whole_and_last(load):
     data = [{"text": text, "Word": word, "label": "no"} for text, word, _ in cases]
     task = load(data, probe=False)
     texts, ranges = [case[0] for case in cases], [case[2] for case in cases]
-    assert word_ranges(task, "word", task.items[::-1], texts[::-1]) == ranges[::-1]
+    assert word_ranges(task, "word", task.items[::-1], texts[::-1]) == tuple(ranges[::-1])
     with pytest.raises(ComposeError, match='row 2: "red" is not in the probed text'):
         word_ranges(task, "word", task.items[:1], ["blue"])
 

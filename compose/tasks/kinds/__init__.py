@@ -1,11 +1,14 @@
-"""The kinds of task. A new kind is one file here, with its object listed in `KINDS`."""
+"""The kinds of task. A new kind is one file in this folder, with a subclass of `Kind`."""
 
-from compose.tasks.kinds.candidates import Candidates
-from compose.tasks.kinds.choice import Choice
+from importlib import import_module
+from pkgutil import iter_modules
+
 from compose.tasks.kinds.kind import Kind
-from compose.tasks.kinds.similarity import Similarity
 
-KINDS: dict[str, Kind] = {kind.name: kind for kind in (Similarity(), Candidates(), Choice())}
-"""By the name that results record. A task file is of the first kind that `describes` it."""
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")
+
+KINDS: dict[str, Kind] = {kind.name: kind() for kind in Kind.__subclasses__()}
+"""Every kind, by the name that results record."""
 
 __all__ = ["KINDS", "Kind"]

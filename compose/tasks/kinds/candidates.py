@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from compose.conditions import Pooling
 from compose.tasks.kinds.kind import Kind, Logits
-from compose.tasks.sampling import even_positions
 
 if TYPE_CHECKING:
     from compose.tasks.items import Task
@@ -17,13 +16,16 @@ if TYPE_CHECKING:
 
 
 class Candidates(Kind):
-    """A class is a place among the candidates. The probe rates each candidate, and picks the item's best."""
+    """In a candidates task a class is a place among the row's candidates. The probe rates each, and picks the best."""
 
     name = "candidates"
     baselines = ("surface", "lexical")
 
+    class Keys(Kind.Keys):
+        answer: str | None = None
+
     def describes(self, spec: "TaskSpec") -> bool:
-        return spec.kind == "choice" and spec.answer is not None
+        return spec.kind == self.name or (spec.kind == "choice" and spec.answer is not None)
 
     def check(self, spec: "TaskSpec") -> None:
         super().check(spec)
@@ -34,7 +36,7 @@ class Candidates(Kind):
         return tuple(f"option {place + 1}" for place in range(len(spec.prompts[0].choices)))
 
     def labelled(self, items: pd.DataFrame, classes: int, seed: int) -> pd.DataFrame:
-        return items.assign(label=even_positions(len(items), classes, seed))
+        return items.assign(label=np.random.default_rng(seed).permutation(len(items)) % classes)  # each equally often
 
     def choice_keys(self, spec: "TaskSpec", label: int) -> list[str]:
         wrong = [key for key in spec.prompts[0].choices if key != spec.answer]

@@ -3,14 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
+from pydantic import BaseModel
 
 from compose.conditions import Pooling
+from compose.tasks.readers.table import Table
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -25,7 +28,10 @@ Logits = TypeVar("Logits", "Tensor", NDArray)
 
 @dataclass(frozen=True)
 class Kind(ABC):
-    """A kind of task. By default a row is one item, which is asked once and probed as one text."""
+    """A kind of task says what an item, a target and a prediction are.
+
+    By default a row is one item, which is asked once and probed as one text.
+    """
 
     name: ClassVar[str]
     metric: ClassVar[str] = "accuracy"
@@ -40,12 +46,17 @@ class Kind(ABC):
     """How many questions a row makes, each with its options in another order."""
     template_names: ClassVar[frozenset[str]] = frozenset()
     """The names that `shown` adds to a row, and that templates may use beside its columns."""
+    column_keys: ClassVar[tuple[str, ...]] = ()
+    """Those of the `Keys` that name a column which reaches the model."""
 
     # The task file
 
-    @abstractmethod
+    class Keys(BaseModel):
+        """These are the keys that the kind adds to a task file. Each needs a default."""
+
     def describes(self, spec: "TaskSpec") -> bool:
-        """Whether a task file is of this kind."""
+        """Say whether a task file is of this kind."""
+        return spec.kind == self.name
 
     def check(self, spec: "TaskSpec") -> None:
         """Raise a ValueError that names the fix, if the file's keys do not suit this kind."""
@@ -56,24 +67,28 @@ class Kind(ABC):
 
     @abstractmethod
     def classes(self, spec: "TaskSpec") -> tuple[str, ...]:
-        """The names behind the class numbers in labels and predictions."""
+        """Return the names behind the class numbers in labels and predictions."""
 
     # Items and questions
 
+    def read_labels(self, spec: "TaskSpec", file: Path, table: Table) -> NDArray:
+        """Read each row's label. A kind that has no label column sets them later, in `labelled` or `questions`."""
+        return np.zeros(len(table.cells), dtype=np.int64)
+
     def labelled(self, items: pd.DataFrame, classes: int, seed: int) -> pd.DataFrame:
-        """The items of one split, with their final `label`."""
+        """Give the items of one split their final `label`."""
         return items
 
     def shown(self, spec: "TaskSpec", row: Row, label: int) -> Row:
-        """What the templates see of a row whose right answer has the number `label`."""
+        """Return what the templates see of a row whose right answer has the number `label`."""
         return row
 
     def questions(self, items: pd.DataFrame) -> pd.DataFrame:
-        """A row for each question that these items make, under the index of its item."""
+        """Return a row for each question that these items make, under the index of its item."""
         return items
 
     def choice_keys(self, spec: "TaskSpec", label: int) -> list[str]:
-        """The keys under `choices`, in the order of the classes."""
+        """Return the keys under `choices`, in the order of the classes."""
         return list(self.classes(spec))
 
     # Probed texts
@@ -82,34 +97,34 @@ class Kind(ABC):
     def probed(
         self, task: "Task", pooling: Pooling, contexts: Iterable[str], candidates: Iterable[list[str]]
     ) -> tuple[pd.DataFrame, Pooling]:
-        """A row with its `text` for each state to store, and the tokens to read."""
+        """Return a row with its `text` for each state to store, and the tokens to read."""
 
     def words(self, rows: pd.DataFrame, named: list[list[str]], texts: list[str]) -> list[list[str]]:
-        """The columns of words whose tokens the baselines get, given the `named` columns and the probed texts."""
+        """Choose the columns of words that the baselines get, from the `named` columns and the probed texts."""
         return named or [texts]
 
     # Targets and predictions
 
     def rows_each(self, classes: int) -> int:
-        """How many stored states an item has."""
+        """Count the stored states of one item."""
         return 1
 
     def outputs(self, classes: tuple[str, ...]) -> tuple[str, ...]:
-        """What a probe classes one state as. It can be tested on another task that has the same outputs."""
+        """Name what a probe classes one state as. It can be tested on another task that has the same outputs."""
         return classes
 
     def targets(self, labels: NDArray, classes: int) -> NDArray:
-        """The output [states] that is right for each state of items with these labels."""
+        """Return the output [states] that is right for each state of items with these labels."""
         return labels
 
     def by_item(self, logits: Logits, classes: int) -> Logits:
-        """The logits [items, classes], from a probe's logits [states, outputs]."""
+        """Turn a probe's logits [states, outputs] into logits [items, classes]."""
         return logits
 
     def control_labels(self, labels: NDArray, drawn: NDArray, classes: int) -> NDArray:
-        """The control task's labels, given a class that was `drawn` at random for each item's group."""
+        """Return the control task's labels, given a class that was `drawn` at random for each item's group."""
         return np.asarray(drawn)
 
     def as_answers(self, predictions: pa.Table) -> pa.Table:
-        """What was read from the states, with a `label` and a `prediction` for each question that the model got."""
+        """Turn what was read from the states into a `label` and a `prediction` for each question that was asked."""
         return predictions

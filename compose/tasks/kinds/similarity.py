@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pydantic import Field
 
 from compose.conditions import Pooling
 from compose.tasks.kinds.kind import Kind, Row
@@ -18,16 +19,20 @@ _SWAPPED = "/swapped"
 
 
 class Similarity(Kind):
-    """A row is a triple of words. It is asked in both orders, and its three states go to the cosine test."""
+    """In a similarity task a row is three words, which are asked in both orders and go to the cosine test."""
 
     name = "similarity"
     baselines = ("token_overlap",)
     trains_probe = False
     orders = 2
     template_names = frozenset(["anchor", "first", "second"])
+    column_keys = ("anchor", "near", "far")
 
-    def describes(self, spec: "TaskSpec") -> bool:
-        return spec.kind == "similarity"
+    class Keys(Kind.Keys):
+        anchor: str | None = None
+        near: str | None = None
+        far: str | None = None
+        carrier: str = Field("Here is a word:", min_length=1)
 
     def check(self, spec: "TaskSpec") -> None:
         if not (spec.anchor and spec.near and spec.far):
@@ -41,7 +46,7 @@ class Similarity(Kind):
         return ("first", "second")
 
     def shown(self, spec: "TaskSpec", row: Row, label: int) -> Row:
-        anchor, near, far = (row[str(column)] for column in (spec.anchor, spec.near, spec.far))
+        anchor, near, far = (row[column] for column in (spec.anchor, spec.near, spec.far))
         first, second = (far, near) if label else (near, far)
         return row | {"anchor": anchor, "first": first, "second": second}
 

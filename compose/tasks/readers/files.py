@@ -9,13 +9,13 @@ from typing import Any
 from compose.errors import ComposeError, first_line
 from compose.tasks.readers import grids, table
 from compose.tasks.readers.decoding import read_text
-from compose.tasks.readers.table import Origin, Table
+from compose.tasks.readers.table import Origin, Table, check_row
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".parquet", ".xlsx")
 
 
 def read_file(path: Path, wanted: Collection[str] = (), sheet: str | None = None, encoding: str | None = None) -> Table:
-    """The table in a file. The `wanted` columns tell its header from a title, and its sheet from others."""
+    """Read the table in a file. The `wanted` columns tell its header from a title, and its sheet from others."""
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
         raise ComposeError(f"{path} is not a kind of file that Compose reads. Save it as {', '.join(SUFFIXES)}.")
@@ -47,7 +47,7 @@ def _check_size(path: Path, size: int, how: str = "") -> None:
 
 
 def _json_lines(path: Path, text: str, numbers: list[int]) -> Iterator[dict[str, Any]]:
-    """The records. `numbers` gains the line of each."""
+    """Yield the records, and append the line number of each to `numbers`."""
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)  # numbers keep their spelling
     for number, line in enumerate(text.split("\n"), start=1):
         if not line.strip():
@@ -70,8 +70,7 @@ def _parquet(path: Path) -> Table:
 
     with path.open("rb") as stream:
         file = ParquetFile(stream)
-        if file.metadata.num_rows > table.MAX_ROWS:
-            raise table.too_many_rows(str(path))
+        check_row(Origin(str(path)), file.metadata.num_rows - 1)
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         _check_size(path, sum(group.total_byte_size for group in groups), " when unpacked")
         return Table.of(Origin(str(path)), (row for batch in file.iter_batches(1024) for row in batch.to_pylist()))

@@ -5,7 +5,7 @@ import datetime
 import io
 import re
 import warnings
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import chain, islice
@@ -24,38 +24,39 @@ _TOP = 50
 """The header is among so many first rows that are not blank."""
 
 
-class _BadQuotes(ComposeError):
-    pass
-
-
 def read_delimited(path: Path, text: str, wanted: Collection[str]) -> Table:
-    csv.field_size_limit(max(csv.field_size_limit(), table.MAX_ROW_LENGTH))
+    """Read separated text, with the delimiter under which its first rows look most like a table."""
+    csv.field_size_limit(table.MAX_BYTES)  # `check_row` holds the real limit
     text = re.sub(r"\Asep=.\n", "", text)  # a hint for Excel, which does not count it as a row
     delimiter = max(",;\t|", key=lambda mark: _fit(_top(text, mark), wanted))
     try:
-        return _table(str(path), _records(path, text, delimiter, csv.QUOTE_MINIMAL), wanted, can_shift=True)
-    except _BadQuotes:
+        return _table(str(path), _records(text, delimiter, csv.QUOTE_MINIMAL), wanted, can_shift=True)
+    except csv.Error as error:
         if delimiter != "\t":
-            raise
+            raise ComposeError(
+                f"{path}, {error}: a quotation mark does not close at the end of its cell. "
+                'Put the cell in quotation marks and double those inside it ("a ""b"" c").'
+            ) from None
     # Scripts write tab-separated text with no quoting, so a quotation mark is part of the cell.
-    return _table(str(path), _records(path, text, delimiter, csv.QUOTE_NONE), wanted, can_shift=True)
+    return _table(str(path), _records(text, delimiter, csv.QUOTE_NONE), wanted, can_shift=True)
 
 
 def read_workbook(path: Path, sheet: str | None, wanted: Collection[str]) -> Table:
-    import openpyxl
+    """Read the named sheet of an xlsx file, or else the one that has the `wanted` columns."""
+    from openpyxl import load_workbook
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of styles and extensions that it skips
-        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
-            sheets = {own.title: own for own in book.worksheets}
-            sheet = sheet or _only_sheet(path, sheets, wanted)
-            if sheet not in sheets:
-                raise ComposeError(f'{path} has no sheet "{sheet}". It has: {", ".join(sheets)}. Correct `sheet`.')
-            name = f'{path}, sheet "{sheet}"' if len(sheets) > 1 else str(path)
-            return _table(name, _unmerged(sheets[sheet], wanted), wanted, can_shift=False)
+    # It warns of styles and extensions that it skips.
+    with warnings.catch_warnings(action="ignore"), closing(load_workbook(path, read_only=True, data_only=True)) as book:
+        sheets = {worksheet.title: worksheet for worksheet in book.worksheets}
+        sheet = sheet or _only_sheet(path, sheets, wanted)
+        if sheet not in sheets:
+            raise ComposeError(f'{path} has no sheet "{sheet}". It has: {", ".join(sheets)}. Correct `sheet`.')
+        name = f'{path}, sheet "{sheet}"' if len(sheets) > 1 else str(path)
+        merged = load_workbook(path)[sheet].merged_cells.ranges  # a read-only sheet does not list them
+        return _table(name, _unmerged(sheets[sheet], merged, wanted), wanted, can_shift=False)
 
 
-def _records(path: Path, text: str, delimiter: str, quoting: Any) -> Iterator[Row]:
+def _records(text: str, delimiter: str, quoting: Any) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
     number = 0
     try:
@@ -64,13 +65,8 @@ def _records(path: Path, text: str, delimiter: str, quoting: Any) -> Iterator[Ro
                 raise csv.Error("a cell holds other rows")
             number += 1
             yield number, [cell.strip() for cell in cells]
-    except csv.Error as error:
-        if "field limit" in str(error):
-            raise table.too_long(f"{path}, row {number + 1}") from None
-        raise _BadQuotes(
-            f"{path}, row {number + 1}: a quotation mark does not close at the end of its cell. "
-            'Put the cell in quotation marks and double those inside it ("a ""b"" c").'
-        ) from None
+    except csv.Error:
+        raise csv.Error(f"row {number + 1}") from None
 
 
 def _top(text: str, delimiter: str) -> list[list[str]]:
@@ -83,7 +79,7 @@ def _top(text: str, delimiter: str) -> list[list[str]]:
 
 def _only_sheet(path: Path, sheets: dict[str, Any], wanted: Collection[str]) -> str:
     shown = (name for name, sheet in sheets.items() if sheet.sheet_state == "visible")
-    tops = {name: [cells for _, cells in islice(_filled(_sheet_rows(sheets[name])), _TOP)] for name in shown}
+    tops = {name: [cells for _, cells in islice(_sheet_rows(sheets[name]), _TOP)] for name in shown}
     fits = {name: (_fit(top, wanted)[0], _fit(top, wanted)[1] > 0) for name, top in tops.items()}
     best = [name for name, fit in fits.items() if fit == max(fits.values())]
     if len(best) > 1:
@@ -97,31 +93,21 @@ def _only_sheet(path: Path, sheets: dict[str, Any], wanted: Collection[str]) -> 
 def _sheet_rows(sheet: Any) -> Iterator[Row]:
     sheet.reset_dimensions()  # some programs store wrong ones, which would cut the table short
     for number, cells in enumerate(sheet.iter_rows(), start=1):
-        yield number, [_shown(cell).strip() for cell in cells]
+        if any(shown := [_shown(cell).strip() for cell in cells]):
+            yield number, shown
 
 
-def _unmerged(sheet: Any, wanted: Collection[str]) -> Iterator[Row]:
-    """The rows, in which a merged cell below the header has its value in every place that it covers."""
-    from openpyxl.utils import range_boundaries
-
-    rest = _filled(_sheet_rows(sheet))
-    if not (top := list(islice(rest, _TOP))):
-        return
-    header = top[_header([cells for _, cells in top], wanted)][0]
-    starting = defaultdict(list)
-    with sheet._get_source() as source:  # a sheet that is read row by row does not tell of its merged cells
-        for area in re.findall(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""", source.read()):
-            left, first, right, last = range_boundaries(area.decode())
-            if first > header:
-                starting[first].append((left - 1, right, last))
-    merged: list[tuple[int, int, int, str]] = []
-    for number, cells in chain(top, rest):
-        merged = [(left, right, last, value) for left, right, last, value in merged if last >= number]
-        merged += [(left, right, last, cells[left]) for left, right, last in starting.get(number, []) if cells[left:]]
-        for left, right, _, value in merged:
-            cells += [""] * (right - len(cells))
-            cells[left:right] = [value] * (right - left)
-        yield number, cells
+def _unmerged(sheet: Any, merged: Iterable[Any], wanted: Collection[str]) -> Iterable[Row]:
+    """Give a merged cell below the header its value in every place that it covers."""
+    rows = dict(_sheet_rows(sheet))
+    if top := list(islice(rows, _TOP)):
+        header = top[_header([rows[number] for number in top], wanted)]
+        for left, first, right, last in (area.bounds for area in merged):
+            if first > header and (value := rows.get(first, [])[left - 1 : left]):
+                for cells in filter(None, map(rows.get, range(first, last + 1))):
+                    cells += [""] * (right - len(cells))
+                    cells[left - 1 : right] = value * (right - left + 1)
+    return rows.items()
 
 
 def _shown(cell: Any) -> str:
@@ -137,10 +123,6 @@ def _shown(cell: Any) -> str:
     return str(value).replace("_x000D_", "").replace("\r\n", "\n")
 
 
-def _filled(rows: Iterable[Row]) -> Iterator[Row]:
-    return (row for row in rows if any(row[1]))
-
-
 def _reach(cells: list[str]) -> int:
     return max((place for place, cell in enumerate(cells, start=1) if cell), default=0)
 
@@ -150,14 +132,14 @@ def _named(cells: list[str], wanted: Collection[str]) -> int:
 
 
 def _header(top: list[list[str]], wanted: Collection[str]) -> int:
-    """The row that names most of the wanted columns; failing that, the first that is as wide as the table."""
+    """Find the row that names most of the wanted columns; failing that, the first that is as wide as the table."""
     usual = Counter(map(_reach, top)).most_common(1)[0][0]
     is_wide = [_reach(cells) >= usual and sum(map(bool, cells)) > 1 for cells in top]
     return max(range(len(top)), key=lambda place: (_named(top[place], wanted), is_wide[place]))
 
 
 def _fit(top: list[list[str]], wanted: Collection[str]) -> tuple[int, int, int]:
-    """How much rows look like the table: the wanted columns, the rows as wide as the header, and that width."""
+    """Rate how much rows look like the table: the wanted columns, the rows as wide as the header, and that width."""
     if not top:
         return 0, 0, 0
     place = _header(top, wanted)
@@ -166,7 +148,7 @@ def _fit(top: list[list[str]], wanted: Collection[str]) -> tuple[int, int, int]:
 
 
 def _table(name: str, rows: Iterable[Row], wanted: Collection[str], can_shift: bool) -> Table:
-    rest = _filled(rows)
+    rest = (row for row in rows if any(row[1]))
     top = list(islice(rest, _TOP))
     if not top:
         return Table(Origin(name), pd.DataFrame())

@@ -12,8 +12,7 @@ import datasets
 import pandas as pd
 
 from compose.errors import ComposeError, first_line
-from compose.tasks.readers import table
-from compose.tasks.readers.table import Origin, Table
+from compose.tasks.readers.table import Origin, Table, check_row
 from compose.tasks.spec import Source
 
 # Left to itself, the reader turns `null`, `NA` and `007` into other values, and shifts the columns
@@ -22,7 +21,7 @@ _AS_TEXT = {"converters": dict.fromkeys(range(4096), str), "na_filter": False, "
 
 
 def read_hub(source: Source, hub: str, fold: int) -> dict[str, Table]:
-    """Tables by split."""
+    """Read a table for each split of the data set `hub`."""
     copies = os.environ.get("COMPOSE_DATA")
     copy = Path(copies, source.local).expanduser() if copies and source.local else None
     if copy and not copy.is_dir():
@@ -64,18 +63,17 @@ def _load_splits(path: str, source: Source, fields: dict[Any, str], options: dic
             f"{path} has the splits {', '.join(found)}. Say which is which under `source`, "
             f"as in `splits: {{test: {next(iter(found))}}}`."
         )
-    return {split: _table(f"{path} ({name})", found[name]) for split, name in names.items()}
+    return {split: _table(Origin(f"{path} ({name})"), found[name]) for split, name in names.items()}
 
 
-def _table(origin: str, dataset: Any) -> Table:
-    if len(dataset) > table.MAX_ROWS:
-        raise table.too_many_rows(origin)
-    return Table.of(Origin(origin), dataset.to_list())
+def _table(origin: Origin, dataset: Any) -> Table:
+    check_row(origin, len(dataset) - 1)
+    return Table.of(origin, dataset.to_list())
 
 
 @contextmanager
 def _local_reading() -> Iterator[dict[str, Any]]:
-    """Options under which `datasets` reads local files afresh, quietly, and without calling home."""
+    """Give the options under which `datasets` reads local files afresh, quietly, and without calling home."""
     counting, silent = datasets.config.HF_UPDATE_DOWNLOAD_COUNTS, datasets.are_progress_bars_disabled()
     verbosity = datasets.logging.get_verbosity()
     datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False

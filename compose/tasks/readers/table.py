@@ -1,5 +1,6 @@
 """A table of text, which knows where each of its rows came from."""
 
+import difflib
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ MAX_ROW_LENGTH = 1_000_000
 
 @dataclass(frozen=True)
 class Origin:
+    """An origin names the file or data set that a table was read from, and numbers its rows as the user does."""
+
     name: str
     unit: str = "record"
     """What is counted: a spreadsheet's `row`, a file's `line`, or the table's own records."""
@@ -25,18 +28,20 @@ class Origin:
         return self.name
 
     def at(self, index: int) -> str:
-        """The place of the table's row `index`, as the user would look it up."""
+        """Name the place of the table's row `index`, as the user would look it up."""
         return f"{self.name}, {self.unit} {index + 1 if self.numbers is None else self.numbers[index]}"
 
 
 @dataclass(frozen=True)
 class Table:
+    """A table holds rows in which every cell is text."""
+
     origin: Origin
     cells: pd.DataFrame
 
     @classmethod
     def of(cls, origin: Origin, records: Iterable[dict[str, Any]]) -> "Table":
-        """From records with values of any type. A list `x` gives columns `x_1`, `x_2`; a mapping, `x_key`."""
+        """Make a table from records of any type. A list `x` gives columns `x_1`, `x_2`; a mapping, `x_key`."""
         rows: list[dict[str, str]] = []
         for record in records:
             rows.append(dict(cell for name, value in record.items() for cell in _cells(name, value)))
@@ -44,40 +49,38 @@ class Table:
         return cls(origin, pd.DataFrame(rows, dtype=str).fillna(""))
 
 
-def check_row(origin: Origin, index: int, cells: Iterable[str]) -> None:
+def check_row(origin: Origin, index: int, cells: Iterable[str] = ()) -> None:
+    """Refuse the row at `index` if it makes the table too large, or is too long itself."""
     if index >= MAX_ROWS:
-        raise too_many_rows(origin.name)
+        raise ComposeError(f"{origin} has more than the limit of {MAX_ROWS:,} rows. Save a sample of them.")
     if sum(map(len, cells)) > MAX_ROW_LENGTH:
-        raise too_long(origin.at(index))
-
-
-def too_many_rows(name: str) -> ComposeError:
-    return ComposeError(f"{name} has more than the limit of {MAX_ROWS:,} rows. Save a sample of them.")
-
-
-def too_long(place: str) -> ComposeError:
-    return ComposeError(f"{place} is longer than the limit of {MAX_ROW_LENGTH:,} characters. Shorten or remove it.")
+        raise ComposeError(f"{origin.at(index)} is longer than the limit of {MAX_ROW_LENGTH:,} characters. Shorten it.")
 
 
 def folded(text: str) -> str:
-    """Text without the differences that a reader does not see, or does not mean: case, spacing, composed letters."""
+    """Remove the differences that a writer seldom means: letter case, spacing and composed letters."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def column_key(name: str) -> str:
-    """What a header and a task file must agree in: `Sentence 1`, ` sentence-1` and `sentence_1` are one column."""
+    """Normalise a column's name, so that `Sentence 1`, ` sentence-1` and `sentence_1` are one column."""
     kept = (char if unicodedata.category(char)[0] in "LMN" else " " for char in folded(name))
     return "_".join("".join(kept).split()) or name
 
 
-def find_column(origin: Origin | str, columns: Iterable[str], name: str) -> str | None:
-    """The column that `name` stands for."""
-    found = [column for column in columns if column_key(column) == column_key(name)]
-    if name in found:
+def find_column(origin: Origin | str, cells: pd.DataFrame, name: str, setting: str) -> str:
+    """Find the column that `name` stands for. The error for a missing one says to correct `setting`."""
+    if name in cells:
         return name
+    found = [column for column in cells if column_key(column) == column_key(name)]
     if len(found) > 1:
         raise ComposeError(f'{origin} has the columns "{found[0]}" and "{found[1]}" for "{name}". Rename one.')
-    return found[0] if found else None
+    if not found:
+        close = difflib.get_close_matches(column_key(name), list(map(column_key, cells)), n=1)
+        listed = ", ".join(column[:40] for column in cells.columns[:30]) + (", ..." if cells.shape[1] > 30 else "")
+        fix = f"Correct {setting}" + (f": did you mean {close[0]}?" if close else ".")
+        raise ComposeError(f'{origin} has no column "{name}". It has: {listed}. {fix}')
+    return found[0]
 
 
 def _cells(name: str, value: Any) -> Iterator[tuple[str, str]]:
