@@ -71,6 +71,8 @@ class Parser(ArgumentParser):
                 self.error(f"there is no flag {flag}" + (f". The nearest is {near[0]}" if near else " here"))
         elif action.nargs is not None:
             return [flag, *values]
+        elif f"{flag}.name" in self.flags and values and ":" not in first and not first.endswith((".yaml", ".yml")):
+            self.error(f"{flag} is a group of flags. Give a name as {flag}.name")
         elif flag in _CONFIG and values:
             values = [str(find_config(first)), *values[1:]]
         elif str(action.metavar).startswith("{true,false") and first.lower() not in _TRUTHS:

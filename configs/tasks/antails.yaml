@@ -10,7 +10,7 @@ test_size: 70
 balanced: true
 metric: accuracy
 probe: false
-# The wordings are those of "Toward a sheaf-theoretic understanding of compositionality in LLMs".
+# The templates are from "Toward a sheaf-theoretic understanding of compositionality in LLMs".
 # AddOne's sentences bring their own full stop.
 prompts:
   - context: |-

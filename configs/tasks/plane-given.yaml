@@ -14,7 +14,7 @@ sets: {column: inference_type, members: [IT1, IT2, IT3], ask: IT3}
 slices: [Adj_Class]
 metric: accuracy
 probe: false
-# The wordings are those of "Toward a sheaf-theoretic understanding of compositionality in LLMs". Of the
+# The templates are from "Toward a sheaf-theoretic understanding of compositionality in LLMs". Of the
 # second, only "It holds" is legible there; "It does not hold that" is this project's completion.
 prompts:
   - context: &given >-

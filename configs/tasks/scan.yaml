@@ -9,7 +9,7 @@ answer: right
 test_size: 100
 shots: 4
 probe: false
-# The wordings are those of "Toward a sheaf-theoretic understanding of compositionality in LLMs".
+# The templates are from "Toward a sheaf-theoretic understanding of compositionality in LLMs".
 prompts:
   - context: 'The command "{{ command }}" is written as'
     choices: &actions {right: ' "{{ actions }}".', wrong: ' "{{ wrong }}".'}
