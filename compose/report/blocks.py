@@ -1,26 +1,34 @@
 """What a report is made of. Every string here is plain text: the page and LaTeX escape it themselves."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import ClassVar
 
 from compose.report.series import Series
 
 
+class Block:
+    """A part of the page."""
+
+    @property
+    def kind(self) -> str:
+        """The name by which the page's template knows how to show the block."""
+        return type(self).__name__.lower()
+
+
 @dataclass(frozen=True)
-class Paragraph:
-    kind: ClassVar[str] = "paragraph"
+class Paragraph(Block):
+    """A paragraph of prose, which stands out if it is a `caution`."""
+
     text: str
     caution: bool = False
 
 
 @dataclass(frozen=True)
-class Terms:
-    kind: ClassVar[str] = "terms"
-    meanings: Sequence[tuple[str, str]]
-    """Pairs of a term and what it means."""
+class Terms(Block):
+    """A list of terms, each with its meaning."""
+
+    meanings: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -33,39 +41,42 @@ class Mark:
 
 @dataclass(frozen=True)
 class Cell:
+    """A table's cell. Its `detail` is smaller text, such as an interval."""
+
     text: str
     marks: Sequence[Mark] = ()
     detail: str = ""
-    """Smaller text that goes with it, such as an interval."""
 
 
 @dataclass(frozen=True)
 class Heading:
+    """A column's title. The `group` is a title above this column and its neighbours."""
+
     title: str
     group: str = ""
-    """A title above this column and its neighbours."""
     published: bool = False
     numeric: bool = True
 
 
 @dataclass(frozen=True)
 class Row:
+    """One series' cells in a table. The `group` is a title above this row and its neighbours."""
+
     series: Series
     cells: Sequence[Cell | None]
     group: str = ""
-    """A title above this row and its neighbours."""
 
 
 @dataclass(frozen=True)
-class Table:
-    kind: ClassVar[str] = "table"
+class Table(Block):
+    """A table for the page and for LaTeX. If it is `folded`, the page shows it only on a click."""
+
     name: str
     caption: str
     headings: Sequence[Heading]
     rows: Sequence[Row]
-    notes: Sequence[str] = ()
-    folded: bool = False
-    """Whether the page shows it only on a click."""
+    notes: Sequence[str]
+    folded: bool
 
     @property
     def column_groups(self) -> list[tuple[str, int]]:
@@ -73,38 +84,32 @@ class Table:
         titles = [heading.group for heading in self.headings]
         return [(title, len(list(same))) for title, same in groupby(titles)] if any(titles) else []
 
-    @property
-    def footnotes(self) -> list[str]:
-        marks = dict.fromkeys(mark for row in self.rows for cell in row.cells if cell for mark in cell.marks)
-        return [*(f"{mark.sign} {mark.meaning}" for mark in marks), *self.notes]
-
 
 @dataclass(frozen=True)
 class Drawing:
-    """A figure for the page. Its text is left to the browser, which has fonts for any script."""
+    """A figure for the page, with its size in inches. Its text is left to the browser, which has any script."""
 
     svg: bytes
     width: float
     height: float
-    """In inches."""
 
 
 @dataclass(frozen=True)
-class Figure:
-    kind: ClassVar[str] = "figure"
+class Figure(Block):
+    """A figure in every format. `narrow` is rearranged for a phone, if `wide` would be too small there."""
+
     name: str
     caption: str
     png: bytes
     pdf: bytes
     wide: Drawing
     narrow: Drawing | None
-    """The same figure rearranged for a phone, if `wide` would be too small there."""
     lacks_glyphs: bool
 
 
 @dataclass(frozen=True)
 class Example:
-    """A test item on which probe and answer differ."""
+    """A test item on which the probe and the model's answer differ."""
 
     item: str
     outcome: str
@@ -115,8 +120,9 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Examples:
-    kind: ClassVar[str] = "examples"
+class Examples(Block):
+    """How often one series' probe and answers differ, with a few of those items."""
+
     series: Series
     tally: str
     text: str
@@ -125,49 +131,32 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Finding:
-    series: Series
-    verdict: str
-    """In two or three words."""
-    lead: str
-    reasons: str
-    """With `lead`, the whole sentence."""
-    flag: str
+class Verdicts(Block):
+    """The verdicts on one task: for each series, its sentences and the warnings that stand beside them."""
 
-
-@dataclass(frozen=True)
-class Findings:
-    """The verdicts on one task."""
-
-    kind: ClassVar[str] = "findings"
     title: str
-    findings: Sequence[Finding]
+    tally: str
+    sentences: Mapping[Series, tuple[str, str]]
     folded: bool
 
-    @property
-    def tally(self) -> str:
-        counts = Counter(finding.verdict for finding in self.findings)
-        return "; ".join(f"{verdict} ({count})" for verdict, count in counts.most_common())
-
 
 @dataclass(frozen=True)
-class Section:
-    kind: ClassVar[str] = "section"
+class Section(Block):
+    """A title with the blocks below it."""
+
     title: str
-    blocks: Sequence["Block"]
+    blocks: Sequence[Block]
     folded: bool = False
 
-    def walk(self) -> Iterator["Block"]:
+    def walk(self) -> Iterator[Block]:
+        """Yield the section's blocks, and those of the sections within it."""
         for block in self.blocks:
             yield block
             if isinstance(block, Section):
                 yield from block.walk()
 
 
-Block = Paragraph | Terms | Table | Figure | Examples | Findings | Section
-
-
 def section(title: str, blocks: Iterable[Block | None], folded: bool = False) -> Section | None:
-    """A section of the blocks that exist, or None if they hold nothing but prose."""
+    """Make a section of the blocks that exist, or return None if they hold nothing but prose."""
     present = [block for block in blocks if block]
     return None if all(isinstance(block, Paragraph | Terms) for block in present) else Section(title, present, folded)

@@ -3,35 +3,28 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
 
+from compose.conditions import Pooling
 from compose.errors import ComposeError
 from compose.report.entry import Entry
-from compose.report.names import one_line
-from compose.report.published import TaskFacts, published
+from compose.report.names import metric_title, one_line
+from compose.report.published import Paper, Role, TaskFacts, published
 from compose.report.series import Series, find_series, run_names
-from compose.results import Run, StageResult, Subject
+from compose.results import Run
 from compose.results.agreement import across_runs
+from compose.tasks.kinds import KINDS, Kind
 from compose.verdicts import judge
 
 READINGS = ("strict", "contains")
-_RANDOM = "random-weights"
-
-
-class _Key(NamedTuple):
-    run: int
-    model: str
-    task: str
-    condition: str
-
-    def without(self, prefix: str) -> "_Key":
-        parts = [part for part in self.condition.split("+") if not part.startswith(prefix)]
-        return self._replace(condition="+".join(parts) or "default")
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class TaskResults:
+    """The results of every series on one task."""
+
     name: str
+    kind: Kind
     facts: TaskFacts
     entries: Sequence[Entry]
 
@@ -40,25 +33,32 @@ class Task:
         return one_line(self.facts.title)
 
     @property
-    def stages(self) -> list[StageResult]:
-        return [stage for entry in self.entries for stage in entry.stages]
-
-    @property
     def metric(self) -> str:
         """The headline metric. Runs that disagree about it are all shown in the first one's."""
-        return min(self.entries, key=lambda entry: entry.series.run).stages[0].subject.metric
+        return min(self.entries, key=lambda entry: entry.series.run).metric
 
     @property
     def metrics(self) -> list[str]:
         return list(dict.fromkeys([self.metric, *self.facts.also]))
 
     @property
+    def reader(self) -> str:
+        """The name of what reads the hidden states."""
+        return "probe" if self.kind.trains_probe else "cosine test"
+
+    @property
     def is_probed(self) -> bool:
-        return any(entry.inside(self.metric) for entry in self.entries)
+        return any(entry.probed(self.metric) for entry in self.entries)
+
+    def heading(self, metric: str) -> str:
+        """Return the title above the task's scores in this metric."""
+        return f"{self.title}, {metric_title(metric)}"
 
     def has(self, method: str) -> bool:
+        """Return whether any series has a score of this method."""
         return any(score.method == method for entry in self.entries for score in entry.measured)
 
+    @cached_property
     def slices(self) -> dict[str, list[str]]:
         """The values of each slice column."""
         values = defaultdict(list)
@@ -70,47 +70,46 @@ class Task:
 
 @dataclass(frozen=True)
 class Comparison:
+    """Everything that a report shows: the series and the tasks of its runs."""
+
     runs: Sequence[Run]
     reading: str
     series: Sequence[Series]
-    tasks: Sequence[Task]
+    tasks: Sequence[TaskResults]
 
     @classmethod
     def of(cls, runs: Sequence[Run], reading: str | None = None) -> "Comparison":
+        """Judge the runs and arrange their results. `reading` is by default the first run's."""
         if not runs:
             raise ComposeError("there is no run to report on. Give at least one run folder.")
         reading = reading or runs[0].reading
         if reading not in READINGS:
             raise ComposeError(f'there is no reading "{reading}". Choose {" or ".join(READINGS)}.')
         judged = [judge(run) for run in runs]
-        verdicts = {_key(index, v.subject): v for index, one in enumerate(judged) for v in one.verdicts}
-        stages: dict[_Key, list[StageResult]] = defaultdict(list)
+        verdicts = {
+            (i, v.subject.model, v.subject.task, v.subject.setting): v
+            for i, one in enumerate(judged)
+            for v in one.verdicts
+        }
+        stages = defaultdict(list)
         for index, one in enumerate(judged):
             for result in one.run.results:
-                stages[_key(index, result.subject)].append(result)
+                stages[index, result.subject.model, result.subject.task, result.subject.setting].append(result)
         # A control goes with the model that it controls for. Only without one does it get a row.
-        rows = [key for key in stages if (trained := key.without(_RANDOM)) == key or trained not in stages]
-        controls = {key.without(_RANDOM): key for key in stages if key not in rows}
-        series = find_series(
-            [
-                replace(run, results=[result for key in rows if key.run == index for result in stages[key]])
-                for index, run in enumerate(runs)
-            ]
-        )
-        names = {key.task for key in rows}
-        built_in = [name for name in published().tasks if name in names]
-
-        def entry(one: Series, key: _Key) -> Entry:
-            untrained = Entry(one, stages[controls[key]]) if key in controls else None
-            plain = key.without("pooling-")
-            unpooled = Entry(one, stages[plain]) if plain != key and plain in stages else None
-            return Entry(one, stages[key], verdicts.get(key), untrained, unpooled)
-
-        tasks = []
-        for name in [*built_in, *sorted(names - set(built_in))]:
-            keys = {one: _Key(one.run, one.model, name, one.condition) for one in series}
-            entries = [entry(s, key) for s, key in keys.items() if key in rows]
-            tasks.append(Task(name, published().task(name), [replace(own, peers=entries) for own in entries]))
+        controls = {(*key[:3], replace(key[3], random_weights=False)): key for key in stages if key[3].random_weights}
+        untrained = {trained: stages.pop(control) for trained, control in controls.items() if trained in stages}
+        series = find_series(runs, [(key[0], result.subject) for key, results in stages.items() for result in results])
+        names, known, tasks = {task for _, _, task, _ in stages}, published().tasks, []
+        for name in [*(name for name in known if name in names), *sorted(names - set(known))]:
+            keys = {one: key for one in series if (key := (one.run, one.model, name, one.condition)) in stages}
+            # Of the results of format 1, only those that read the hidden states record the kind.
+            kinds = [KINDS[result.subject.kind] for key in keys.values() for result in stages[key]]
+            kind, entries = min(kinds, key=lambda kind: kind.trains_probe), []
+            for member, key in keys.items():
+                unpooled = stages.get((*key[:3], replace(member.condition, pooling=Pooling())), [])
+                entries.append(Entry(member, kind, stages[key], verdicts.get(key), untrained.get(key, []), unpooled))
+            facts = known.get(name, TaskFacts(title=name))
+            tasks.append(TaskResults(name, kind, facts, [replace(entry, peers=entries) for entry in entries]))
         return cls(runs, reading, series, tasks)
 
     @property
@@ -118,10 +117,22 @@ class Comparison:
         """The method that stands for multiple choice under the chosen reading."""
         return f"mcq_{self.reading}"
 
-    def task(self, name: str) -> Task | None:
-        return next((task for task in self.tasks if task.name == name), None)
+    @property
+    def entries(self) -> list[Entry]:
+        return [entry for task in self.tasks for entry in task.entries]
+
+    @property
+    def labels(self) -> list[str]:
+        return [series.label for series in self.series]
+
+    def roles(self, paper: Paper) -> list[tuple[Role, TaskResults]]:
+        """Return the tasks that play a role in `paper`, each with that role."""
+        return [
+            (role, task) for role in paper.roles for task in self.tasks if task.name in (role.task, *role.stand_ins)
+        ]
 
     def mismatches(self) -> list[str]:
+        """Return a sentence for each reason why scores that stand side by side do not compare."""
         named = list(zip(run_names(self.runs), self.runs, strict=True))
         within = [f"[{name}] {line}" if len(named) > 1 else line for name, run in named for line in run.mismatches()]
         return [*within, *across_runs([(name, run.results) for name, run in named]), *self._other_settings()]
@@ -134,11 +145,11 @@ class Comparison:
                 by_run: dict[str, set[str]] = defaultdict(set)
                 for entry in task.entries:
                     by_run[entry.series.run_name] |= settings(entry)
-                used = {name: " and ".join(sorted(own)) for name, own in by_run.items() if own}
+                used = {name: " and ".join(sorted(values)) for name, values in by_run.items() if values}
                 if len(set(used.values())) > 1:
-                    titles["; ".join(f"{own} in [{name}]" for name, own in sorted(used.items()))].append(task.title)
-            for how, own in titles.items():
-                yield f"On {', '.join(own)}, the runs differ in {what} ({how}), so compare them with care."
+                    titles["; ".join(f"{text} in [{name}]" for name, text in sorted(used.items()))].append(task.title)
+            for how, names in titles.items():
+                yield f"On {', '.join(names)}, the runs differ in {what} ({how}), so compare them with care."
 
 
 def _dtypes(entry: Entry) -> set[str]:
@@ -147,7 +158,3 @@ def _dtypes(entry: Entry) -> set[str]:
 
 def _orders(entry: Entry) -> set[str]:
     return set() if entry.both_orders is None else {"both" if entry.both_orders else "one"}
-
-
-def _key(run: int, subject: Subject) -> _Key:
-    return _Key(run, subject.model, subject.task, subject.condition)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from compose.report.names import verdict_title
 from compose.report.series import Series
-from compose.results import Score, StageResult, leading_probe
+from compose.results import Score, StageResult, Subject, leading_probe
+from compose.tasks.kinds import Kind
 from compose.verdicts import ONE_ANSWER, Verdict
 
 COSINE_CHANCE = 0.5
@@ -21,132 +21,88 @@ BASELINES = {
     "token_overlap": "token overlap",
 }
 """The methods that a probe or the cosine test must beat, with their names."""
+_VERDICTS = {
+    "knows_not_says": "knows, does not say",
+    "says_more": "says more than is read",
+    "only_words": "nothing beyond words",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """What was not measured is None, never 0."""
+    """The scores of one series on one task. What was not measured is None, never 0."""
 
     series: Series
+    kind: Kind
     stages: Sequence[StageResult]
     verdict: Verdict | None = None
-    untrained: "Entry | None" = None
-    """The same architecture with random weights."""
-    unpooled: "Entry | None" = None
-    """The same condition without its pooling, which changes what is probed and not what is asked."""
+    untrained_stages: Sequence[StageResult] = ()
+    unpooled_stages: Sequence[StageResult] = ()
+    """Those of the same condition without its pooling, which changes what is probed and not what is asked."""
     peers: Sequence["Entry"] = ()
     """All the rows of its task."""
 
     @cached_property
     def _scores(self) -> dict[tuple[str, str, str], list[Score]]:
         index = defaultdict(list)
+        leading = leading_probe(self.stages) or self.stage("cosine")
         for stage in self.stages:
-            if stage.folder.name not in ("gap", "interventions"):
-                # Every probe brings the word baselines, and only the leading one's are the entry's.
-                is_other = stage in self.other_probes
-                for score in stage.scores:
-                    if not (is_other and score.method in BASELINES.keys() - {"constant", "chance", "best_guess"}):
-                        index[score.method, score.metric, score.slice].append(score)
+            # Every probe brings the baselines that see the words, and only the leading one's are the entry's.
+            left_out = () if stage is leading else self.kind.baselines
+            for score in stage.scores:
+                if score.view not in ("gap", "intervention") and score.method not in left_out:
+                    index[score.method, score.metric, score.slice].append(score)
         return dict(index)
 
     @cached_property
-    def other_probes(self) -> list[StageResult]:
-        """The user's own probes beside the leading one, and those that were fitted on another task."""
-        leading = leading_probe(self.stages)
-        probes = [stage for stage in self.stages if stage.folder.name.partition("-")[0] in ("probes", "transfer")]
-        return [stage for stage in probes if stage is not leading]
-
-    @cached_property
     def probe(self) -> str:
-        """The method of the leading probe."""
-        leading = leading_probe(self.stages)
-        return probe_method(leading) if leading else "linear"
+        """The method that reads the hidden states: the leading probe, or the cosine test."""
+        if leading := leading_probe(self.stages):
+            return probe_method(leading)
+        return "linear" if self.kind.trains_probe else "cosine"
 
     @cached_property
-    def wording(self) -> str:
-        """The wording whose answers stand against the probe: the one that it read. Without a probe, `mean`."""
-        best = self.baseline(f"{self.probe}_best", self.metric)
-        return best.prompt if best and best.prompt in self.asked.wordings("logprob") else "mean"
+    def other_probes(self) -> list[str]:
+        """The methods of the user's probes beside the leading one, and of those that were fitted on another task."""
+        return [method for method in map(probe_method, self.stages) if method not in ("", self.probe)]
 
-    @property
+    @cached_property
+    def prompt(self) -> str:
+        """The prompt template whose answers stand against the probe: the one that it read. Without a probe, `mean`."""
+        best = self.score(f"{self.probe}_best", self.metric)
+        return best.prompt if best and best.prompt in self.asked.prompts("logprob") else "mean"
+
+    @cached_property
     def asked(self) -> "Entry":
         """The entry whose log-probabilities the verdict rests on."""
-        return self.unpooled if self.unpooled and not self.stage("logprob") else self
+        borrows = self.unpooled_stages and not self.stage("logprob")
+        return Entry(self.series, self.kind, self.unpooled_stages) if borrows else self
+
+    @cached_property
+    def untrained(self) -> "Entry":
+        """The same architecture with random weights. It has no scores if that control did not run."""
+        return Entry(self.series, self.kind, self.untrained_stages)
 
     @property
-    def short_verdict(self) -> str:
-        if self.verdict is None:
-            return ""
-        return verdict_title(self.verdict.code) if self.inside(self.metric) else "not probed"
+    def subject(self) -> Subject:
+        return self.stages[0].subject
 
     @property
     def metric(self) -> str:
-        return self.stages[0].subject.metric
+        return self.subject.metric
+
+    @property
+    def short_verdict(self) -> str:
+        """The verdict in two or three words."""
+        if self.verdict is None:
+            return ""
+        code = self.verdict.code
+        return _VERDICTS.get(code, code.replace("_", " ")) if self.probed(self.metric) else "not probed"
 
     @property
     def measured(self) -> list[Score]:
         """Every score but the interventions' and those that are derived from others."""
         return [score for scores in self._scores.values() for score in scores]
-
-    def scores(self, method: str, metric: str, slice: str = "") -> list[Score]:
-        return self._scores.get((method, metric, slice), [])
-
-    def answer(self, method: str, metric: str, slice: str = "", prompt: str = "mean") -> Score | None:
-        """A behavioural score, by default the mean over the wordings."""
-        return next((s for s in self.scores(method, metric, slice) if s.prompt == prompt), None)
-
-    def says(self, metric: str, method: str = "logprob") -> Score | None:
-        return self.asked.answer(method, metric, prompt=self.wording)
-
-    def gap(self, method: str, metric: str) -> Score | None:
-        scores = stage.scores if (stage := self.stage("gap")) else []
-        return next((s for s in scores if (s.method, s.metric, s.slice) == (method, metric, "")), None)
-
-    def baseline(self, method: str, metric: str, slice: str = "") -> Score | None:
-        return next(iter(self.scores(method, metric, slice)), None)
-
-    def chance(self, metric: str) -> float | None:
-        if score := self.baseline("chance", metric):
-            return score.value
-        return COSINE_CHANCE if self.scores("cosine", "accuracy") else None
-
-    def strongest(self, metric: str) -> tuple[str, float] | None:
-        """The name and score of the baseline to beat."""
-        found = {name: value(self.baseline(method, metric)) for method, name in BASELINES.items()}
-        found["chance"] = self.chance(metric)
-        found["random weights"] = value(self.untrained.inside(metric)) if self.untrained else None
-        levels = {name: level for name, level in found.items() if level is not None}
-        return max(levels.items(), key=lambda level: level[1], default=None)
-
-    def curve(self, metric: str, slice: str = "", method: str = "") -> list[Score]:
-        """`method` at each layer, in order. By default the leading probe, or the cosine test."""
-        scores = self.scores(method or self.probe, metric, slice) or self.scores(method or "cosine", metric, slice)
-        return sorted(scores, key=lambda score: score.layer or 0)
-
-    def inside(self, metric: str, slice: str = "") -> Score | None:
-        """The probe at the layer that validation chose, or the cosine test at the deepest one extracted.
-
-        Never the best layer on the test items: that would let them choose.
-        """
-        if best := self.scores(f"{self.probe}_best", metric, slice):
-            return best[0]
-        return max(self.scores("cosine", metric, slice), key=lambda score: score.layer or 0, default=None)
-
-    def at_its_layer(self, method: str, metric: str) -> Score | None:
-        """Another score by layer, at the layer of `inside`."""
-        inside = self.inside(self.metric)
-        return next((s for s in self.scores(method, metric) if inside and s.layer == inside.layer), None)
-
-    def one_answer(self, method: str, prompt: str = "mean") -> bool:
-        # Only the strict reading knows which answer was given.
-        method = "mcq_strict" if method.startswith("mcq") else method
-        share = self.answer(method, "top_answer_share", prompt=prompt)
-        return share is not None and share.value >= ONE_ANSWER
-
-    def mostly_unreadable(self, method: str, prompt: str = "mean") -> bool:
-        # Only the strict reading counts them, and they weigh on the score under either.
-        share = self.answer("mcq_strict", "unreadable_share", prompt=prompt)
-        return method.startswith("mcq") and share is not None and share.value > 0.5
 
     @property
     def both_orders(self) -> bool | None:
@@ -155,27 +111,90 @@ class Entry:
         The option of that name does not tell: a similarity task always has both, and some options cannot be
         reversed. Following a position is measured just when there were two.
         """
-        return bool(self.scores("mcq_strict", "follows_position_share")) if self.stage("mcq") else None
-
-    def has_fewer_wordings(self, method: str) -> bool:
-        return any(len(peer.wordings(method)) > len(self.wordings(method)) for peer in self.peers)
-
-    def wordings(self, method: str) -> list[str]:
-        return [score.prompt for score in self.scores(method, "accuracy") if score.prompt != "mean"]
+        return bool(self.score("mcq_strict", "follows_position_share")) if self.stage("mcq") else None
 
     def stage(self, name: str) -> StageResult | None:
+        """Return the result in the folder of this name."""
         return next((stage for stage in self.stages if stage.folder.name == name), None)
+
+    def score(self, method: str, metric: str, slice: str = "") -> Score | None:
+        """Return a score that depends on neither layer nor prompt template, such as a baseline's."""
+        return next(iter(self._scores.get((method, metric, slice), [])), None)
+
+    def answer(self, method: str, metric: str, slice: str = "", prompt: str = "mean") -> Score | None:
+        """Return a score of the model's answers, by default the mean over the prompt templates."""
+        return next((s for s in self._scores.get((method, metric, slice), []) if s.prompt == prompt), None)
+
+    def says(self, metric: str, method: str = "logprob") -> Score | None:
+        """Return the score of the answers that stand against the probe."""
+        return self.asked.answer(method, metric, prompt=self.prompt)
+
+    def prompts(self, method: str) -> list[str]:
+        """Return the names of the prompt templates in which the model was asked."""
+        return [score.prompt for score in self._scores.get((method, "accuracy", ""), []) if score.prompt != "mean"]
+
+    def spread(self, method: str, metric: str) -> Score | None:
+        """Return the standard deviation over the prompt templates. One alone has none: 0 would read as agreement."""
+        return self.answer(method, f"{metric}_spread") if len(self.prompts(method)) > 1 else None
+
+    def gap(self, method: str, metric: str) -> Score | None:
+        """Return one of the differences that the verdict was derived from."""
+        scores = stage.scores if (stage := self.stage("gap")) else []
+        return next((s for s in scores if (s.method, s.metric, s.slice) == (method, metric, "")), None)
+
+    def baselines(self, metric: str) -> dict[str, float]:
+        """Return the score of each baseline that was measured, by its method."""
+        chance = {"chance": COSINE_CHANCE} if self.curve("accuracy") and not self.kind.trains_probe else {}
+        return chance | {method: score.value for method in BASELINES if (score := self.score(method, metric))}
+
+    def strongest(self, metric: str) -> tuple[str, float] | None:
+        """Return the name and score of the baseline to beat."""
+        levels = {BASELINES[method]: level for method, level in self.baselines(metric).items()}
+        if untrained := self.untrained.probed(metric):
+            levels["random weights"] = untrained.value
+        return max(levels.items(), key=lambda level: level[1], default=None)
+
+    def curve(self, metric: str, method: str = "", slice: str = "") -> dict[int, Score]:
+        """Return the scores of `method` by layer, in order. By default it is the leading probe or the cosine test."""
+        scores = {score.layer or 0: score for score in self._scores.get((method or self.probe, metric, slice), [])}
+        return dict(sorted(scores.items()))
+
+    def probed(self, metric: str, slice: str = "") -> Score | None:
+        """Return the probe's score at the layer that validation chose, or the cosine test's at the deepest one.
+
+        It is never the best layer on the test items: that would let them choose.
+        """
+        if self.kind.trains_probe:
+            return self.score(f"{self.probe}_best", metric, slice)
+        return next(reversed(self.curve(metric, slice=slice).values()), None)
+
+    def at_its_layer(self, method: str, metric: str) -> Score | None:
+        """Return another method's score at the layer of `probed`."""
+        probed = self.probed(self.metric)
+        return self.curve(metric, method).get(probed.layer) if probed and probed.layer is not None else None
+
+    def one_answer(self, method: str, prompt: str = "mean") -> bool:
+        """Return whether nearly every item got one answer. Of generated answers, only the strict reading knows."""
+        share = self.answer(method.replace("mcq_contains", "mcq_strict"), "top_answer_share", prompt=prompt)
+        return share is not None and share.value >= ONE_ANSWER
+
+    def mostly_unreadable(self, method: str, prompt: str = "mean") -> bool:
+        """Return whether the strict reading finds no choice in most answers, which weighs on either reading."""
+        share = self.answer(method.replace("mcq_contains", "mcq_strict"), "unreadable_share", prompt=prompt)
+        return share is not None and share.value > 0.5
 
 
 def probe_method(stage: StageResult) -> str:
-    """`linear`, the name of the user's probe, or `transfer:<task>`."""
+    """Return the method of a stage's probe, such as `linear` or `transfer:TASK`. It is empty if there is no probe."""
     best = (score.method for score in stage.scores if score.view == "probe" and score.method.endswith("_best"))
-    return next(best, "linear").removesuffix("_best")
+    return next(best, "").removesuffix("_best")
 
 
 def control_method(probe: str) -> str:
+    """Return the method under which a probe's control task is scored."""
     return "control" if probe == "linear" else f"{probe}_control"
 
 
 def value(score: Score | None) -> float | None:
+    """Return a score's value, or None if it was not measured."""
     return score.value if score else None

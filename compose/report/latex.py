@@ -31,11 +31,12 @@ _ESCAPES = str.maketrans(
 
 
 def escape(text: str) -> str:
+    """Turn any text into LaTeX that prints it."""
     return re.sub(r"-(?=-)", "-{}", one_line(text).translate(_ESCAPES))  # two hyphens would become a dash
 
 
 def to_latex(table: Table, label: str) -> str:
-    """A float to `\\input`. A float cannot break across pages, so a long table becomes several."""
+    """Write a table as a float to `\\input`. A float cannot break across pages, so a long table becomes several."""
     lines = [r"% Needs \usepackage{booktabs,graphicx}."]
     for start in range(0, len(table.rows), _ROWS_A_PAGE):
         caption = escape(table.caption) + (" (Continued.)" if start else "")
@@ -52,8 +53,8 @@ def to_latex(table: Table, label: str) -> str:
             r"\bottomrule",
             r"\end{tabular}}",
         ]
-        if table.footnotes:
-            notes = escape(" ".join(table.footnotes))
+        if table.notes:
+            notes = escape(" ".join(table.notes))
             lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {notes}}}")
         lines.append(r"\end{table}")
     return "\n".join(lines) + "\n"

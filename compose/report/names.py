@@ -7,28 +7,22 @@ from itertools import takewhile
 from compose.storage import fingerprint
 
 _LONGEST = 34
-_VERDICTS = {
-    "knows_not_says": "knows, does not say",
-    "needs_calibrating": "needs calibrating",
-    "says_more": "says more than is read",
-    "only_words": "nothing beyond words",
-}
 
 
 def short_names(paths: Sequence[str]) -> list[str]:
-    """The last part of each path, with as much more as it takes to tell them all apart."""
+    """Return the last part of each path, with as much more as it takes to tell them all apart."""
     parts = [re.split(r"[/\\]", path.rstrip("/\\")) for path in paths]
     names = []
-    for own in parts:
-        namesakes = [other for other in parts if other[-1] == own[-1]]
+    for path in parts:
+        namesakes = [other for other in parts if other[-1] == path[-1]]
         shared = list(takewhile(lambda same: len(set(same)) == 1, zip(*namesakes, strict=False)))
-        telling = own[len(shared) : -1]
-        names.append(clip("/".join([*telling[:1], *["…"] * (len(telling) > 1), own[-1]])))
+        telling = path[len(shared) : -1]
+        names.append(clip("/".join([*telling[:1], *["…"] * (len(telling) > 1), path[-1]])))
     return numbered(names, " #")
 
 
 def numbered(names: Sequence[str], separator: str) -> list[str]:
-    """`names`, with a number after each one that an earlier one has taken."""
+    """Return `names`, with a number after each one that an earlier one has taken."""
     taken: list[str] = []
     for name in names:
         candidate, number = name, 1
@@ -40,11 +34,12 @@ def numbered(names: Sequence[str], separator: str) -> list[str]:
 
 
 def one_line(text: str) -> str:
+    """Replace line breaks and other unprintable characters with spaces."""
     return "".join(char if char.isprintable() else " " for char in text)
 
 
 def clip(text: str, longest: int = _LONGEST) -> str:
-    """One line of at most `longest` characters. The middle goes, since names differ most at their ends."""
+    """Cut text to one line of `longest` characters. The middle goes, since names differ most at their ends."""
     text = one_line(text)
     if len(text) <= longest:
         return text
@@ -53,24 +48,28 @@ def clip(text: str, longest: int = _LONGEST) -> str:
 
 
 def file_stem(name: str) -> str:
-    """A name that any file system and LaTeX accept."""
+    """Turn a name into one that any file system and LaTeX accept."""
     stem = re.sub(r"[^a-z0-9]+", "-", name.lower())[:60].strip("-")
     return stem if name.isascii() and len(name) <= 60 else f"{stem}-{fingerprint([name])[:6]}"
 
 
 def metric_title(metric: str) -> str:
+    """Return a metric's name as it stands within a sentence."""
     return {"weighted_f1": "weighted F1", "auroc": "AUROC"}.get(metric, metric.replace("_", " "))
 
 
+def axis_title(metric: str) -> str:
+    """Return a metric's name as it stands on an axis or above a column."""
+    return sentence_case(metric_title(metric))
+
+
 def probe_title(method: str) -> str:
+    """Return the name of the probe that has this method."""
     if method.startswith("transfer:"):
         return f"probe from {clip(method.removeprefix('transfer:'))}"
     return "probe" if method == "linear" else f"{clip(method)} probe"
 
 
-def verdict_title(code: str) -> str:
-    return _VERDICTS.get(code, code.replace("_", " "))
-
-
 def sentence_case(text: str) -> str:
+    """Capitalise the first letter, and leave the others as they are."""
     return text[:1].upper() + text[1:]

@@ -16,8 +16,7 @@ from compose.report.outputs import replace_files
 from compose.report.sections.disagreements import disagreements
 from compose.report.sections.evidence import evidence
 from compose.report.sections.interventions import interventions
-from compose.report.sections.overview import overview
-from compose.report.sections.sources import sources
+from compose.report.sections.overview import models, overview
 from compose.report.sections.study1 import study1
 from compose.report.sections.study2 import study2
 from compose.report.sections.tasks import task_details
@@ -25,7 +24,7 @@ from compose.report.series import run_names
 from compose.results import Run
 
 _PAGE = "report.html"
-_SECTIONS = (overview, evidence, interventions, study1, study2, task_details, disagreements, sources)
+_SECTIONS = (overview, evidence, interventions, study1, study2, task_details, disagreements, models)
 
 
 def write_report(runs: Sequence[Run], out: Path | None = None, reading: str | None = None) -> Path:

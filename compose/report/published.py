@@ -1,45 +1,45 @@
-"""The two studies' tasks, roles and printed figures, from `configs/published.yaml`."""
+"""The two papers' tasks, roles and printed figures, from `configs/published.yaml`."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain
-from typing import Any
 
 import yaml
+from pydantic import BaseModel
 
 from compose.bundled import ROOT
+from compose.results import Subject
 
 
-@dataclass(frozen=True)
-class TaskFacts:
+class TaskFacts(BaseModel):
+    """How the report shows a task."""
+
     title: str
     note: str = ""
     """What must be said wherever the task stands in a study."""
-    also: Sequence[str] = ()
+    also: list[str] = []
     """Metrics to show beside the headline one."""
     breakdown: str = ""
     """The slice column that gets a figure."""
-    auroc_within: Sequence[str] = ()
+    auroc_within: list[str] = []
     """The slice columns whose AUROC is the real test, and so stands in the study."""
 
 
-@dataclass(frozen=True)
-class SliceFacts:
+class SliceFacts(BaseModel):
+    """The titles of a slice column and of its values."""
+
     title: str
-    values: Mapping[str, str] = field(default_factory=dict)
+    values: dict[str, str] = {}
 
 
-@dataclass(frozen=True)
-class Role:
-    """What a study uses a task for."""
+class Role(BaseModel):
+    """What a paper uses a task for."""
 
     name: str
     meaning: str
     task: str
-    figures: Mapping[str, str]
-    """The published score by model, as printed."""
-    stand_ins: Sequence[str] = ()
+    figures: list[list[str]] = []
+    """The published scores as printed, in the order of the paper's models."""
+    stand_ins: list[str] = []
     """Tasks that can play the role, but never beside published figures."""
     method: str = "logprob"
     comparable: bool = True
@@ -47,49 +47,35 @@ class Role:
     """What must be said beside the published figures."""
 
 
-@dataclass(frozen=True)
-class Study:
+class Paper(BaseModel):
+    """A published study. Its `reading` is how it reads generated answers, if it says."""
+
     title: str
     credit: str
-    models: Sequence[str]
-    roles: Sequence[Role]
-    reading: str
-    """How the paper reads generated answers, if it says."""
+    models: list[list[str]]
+    roles: list[Role]
+    reading: str = ""
 
-    def tested(self, model: str, condition: str) -> bool:
-        # A named revision is another checkpoint than the one in the paper.
-        return model in self.models and "revision-" not in condition
+    def tested(self, role: Role, subject: Subject) -> bool:
+        """Return whether the paper ran this model on this task. A named revision is another checkpoint."""
+        return subject.task == role.task and subject.model in chain(*self.models) and not subject.setting.revision
+
+    def figure(self, role: Role, subject: Subject) -> str | None:
+        """Return the score that the paper prints for this model on this task, if it prints one."""
+        figures = dict(zip(chain(*self.models), chain(*role.figures), strict=bool(role.figures)))
+        return figures.get(subject.model) if self.tested(role, subject) else None
 
 
-@dataclass(frozen=True)
-class Published:
-    tasks: Mapping[str, TaskFacts]
-    slices: Mapping[str, SliceFacts]
-    study1: Study
-    study2: Study
+class Published(BaseModel):
+    """All that the report knows of the papers and their tasks."""
 
-    def task(self, name: str) -> TaskFacts:
-        return self.tasks.get(name, TaskFacts(name))
-
-    def slice(self, column: str) -> SliceFacts:
-        return self.slices.get(column, SliceFacts(column))
+    tasks: dict[str, TaskFacts]
+    slices: dict[str, SliceFacts]
+    study1: Paper
+    study2: Paper
 
 
 @cache
 def published() -> Published:
-    content = yaml.safe_load((ROOT / "configs" / "published.yaml").read_text(encoding="utf-8"))
-    return Published(
-        {name: TaskFacts(**facts) for name, facts in content["tasks"].items()},
-        {name: SliceFacts(**facts) for name, facts in content["slices"].items()},
-        _study(content["study1"]),
-        _study(content["study2"]),
-    )
-
-
-def _study(content: dict[str, Any]) -> Study:
-    models = list(chain(*content["models"]))
-    roles = []
-    for role in content["roles"]:
-        figures = dict(zip(models, chain(*role["figures"]), strict=True)) if "figures" in role else {}
-        roles.append(Role(**(role | {"figures": figures})))
-    return Study(content["title"], content["credit"], models, roles, content.get("reading", ""))
+    """Read the bundled `configs/published.yaml`."""
+    return Published(**yaml.safe_load((ROOT / "configs" / "published.yaml").read_bytes()))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from compose.conditions import Condition
 from compose.report.names import clip, one_line, short_names
 from compose.results import Run, Subject
 
@@ -12,40 +13,27 @@ VARIANTS = ("base", "instruct", "large")
 _HUES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#332288", "#56b4e9", "#555555")
 _SHADES = (0.0, 0.35, -0.4)
 _MARKERS = "os^DvP<X>ph*"
-_FILLS = ("full", "none", "left", "right", "top", "bottom")
-_HATCHES = ("", "////", "....", "xxxx", "\\\\\\\\", "||||")
 
 
 @dataclass(frozen=True)
 class Look:
-    """Colour and marker tell the model. Fill, hatch and dashes tell the run and condition."""
+    """How a series is drawn. Colour and marker tell the model, and `setting` numbers the run and condition."""
 
     colour: str
-    marker: str = "o"
-    setting: int = 0
-
-    @property
-    def fill(self) -> str:
-        return _FILLS[self.setting % len(_FILLS)]
-
-    @property
-    def hatch(self) -> str:
-        return _HATCHES[self.setting % len(_HATCHES)]
-
-    @property
-    def dashes(self) -> tuple[float, ...]:
-        """Solid, then dashed, then dashed with ever more dots."""
-        return (3.5, 1.2, *(1.0, 1.2) * (self.setting - 1)) if self.setting else ()
+    marker: str
+    setting: int
 
 
 @dataclass(frozen=True)
 class Series:
+    """One model under one condition in one run: a row of the tables, and a line of the figures."""
+
     run: int
     """A position among the compared runs, whose names may be equal."""
     model: str
     family: str
     variant: str
-    condition: str
+    condition: Condition
     name: str
     """The model's short name."""
     run_name: str
@@ -53,32 +41,31 @@ class Series:
     look: Look
 
     @property
-    def setting(self) -> str:
+    def suffix(self) -> str:
         """What follows a name to tell the condition and the run."""
-        condition = "" if self.condition == "default" else f" ({one_line(self.condition)})"
+        condition = "" if self.condition == Condition() else f" ({one_line(str(self.condition))})"
         return condition + (f" [{self.run_name}]" if self.run_name else "")
 
     @property
     def label(self) -> str:
-        return self.name + self.setting
+        return self.name + self.suffix
 
 
 def run_names(runs: Sequence[Run]) -> list[str]:
-    """The runs' own names, or their folders' where those would not tell them apart."""
+    """Return the runs' names, or their folders' where those would not tell them apart."""
     names = [clip(run.name) for run in runs]
     return names if len(set(names)) == len(names) else short_names([str(r.folder.resolve()) for r in runs])
 
 
-def find_series(runs: Sequence[Run]) -> list[Series]:
-    """Every series of `runs`, by family, variant, model, condition and run."""
-    found = {(index, result.subject) for index, run in enumerate(runs) for result in run.results}
+def find_series(runs: Sequence[Run], found: Sequence[tuple[int, Subject]]) -> list[Series]:
+    """Return the series of the subjects, each given with its run's position, in the order of the report's rows."""
     # A stage's own command cannot know a family that only a study's config names.
     known = {s.model: s for _, s in sorted(found, key=lambda f: (bool(f[1].family), -f[0], f[1].variant))}
     models = sorted(known.values(), key=_rank)
     names = short_names([model.model for model in models])
     shown = run_names(runs) if len(runs) > 1 else [""]
-    present = {(subject.model, subject.condition, run) for run, subject in found}
-    settings = sorted({key[1:] for key in present}, key=lambda key: (key[0] != "default", key))
+    present = {(subject.model, subject.setting, run) for run, subject in found}
+    settings = sorted({key[1:] for key in present}, key=lambda key: (key[0] != Condition(), str(key[0]), key[1]))
     return [
         Series(run, m.model, m.family, m.variant, condition, name, shown[run], Look(colour, marker, setting))
         for m, name, (colour, marker) in zip(models, names, _colours_and_markers(models), strict=True)

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from unicodedata import east_asian_width
 
-from compose.report.comparison import Comparison, Task
-from compose.report.entry import Entry, probe_method, value
+from compose.report.comparison import Comparison, TaskResults
+from compose.report.entry import Entry, value
 from compose.report.names import clip, metric_title, probe_title
 from compose.results import Run
 
 _TEXT = {"model", "verdict", "use"}
 _USE = {"used": "used", "present_unused": "present but unused", "cannot_tell": "cannot tell"}
 _LONGEST_LABEL = 36
-_FLAGS = {"*": "one answer to nearly every item.", "?": "most generated answers are unreadable."}
+_FLAGS = {"*": "The model gives one answer to nearly every item.", "?": "Most generated answers are unreadable."}
 
 
 def summary(runs: Sequence[Run], reading: str | None = None) -> str:
-    """A line per model under a title per task, then anything that makes the scores not compare."""
+    """Return the table that ends a run: a line per model and task, then any reason why scores do not compare."""
     comparison = Comparison.of(runs, reading)
     blocks = {
         _title(task, metric): [row for entry in task.entries for row in _rows(entry, metric, comparison.mcq)]
@@ -30,9 +30,9 @@ def summary(runs: Sequence[Run], reading: str | None = None) -> str:
     for title, block in blocks.items():
         lines += [title, *(next(table) for _ in block)] if block else []
     key = {
-        "log-prob": "log-prob: in the wording that the probe read, or else the mean over the wordings.",
+        "log-prob": "log-prob: the answers to the prompt template that the probe read, or else the mean over all.",
         "choice": f"choice: generated multiple choice, {comparison.reading} reading.",
-        "inside": "inside: the probe at the layer that validation chose, or the cosine test at the deepest extracted.",
+        "probe": "probe: the probe at the layer that validation chose, or the cosine test at the deepest extracted.",
         "baseline": "baseline: the strongest one, such as the constant answer or a classifier of the words alone.",
         "use": "use: whether the interventions show that the model uses what the probe reads.",
     }
@@ -43,43 +43,49 @@ def summary(runs: Sequence[Run], reading: str | None = None) -> str:
     return "\n".join([*lines, "", *below] if below else lines)
 
 
-def _title(task: Task, metric: str) -> str:
+def _title(task: TaskResults, metric: str) -> str:
     def distinct(texts: list[str]) -> str:
         return " / ".join(list(dict.fromkeys(texts))[:3])
 
     whole = [s for entry in task.entries for s in entry.measured if not s.slice and s.view != "baseline"]
     counts = [f"{score.n:,}" for score in whole if score.metric == metric]
-    constants = [f"{s.value:.4f}" for entry in task.entries if (s := entry.baseline("constant", metric))]
+    constants = [f"{s.value:.4f}" for entry in task.entries if (s := entry.score("constant", metric))]
     title = f"{clip(task.name)}: {metric_title(metric)} on {distinct(counts)} items"
     return title + (f", constant answer {distinct(constants)}" if constants else "")
 
 
 def _rows(entry: Entry, metric: str, mcq: str) -> list[dict[str, str]]:
-    """The entry's line, and one for each further probe."""
+    """The entry's line, and one for each further probe and each second stage that asked the model."""
 
     def answer(asked: Entry, method: str, prompt: str) -> str:
         score = asked.answer(method, metric, prompt=prompt)
         flag = "*" if asked.one_answer(method, prompt) else "?" if asked.mostly_unreadable(method, prompt) else " "
         return f"{score.value:.4f}{flag}" if score else ""
 
-    inside, strongest = entry.inside(metric), entry.strongest(metric)
+    probed, strongest = entry.probed(metric), entry.strongest(metric)
     row = {
         "model": f"  {clip(entry.series.label, _LONGEST_LABEL)}",
-        "log-prob": answer(entry.asked, "logprob", entry.wording),
-        "calibrated": answer(entry.asked, "logprob_calibrated", entry.wording),
+        "log-prob": answer(entry.asked, "logprob", entry.prompt),
+        "calibrated": answer(entry.asked, "logprob_calibrated", entry.prompt),
         "choice": answer(entry, mcq, "mean"),
-        "inside": _number(value(inside)),
-        "layer": str(inside.layer) if inside and inside.layer is not None else "",
+        "probe": _number(value(probed)),
+        "layer": str(probed.layer) if probed and probed.layer is not None else "",
         "baseline": _number(strongest[1] if strongest else None),
         "verdict": entry.short_verdict if metric == entry.metric else "",
         "use": _USE.get(entry.verdict.use, "") if entry.verdict and metric == entry.metric else "",
     }
-    rows = [row]
-    for method in map(probe_method, entry.other_probes):
-        if best := entry.baseline(f"{method}_best", metric):
-            own = {"inside": _number(best.value), "layer": "" if best.layer is None else str(best.layer)}
-            rows.append(dict.fromkeys(row, "") | own | {"model": f"    {clip(probe_title(method))}"})
-    return rows if entry.measured else []
+    others = {
+        probe_title(method): {"probe": _number(best.value), "layer": "" if best.layer is None else str(best.layer)}
+        for method in entry.other_probes
+        if (best := entry.score(f"{method}_best", metric))
+    }
+    columns = {"logprob": "log-prob", "logprob_calibrated": "calibrated", mcq: "choice"}
+    for method in dict.fromkeys(score.method for score in entry.measured):
+        first, _, key = method.partition(":")
+        if key and first in columns:
+            others.setdefault(f"stage {key}", {})[columns[first]] = answer(entry, method, "mean")
+    below = [dict.fromkeys(row, "") | cells | {"model": f"    {clip(title)}"} for title, cells in others.items()]
+    return [row, *below] if entry.measured else []
 
 
 def _number(number: float | None) -> str:

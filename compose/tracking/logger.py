@@ -51,7 +51,7 @@ class _Logger(WandbLogger):
 def tracked(
     settings: Wandb, out: Path, subject: Subject, stage: str, config: dict[str, Any]
 ) -> Iterator[WandbLogger | None]:
-    """A logger whose run ends with the block. `stage` names the stage's folder, which keeps the run's id."""
+    """Yield a logger whose W&B run ends with the block. `stage` names the stage's folder, which keeps the run's id."""
     out.mkdir(parents=True, exist_ok=True)
     mode = _mode(settings)
     if mode == "disabled":
@@ -97,6 +97,7 @@ def tracked(
 
 
 def log_summary(logger: WandbLogger | None, values: dict[str, float]) -> None:
+    """Log values that belong to no curve, if W&B is on."""
     if isinstance(logger, _Logger):
         with _harmless():
             logger.run.log(values)
@@ -109,13 +110,13 @@ def log_scores(logger: WandbLogger | None, subject: Subject, scores: Sequence[Sc
     import wandb
 
     values, run = keyed(scores, subject.metric), logger.run
-    curve = {layer: own for layer, own in values.items() if layer is not None}
+    curve = {layer: row for layer, row in values.items() if layer is not None}
     summary = values.get(None, {})
     with _harmless():
-        for key in sorted({key for own in curve.values() for key in own}):
+        for key in sorted({key for row in curve.values() for key in row}):
             run.define_metric(key, step_metric="layer")
-        for layer, own in sorted(curve.items()):
-            run.log({"layer": layer, **own})
+        for layer, row in sorted(curve.items()):
+            run.log({"layer": layer, **row})
         run.log(summary)
         if any(value for key, value in summary.items() if key.endswith("/one_answer") and key.count("/") == 2):
             run.tags = (*run.tags, "one-answer")

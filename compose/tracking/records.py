@@ -16,9 +16,10 @@ from urllib.parse import urlsplit
 from compose.errors import ComposeError
 from compose.results import Score, StageResult, leading_probe
 from compose.storage import read_versioned, write_json
+from compose.tasks.kinds import KINDS
 from compose.verdicts import ONE_ANSWER
 
-INSIDE, ANSWER, CALIBRATED = "versus/inside", "versus/answer", "versus/calibrated"
+PROBED, ANSWER, CALIBRATED = "versus/inside", "versus/answer", "versus/calibrated"
 
 _RECORD = "wandb.json"
 _FORMAT = 1
@@ -39,17 +40,19 @@ class RunRecord:
 
     @classmethod
     def read(cls, folder: Path) -> "RunRecord | None":
+        """Read the record in a stage's folder, or return None if it has no sound one."""
         try:
             return cls(**read_versioned(folder / _RECORD, _FORMAT))
         except (OSError, ComposeError, TypeError):
             return None  # a new id costs nothing
 
     def write(self, folder: Path) -> None:
+        """Save the record in a stage's folder."""
         write_json(folder / _RECORD, {"format": _FORMAT} | asdict(self))
 
 
 def keyed(scores: Sequence[Score], headline: str) -> dict[int | None, dict[str, float]]:
-    """The values to log at each layer, and under None those that belong to no curve.
+    """Return the values to log at each layer, and under None those that belong to no curve.
 
     The `headline` metric is also named `score`, so that one panel serves any task.
     """
@@ -76,25 +79,25 @@ def keyed(scores: Sequence[Score], headline: str) -> dict[int | None, dict[str, 
 
 
 def versus(results: Sequence[StageResult]) -> dict[str, float]:
-    """One subject's inside view beside its answers to the same wording. Empty until both have run."""
+    """Pair one subject's probe with its answers to the same prompt template. It is empty until both have run."""
     stages = {result.folder.name: result for result in results}
-    inside, asked = leading_probe(results) or stages.get("cosine"), stages.get("logprob")
-    if inside is None or asked is None or _items(inside) != _items(asked):
+    probed, asked = leading_probe(results) or stages.get("cosine"), stages.get("logprob")
+    if not (probed and asked) or len({(r.subject.weights, r.subject.test_items) for r in (probed, asked)}) > 1:
         return {}
-    metric = asked.subject.metric
-    own = [s for s in inside.scores if s.metric == metric and not s.slice]
-    best = [s for s in own if s.method.endswith("_best") or s.method == "cosine"]
+    metric, trains_probe = asked.subject.metric, KINDS[probed.subject.kind].trains_probe
+    scores = [s for s in probed.scores if s.metric == metric and not s.slice]
+    best = [s for s in scores if s.method.endswith("_best" if trains_probe else "cosine")]
     answers = {(s.method, s.prompt): s.value for s in asked.scores if s.metric == metric and not s.slice}
     if not best:
         return {}
     read = max(best, key=lambda score: score.layer or 0)
     prompt = read.prompt if ("logprob", read.prompt) in answers else "mean"
     found = {ANSWER: answers.get(("logprob", prompt)), CALIBRATED: answers.get(("logprob_calibrated", prompt))}
-    return {INSIDE: read.value} | {key: value for key, value in found.items() if value is not None}
+    return {PROBED: read.value} | {key: value for key, value in found.items() if value is not None}
 
 
 def logged_in() -> bool:
-    """Whether W&B would find credentials. Asking W&B itself may prompt, or call its server."""
+    """Return whether W&B would find credentials. Asking W&B itself may prompt, or call its server."""
     if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
         return True
     host = urlsplit(os.environ.get("WANDB_BASE_URL") or _saved_server()).netloc
@@ -112,7 +115,3 @@ def _saved_server() -> str:
     with suppress(configparser.Error, UnicodeError):
         settings.read(Path(os.environ.get("WANDB_CONFIG_DIR", "~/.config/wandb")).expanduser() / "settings")
     return settings.get("default", "base_url", fallback="")
-
-
-def _items(result: StageResult) -> tuple[str, str]:
-    return result.subject.weights, result.subject.test_items

@@ -8,12 +8,12 @@ from typing import Any
 import wandb_workspaces.reports.v2 as wr
 
 from compose.errors import ComposeError, first_line, notice
-from compose.report.comparison import Comparison, Task
-from compose.report.entry import Entry
-from compose.report.names import clip, metric_title, sentence_case
+from compose.report.comparison import Comparison, TaskResults
+from compose.report.entry import Entry, probe_method
+from compose.report.names import axis_title, clip, sentence_case
 from compose.report.series import run_names
 from compose.results import Run, StageResult
-from compose.tracking.records import ANSWER, CALIBRATED, INSIDE, RunRecord, keyed, logged_in, versus
+from compose.tracking.records import ANSWER, CALIBRATED, PROBED, RunRecord, logged_in, versus
 
 _TARGET = re.compile(r"([^/\\#?%:\s]+)/([^/\\#?%:\s][^/\\#?%:]*)")
 _HEIGHT, _WIDTH = 9, 24
@@ -26,9 +26,6 @@ class _Logged:
     entry: Entry
     result: StageResult
     record: RunRecord
-
-    def has(self, key: str) -> bool:
-        return any(key in values for values in keyed(self.result.scores, self.result.subject.metric).values())
 
 
 def publish(runs: Sequence[Run], target: str, reading: str | None = None) -> str:
@@ -50,7 +47,7 @@ def publish(runs: Sequence[Run], target: str, reading: str | None = None) -> str
 
 
 def build(runs: Sequence[Run], target: str, reading: str | None = None) -> wr.Report:
-    """The report, not yet saved."""
+    """Build the W&B report that compares `runs`, without saving it."""
     if not (match := _TARGET.fullmatch(target.strip())):
         raise ComposeError(f'"{target}" names no W&B project. Write ENTITY/PROJECT, as in --wandb my-team/compose.')
     entity, project = match.groups()
@@ -74,7 +71,7 @@ def build(runs: Sequence[Run], target: str, reading: str | None = None) -> wr.Re
     )
 
 
-def _grids(task: Task, comparison: Comparison, entity: str, project: str) -> list[wr.PanelGrid]:
+def _grids(task: TaskResults, comparison: Comparison, entity: str, project: str) -> list[wr.PanelGrid]:
     """A grid for each question, over just the runs that answer it."""
     logged = [
         _Logged(entry, result, record)
@@ -82,8 +79,8 @@ def _grids(task: Task, comparison: Comparison, entity: str, project: str) -> lis
         for result in entry.stages
         if (record := RunRecord.read(result.folder)) and record.finished
     ]
-    constants = {f"{s.value:.3f}" for entry in task.entries if (s := entry.baseline("constant", task.metric))}
-    axis = sentence_case(metric_title(task.metric))
+    constants = {f"{s.value:.3f}" for entry in task.entries if (s := entry.score("constant", task.metric))}
+    axis = axis_title(task.metric)
     if constants:
         axis += f" (constant answer: {' / '.join(sorted(constants))})"
 
@@ -98,7 +95,7 @@ def _grids(task: Task, comparison: Comparison, entity: str, project: str) -> lis
         return [wr.PanelGrid(runsets=[runset], panels=list(panels))]
 
     paired = _paired(logged)
-    grids = grid("Behaviour against probe", paired, _scatters(paired, axis, task.has("cosine")))
+    grids = grid("Behaviour against probe", paired, _scatters(paired, axis, sentence_case(task.reader)))
     curves = {_curve_key(member) for member in logged} - {""}
     for key in sorted(curves):
         members = [member for member in logged if _curve_key(member) == key]
@@ -106,14 +103,14 @@ def _grids(task: Task, comparison: Comparison, entity: str, project: str) -> lis
         lines = wr.LinePlot(title, x="layer", y=[key], title_x="Layer", title_y=axis, max_runs_to_show=len(members))
         grids += grid(title, members, [lines])
     # As in the page, a bar is a mean over families, and never over conditions or run folders.
-    for setting in dict.fromkeys(member.entry.series.setting for member in logged):
+    for suffix in dict.fromkeys(member.entry.series.suffix for member in logged):
         members = [
             member
             for member in logged
-            if member.entry.series.setting == setting and member.result.subject.variant
+            if member.entry.series.suffix == suffix and member.result.subject.variant
             if member.result.folder.name in ("logprob", "mcq")
         ]
-        grids += grid(f"By variant{setting}", members, _bars(members, axis, comparison, setting))
+        grids += grid(f"By variant{suffix}", members, _bars(members, axis, comparison, suffix))
     return grids
 
 
@@ -123,13 +120,12 @@ def _paired(logged: Sequence[_Logged]) -> list[_Logged]:
     return list({member.entry: member for member in current}.values())
 
 
-def _scatters(members: Sequence[_Logged], axis: str, cosine: bool) -> list[wr.ScatterPlot]:
-    inside = "Cosine test" if cosine else "Probe"
+def _scatters(members: Sequence[_Logged], axis: str, reader: str) -> list[wr.ScatterPlot]:
     return [
         wr.ScatterPlot(
-            f"{inside} (up) against {name} (right): {axis}",
+            f"{reader} (up) against {name} (right): {axis}",
             x=wr.SummaryMetric(key),
-            y=wr.SummaryMetric(INSIDE),
+            y=wr.SummaryMetric(PROBED),
             range_x=(0, 1),
             range_y=(0, 1),
         )
@@ -139,33 +135,30 @@ def _scatters(members: Sequence[_Logged], axis: str, cosine: bool) -> list[wr.Sc
 
 
 def _curve_key(member: _Logged) -> str:
-    stage = member.result.folder.name
-    if stage == "cosine":
+    if member.result is member.entry.stage("cosine"):
         return "similarity/cosine/score"
-    kind, _, name = stage.partition("-")
-    key = f"probe/{name or 'linear'}/score"
-    return key if kind == "probes" and member.has(key) else ""
+    is_fitted_here = member.result.folder.name.partition("-")[0] == "probes"
+    return f"probe/{method}/score" if is_fitted_here and (method := probe_method(member.result)) else ""
 
 
-def _bars(members: Sequence[_Logged], axis: str, comparison: Comparison, setting: str) -> list[wr.BarPlot]:
+def _bars(members: Sequence[_Logged], axis: str, comparison: Comparison, suffix: str) -> list[wr.BarPlot]:
     choice = f"Multiple choice ({comparison.reading} reading)"
     ways = {"logprob": "Log-probability", "logprob_calibrated": "Calibrated", comparison.mcq: choice}
     return [
         wr.BarPlot(
-            f"{name} by variant{setting}",
-            metrics=[key],
+            f"{name} by variant{suffix}",
+            metrics=[f"behaviour/{method}/score"],
             groupby=wr.Config("variant"),
             groupby_aggfunc="mean",
             range_x=(0, 1),
             title_x=axis,
         )
         for method, name in ways.items()
-        for key in [f"behaviour/{method}/score"]
-        if any(member.has(key) for member in members)
+        if any(score.method == method for member in members for score in member.result.scores)
     ]
 
 
-def _filter(task: Task, members: Sequence[_Logged]) -> str:
+def _filter(task: TaskResults, members: Sequence[_Logged]) -> str:
     """The ids leave out the runs of results that have since been replaced."""
     groups, ids = _literals(m.record.group for m in members), _literals(m.record.id for m in members)
     return f"Metric('Group') in {groups} and Config('task') in {_literals([task.name])} and Metric('ID') in {ids}"

@@ -39,9 +39,9 @@ def figures(monkeypatch):
     """Figures are drawn and kept here by name, but not saved, which is the slow part."""
     drawn = {}
 
-    def render(name, caption, draw):
+    def render(name, caption, draw, *data):
         with matplotlib.rc_context(canvas._style()):
-            drawn[name] = draw(False)
+            drawn[name] = draw(False, *data)
         return Figure(name, caption, b"png", b"pdf", Drawing(b"<svg/>", 1, 1), None, False)
 
     monkeypatch.setattr(canvas, "render", render)

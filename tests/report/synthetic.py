@@ -58,7 +58,9 @@ class Made:
     def write(self, run: Path) -> None:
         names = (self.model, self.family, self.variant, self.task, self.condition, self.metric)
         subject = Subject(*names, self.classes, self.description, "weights", self.test_items)
-        subject = replace(subject, contexts={"1": self.text})
+        subject = replace(
+            subject, contexts={"1": self.text}, kind="similarity" if self.task == "compcomb" else "choice"
+        )
         stages = {}
         if self.logprob:
             shares = {"top_answer_share": self.top_answer, "tie_share": 0.025}

@@ -22,7 +22,7 @@ ADDONE = "AddOne, weighted F1"
     [((True, True), "both orders of the options."), ((False, False), "in one order"), ((True, False), "one for b on")],
 )
 def test_tables_say_in_which_orders_the_options_were_shown(tmp_path, build, both, said):
-    asked = [replace(TASKS["scan"], model=model, both_orders=own) for model, own in zip("ab", both, strict=True)]
+    asked = [replace(TASKS["scan"], model=model, both_orders=orders) for model, orders in zip("ab", both, strict=True)]
     run = make_run(tmp_path, *asked, *(replace(made, task="addone") for made in asked))
     for text in (
         " ".join(build(evidence, run).table("multiple-choice").notes),
@@ -36,7 +36,7 @@ def test_tables_say_in_which_orders_the_options_were_shown(tmp_path, build, both
 @pytest.mark.parametrize(
     ("change", "said"),
     [
-        ({"text": "Edited {}"}, "tiny on addone [a] and tiny on addone [b] had different texts of wording 1"),
+        ({"text": "Edited {}"}, "tiny on addone [a] and tiny on addone [b] had different texts of"),
         ({"dtype": "bfloat16"}, "dtype (float32 in [a]; bfloat16 in [b])"),
         ({"both_orders": False}, "option orders (both in [a]; one in [b])"),
     ],
@@ -55,9 +55,9 @@ def test_other_stages_or_items_are_not_taken_for_other_settings(tmp_path, change
 
 
 @pytest.mark.parametrize("reading", ["strict", "contains"])
-def test_unreadable_answers_and_fewer_wordings_are_marked(tmp_path, build, reading):
+def test_unreadable_answers_and_fewer_prompts_are_marked(tmp_path, build, reading):
     made = [Made("a", unreadable=0.5), Made("b", unreadable=0.51), Made("c", logprob=(0.6,))]
-    run = make_run(tmp_path, *made, *(replace(own, task="scan", metric="accuracy", probe={}) for own in made))
+    run = make_run(tmp_path, *made, *(replace(one, task="scan", metric="accuracy", probe={}) for one in made))
     first, second = build(study1, run, reading=reading), build(study2, run, reading=reading)
 
     def signs(built, table, group):
@@ -67,7 +67,7 @@ def test_unreadable_answers_and_fewer_wordings_are_marked(tmp_path, build, readi
     assert signs(second, "study2-scan", "Accuracy") == ["", "", "¶"]
     assert signs(second, "study2-scan-generated", "Accuracy") == ["", "?", ""]
     latex = to_latex(first.table("study1-table1"), "table")
-    assert "? More than half" in latex and r"\P{} A mean over fewer wordings" in latex
+    assert "? More than half" in latex and r"\P{} This is a mean over fewer prompt templates" in latex
 
 
 def test_a_shallow_cosine_test_names_its_layer_and_triples_are_said_to_count_twice(tmp_path, build):

@@ -1,15 +1,16 @@
+import re
 from dataclasses import replace
 
 import pytest
 
-from compose.report import summary, tables
-from compose.report.blocks import Findings
+from compose.report import summary, tables, write_report
+from compose.report.blocks import Verdicts
 from compose.report.comparison import Comparison
 from compose.report.sections.evidence import evidence
 from compose.report.sections.overview import overview
 from compose.report.sections.study1 import study1
 from compose.report.sections.tasks import task_details
-from compose.results import Score, StageResult
+from compose.results import Run, Score, StageResult
 from compose.verdicts import judge
 from tests.report.synthetic import TASKS, Made, make_run
 
@@ -24,10 +25,10 @@ def texts(built, table, row=ROW):
 def test_the_verdict_is_the_sentence_of_verdicts_csv_with_its_flags(tmp_path, build):
     run = make_run(tmp_path, Made(top_answer=0.99))
     built = build(overview, run)
-    ((finding,),) = [block.findings for block in built.blocks(Findings)]
-    assert f"{finding.lead} {finding.reasons}" == judge(run).verdicts[0].sentence
-    assert "one answer to nearly every item" in finding.flag
-    assert {finding.verdict, "†"} <= {text.get_text() for text in built.figures["overview"].axes[0].texts}
+    (((sentence, flags),),) = [block.sentences.values() for block in built.blocks(Verdicts)]
+    assert sentence == judge(run).verdicts[0].sentence
+    assert "one answer to nearly every item" in flags
+    assert {"cannot tell", "†"} <= {text.get_text() for text in built.figures["overview"].axes[0].texts}
 
 
 def test_the_gap_and_who_is_right(tmp_path, build):
@@ -111,9 +112,25 @@ def test_planes_auroc_within_inference_types_and_on_the_hard_subset(tmp_path, bu
     assert "intersective against subsective" in hard.group
 
 
-def test_interventions_leak_into_no_other_section(tmp_path):
+@pytest.mark.parametrize("folder", ["interventions", "interventions-again"])
+def test_interventions_leak_into_no_other_section(tmp_path, folder):
     (task,) = Comparison.of([make_run(tmp_path, Made())]).tasks
-    (entry,), subject = task.entries, task.stages[0].subject
-    scores = [Score("intervention", "linear", "weighted_f1", 0.1, 9, layer=5, slice=s) for s in ("", "strength=2")]
-    entry = replace(entry, stages=[StageResult(tmp_path / "interventions", subject, {}, scores), *entry.stages])
-    assert (replace(task, entries=[entry]).slices(), len(entry.curve("weighted_f1"))) == ({}, 3)
+    (entry,) = task.entries
+    scores = [Score("intervention", "linear", "weighted_f1", 0.1, 9, layer=7, slice=s) for s in ("", "strength=2")]
+    entry = replace(entry, stages=[StageResult(tmp_path / folder, entry.subject, {}, scores), *entry.stages])
+    assert (replace(task, entries=[entry]).slices, list(entry.curve("weighted_f1"))) == ({}, [0, 5, 10])
+
+
+def test_a_second_stage_of_one_class_is_never_taken_for_the_first(tmp_path, figures):
+    first = [Made(calibrated=(0.7, 0.8)), replace(TASKS["compcomb"], words={"token_overlap": 0.55})]
+    other = {"logprob": (0.1, 0.2, 0.3), "strict": (0.05,), "top_answer": 1.0, "unreadable": 0.9, "probe": {}}
+    second = [replace(made, **other, words={"token_overlap": 0.99}) for made in first]
+    run = make_run(tmp_path / "run", *first)
+    alone = write_report([run]).read_text(encoding="utf-8")
+    for result in make_run(tmp_path / "second", *second).results:
+        scores = [s if s.view == "baseline" else replace(s, method=f"{s.method}:again") for s in result.scores]
+        folder = result.subject.folder(run.folder) / f"{result.folder.name}-again"
+        replace(result, folder=folder, scores=scores).write(result.predictions(), {})
+    both = Run.open(run.folder)
+    assert write_report([both]).read_text(encoding="utf-8") == alone
+    assert re.search(r"stage again +0.2000\* +- +0.0500\?", summary([both]))

@@ -9,6 +9,7 @@ from compose.report.sections.overview import overview
 from compose.report.sections.study1 import study1
 from compose.report.sections.study2 import study2
 from compose.report.sections.tasks import task_details
+from compose.results import Subject
 from tests.report.synthetic import TASKS, Made, make_run
 
 LLAMA = {"model": "meta-llama/Llama-2-7b-hf", "family": "Llama 2", "variant": "base"}
@@ -146,9 +147,14 @@ def test_one_wording_has_no_spread_and_one_condition_no_radar(tmp_path, build):
 
 def test_published_figures_keep_their_digits_and_their_models():
     first, second = published().study1, published().study2
-    assert [role.figures["Qwen/Qwen2.5-Coder-14B"] for role in first.roles] == ["12.62", "38.14", "71.11"]
-    assert first.roles[1].figures["meta-llama/Llama-2-7b-hf"] == "36.70"
-    assert [role.figures.get("tiiuae/falcon-40b") for role in second.roles] == [".74", None, ".55", ".45"]
+
+    def figures(paper, model):
+        subject = Subject(model, "", "", "", "default", "accuracy", (), "", "", "")
+        return [paper.figure(role, replace(subject, task=role.task)) for role in paper.roles]
+
+    assert figures(first, "Qwen/Qwen2.5-Coder-14B") == ["12.62", "38.14", "71.11"]
+    assert figures(first, "meta-llama/Llama-2-7b-hf")[1] == "36.70"
+    assert figures(second, "tiiuae/falcon-40b") == [".74", None, ".55", ".45"]
 
 
 def test_a_users_task_is_in_neither_study_but_has_its_details(tmp_path, build):
@@ -158,7 +164,7 @@ def test_a_users_task_is_in_neither_study_but_has_its_details(tmp_path, build):
     built = build(task_details, run)
     assert built.blocks(Paragraph) == [Paragraph("Three classes.")]
     assert set(built.figures) == {"layers-mine"}
-    second = built.cells("wordings-mine")["Wording 2", "tiny"]
+    second = built.cells("wordings-mine")["Prompt template 2", "tiny"]
     assert list(second.values()) == ["0.700", "0.710", "60.0%", "2.5%", "0.500", "0.600", "60.0%", "12.5%"]
     assert built.cells("mine-by-kind")["kind=a=b", "tiny"]["", "Probe"] == "0.738"
 
@@ -192,4 +198,4 @@ def test_stages_on_different_items_are_named_and_not_joined(tmp_path, build):
 @pytest.mark.parametrize(("chat", "warned"), [((0.5,), True), ((0.5, 0.6), False), ((), False)])
 def test_means_over_different_wordings_come_with_a_warning(tmp_path, build, chat, warned):
     built = build(overview, make_run(tmp_path, Made(), Made(condition="chat", logprob=chat)))
-    assert any("the same wordings" in paragraph.text for paragraph in built.blocks(Paragraph)) == warned
+    assert any("the same prompt templates" in paragraph.text for paragraph in built.blocks(Paragraph)) == warned

@@ -2,11 +2,16 @@ from dataclasses import replace
 
 import pytest
 
+from compose.report.comparison import Comparison
 from compose.report.names import file_stem, short_names
-from compose.report.series import find_series
+from compose.report.plots.canvas import pen
 from tests.report.synthetic import FAMILIES, Made, make_run
 
 QUICK = Made(strict=(), probe={})
+
+
+def find_series(runs):
+    return Comparison.of(runs).series
 
 
 def family(name):
@@ -60,7 +65,7 @@ def test_a_model_keeps_its_colour_across_conditions_and_runs_of_one_name(tmp_pat
     series = find_series([first, make_run(tmp_path / "y" / "out", QUICK)])
     assert [s.label for s in series] == ["tiny [x/out]", "tiny [y/out]", "tiny (chat) [x/out]"]
     assert len({s.look.colour for s in series}) == 1
-    assert len({s.look.dashes for s in series}) == 3
+    assert len({pen(s.look)["linestyle"] for s in series}) == 3
 
 
 def test_a_stage_without_a_family_joins_the_one_that_has_it(tmp_path):

@@ -12,10 +12,10 @@ def rows(text):
     """The lines of the models, which are indented, by column."""
     header, *lines = text.split("\n\n")[0].splitlines()
     cells = [re.split(r" {2,}", line.strip()) for line in lines if line.startswith(" ")]
-    return [dict(zip(header.split(), own, strict=False)) for own in cells]
+    return [dict(zip(header.split(), row, strict=False)) for row in cells]
 
 
-def test_a_line_has_the_probed_wording_the_chosen_layer_the_baseline_and_the_verdict(tmp_path):
+def test_a_line_has_the_probed_prompt_the_chosen_layer_the_baseline_and_the_verdict(tmp_path):
     made = Made(condition="chat", calibrated=(0.75, 0.1), words={"surface": 0.7, "lexical": 0.8})
     text = summary([make_run(tmp_path, made)])
     assert text.splitlines()[1] == "addone: weighted F1 on 387 items, constant answer 0.7849"
@@ -25,7 +25,7 @@ def test_a_line_has_the_probed_wording_the_chosen_layer_the_baseline_and_the_ver
             "log-prob": "0.6000",
             "calibrated": "0.7500",
             "choice": "0.4500",
-            "inside": "0.8200",  # layer 10 has 0.91, but validation chose 5
+            "probe": "0.8200",  # layer 10 has 0.91, but validation chose 5
             "layer": "5",
             "baseline": "0.8000",
             "verdict": "cannot tell",
@@ -40,7 +40,7 @@ def test_long_names_fit_the_terminal(tmp_path):
 
 def test_the_cosine_test_is_read_at_the_deepest_layer_not_the_best(tmp_path):
     (row,) = rows(summary([make_run(tmp_path, TASKS["compcomb"])]))
-    assert (row["inside"], row["layer"], row["log-prob"]) == ("0.6400", "10", "0.6000")
+    assert (row["probe"], row["layer"], row["log-prob"]) == ("0.6400", "10", "0.6000")
 
 
 def test_plane_given_also_has_balanced_accuracy(tmp_path):
@@ -66,14 +66,14 @@ def test_a_score_from_mostly_unreadable_answers_is_flagged(tmp_path, reading, sh
 def test_missing_is_a_dash_and_zero_is_zero(tmp_path):
     run = make_run(tmp_path, Made("a", logprob=(), strict=()), Made("b", logprob=(0.0,), strict=(), probe={}))
     first, second = rows(summary([run]))
-    assert (first["log-prob"], second["log-prob"], second["inside"]) == ("-", "0.0000", "-")
+    assert (first["log-prob"], second["log-prob"], second["probe"]) == ("-", "0.0000", "-")
     assert "choice" not in first
 
 
 def test_other_probes_get_lines_of_their_own(tmp_path):
     other = Made(logprob=(), strict=(), probe={5: 0.3})
     run = make_run(tmp_path, Made(), replace(other, probe_stage="probes-mlp"), replace(other, probe_stage="transfer-a"))
-    found = [(row["model"], row["inside"]) for row in rows(summary([run]))]
+    found = [(row["model"], row["probe"]) for row in rows(summary([run]))]
     assert found == [("tiny", "0.8200"), ("mlp probe", "0.3000"), ("probe from a", "0.3000")]
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
 from math import ceil
-from typing import Any
+from typing import Any, Concatenate, ParamSpec
 
 import matplotlib.style
 import numpy as np
@@ -22,8 +22,8 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 
 from compose.report.blocks import Drawing, Figure
-from compose.report.plots.fonts import families
 from compose.report.series import Look
+from compose.results import Score
 
 INK = "#222222"
 GREY = "#777777"
@@ -37,35 +37,33 @@ DAGGER: dict[str, Any] = {"marker": _CROSS, "color": INK, "linestyle": "none", "
 
 _KEY_ROW = 0.185
 _KEY_HANDLE = 0.52
-
-
-@dataclass(frozen=True)
-class Key:
-    """An entry of a legend."""
-
-    label: str
-    handle: Artist
+_FILLS = ("full", "none", "left", "right", "top", "bottom")
+_OTHER_SCRIPTS = ("Noto Sans CJK", "WenQuanYi Zen Hei", "Droid Sans Fallback", "Microsoft YaHei", "Arial Unicode MS")
+_Data = ParamSpec("_Data")
 
 
 @dataclass(frozen=True)
 class Slot:
-    """The room that a panel needs."""
+    """A panel's title, the room that it needs, and the entries of its legend."""
 
+    title: str
     height: float
     above: float = 0.32
     below: float = 0.48
-    keys: Sequence[Key] = ()
+    keys: Sequence[Artist] = ()
 
 
-def render(name: str, caption: str, draw: Callable[[bool], Canvas]) -> Figure:
-    """Save what `draw(narrow)` makes: wide for a paper and the page, narrow for a phone."""
+def render(
+    name: str, caption: str, draw: Callable[Concatenate[bool, _Data], Canvas], *data: _Data.args, **named: _Data.kwargs
+) -> Figure:
+    """Save what `draw(narrow, *data)` makes: wide for a paper and the page, narrow for a phone."""
     with matplotlib.style.context(["default", _style()]), warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", message="Glyph .* missing")
-        canvas = draw(False)
+        canvas = draw(False, *data, **named)
         png = _saved(canvas, format="png", dpi=200, pil_kwargs={"compress_level": 2})
         pdf = _saved(canvas, format="pdf", metadata={"CreationDate": None})
         wide = _drawing(canvas)
-        narrow = _drawing(draw(True)) if wide.width > NARROW * 1.1 else None
+        narrow = _drawing(draw(True, *data, **named)) if wide.width > NARROW * 1.1 else None
     others = [warning for warning in caught if not str(warning.message).startswith("Glyph")]
     for warning in others:
         warnings.warn(warning.message, stacklevel=2)
@@ -74,7 +72,7 @@ def render(name: str, caption: str, draw: Callable[[bool], Canvas]) -> Figure:
 
 def lay_out(
     slots: Sequence[Slot],
-    keys: Sequence[Key],
+    keys: Sequence[Artist],
     *,
     columns: int,
     width: float,
@@ -83,7 +81,7 @@ def lay_out(
     right: float = MARGIN,
     polar: bool = False,
 ) -> tuple[Canvas, list[Axes]]:
-    """A grid of axes `width` wide, each above its own legend, and a legend of `keys` below them all."""
+    """Make a grid of axes `width` wide, each above its legend, and a legend of `keys` below them all."""
     total = left + columns * width + (columns - 1) * gap + right
     room = total - 2 * MARGIN if columns == 1 else width + gap - MARGIN
     tops, bottom = [], 0.0
@@ -98,6 +96,7 @@ def lay_out(
         x = left + index % columns * (width + gap)
         box = (x / total, 1 - (top + slot.height) / height, width / total, slot.height / height)
         panels.append(canvas.add_axes(box, polar=polar))
+        panels[-1].set_title(slot.title, fontsize=fitting_size(slot.title, width / 1.1, 9.5))
         centre = total / 2 if columns == 1 else x + width / 2
         _legend(canvas, slot.keys, centre, top + slot.height + slot.below, room)
     _legend(canvas, keys, total / 2, bottom, total - 2 * MARGIN)
@@ -105,59 +104,67 @@ def lay_out(
 
 
 def even_columns(panels: int, most: int) -> int:
-    """At most `most` columns, and no more than the rows need: four panels stand two by two."""
+    """Return at most `most` columns, and no more than the rows need: four panels stand two by two."""
     return ceil(panels / ceil(panels / most))
 
 
 def widest(texts: Iterable[str]) -> float:
+    """Return the width of the widest text, in inches."""
     return max(map(_text_width, texts), default=0.0)
 
 
 def pen(look: Look, line: bool = True) -> dict[str, Any]:
-    """The arguments of `plot` that draw a series."""
-    style = (0, look.dashes) if look.dashes else "-"
+    """Return the arguments of `plot` that draw a series. Its line is solid, or dashed with ever more dots."""
+    style = (0, (3.5, 1.2, *(1.0, 1.2) * (look.setting - 1))) if look.setting else "-"
     return {
         "color": look.colour,
         "marker": look.marker,
-        "fillstyle": look.fill,
+        "fillstyle": _FILLS[look.setting % len(_FILLS)],
         "markerfacecoloralt": "white",
         "linestyle": style if line else "none",
     }
 
 
-def key(label: str, **style: Any) -> Key:
-    return Key(label, Line2D([], [], **style))
+def key(label: str, **style: Any) -> Artist:
+    """Make the entry of a legend for a line or marker of this style."""
+    return Line2D([], [], label=label, **style)
 
 
-def _legend_columns(keys: Sequence[Key], room: float) -> int:
+def point(axes: Axes, x: float, score: Score, style: dict[str, Any]) -> None:
+    """Draw a score as a marker, with its interval as an upright line."""
+    axes.plot(x, score.value, **{"clip_on": False, "zorder": 3} | style)
+    if score.low is not None and score.high is not None:
+        axes.plot([x, x], [score.low, score.high], color=style["color"], linewidth=0.9)
+
+
+def _legend_columns(keys: Sequence[Artist], room: float) -> int:
     """As many columns as fit. Like matplotlib, this gives the first columns the keys that are left over."""
-    widths = [_text_width(entry.label) for entry in keys]
+    widths = [_text_width(entry.get_label()) for entry in keys]
     for columns in sorted({even_columns(len(keys), most) for most in range(2, len(keys) + 1)}, reverse=True):
         if sum(part.max() + _KEY_HANDLE for part in np.array_split(widths, columns)) <= room:
             return columns
     return 1
 
 
-def _legend_height(keys: Sequence[Key], room: float) -> float:
+def _legend_height(keys: Sequence[Artist], room: float) -> float:
     return ceil(len(keys) / _legend_columns(keys, room)) * _KEY_ROW + 0.1 if keys else 0.0
 
 
-def _legend(canvas: Canvas, keys: Sequence[Key], centre: float, top: float, room: float) -> None:
+def _legend(canvas: Canvas, keys: Sequence[Artist], centre: float, top: float, room: float) -> None:
     if not keys:
         return
     columns = _legend_columns(keys, room)
     anchor = (centre / canvas.get_figwidth(), 1 - top / canvas.get_figheight())
-    handles = [k.handle for k in keys]
-    legend = canvas.legend(handles, ["x"] * len(keys), loc="upper center", bbox_to_anchor=anchor, ncols=columns)
+    legend = canvas.legend(keys, ["x"] * len(keys), loc="upper center", bbox_to_anchor=anchor, ncols=columns)
     # Set afterwards, because matplotlib drops a label that starts with an underscore.
     for text, entry in zip(legend.get_texts(), keys, strict=True):
-        text.set_text(entry.label)
+        text.set_text(entry.get_label())
         if columns == 1:
-            text.set_fontsize(fitting_size(entry.label, room - _KEY_HANDLE / 2))
+            text.set_fontsize(fitting_size(text.get_text(), room - _KEY_HANDLE / 2))
 
 
 def fitting_size(text: str, room: float, size: float = SIZE) -> float:
-    """`size`, or the smaller font size at which `text` fits into `room`."""
+    """Return `size`, or the smaller font size at which `text` fits into `room`."""
     return min(size, SIZE * room / max(_text_width(text), 0.01))
 
 
@@ -180,9 +187,10 @@ def _drawing(canvas: Canvas) -> Drawing:
 
 @cache
 def _style() -> dict[str, Any]:
+    fallbacks = sorted(name for name in font_manager.get_font_names() if name.startswith(_OTHER_SCRIPTS))
     return {
         "text.parse_math": False,
-        "font.family": families(),
+        "font.family": ["sans-serif", *fallbacks],
         "font.sans-serif": ["DejaVu Sans", "Verdana"],  # equally wide, and a reader has one of them
         "font.size": SIZE,
         "text.color": INK,

@@ -3,17 +3,16 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import MaxNLocator
 
-from compose.report.blocks import Figure
 from compose.report.names import clip
 from compose.report.plots import canvas
-from compose.report.plots.canvas import GREY, INK, MARGIN, NARROW, Key, Slot
+from compose.report.plots.canvas import GREY, INK, MARGIN, NARROW, Slot
 from compose.report.series import Series
 from compose.results import Score
 
@@ -39,8 +38,10 @@ _LINES: dict[str, tuple[str, dict[str, Any]]] = {
 
 @dataclass(frozen=True)
 class Curve:
+    """All that a figure of layers shows of one series."""
+
     series: Series
-    points: dict[int, float]
+    points: Mapping[int, Score]
     """The score by layer, in order. Empty for a series that was only asked."""
     chosen: Score | None
     """The score at the layer that validation chose."""
@@ -48,30 +49,25 @@ class Curve:
     """The model's own score, under the title of each way of asking."""
     levels: Mapping[str, float]
     """The baselines, by method."""
-    controls: Mapping[str, dict[int, float]]
+    controls: Mapping[str, Mapping[int, Score]]
     """Further scores by layer, by method."""
 
 
-def curve_figure(name: str, caption: str, title: str, axis: str, view: str, curves: Sequence[Curve]) -> Figure:
-    """`view` names what the curves measure, for the legend."""
-    return canvas.render(name, caption, partial(_draw, title, axis, view, curves))
-
-
-def _draw(title: str, axis: str, view: str, curves: Sequence[Curve], narrow: bool) -> Canvas:
+def draw_curves(narrow: bool, title: str, axis: str, view: str, curves: Sequence[Curve]) -> Canvas:
+    """Draw the curves in one panel, or in one per family. `view` names what they measure, for the legend."""
     panels = _panels(title, curves)
     columns = 1 if narrow else min(len(panels), 2)
     width = NARROW - _LEFT - MARGIN if narrow else 5.6 if columns == 1 else 4.1
     slots = [
-        Slot(2.5, below=0.52, keys=[canvas.key(c.series.label, **canvas.pen(c.series.look)) for c in members])
-        for _, members in panels
+        Slot(heading, 2.5, 0.32, 0.52, keys=[canvas.key(c.series.label, **canvas.pen(c.series.look)) for c in members])
+        for heading, members in panels
     ]
     right = MARGIN if columns == 1 else _GAP / 2  # a panel's legend reaches half a gap beyond it
     figure, grid = canvas.lay_out(
         slots, _keys(view, curves), columns=columns, width=width, left=_LEFT, gap=_GAP, right=right
     )
     depths = {max(curve.points) for curve in curves if curve.points}
-    for axes, (heading, members) in zip(grid, panels, strict=True):
-        axes.set_title(heading, fontsize=canvas.fitting_size(heading, width / 1.1, 9.5))
+    for axes, (_, members) in zip(grid, panels, strict=True):
         axes.set(ylim=(_floor(curves), 1.02), ylabel=axis)
         _draw_panel(axes, members, max(depths) if len(depths) == 1 else None, width)
     return figure
@@ -79,7 +75,7 @@ def _draw(title: str, axis: str, view: str, curves: Sequence[Curve], narrow: boo
 
 def _floor(curves: Sequence[Curve]) -> float:
     """A round number below everything drawn. From 0, the lines that matter would crowd together."""
-    values = [value for c in curves for line in (c.points, *c.controls.values()) for value in line.values()]
+    values = [score.value for c in curves for line in (c.points, *c.controls.values()) for score in line.values()]
     values += [level for curve in curves for level in curve.levels.values()]
     scores = [score for curve in curves for score in (curve.chosen, *curve.answers.values()) if score]
     values += [score.value if score.low is None else score.low for score in scores]
@@ -113,7 +109,7 @@ def _draw_panel(axes: Axes, curves: Sequence[Curve], depth: int | None, width: f
         every = max(1, len(curve.points) // 10)
         axes.plot(*_xy(curve.points, last), markevery=every, zorder=3, linewidth=1.8, **canvas.pen(look))
         if curve.chosen and curve.chosen.layer is not None:
-            _point(axes, curve.chosen.layer / last, curve.chosen, _CHOSEN | {"color": look.colour})
+            canvas.point(axes, curve.chosen.layer / last, curve.chosen, _CHOSEN | {"color": look.colour})
         for method, points in curve.controls.items():
             axes.plot(*_xy(points, last), color=look.colour, markevery=every, **_LINES[method][1])
         for method, level in curve.levels.items():
@@ -124,7 +120,7 @@ def _draw_panel(axes: Axes, curves: Sequence[Curve], depth: int | None, width: f
         for centre, way in zip(centres, ways, strict=True):
             if score := curve.answers[way]:  # staggered, since models that give one answer all score the same
                 x = centre + (index - (len(curves) - 1) / 2) * column * 0.8 / _MOST_IN_A_PANEL
-                _point(axes, x, score, canvas.pen(look, line=False))
+                canvas.point(axes, x, score, canvas.pen(look, line=False))
     if ways:
         axes.axvspan(1.05, 1.05 + column * len(ways), color="#f4f4f4", linewidth=0, zorder=0)
     ticks = _ticks(depth)
@@ -137,14 +133,8 @@ def _draw_panel(axes: Axes, curves: Sequence[Curve], depth: int | None, width: f
         axes.annotate("Says", (middle, 1), (0, 3), ("data", "axes fraction"), "offset points", ha="center")
 
 
-def _xy(points: Mapping[int, float], last: int) -> tuple[list[float], list[float]]:
-    return [layer / last for layer in points], list(points.values())
-
-
-def _point(axes: Axes, x: float, score: Score, style: dict[str, Any]) -> None:
-    axes.plot(x, score.value, clip_on=False, zorder=3, **style)
-    if score.low is not None and score.high is not None:
-        axes.plot([x, x], [score.low, score.high], color=style["color"], linewidth=0.9)
+def _xy(points: Mapping[int, Score], last: int) -> tuple[list[float], list[float]]:
+    return [layer / last for layer in points], [score.value for score in points.values()]
 
 
 def _ticks(depth: int | None) -> dict[float, str]:
@@ -154,10 +144,12 @@ def _ticks(depth: int | None) -> dict[float, str]:
     return {layer / (depth or 1): f"{layer:.0f}" for layer in layers if 0 <= layer <= depth}
 
 
-def _keys(view: str, curves: Sequence[Curve]) -> list[Key]:
+def _keys(view: str, curves: Sequence[Curve]) -> list[Artist]:
     used = {method for curve in curves for method in (*curve.levels, *curve.controls)}
     keys = [canvas.key(view, color=GREY, marker="o", linewidth=1.8)]
     if any(curve.chosen and curve.chosen.layer is not None for curve in curves):
         keys.append(canvas.key("chosen layer", color=GREY, **_CHOSEN))
-    own = curves[0].series.look.colour  # a model's colour shows that these lines are one for each model
-    return keys + [canvas.key(name, **{"color": own} | style) for key, (name, style) in _LINES.items() if key in used]
+    colour = curves[0].series.look.colour  # a model's colour shows that these lines are one for each model
+    return keys + [
+        canvas.key(name, **{"color": colour} | style) for key, (name, style) in _LINES.items() if key in used
+    ]

@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-from matplotlib.axes import Axes
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure as Canvas
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from compose.report.blocks import Figure
 from compose.report.plots import canvas
-from compose.report.plots.canvas import GREY, INK, MARGIN, NARROW, Key, Slot
+from compose.report.plots.canvas import GREY, INK, MARGIN, NARROW, Slot
 from compose.results import Score
 
 _LEFT = 0.68
@@ -24,10 +22,11 @@ _LEVELS: tuple[dict[str, Any], ...] = (
 
 
 @dataclass(frozen=True)
-class Line:
+class Effect:
+    """One line of a panel, whose scores are in order of layer."""
+
     label: str
     scores: Sequence[Score]
-    """In order of layer."""
     second: bool = False
     """Whether it is the second of two kinds, which has another colour and marker."""
     is_control: bool = False
@@ -35,26 +34,23 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Panel:
+class EffectPanel:
+    """The lines of one kind of intervention."""
+
     title: str
     axis: str
-    lines: Sequence[Line]
+    lines: Sequence[Effect]
     levels: Sequence[tuple[str, float]] = (("", 0.0),)
     """Labelled heights: first that of no effect, then at most one more."""
 
 
-def effect_figure(name: str, caption: str, panels: Sequence[Panel], colour: str, depth: int, judged: float) -> Figure:
-    """`colour` is the model's. Layers beyond `judged` are shaded."""
-    return canvas.render(name, caption, partial(_draw, panels, colour, depth, judged))
-
-
-def _draw(panels: Sequence[Panel], colour: str, depth: int, judged: float, narrow: bool) -> Canvas:
+def draw_effects(narrow: bool, panels: Sequence[EffectPanel], colour: str, depth: int, judged: float) -> Canvas:
+    """Draw the panels below each other in the model's `colour`, and shade the layers beyond `judged`."""
     width = NARROW - _LEFT - MARGIN if narrow else 5.6
-    slots = [Slot(1.35, above=0.3, below=0.42, keys=_keys(panel, colour)) for panel in panels]
-    shade = [Key("too late to count in the verdict", Patch(color=_UNJUDGED))]
+    slots = [Slot(panel.title, 1.35, above=0.3, below=0.42, keys=_keys(panel, colour)) for panel in panels]
+    shade = [Patch(label="too late to count in the verdict", color=_UNJUDGED)]
     figure, grid = canvas.lay_out(slots, shade, columns=1, width=width, left=_LEFT, gap=0)
     for axes, panel in zip(grid, panels, strict=True):
-        axes.set_title(panel.title, fontsize=canvas.fitting_size(panel.title, width / 1.1, 9.5))
         axes.set(xlim=(-0.03 * depth, 1.03 * depth), xlabel="Layer", ylabel=panel.axis)
         axes.xaxis.labelpad = 1
         axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
@@ -63,19 +59,15 @@ def _draw(panels: Sequence[Panel], colour: str, depth: int, judged: float, narro
         for (_, level), style in zip(panel.levels, _LEVELS, strict=False):
             axes.axhline(level, **style)
         for place, line in enumerate(panel.lines):  # staggered, or intervals at one layer would hide each other
-            _draw_line(axes, line, _pen(line, colour), (place - (len(panel.lines) - 1) / 2) * 0.008 * depth)
+            pen, shift = _pen(line, colour), (place - (len(panel.lines) - 1) / 2) * 0.008 * depth
+            layers = [(score.layer or 0) + shift for score in line.scores]
+            axes.plot(layers, [score.value for score in line.scores], **pen)
+            for x, score in zip(layers, line.scores, strict=True):
+                canvas.point(axes, x, score, pen)
     return figure
 
 
-def _draw_line(axes: Axes, line: Line, pen: dict[str, Any], shift: float) -> None:
-    layers = [(score.layer or 0) + shift for score in line.scores]
-    axes.plot(layers, [score.value for score in line.scores], **pen)
-    for x, score in zip(layers, line.scores, strict=True):
-        if score.low is not None and score.high is not None:
-            axes.plot([x, x], [score.low, score.high], color=pen["color"], linewidth=0.9)
-
-
-def _pen(line: Line, colour: str) -> dict[str, Any]:
+def _pen(line: Effect, colour: str) -> dict[str, Any]:
     marker = "s" if line.second else "o"
     if line.is_control:
         hollow = {"markerfacecolor": "white", "markersize": 4, "linewidth": 0.9, "linestyle": (0, (1, 1.5))}
@@ -84,6 +76,6 @@ def _pen(line: Line, colour: str) -> dict[str, Any]:
     return {"color": INK if line.second else colour, "marker": marker, "zorder": 4} | dashes
 
 
-def _keys(panel: Panel, colour: str) -> list[Key]:
+def _keys(panel: EffectPanel, colour: str) -> list[Artist]:
     keys = [canvas.key(line.label, **_pen(line, colour)) for line in panel.lines]
     return keys + [canvas.key(name, **style) for (name, _), style in zip(panel.levels, _LEVELS, strict=False) if name]

@@ -1,153 +1,163 @@
-"""Panels with a labelled row per series, holding dots or a bar on a scale from 0 to 1."""
+"""Panels with a labelled row per series, which holds dots or a bar on a scale from 0 to 1."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
+from matplotlib.patches import Patch
 
 from compose.report.blocks import Figure
 from compose.report.plots import canvas
-from compose.report.plots.canvas import GREY, INK, MARGIN, NARROW, Key, Slot
-from compose.report.series import Look, Series
+from compose.report.plots.canvas import INK, MARGIN, NARROW, Slot
+from compose.report.series import Series
+from compose.results import Score
 
-_FAMILY_GAP = 0.45
-_FLAG_ROOM = 0.26
+_BAND: dict[str, Any] = {"facecolor": "#e4e4e4", "linewidth": 0}
+_MEAN_COLOUR = "#dcdcdc"
+_HATCHES = ("", "////", "....", "xxxx", "\\\\\\\\", "||||")
+_LANE = 0.062
+"""How far the answers stand above a row's middle, and what the hidden states hold below it."""
 
-
-@dataclass(frozen=True)
-class Symbol:
-    """A way to mark one kind of score, the same in every figure."""
-
-    label: str
-    marker: str
-    size: float
-    hollow: bool = False
-    colour: str = ""
-    """Empty for the row's own."""
-
-    def style(self, colour: str) -> dict[str, Any]:
-        colour = self.colour or colour
-        return {
-            "marker": self.marker,
-            "markersize": self.size,
-            "color": colour,
-            "markerfacecolor": "none" if self.hollow else colour,
-            "markeredgewidth": 1.3 if self.marker == "|" else 1.0,
-            "linestyle": "none",
-        }
-
-
-SAYS = Symbol("says: log-probability", "o", 7, hollow=True)
-CHOICE = Symbol("says: multiple choice", "x", 5)
-PROBE = Symbol("probe", "D", 5)
-COSINE = Symbol("cosine test, deepest layer extracted", "D", 5)
-CONSTANT = Symbol("constant answer", "|", 12, colour=INK)
-CHANCE = Symbol("chance", "|", 12, colour="#a0a0a0")
-_SYMBOLS = (SAYS, CHOICE, PROBE, COSINE, CONSTANT, CHANCE)
+SAYS, CHOICE, CALIBRATED = "says: log-probability", "says: multiple choice", "says, once calibrated"
+PROBE, COSINE, CONSTANT, CHANCE = "probe", "cosine test", "constant answer", "chance"
+_MARKERS: dict[str, dict[str, Any]] = {
+    SAYS: {"marker": "o", "markersize": 7, "markerfacecolor": "white"},
+    CHOICE: {"marker": "x", "markersize": 6.5},
+    CALIBRATED: {"marker": "o", "markersize": 4.6},
+    PROBE: {"marker": "D", "markersize": 6},
+    COSINE: {"marker": "D", "markersize": 6},
+    CONSTANT: {"marker": "|", "markersize": 12, "markeredgewidth": 1.3, "color": INK},
+    CHANCE: {"marker": "|", "markersize": 12, "markeredgewidth": 1.3, "color": "#a0a0a0"},
+}
 
 
 @dataclass(frozen=True)
 class Strip:
-    """One row of a panel."""
+    """One row of a panel. Its dots and levels go by their names in the legend, such as `SAYS` and `CONSTANT`."""
 
-    label: str
-    look: Look
-    group: str = ""
-    """Rows of different groups stand a little apart."""
-    dots: Sequence[tuple[Symbol, float | None]] = ()
+    series: Series
+    dots: Mapping[str, Score | None] = field(default_factory=dict)
+    levels: Mapping[str, float | None] = field(default_factory=dict)
+    baseline: tuple[str, float] | None = None
+    """The name and score of the strongest baseline."""
     bar: float | None = None
     spread: float | None = None
     members: Sequence[tuple[Series, float]] = ()
     """The scores that the bar is the mean of."""
     flagged: bool = False
+    verdict: str = ""
+    label: str = ""
+    """What stands in place of the series' label."""
 
 
-@dataclass(frozen=True)
-class Panel:
-    title: str
-    axis: str
-    strips: Sequence[Strip]
+StripPanel = tuple[str, str, Sequence[Strip]]
+"""A panel's title, the title of its axis, and its rows."""
 
 
-def strip_figure(name: str, caption: str, panels: Sequence[Panel], order: Sequence[str]) -> Figure | None:
-    """The panels that have rows, side by side. `order` holds every row's label, from the top."""
-    panels = [panel for panel in panels if panel.strips]
-    return canvas.render(name, caption, partial(_draw, panels, order)) if panels else None
+def strip_figure(name: str, caption: str, panels: Sequence[StripPanel], order: Sequence[str]) -> Figure | None:
+    """Draw the panels that have rows, side by side. `order` holds every row's label, from the top."""
+    panels = [panel for panel in panels if panel[2]]
+    return canvas.render(name, caption, _draw, panels, order) if panels else None
 
 
-def _draw(panels: Sequence[Panel], order: Sequence[str], narrow: bool) -> Canvas:
-    columns = 1 if narrow else canvas.even_columns(len(panels), 3)
+def _draw(narrow: bool, panels: Sequence[StripPanel], order: Sequence[str]) -> Canvas:
+    strips = [strip for *_, rows in panels for strip in rows]
+    notes = canvas.widest(strip.verdict for strip in strips)
+    most = 1 if narrow or (notes and len(strips) <= 6) else 2 if notes else 3
+    columns = canvas.even_columns(len(panels), most)
     # Panels side by side share their labels, so a row that one of them lacks stays blank there.
     places = [_places(panels[index - index % columns :][:columns], order) for index in range(len(panels))]
-    step = 0.36 if narrow else 0.2
+    step = (0.31 if any(strip.dots for strip in strips) else 0.2) + 0.18 * narrow
     left = 0.16 if narrow else canvas.widest(label for rows in places for label in rows) + 2 * MARGIN
-    width = NARROW - left - _FLAG_ROOM if narrow else {1: 3.8, 2: 2.8, 3: 2.1}[columns]
-    slots = [Slot(step * (max(rows.values()) + 1.3)) for rows in places]
+    right = 0.26 if narrow else 0.26 + notes
+    width = NARROW - left - right if narrow else {1: 3.9, 2: 2.7, 3: 2.1}[columns]
+    slots = [Slot(panel[0], step * (max(rows.values()) + 1.2)) for panel, rows in zip(panels, places, strict=True)]
     figure, grid = canvas.lay_out(
-        slots, _keys(panels), columns=columns, width=width, left=left, gap=0.36, right=_FLAG_ROOM
+        slots, _keys(strips), columns=columns, width=width, left=left, gap=right + 0.1, right=right
     )
-    for index, (axes, panel, rows) in enumerate(zip(grid, panels, places, strict=True)):
-        axes.set_title(panel.title, fontsize=canvas.fitting_size(panel.title, width / 1.1, 9.5))
-        axes.set(xlim=(0, 1), xlabel=panel.axis, yticks=[])
-        axes.set_ylim(max(rows.values()) + (0.45 if narrow else 0.65), -0.85 if narrow else -0.65)
+    for index, (axes, (_, axis, members), rows) in enumerate(zip(grid, panels, places, strict=True)):
+        axes.set(
+            xlim=(0, 1), xlabel=axis, yticks=[], ylim=(max(rows.values()) + 0.6 - 0.2 * narrow, -0.6 - 0.2 * narrow)
+        )
         axes.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "0.25", "0.5", "0.75", "1"])
         axes.grid(axis="x")
         axes.spines["left"].set_visible(False)
-        axes.hlines(list(rows.values()), 0, 1, color="#eeeeee", linewidth=0.6, zorder=0)
         for label, y in rows.items():
-            if narrow:  # above its row, a label leaves the whole width to the scale
-                axes.text(0, y - 0.28, label, fontsize=canvas.fitting_size(label, width, 8))
+            if narrow:  # above its row, the text leaves the whole width to the scale
+                axes.text(0, y - 0.32, label, fontsize=canvas.fitting_size(label, width - notes, 8))
             elif index % columns == 0:
                 axes.text(-0.1 / width, y, label, ha="right", va="center")
-        for strip in panel.strips:
-            _draw_strip(axes, strip, rows[strip.label], 0.14 / step)
+        for strip in members:
+            y = rows[strip.label or strip.series.label]
+            _draw_strip(axes, strip, y, step)
             if strip.flagged:
-                axes.text(1 + 0.1 / width, rows[strip.label], "†", va="center")
+                axes.text(1 + 0.07 / width, y, "†", va="center")
+            if strip.verdict and narrow:
+                axes.text(1, y - 0.32, strip.verdict, ha="right", fontsize=7.5, color="#555555")
+            elif strip.verdict:
+                axes.text(1 + 0.2 / width, y, strip.verdict, va="center", fontsize=8)
     return figure
 
 
-def _places(panels: Sequence[Panel], order: Sequence[str]) -> dict[str, float]:
-    groups = {strip.label: strip.group for panel in panels for strip in panel.strips}
-    labels = sorted(groups, key=order.index)
+def _places(panels: Sequence[StripPanel], order: Sequence[str]) -> dict[str, float]:
+    """The height of each row. The series of different families stand a little apart."""
+    families = {s.label or s.series.label: "" if s.label else s.series.family for *_, rows in panels for s in rows}
+    labels = sorted(families, key=order.index)
     places, y = {}, -1.0
     for before, label in zip([labels[0], *labels], labels, strict=False):
-        y += 1 + _FAMILY_GAP * (groups[label] != groups[before])
+        y += 1 + 0.4 * (families[label] != families[before])
         places[label] = y
     return places
 
 
-def _draw_strip(axes: Axes, strip: Strip, y: float, thickness: float) -> None:
-    colour = strip.look.colour
-    dots = {symbol: value for symbol, value in strip.dots if value is not None}
+def _draw_strip(axes: Axes, strip: Strip, y: float, step: float) -> None:
+    colour, dots = strip.series.look.colour, {name: score for name, score in strip.dots.items() if score}
+    if strip.baseline:
+        (name, level), half = strip.baseline, 0.13 / step
+        if level > 0.3:
+            axes.text(0.015, y + 0.7 * half, name, fontsize=6.5, color="#666666")
+        axes.barh(y, level, 2 * half, zorder=1.6, **_BAND)
+        axes.plot([level] * 2, [y - half, y + half], color="#555555", linewidth=1, solid_capstyle="butt")
     if strip.bar is not None:
-        axes.barh(y, strip.bar, thickness, color=colour, hatch=strip.look.hatch, edgecolor="white", lw=0)
+        fill, hatch = _MEAN_COLOUR if strip.members else colour, _HATCHES[strip.series.look.setting % len(_HATCHES)]
+        axes.barh(y, strip.bar, 0.14 / step, color=fill, hatch=hatch, edgecolor="white", lw=0)
         if strip.bar == 0:  # a score of 0 must not look like a missing one
-            axes.plot(0, y, marker="|", markersize=10, markeredgewidth=2, color=colour, clip_on=False)
+            axes.plot(0, y, marker="|", markersize=10, markeredgewidth=2, color=fill, clip_on=False)
         if strip.spread:
             ends = [strip.bar - strip.spread, strip.bar + strip.spread]
             axes.plot(ends, [y, y], color="white", linewidth=2.2)  # keeps the line visible on a dark bar
             axes.plot(ends, [y, y], color=INK, linewidth=1)
-    inside = dots.get(PROBE, dots.get(COSINE))
-    if inside is not None and SAYS in dots:
-        axes.plot([dots[SAYS], inside], [y, y], color=colour, linewidth=2.5, alpha=0.35)
-    for symbol, value in dots.items():
-        axes.plot(value, y, clip_on=False, zorder=2.5 if symbol.colour else 3, **symbol.style(colour))
+    lane = _LANE / step * (len({name in (PROBE, COSINE) for name in dots}) > 1)
+    for name, score in dots.items():
+        height = y + lane if name in (PROBE, COSINE) else y - lane
+        axes.plot(score.value, height, clip_on=False, zorder=3, **_marker(name, colour))
+        if name == SAYS and CALIBRATED in dots:
+            axes.plot([score.value, dots[CALIBRATED].value], [height] * 2, color=colour, linewidth=0.9, linestyle=":")
+        elif score.low is not None and score.high is not None:
+            axes.plot([score.low, score.high], [height] * 2, color=colour, linewidth=1.3, solid_capstyle="butt")
+    for name, value in strip.levels.items():
+        if value is not None:
+            axes.plot(value, y, clip_on=False, zorder=2.5, **_marker(name, colour))
     for series, value in strip.members:
         axes.plot(value, y, clip_on=False, zorder=4, **canvas.pen(series.look, line=False))
 
 
-def _keys(panels: Sequence[Panel]) -> list[Key]:
-    strips = [strip for panel in panels for strip in panel.strips]
-    used = {symbol for strip in strips for symbol, value in strip.dots if value is not None}
-    members = dict.fromkeys(series for strip in strips for series, _ in strip.members)
-    by_family = sorted(members, key=lambda series: series.family.casefold())
-    keys = [canvas.key(series.label, **canvas.pen(series.look, line=False)) for series in by_family]
-    keys += [canvas.key(symbol.label, **symbol.style(GREY)) for symbol in _SYMBOLS if symbol in used]
-    if any(strip.spread for strip in strips):
-        keys.append(canvas.key("spread over wordings", color=INK, linewidth=1))
-    if any(strip.flagged for strip in strips):
-        keys.append(canvas.key("nearly always one answer", **canvas.DAGGER))
-    return keys
+def _marker(name: str, colour: str) -> dict[str, Any]:
+    return {"color": colour, "linestyle": "none"} | _MARKERS[name]
+
+
+def _keys(strips: Sequence[Strip]) -> list[Artist]:
+    used = {name for s in strips for name, score in (*s.dots.items(), *s.levels.items()) if score is not None}
+    members = sorted(dict.fromkeys(m for s in strips for m, _ in s.members), key=lambda m: m.family.casefold())
+    intervals = any(score and score.low is not None for strip in strips for score in strip.dots.values())
+    return [
+        *(canvas.key(series.label, **canvas.pen(series.look, line=False)) for series in members),
+        *(canvas.key(name, **_marker(name, INK)) for name in _MARKERS if name in used),
+        *[Patch(label="strongest baseline", **_BAND)] * any(strip.baseline for strip in strips),
+        *[canvas.key("95% interval", color=INK, linewidth=1.3)] * intervals,
+        *[canvas.key("spread over prompt templates", color=INK, linewidth=1)] * any(s.spread for s in strips),
+        *[canvas.key("nearly always one answer", **canvas.DAGGER)] * any(strip.flagged for strip in strips),
+    ]

@@ -16,32 +16,32 @@ _EACH_WAY = 2
 
 
 def disagreements(comparison: Comparison) -> Section | None:
+    """Build the section that shows items on which the probe and the answer differ."""
     introduction = Paragraph(
-        "Test items on which the probe, at the layer chosen on validation items, and the log-probability "
+        "On these test items, the probe at the layer chosen on validation items and the log-probability "
         "answer differ. The examples are picked by a hash of the item's name, not for being striking."
     )
-    found = {task: list(filter(None, map(find_examples, task.entries))) for task in comparison.tasks}
+    found = {task: list(filter(None, map(_examples, task.entries))) for task in comparison.tasks}
     if first := next(filter(None, found.values()), None):
         first[0] = replace(first[0], open=True)
     tasks = [section(task.facts.title, examples, folded=examples is not first) for task, examples in found.items()]
     return section("Where probe and answer disagree", [introduction, *tasks])
 
 
-def find_examples(entry: Entry) -> Examples | None:
+def _examples(entry: Entry) -> Examples | None:
     probes, logprob = leading_probe(entry.stages), entry.stage("logprob")
-    best, wordings = entry.scores(f"{entry.probe}_best", "accuracy"), entry.wordings("logprob")
-    if not (probes and logprob and best and wordings):
+    best, prompts = entry.probed("accuracy"), entry.prompts("logprob")
+    if not (probes and logprob and best and prompts):
         return None
     ours, theirs = probes.subject, logprob.subject
     if ours.weights != theirs.weights or not same_items([ours, theirs]):
         return None  # the same item name may then stand for two different items
-    read = best[0].prompt
-    wording = entry.wording if entry.wording in wordings else wordings[0]
+    prompt = entry.prompt if entry.prompt in prompts else prompts[0]
     readings, answers = probes.predictions(), logprob.predictions()
-    at_layer = (readings["split"] == "test") & (readings["layer"] == best[0].layer)
+    at_layer = (readings["split"] == "test") & (readings["layer"] == best.layer)
     readings = readings[readings.get("chosen", at_layer)]
     readings = readings[["item", "prediction"]].rename(columns={"prediction": "probe"})
-    both = answers[answers["prompt"] == wording].merge(readings, on="item")
+    both = answers[answers["prompt"] == prompt].merge(readings, on="item")
     decided = both[~both["tie"]]  # in a tie the model gave no answer to disagree with
     differ = decided[decided["prediction"] != decided["probe"]]
     outcomes = {
@@ -54,9 +54,9 @@ def find_examples(entry: Entry) -> Examples | None:
         text += f" Both are wrong on {neither:,}."
     if ties := len(both) - len(decided):
         text += f" Tied answers are left out: {ties:,}."
-    text += f" The answers are to wording {wording}, before any calibration."
-    if wording != read:
-        text += f" The probe read another text ({read}) than the prompts shown."
+    text += f" The answers are to prompt template {prompt}, before any calibration."
+    if prompt != best.prompt:
+        text += f" The probe read another text ({best.prompt}) than the prompts shown."
     examples = [_example(outcome, row, theirs.classes) for outcome, items in outcomes.items() for row in _sample(items)]
     return Examples(entry.series, f"{len(differ):,} of {len(both):,} items differ", text, examples)
 

@@ -1,23 +1,14 @@
 """What each model says, what its hidden states hold, the baseline, and the verdict."""
 
+from collections import Counter
+from collections.abc import Iterator
+
 from compose.report import tables
-from compose.report.blocks import (
-    Cell,
-    Figure,
-    Finding,
-    Findings,
-    Heading,
-    Paragraph,
-    Row,
-    Section,
-    Table,
-    Terms,
-    section,
-)
-from compose.report.comparison import Comparison, Task
+from compose.report.blocks import Cell, Figure, Heading, Paragraph, Section, Table, Terms, Verdicts, section
+from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
-from compose.report.names import metric_title, sentence_case
-from compose.report.plots import overview as plot
+from compose.report.names import axis_title
+from compose.report.plots.strips import CALIBRATED, CHOICE, SAYS, Strip, strip_figure
 from compose.results import same_items
 from compose.verdicts import FLAGS
 
@@ -30,61 +21,65 @@ _READINGS = {
 
 
 def overview(comparison: Comparison) -> Section | None:
+    """Build the first section: the warnings, the main figure, the verdicts, and the table of all the main scores."""
     blocks = [
         *(Paragraph(line, caution=True) for line in [*comparison.mismatches(), *_other_items(comparison)]),
         _figure(comparison),
-        *_findings(comparison),
+        *_verdicts(comparison),
         _table(comparison),
-        _other_wordings(comparison),
+        _other_prompts(comparison),
         Section("What the words mean", [_terms(comparison)], folded=True),
     ]
     return section("Says and knows", blocks)
 
 
-def _other_items(comparison: Comparison) -> list[str]:
-    def differ(task: Task) -> bool:
-        # One row for each run and fold: within those, the run's own mismatches say it.
-        rows = {
-            (entry.series.run, entry.stages[0].subject.setting.fold): entry.stages[0].subject for entry in task.entries
-        }
-        return not same_items(rows.values())
+def models(comparison: Comparison) -> Section | None:
+    """Build the last section, which gives the full name behind each short one."""
+    headings = [Heading(title, numeric=False) for title in ("Name or folder", "Family", "Variant", "Run folder")]
+    rows: list[tables.Line] = []
+    for series in comparison.series:
+        folder = str(comparison.runs[series.run].folder) if len(comparison.runs) > 1 else ""
+        texts = zip(headings, (series.model, series.family, series.variant, folder), strict=True)
+        rows.append((series, "", {heading: Cell(text) if text else None for heading, text in texts}))
+    return section("Models", [tables.table("models", "These are the models in this report.", rows)])
 
+
+def _other_items(comparison: Comparison) -> list[str]:
     return [
         f"The rows of {task.title} were not all scored on the same test items (another fold, limit or "
         "version of the data), so compare them with care."
         for task in comparison.tasks
-        if differ(task)
+        # One row for each run and fold: within those, the run's own mismatches say it.
+        if not same_items({(e.series.run, e.series.condition.fold): e.subject for e in task.entries}.values())
     ]
 
 
-def _other_wordings(comparison: Comparison) -> Paragraph | None:
-    def differ(task: Task, method: str) -> bool:
-        return len({frozenset(entry.wordings(method)) for entry in task.entries} - {frozenset()}) > 1
+def _other_prompts(comparison: Comparison) -> Paragraph | None:
+    def differ(task: TaskResults, method: str) -> bool:
+        return len({frozenset(entry.prompts(method)) for entry in task.entries} - {frozenset()}) > 1
 
     titles = [task.title for task in comparison.tasks if differ(task, "logprob") or differ(task, "mcq_strict")]
-    if not titles:
-        return None
-    return Paragraph(
-        f"On {', '.join(titles)}, the rows were not all asked in the same wordings, so their means cover "
-        "different prompts. Each wording's own score is under Tasks in detail.",
-        caution=True,
+    text = (
+        f"On {', '.join(titles)}, the rows were not all asked in the same prompt templates, so their means cover "
+        "different prompts. Each template's score is under Tasks in detail."
     )
+    return Paragraph(text, caution=True) if titles else None
 
 
-def _findings(comparison: Comparison) -> list[Findings]:
-    found = {task: list(filter(None, map(_finding, task.entries))) for task in comparison.tasks}
+def _verdicts(comparison: Comparison) -> Iterator[Verdicts]:
     # An unprobed task has no verdict to speak of, so its sentences stand open only where there are no others.
-    main = [task for task in found if task.is_probed] or list(found)
-    crowded = sum(len(found[task]) for task in main) > _OPEN_VERDICTS
-    return [Findings(task.title, own, crowded or task not in main) for task, own in found.items() if own]
-
-
-def _finding(entry: Entry) -> Finding | None:
-    if (verdict := entry.verdict) is None:
-        return None
-    lead, colon, reasons = verdict.sentence.partition(":")
-    flags = " ".join(f"It {FLAGS[flag]}." for flag in verdict.flags)
-    return Finding(entry.series, entry.short_verdict, lead + colon, f"{reasons} {verdict.use_sentence}".strip(), flags)
+    main = [task for task in comparison.tasks if task.is_probed] or comparison.tasks
+    crowded = sum(entry.verdict is not None for task in main for entry in task.entries) > _OPEN_VERDICTS
+    for task in comparison.tasks:
+        counts = Counter(entry.short_verdict for entry in task.entries if entry.verdict)
+        tally = "; ".join(f"{verdict} ({count})" for verdict, count in counts.most_common())
+        sentences = {
+            entry.series: (f"{v.sentence} {v.use_sentence}".strip(), " ".join(f"It {FLAGS[f]}." for f in v.flags))
+            for entry in task.entries
+            if (v := entry.verdict)
+        }
+        if sentences:
+            yield Verdicts(task.title, tally, sentences, crowded or task not in main)
 
 
 def _terms(comparison: Comparison) -> Terms:
@@ -92,13 +87,13 @@ def _terms(comparison: Comparison) -> Terms:
     terms = {
         "logprob": (
             "Says, or log-probability",
-            "The candidate answer that the model finds likeliest. Beside a probe it is the answer to the wording "
-            "that the probe read, and elsewhere the mean over the task's wordings.",
+            "The answer is the candidate that the model finds likeliest. Beside a probe it is the answer to the prompt "
+            "template that the probe read, and elsewhere the mean over the task's templates.",
         ),
         "logprob_calibrated": (
             "Calibrated",
-            "The same after one bias per class is fitted on validation items. A probe learns from labels, so this "
-            "is the score to hold against it.",
+            "This is the answer after one bias per class is fitted on validation items. A probe learns from labels, "
+            "so this is the score to hold against it.",
         ),
         comparison.mcq: (
             "Multiple choice",
@@ -106,107 +101,84 @@ def _terms(comparison: Comparison) -> Terms:
         ),
         "probe": (
             "Probe",
-            "What a classifier reads from the hidden state, at the layer chosen on validation items. The words alone "
-            "can predict labels, so it shows knowledge only where it beats the strongest baseline.",
+            "A classifier reads the label from the hidden state, at the layer chosen on validation items. The words "
+            "alone can predict labels, so it shows knowledge only where it beats the strongest baseline.",
         ),
-        "cosine": ("Cosine test", "Whether a word's hidden state is closer to the right one of two others."),
-        "constant": ("Constant answer", "The score for giving the same answer to every item."),
-        "surface": ("Surface baseline", "A classifier that sees only the text: word counts, lengths and repeats."),
-        "group_majority": ("Group's label", "The commonest training label of the item's group."),
-        "lexical": ("Lexical baseline", "The surface features and the model's input embeddings of the words."),
-        "token_overlap": ("Token overlap", "Picks the word that shares more tokens with the anchor."),
+        "cosine": ("Cosine test", "It asks whether a word's hidden state is closer to the right one of two others."),
+        "constant": ("Constant answer", "This baseline gives the same answer to every item."),
+        "surface": ("Surface baseline", "This classifier sees only the text: word counts, lengths and repeats."),
+        "group_majority": ("Group's label", "This baseline gives the commonest training label of the item's group."),
+        "lexical": ("Lexical baseline", "This classifier sees the text's features and the words' input embeddings."),
+        "token_overlap": ("Token overlap", "This baseline picks the word that shares more tokens with the anchor."),
         "control": (
             "Control task",
             "The probe learns a random label for each group. Selectivity is its accuracy on the real labels less that.",
         ),
     }
-    present = {
-        name for task in comparison.tasks for e in task.entries for s in e.measured for name in (s.method, s.view)
-    }
-    return Terms([term for name, term in terms.items() if name in present])
+    present = {name for entry in comparison.entries for score in entry.measured for name in (score.method, score.view)}
+    return Terms(dict(term for name, term in terms.items() if name in present))
 
 
 def _figure(comparison: Comparison) -> Figure | None:
     panels = [
-        plot.Panel(
+        (
             task.title if task.is_probed else f"{task.title} (not probed)",
-            sentence_case(metric_title(task.metric)),
-            [row for entry in task.entries if (row := _row(task, entry, comparison.mcq))],
+            axis_title(task.metric),
+            [strip for entry in task.entries if any((strip := _strip(task, entry, comparison.mcq)).dots.values())],
         )
         for task in comparison.tasks
     ]
-    rows = [row for panel in panels for row in panel.rows]
-    sentences = [
-        "Scores on the test items. The grey reaches up to the strongest baseline, "
-        "which uses nothing that the model's layers have learnt.",
-        "Where log-probability did not run, what the model says is its multiple choice, drawn as a cross."
-        * any(row.says is not None and row.says.method != "logprob" for row in rows),
-    ]
-    return plot.overview_figure("overview", " ".join(filter(None, sentences)), panels, comparison.series)
-
-
-def _row(task: Task, entry: Entry, mcq: str) -> plot.Row | None:
-    metric = task.metric
-    says, inside = entry.says(metric) or entry.answer(mcq, metric), entry.inside(metric)
-    if not (says or inside):
-        return None
-    return plot.Row(
-        entry.series,
-        says,
-        entry.says(metric, "logprob_calibrated"),
-        inside,
-        entry.strongest(metric),
-        entry.short_verdict if task.is_probed else "",
-        flagged=says is not None
-        and (entry.asked if entry.says(metric) else entry).one_answer(says.method, says.prompt),
+    caption = (
+        "The figure shows scores on the test items. The grey reaches up to the strongest baseline, "
+        "which uses nothing that the model's layers have learnt."
     )
+    if any(strip.dots[CHOICE] for *_, strips in panels for strip in strips):
+        caption += " Where log-probability did not run, what the model says is its multiple choice, drawn as a cross."
+    return strip_figure("overview", caption, panels, comparison.labels)
+
+
+def _strip(task: TaskResults, entry: Entry, mcq: str) -> Strip:
+    says = entry.says(task.metric)
+    dots = {
+        SAYS: says,
+        CHOICE: None if says else entry.answer(mcq, task.metric),
+        CALIBRATED: entry.says(task.metric, "logprob_calibrated"),
+        task.reader: entry.probed(task.metric),
+    }
+    flagged = entry.asked.one_answer("logprob", entry.prompt) if says else entry.one_answer(mcq)
+    verdict = entry.short_verdict if task.is_probed else ""
+    return Strip(entry.series, dots, baseline=entry.strongest(task.metric), flagged=flagged, verdict=verdict)
 
 
 def _table(comparison: Comparison) -> Table | None:
-    headings = [
-        Heading("Items"),
-        Heading("Log-probability", "Says"),
-        Heading("Calibrated", "Says"),
-        Heading(f"Multiple choice ({comparison.reading})", "Says"),
-        Heading("Unreadable", "Says"),
-        Heading("Probe", "Hidden states"),
-        Heading("Cosine test", "Hidden states"),
-        Heading("Layer", "Hidden states"),
-        Heading("Constant", "Baselines"),
-        Heading("Strongest", "Baselines"),
-    ]
     rows = [
-        Row(entry.series, _cells(entry, metric, comparison.mcq), f"{task.title}, {metric_title(metric)}")
+        (entry.series, task.heading(metric), cells)
         for task in comparison.tasks
         for metric in task.metrics
         for entry in task.entries
+        if (cells := _cells(comparison, entry, metric, task.kind.trains_probe))["Items"]
     ]
-    entries = [entry for task in comparison.tasks for entry in task.entries]
     notes = [
-        "Log-probability scores are of the wording that the probe read, or without a probe the mean over the wordings."
-        * any(entry.wording != "mean" for entry in entries),
+        "Log-probability scores are of the prompt template that the probe read, or else the mean over the templates."
+        * any(entry.prompt != "mean" for entry in comparison.entries),
         "The cosine test is at the deepest layer extracted, once a triple; the model is asked each in both orders."
-        * any(task.has("cosine") for task in comparison.tasks),
+        * any(task.is_probed and not task.kind.trains_probe for task in comparison.tasks),
         tables.option_orders(comparison.tasks),
     ]
-    return tables.table("overview", "Test scores of every model on every task.", headings, rows, notes)
+    return tables.table("overview", "The table gives the test scores of every model on every task.", rows, notes)
 
 
-def _cells(entry: Entry, metric: str, mcq: str) -> list[Cell | None]:
-    inside, strongest = entry.inside(metric), entry.strongest(metric)
-    count = tables.count(entry.says(metric), entry.answer(mcq, metric), inside)
-    if count is None:
-        return [None] * 10
-    cosine = inside is not None and inside.method == "cosine"
-    return [
-        count,
-        tables.answered(entry.asked, "logprob", metric, entry.wording),
-        tables.answered(entry.asked, "logprob_calibrated", metric, entry.wording),
-        tables.answered(entry, mcq, metric),
-        tables.share(entry.answer("mcq_strict", "unreadable_share")),
-        None if cosine else tables.estimate(inside),
-        tables.estimate(inside) if cosine else None,
-        tables.layer(inside),
-        tables.number(entry.baseline("constant", metric)),
-        Cell(f"{strongest[1]:.3f}", detail=strongest[0]) if strongest else None,
-    ]
+def _cells(comparison: Comparison, entry: Entry, metric: str, trains_probe: bool) -> tables.Cells:
+    probed, strongest = entry.probed(metric), entry.strongest(metric)
+    return {
+        "Items": tables.count(entry.says(metric), entry.answer(comparison.mcq, metric), probed),
+        Heading("Log-probability", "Says"): tables.answered(entry.asked, "logprob", metric, entry.prompt),
+        Heading("Calibrated", "Says"): tables.answered(entry.asked, "logprob_calibrated", metric, entry.prompt),
+        Heading(f"Multiple choice ({comparison.reading})", "Says"): tables.answered(entry, comparison.mcq, metric),
+        Heading("Unreadable", "Says"): tables.share(entry.answer("mcq_strict", "unreadable_share")),
+        Heading("Probe", "Hidden states"): tables.estimate(probed) if trains_probe else None,
+        Heading("Cosine test", "Hidden states"): None if trains_probe else tables.estimate(probed),
+        Heading("Layer", "Hidden states"): tables.layer(probed),
+        Heading("Constant", "Baselines"): tables.number(entry.score("constant", metric)),
+        Heading("Strongest", "Baselines"): Cell(f"{strongest[1]:.3f}", detail=strongest[0]) if strongest else None,
+    }
