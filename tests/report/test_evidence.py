@@ -3,10 +3,12 @@ from dataclasses import replace
 
 import pytest
 
+from compose.bundled import ROOT
 from compose.report import summary, tables, write_report
-from compose.report.blocks import Verdicts
+from compose.report.blocks import Table, Verdicts
 from compose.report.comparison import Comparison
 from compose.report.sections.evidence import evidence
+from compose.report.sections.interventions import interventions
 from compose.report.sections.overview import overview
 from compose.report.sections.study1 import study1
 from compose.report.sections.tasks import task_details
@@ -134,3 +136,13 @@ def test_a_second_stage_of_one_class_is_never_taken_for_the_first(tmp_path, figu
     both = Run.open(run.folder)
     assert write_report([both]).read_text(encoding="utf-8") == alone
     assert re.search(r"stage again +0.2000\* +- +0.0500\?", summary([both]))
+
+
+def test_a_second_stage_of_interventions_gets_a_part_of_its_own(build):
+    run = Run.open(next((ROOT / "tests" / "format-1").rglob("study.json")).parent)
+    first = next(result for result in run.results if result.folder.name == "interventions")
+    scores = [replace(score, method=f"{score.method}:again") for score in first.scores]
+    second = replace(first, folder=first.folder.with_name("interventions-again"), scores=scores)
+    built = build(interventions, replace(run, results=[*run.results, second]))
+    (again,) = (table for table in built.blocks(Table) if re.fullmatch("effects-.* again", table.name))
+    assert again.rows == built.table(again.name.removesuffix(" again")).rows

@@ -1,6 +1,6 @@
 """Whether the model uses what the probe reads: the verdict, and each effect by layer beside its control."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from compose.report import tables
 from compose.report.blocks import Block, Cell, Figure, Heading, Paragraph, Section, Table, Terms, section
@@ -54,7 +54,10 @@ _EDITS = (
 def interventions(comparison: Comparison) -> Section | None:
     """Build the section on what editing the hidden states does to the answers."""
     found = [
-        _Effects(task, entry, result)
+        # The methods of a second stage end in ":KEY". It gets a part of its own, whose title names the key.
+        _Effects(
+            task, entry, replace(result, scores=[replace(s, method=s.method.split(":")[0]) for s in result.scores])
+        )
         for task in comparison.tasks
         for entry in task.entries
         for result in entry.stages
