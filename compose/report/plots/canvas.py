@@ -3,6 +3,7 @@
 Sizes are in inches and worked out here: matplotlib's layout engines draw a figure several times over.
 """
 
+import logging
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -188,6 +189,7 @@ def _drawing(canvas: Canvas) -> Drawing:
 
 @cache
 def _style() -> dict[str, Any]:
+    logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)  # it warns of each weight that a font lacks
     fallbacks = sorted(name for name in font_manager.get_font_names() if name.startswith(_OTHER_SCRIPTS))
     return {
         "text.parse_math": False,
