@@ -42,8 +42,8 @@ def across_subjects(results: Sequence[StageResult]) -> Iterator[str]:
     by_task = defaultdict(list)
     for result in results:
         by_task[result.subject.task, result.subject.setting.fold].append(result)
-    for own in by_task.values():
-        for first, second in combinations([(result, _texts(result)) for result in own], 2):
+    for of_task in by_task.values():
+        for first, second in combinations([(result, _texts(result)) for result in of_task], 2):
             if first[0].folder.parent != second[0].folder.parent and (what := _difference(*first, *second)):
                 yield (
                     f"{first[0].subject} and {second[0].subject} had different {what}, so their scores do not "
@@ -56,14 +56,14 @@ def across_runs(runs: Sequence[tuple[str, Sequence[StageResult]]]) -> Iterator[s
     """A sentence for each task in which two named runs put the same test items into different texts."""
     by_task = defaultdict(list)
     for name, results in runs:
-        own = defaultdict(list)
+        of_run = defaultdict(list)
         for result in results:
-            own[result.subject.task, result.subject.setting.fold].append((result, _texts(result)))
-        for task, texts in own.items():
+            of_run[result.subject.task, result.subject.setting.fold].append((result, _texts(result)))
+        for task, texts in of_run.items():
             by_task[task].append((name, texts))
     for named in by_task.values():
         for (name, ours), (other, theirs) in combinations(named, 2):
-            # With other test items every hash differs, and says nothing of the wordings.
+            # With other test items every hash differs, and says nothing of the prompts.
             pairs = (pair for pair in product(ours, theirs) if same_items(result.subject for result, _ in pair))
             differences = ((a[0].subject, b[0].subject, what) for a, b in pairs if (what := _difference(*a, *b)))
             for first, second, what in islice(differences, 1):
@@ -75,7 +75,7 @@ def _texts(result: StageResult) -> dict[str, object]:
     subject, inputs = result.subject, result.inputs
     asked = {score.prompt for score in result.scores if score.view == "behaviour"}
     found: dict[str, object] = {
-        f"texts of wording {name}": (context, subject.candidates.get(name))
+        f"texts of prompt template {name}": (context, subject.candidates.get(name))
         for name, context in subject.contexts.items()
         if name in asked
     }

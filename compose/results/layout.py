@@ -10,6 +10,7 @@ from compose.conditions import Condition
 from compose.storage import fingerprint
 
 _LONGEST_NAME = 100
+_KINDS_OF_FORMAT_1 = {("option 1", "option 2"): "candidates", ("first", "second"): "similarity"}
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,9 @@ class Subject:
     seed: int = field(default=0, compare=False)
     """What decided the samples and splits."""
     contexts: dict[str, str] = field(default_factory=dict, compare=False)
-    """By wording, a hash of the test items' contexts. A wording keeps its name when it is edited."""
+    """By prompt template, a hash of the test items' contexts. A template keeps its name when it is edited."""
     candidates: dict[str, str] = field(default_factory=dict, compare=False)
-    """The same for their candidates."""
+    """By prompt template, a hash of the test items' candidates."""
     cells: dict[str, str] = field(default_factory=dict, hash=False)
     """By column that reaches the model, a hash of the test items' cells."""
     kind: str = field(default="choice", compare=False)
@@ -48,7 +49,7 @@ class Subject:
     def stored(cls, content: dict[str, Any], kind: str | None) -> "Subject":
         """The subject in a JSON file. In format 1 it has no `kind`: the file names that elsewhere, or not at all."""
         if "kind" not in content:
-            content["kind"] = kind or ("candidates" if content["classes"][:1] == ["option 1"] else "choice")
+            content["kind"] = kind or _KINDS_OF_FORMAT_1.get(tuple(content["classes"][:2]), "choice")
         return cls(**content)
 
     def __post_init__(self) -> None:

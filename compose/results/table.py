@@ -71,7 +71,9 @@ class Run:
             about = [subject.model, known.family, known.variant, subject.task, subject.condition]
             rows += [dict(zip(SUBJECT_COLUMNS, about, strict=True)) | asdict(s) for s in result.scores]
         table = pd.DataFrame(rows, columns=COLUMNS).astype({"layer": "Int64", "low": float, "high": float})
-        return table.drop_duplicates(ignore_index=True)  # every stage brings the task's baselines
+        # Every stage brings the task's baselines, and format 1 stored them with fewer digits.
+        repeated = table.drop(columns=["low", "high"]).round({"value": 6}).duplicated()
+        return table[~repeated].reset_index(drop=True)
 
     def mismatches(self) -> list[str]:
         """A sentence for each result that is left out, and for those that stand side by side but do not compare."""

@@ -126,7 +126,7 @@ class Evidence:
             return "dtypes"
         probed = self.inside_score.prompt if self.inside_score else ""
         if len({r.subject.contexts.get(probed) for r in compared if r.folder.name != "mcq"} - {None}) > 1:
-            return f"texts of wording {probed}"
+            return f"texts of prompt template {probed}"
         if self.inside and self.untrained and self.untrained.inside and not self.read_alike(self.untrained):
             return "items with random weights"
         others = [*self.rivals.values(), *(own for method, own in self.asked.items() if method != "mcq_strict")]

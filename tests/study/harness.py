@@ -78,13 +78,13 @@ class Work:
 
     def __init__(self, file: Path, monkeypatch) -> None:
         self._file = file
-        load = Backbone.load
+        load = Backbone.of
 
-        def loading(name, **options):
-            self._note("load", str(name))
-            return load(name, **options)
+        def loading(checkpoint, chat):
+            self._note("load", checkpoint.spec.name)
+            return load(checkpoint, chat)
 
-        monkeypatch.setattr(Backbone, "load", loading)
+        monkeypatch.setattr(Backbone, "of", loading)
         for method in ("hidden_states", "score_choices", "generate"):
             monkeypatch.setattr(Backbone, method, self._watched(method))
 

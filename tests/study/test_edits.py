@@ -33,8 +33,8 @@ def files():
 @pytest.mark.parametrize(
     ("change", "stages", "what"),
     [
-        (("sizes.yaml", "small?", "little?"), LOGPROB_ONLY, "texts of wording 1"),
-        (("sizes.yaml", " No", " Never"), LOGPROB_ONLY, "texts of wording 1"),
+        (("sizes.yaml", "small?", "little?"), LOGPROB_ONLY, "texts of prompt template 1"),
+        (("sizes.yaml", " No", " Never"), LOGPROB_ONLY, "texts of prompt template 1"),
         (("sizes-test.csv", ",0", ",1"), LOGPROB_ONLY, "test items"),
         (("sizes-test.csv", "huge", "vast"), LOGPROB_ONLY, "test items"),
         (("sizes-train.csv", "huge", "vast"), PROBES_ONLY, "probed texts"),

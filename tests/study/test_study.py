@@ -109,11 +109,11 @@ def test_a_failing_model_is_named_and_the_others_go_on(fails):
 
 
 def test_one_model_is_in_memory_at_a_time_even_after_a_failure(monkeypatch, fails):
-    load, generate, weights, alive = Backbone.load, Backbone.generate, [], []
+    load, generate, weights, alive = Backbone.of, Backbone.generate, [], []
 
-    def loading(name, **options):
+    def loading(checkpoint, chat):
         alive.append(sum(weight() is not None for weight in weights))
-        backbone = load(name, **options)
+        backbone = load(checkpoint, chat)
         weights.append(weakref.ref(next(backbone.network.model.parameters())))
         return backbone
 
@@ -122,7 +122,7 @@ def test_one_model_is_in_memory_at_a_time_even_after_a_failure(monkeypatch, fail
             raise torch.OutOfMemoryError("out of memory")
         return generate(backbone, *args, **options)
 
-    monkeypatch.setattr(Backbone, "load", loading)
+    monkeypatch.setattr(Backbone, "of", loading)
     monkeypatch.setattr(Backbone, "generate", generating)
     assert "error: a: the device ran out of memory" in fails(run, "--random_weights", *BARE_PROBES, models="a b")
     assert alive == [0, 0, 0]

@@ -40,13 +40,14 @@ class Made:
     condition: str = "default"
     metric: str = "accuracy"
     classes: tuple = ("no", "yes")
+    kind: str = "choice"
     weights: str = "w"
     test_items: str = "t"
     rows: slice = field(default_factory=lambda: slice(None))
 
     def result(self, run, stage, scores):
         names = (self.model, self.family, self.variant, self.task, self.condition, self.metric)
-        subject = Subject(*names, self.classes, "", self.weights, self.test_items)
+        subject = Subject(*names, self.classes, "", self.weights, self.test_items, kind=self.kind)
         return StageResult(subject.folder(run) / stage, subject, {}, scores)
 
     def write(self, run):

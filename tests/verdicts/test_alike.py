@@ -51,7 +51,7 @@ def test_a_probe_does_not_meet_the_answers_to_an_edited_wording(run):
     assert "raw" in set(run()[1].run.table["method"])
     _, judged = run(STAGES[-1:], opening="Other text")
     assert "raw" not in set(judged.run.table["method"])
-    assert "different texts of wording 1" in judged.verdicts[0].sentence
+    assert "different texts of prompt template 1" in judged.verdicts[0].sentence
 
 
 @pytest.mark.parametrize(("opening", "contrasts"), [("Text", 3), ("Other text", 0)])

@@ -56,7 +56,7 @@ def test_under_cross_validation_each_item_is_read_at_its_own_layer(tmp_path):
 
 
 def test_the_cosine_test_is_taken_at_the_final_layer_against_both_word_orders(tmp_path):
-    made, triples = Made(classes=("first", "second")), ITEMS.drop(columns="label")[:200]
+    made, triples = Made(classes=("first", "second"), kind="similarity"), ITEMS.drop(columns="label")[:200]
     place = np.arange(200)
     cosine = pd.concat([triples.assign(layer=0, correct=True), triples.assign(layer=6, correct=place < 180)])
     overlap = triples.assign(method="token_overlap", correct=np.where(place < 40, 1, 0.5))

@@ -16,7 +16,10 @@ CASES = {
     "a sure gap inside the margin": (Made(LABELS, {"1": right(0.98, 2)}), "knows_and_says"),
     "surely ahead, inside the margin": (Made(right(0.98, 2), {"1": LABELS}), "knows_and_says"),
     "poor answers": (Made(GOOD, {"1": YES}, {"1": POOR}), "knows_not_says"),
-    "poor answers to the row's candidates": (Made(GOOD, {"1": POOR}, classes=OPTIONS), "knows_not_says"),
+    "poor answers to the row's candidates": (
+        Made(GOOD, {"1": POOR}, classes=OPTIONS, kind="candidates"),
+        "knows_not_says",
+    ),
     "poor answers that were never calibrated": (Made(GOOD, {"1": YES}), "cannot_tell"),
     "biased": (Made(GOOD, {"1": YES}, {"1": ALSO_GOOD}), "needs_calibrating"),
     "biased, and better once calibrated": (Made(GOOD, {"1": YES}, {"1": LABELS}), "needs_calibrating"),
