@@ -1,86 +1,68 @@
 """The entry point of `python -m extract`."""
 
+from functools import partial
 from pathlib import Path
+
+from jsonargparse import Namespace
 
 from compose.cli.arguments import Parser
 from compose.cli.exits import exit_on_error, run_command
+from compose.cli.flags import add_task_flags, build
 from compose.conditions import Pooling
 from compose.errors import ComposeError
+from compose.loops.processes import launch
 from compose.models.spec import ModelSpec
 from compose.tracking.settings import Wandb
-
-_DESCRIPTION = "Cache a model's hidden states on a task. Run it again to resume, or to refill a pruned cache."
-
-
-def extract(
-    spec: ModelSpec,
-    task: str,
-    out: Path,
-    layers: list[int] | None = None,
-    pooling: str = str(Pooling()),
-    devices: int = 1,
-    num_nodes: int = 1,
-    chat: bool = False,
-    fold: int = 1,
-    limit: int | dict[str, int] | None = None,
-    seed: int = 0,
-    shard_size: int = 1024,
-    overwrite: bool = False,
-    wandb: Wandb = Wandb(),
-) -> None:
-    """Stream a model's hidden states on a task into HDF5 shards.
-
-    Args:
-        spec: The model.
-        task: A built-in task or the path of a task file.
-        out: The run folder.
-        layers: The layers to keep; 0 is the embedding output. By default every fifth, and the last.
-        pooling: Which tokens are read: `last`, `mean`, or `word:COLUMN` for the word in that column.
-        devices: Processes on each node that share the shards, one for each GPU.
-        num_nodes: Nodes that share the shards. They must all see the run folder.
-        chat: Put each text into the model's chat template, as the user's turn.
-        fold: Which fold, for a task that has several.
-        limit: A seeded sample of at most this many items a split; or by split, as in '{train: 1000}'.
-        seed: Decides the samples, and the splits that the data does not bring.
-        shard_size: Items in a shard. At most one shard is in memory, or lost when a run is stopped.
-        overwrite: Replace a cache that was made with other weights, text, layers or dtype, or whose probes had other
-            test items or another seed.
-        wandb: Logging to Weights & Biases.
-    """
-    # Imported here, so that --help answers at once.
-    from compose.engine.lazy import LazyModel
-    from compose.job import Job
-    from compose.loops.ranks import launch
-    from compose.tasks import load_task
-    from extract.stage import Extract
-
-    spec.check_processes(devices)
-    with launch(devices, num_nodes, spec.device_map):
-        loaded = load_task(task, fold=fold, limit=limit, seed=seed)
-        if not loaded.is_probed:
-            raise ComposeError(f"{loaded.name} has no probe, so there is nothing to extract. Use `functional test`.")
-        job = Job(out, LazyModel(spec), loaded, chat, Pooling.of(pooling), overwrite, wandb)
-        Extract(layers, shard_size, restore=True).run(job)
-        if not (job.folder / "activations").is_dir():
-            raise ComposeError(f"nothing was extracted. Add `probe_text` to {loaded.file.name}, or turn chat off.")
-        print(job.folder / "activations")
 
 
 def main(args: list[str]) -> None:
     """Run the command, with a user's error as one line."""
     with exit_on_error():
-        parser = Parser(prog="python -m extract", description=_DESCRIPTION)
-        add = parser.add_argument
-        add("--config", action="config", help="A YAML file of flags.")
-        add("--model", type=str, required=True, help="A hub name or a local folder.")
-        add("--random_weights", type=bool, default=False, help="The control: untrained weights, drawn from the seed.")
-        parser.add_function_arguments(extract, skip={"spec"}, as_group=False)
-        loading = parser.add_class_arguments(ModelSpec, skip={"name", "random_weights"}, instantiate=False)
-        flags = dict(vars(parser.instantiate(parser.parse_args(args))))
-        flags.pop("config", None)
-        seed = flags["seed"] if flags.pop("random_weights") else None
-        spec = ModelSpec(flags.pop("model"), random_weights=seed, **{name: flags.pop(name) for name in loading})
-        extract(spec, **flags)
+        parser = _parser()
+        flags = parser.instantiate(parser.parse_args(args))
+        spec = build(ModelSpec, flags, name=flags.model, random_weights=flags.seed if flags.random_weights else None)
+        spec.check_processes(flags.devices)
+        launch(partial(_extract, spec, flags), flags.devices, flags.num_nodes, spec.device_map)
+
+
+def _parser() -> Parser:
+    about = "Stream a model's hidden states on a task into HDF5 shards. Run it again to resume, or to refill a cache."
+    parser = Parser(prog="python -m extract", description=about)
+    add = parser.add_argument
+    add("--config", action="config", help="A YAML file of flags.")
+    add("--model", type=str, required=True, help="A hub name or a local folder.")
+    add_task_flags(parser)
+    add("--out", type=Path, required=True, help="The run folder.")
+    add("--layers", type=list[int] | None, help="0 is the embedding output. By default every fifth, and the last.")
+    add("--pooling", type=str, default=str(Pooling()), help="The tokens to read: `last`, `mean` or `word:COLUMN`.")
+    add("--chat", type=bool, default=False, help="Put each text into the model's chat template, as the user's turn.")
+    add("--random_weights", type=bool, default=False, help="The control: untrained weights, drawn from the seed.")
+    add("--devices", type=int, default=1, help="Processes on each node that share the shards, one for each GPU.")
+    add("--num_nodes", type=int, default=1, help="Nodes that share the shards. They must all see the run folder.")
+    add("--shard_size", type=int, default=1024, help="Items in a shard. At most one is in memory, or lost in a stop.")
+    add("--overwrite", type=bool, default=False, help="Replace a cache, and its probes, made with other settings.")
+    add("--wandb", type=Wandb, default=Wandb())
+    parser.add_class_arguments(ModelSpec, skip={"name", "random_weights"}, instantiate=False)
+    return parser
+
+
+def _extract(spec: ModelSpec, flags: Namespace) -> None:
+    # Imported here, so that --help answers at once.
+    from compose.engine.lazy import LazyModel
+    from compose.job import Job
+    from compose.loops.chunks import run_shared
+    from compose.tasks import load_task
+    from extract.stage import Extract
+
+    task = load_task(flags.task, fold=flags.fold, limit=flags.limit, seed=flags.seed)
+    if not task.is_probed:
+        raise ComposeError(f"{task.name} has no probe, so there is nothing to extract. Use `functional test`.")
+    job = Job(flags.out, LazyModel(spec), task, flags.chat, Pooling.of(flags.pooling), flags.overwrite, flags.wandb)
+    stage = build(Extract, flags, restore=True)
+    run_shared(partial(stage.run, job), [(job, stage)])
+    if not (job.folder / "activations").is_dir():
+        raise ComposeError(f"nothing was extracted. Add `probe_text` to {task.file.name}, or turn chat off.")
+    print(job.folder / "activations")
 
 
 if __name__ == "__main__":

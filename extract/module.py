@@ -16,12 +16,15 @@ from compose.tasks import ProbeTexts
 
 @dataclass(frozen=True)
 class Shard:
+    """One file of a cache, and the positions of the items that it holds."""
+
     path: Path
     index: list[int]
-    """The items that it holds."""
 
 
 class Extractor(ModelModule):
+    """A Lightning module whose step computes the hidden states of one shard."""
+
     loop = "predict"
 
     def __init__(self, texts: ProbeTexts, manifest: Manifest) -> None:
@@ -32,12 +35,12 @@ class Extractor(ModelModule):
         return ShardWriter(self.manifest, overlap=self.backbone.network.device.type != "cpu")
 
     def predict_step(self, batch: Shard) -> Tensor:
-        own, layers = self.texts[batch.index], self.manifest.inputs["layers"]
-        return self.backbone.hidden_states(own.texts, layers, pooling=own.pooling, progress=self.progress)
+        texts, layers = self.texts[batch.index], self.manifest.inputs["layers"]
+        return self.backbone.hidden_states(texts.texts, layers, pooling=texts.pooling, progress=self.progress)
 
 
 class ShardWriter(BasePredictionWriter):
-    """With `overlap`, a shard is written while the next is computed, so that a GPU does not wait for the disk."""
+    """A callback that stores each shard. With `overlap` it does so in a thread, so that a GPU need not wait."""
 
     def __init__(self, manifest: Manifest, overlap: bool) -> None:
         super().__init__("batch")

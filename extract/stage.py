@@ -53,9 +53,7 @@ class Extract:
         texts = self._texts(job)
         if texts is None:
             if job.task.is_probed:
-                notice(
-                    f"{job.subject}: no probe, as its first template cannot be split into a turn and a reply."
-                )
+                notice(f"{job.subject}: no probe, as its first template cannot be split into a turn and a reply.")
             return
         with write_lock(job.folder / "activations"):
             plan = self._plan(job, texts)
@@ -77,6 +75,13 @@ class Extract:
         plan = self._plan(job, texts)
         floats = sum(len(s.index) for s in plan.shards) * len(plan.cache.layers) * job.model.checkpoint.width
         return Cost(sum(count_nodes(_sequences(job, texts, shard)) for shard in plan.shards), 4 * floats)
+
+    def chunks(self, job: Job) -> tuple[Extractor, list[Shard]]:
+        """Return the module and the unwritten shards, for a process that takes a share of them."""
+        texts = self._texts(job)
+        assert texts is not None
+        plan = self._plan(job, texts)
+        return Extractor(texts, plan.cache.manifest), plan.shards
 
     def _texts(self, job: Job) -> ProbeTexts | None:
         if job.alias:

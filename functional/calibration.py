@@ -3,12 +3,15 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from compose.statistics.bootstrap import Groups
+from compose.statistics.tallies import METRICS
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
 
 def fit_biases(scores: ArrayLike, labels: ArrayLike, metric: str = "accuracy") -> Floats:
-    """[classes]: what to add to [n, classes] scores so that their argmax does best in `metric`.
+    """Fit the [classes] biases to add to [n, classes] scores, so that their argmax does best in `metric`.
 
     The metric itself is maximised. A likelihood would read the margins as log-odds, and so answer the
     commonest class throughout when they are tiny, however well they rank the items. Each step moves one
@@ -27,7 +30,7 @@ def fit_biases(scores: ArrayLike, labels: ArrayLike, metric: str = "accuracy") -
 
 
 def cross_fitted_biases(scores: ArrayLike, labels: ArrayLike, folds: ArrayLike, metric: str = "accuracy") -> Floats:
-    """[n, classes]: for each item, the biases fitted on the other folds."""
+    """Fit biases for each item on the items of the other folds. The result is [n, classes]."""
     values, gold, fold = np.asarray(scores, dtype=np.float64), np.asarray(labels), np.asarray(folds)
     biases = np.empty_like(values)
     for held in np.unique(fold):
@@ -36,7 +39,7 @@ def cross_fitted_biases(scores: ArrayLike, labels: ArrayLike, folds: ArrayLike, 
 
 
 def sample_order(labels: ArrayLike, groups: ArrayLike, seed: int) -> Ints:
-    """The items in a seeded order whose every beginning is a miniature of the whole.
+    """Put the items in a seeded order whose every beginning is a miniature of the whole.
 
     It opens with one item of each label. From there on each label has its share, and each group its share
     of the label. A larger sample therefore holds every smaller one.
@@ -60,32 +63,18 @@ def _ranks(kinds: Ints, keys: Floats) -> Ints:
 
 def _best_bias(scores: Floats, labels: Ints, biases: Floats, label: int, metric: str) -> tuple[float, float]:
     """The best bias for one class while the others stay, and the metric that it reaches."""
-    one_hot = np.eye(len(biases), dtype=np.int64)
-    rivals = np.where(one_hot[label], -np.inf, scores + biases)
-    needed = rivals.max(axis=1) - scores[:, label]
+    others = np.where(np.arange(len(biases)) == label, -np.inf, scores + biases)
+    needed = others.max(axis=1) - scores[:, label]
     order = np.argsort(needed, kind="stable")
-    needed, gold, rival = needed[order], one_hot[labels[order]], one_hot[rivals.argmax(axis=1)[order]]
-
-    # As the bias grows, the items come over from their rivals in this order. Row k counts after the first k.
-    def counts(at_first: Ints, changes: Ints) -> Ints:
-        return np.vstack([at_first.sum(axis=0), changes]).cumsum(axis=0)
-
-    change = one_hot[label] - rival
-    reached = _measure(metric, counts(rival * gold, change * gold), counts(rival, change), gold.sum(axis=0))
+    needed, n = needed[order], len(order)
+    # As the bias grows, the items switch to this class in this order. Each is tallied before and after its switch.
+    predictions = np.append(others.argmax(axis=1)[order], np.full(n, label))
+    tally = METRICS[metric](np.tile(labels[order], 2), predictions, Groups(np.arange(2 * n), 2 * n, 2 * n))
+    before, after = np.split(tally.sums, 2)
+    reached = tally.score(np.vstack([before.sum(axis=0), after - before]).cumsum(axis=0))
     beyond = 2 * (np.ptp(needed) or 1.0)
     edges = np.concatenate([[needed[0] - beyond], needed, [needed[-1] + beyond]])
     reached[edges[:-1] == edges[1:]] = -np.inf  # no bias parts two items with equal margins
     best = np.flatnonzero(np.isclose(reached, reached.max(), rtol=0, atol=1e-12))
     cut = best[len(best) // 2]
     return float(edges[cut : cut + 2].mean()), round(float(reached[cut]), 12)
-
-
-def _measure(metric: str, right: Ints, answered: Ints, support: Ints) -> Floats:
-    """[cuts], from the [cuts, classes] counts of right answers and of all answers, and the items in each class."""
-    occurs = support > 0
-    right, answered, support = right[:, occurs], answered[:, occurs], support[occurs]
-    return {
-        "accuracy": right.sum(axis=1) / support.sum(),
-        "balanced_accuracy": (right / support).mean(axis=1),
-        "weighted_f1": (2 * right / (answered + support)) @ support / support.sum(),
-    }[metric]

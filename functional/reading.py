@@ -25,16 +25,17 @@ _SHORTEST_COPY = 3  # characters; less may be a letter and its mark
 
 
 def first_line(output: str) -> str:
+    """Return the first line of a generated answer that is not blank."""
     return output.strip().partition("\n")[0].strip()
 
 
 def is_decided(output: str) -> bool:
-    """Whether the answer's first line is complete. No reading looks further."""
+    """Tell whether the answer's first line is complete. No reading looks further."""
     return "\n" in output.lstrip()
 
 
 def strict(output: str, options: Sequence[str]) -> int:
-    """The option that the answer opens with, by letter or in full, if it brings up no other."""
+    """Find the option that the answer opens with, by letter or in full, if it brings up no other."""
     line = first_line(output)
     # Options may themselves be letters or signs, or differ only in letter case.
     exact = [i for i, option in enumerate(options) if line and line.rstrip(".") == option.rstrip(".")]
@@ -49,7 +50,7 @@ def strict(output: str, options: Sequence[str]) -> int:
 
 
 def contains(output: str, options: Sequence[str], gold: int) -> int:
-    """The first study's rule: right if the gold option's letter or text occurs anywhere, else another class."""
+    """Read an answer as the first study did: it is right if the gold option's letter or text occurs anywhere."""
     line = first_line(output)
     lettered = _without_copies(line, options)  # the article in "B. It holds that A red car" is no letter
     named = [
@@ -107,13 +108,13 @@ def _opening_letter(text: str, options: Sequence[str]) -> tuple[int, str]:
 
 def _wavers(rest: str, chosen: int, options: Sequence[str]) -> bool:
     """Whether what follows a choice denies it, or brings up another option."""
-    own = _bare(options[chosen])
-    if re.match(rf"\W*no[nt][\s-]+{re.escape(own)}(?!\w)", rest, re.IGNORECASE):
+    choice = _bare(options[chosen])
+    if re.match(rf"\W*no[nt][\s-]+{re.escape(choice)}(?!\w)", rest, re.IGNORECASE):
         return True
     # "entailment" is not brought up by a second mention of "not entailment".
-    without_own = re.sub(re.escape(own), " ", rest, flags=re.IGNORECASE)
+    remainder = re.sub(re.escape(choice), " ", rest, flags=re.IGNORECASE)
     return any(
-        _brings_up(without_own if _bare(option).lower() in own.lower() else rest, index, option)
+        _brings_up(remainder if _bare(option).lower() in choice.lower() else rest, index, option)
         for index, option in enumerate(options)
         if index != chosen
     )

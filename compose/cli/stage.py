@@ -58,7 +58,7 @@ def announce(out: Path, folders: list[Path]) -> None:
     with tabulated(out) as run:
         shown = replace(run, results=[r for r in run.results if r.folder.parent.resolve() in wanted])
         print(summary([shown]))
-        for line in run.mismatches():  # those with other subjects too
+        for line in run.mismatches():  # also those between these subjects and others
             if line not in shown.mismatches():
                 print(line)
     print(f"Scores: {out / 'results.csv'}")

@@ -1,29 +1,44 @@
-"""The loop of every stage that runs a model: chunks of work, split over the processes that there are."""
+"""The loop of every stage that runs a model: chunks of work, each of which one process turns into one file."""
 
-import gc
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from functools import partial
 from typing import Any, ClassVar, Literal
 
-import torch
 from lightning.pytorch.loggers import Logger
 
 from compose.engine.backbone import Backbone
 from compose.engine.steps import Progress
 from compose.errors import ComposeError
-from compose.job import Job
-from compose.loops import ranks as team
+from compose.job import Job, Stage
+from compose.loops.processes import add_progress, on_first, rank_and_size, together
 from compose.loops.trainer import ChunkModule, chunk_loader, quiet_trainer
-from compose.models.checkpoint import Checkpoint
-from compose.models.spec import ModelSpec
+from compose.storage import fingerprint
 
 
 class ModelModule(ChunkModule):
-    """A module whose steps each write their own file. `run_chunks` gives it `backbone` and `progress`."""
+    """A module whose steps each write the file at their chunk's `path`. It is lent `backbone` and `progress`."""
 
     loop: ClassVar[Literal["test", "predict"]] = "test"
     backbone: Backbone
     progress: Progress
+
+
+def run_shared(action: Callable[[], None], steps: Sequence[tuple[Job, Stage]]) -> None:
+    """Call `action`, which runs the stages of `steps`, in the first process. The others take a share of the chunks.
+
+    They can do so for a stage with a method `chunks(job)`, which returns its module and its unwritten chunks.
+    """
+
+    def lead() -> None:
+        action()
+        on_first(list)
+
+    def assist() -> None:
+        while order := on_first(list[Any]):
+            together(partial(_take_share, steps, *order))
+
+    together(assist if rank_and_size()[0] else lead)
 
 
 def run_chunks(
@@ -34,63 +49,51 @@ def run_chunks(
     logger: Logger | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> None:
-    """Run each chunk once, in some process, with the job's model.
+    """Run each chunk once, in some process. The `logger` and the trainer's `options` apply to the first process."""
+    if (size := rank_and_size()[1]) > 1:
+        shown = add_progress(0)
 
-    The module and the chunks must pickle, and results come back only as files. The `logger` and the
-    trainer's `options` apply to the first process.
-    """
-    own = dict(options or {}) | {"devices": 1, "num_nodes": 1, "strategy": "auto"}
-    here = _Here(job.model.backbone(job.chat), logger, own)
-    team.share(_Chunks(job.model.spec, job.model.checkpoint.identity, job.chat, module, list(chunks), here), progress)
+        def of_all(items: float) -> None:
+            nonlocal shown
+            before, shown = shown, add_progress(items)
+            progress(shown - before)
 
-
-@dataclass(frozen=True)
-class _Here:
-    backbone: Backbone
-    logger: Logger | None = None
-    options: Mapping[str, Any] | None = None
-
-
-@dataclass(frozen=True)
-class _Chunks:
-    spec: ModelSpec
-    weights: str
-    chat: bool
-    module: ModelModule
-    chunks: list[Any]
-    here: _Here | None
-    """What only the first process has."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Chunks, (self.spec, self.weights, self.chat, self.module, self.chunks, None)
-
-    def __call__(self, rank: int, size: int, progress: Progress) -> None:
-        if not (own := self.chunks[rank::size]):
-            return
-        here = self.here or _Here(_loaded(self.spec, self.weights).with_chat(self.chat))
-        module = self.module
-        module.backbone, module.progress = here.backbone, progress
-        try:
-            with quiet_trainer(here.logger, here.options) as trainer:
-                if module.loop == "predict":
-                    trainer.predict(module, chunk_loader(own), return_predictions=False)
-                else:
-                    trainer.test(module, chunk_loader(own), verbose=False)
-        finally:
-            del module.backbone, module.progress  # a module sits in reference cycles, and would keep the weights
+        on_first(lambda: [job.key, fingerprint([asdict(job.subject)]), [chunk.path.name for chunk in chunks]])
+        together(partial(_run, job, module, chunks[::size], of_all, logger, options))
+        of_all(0)
+        chunks = [chunk for chunk in chunks if not chunk.path.is_file()]  # those that the others did not know
+    _run(job, module, chunks, progress, logger, options)
+    if not all(chunk.path.is_file() for chunk in chunks):
+        raise ComposeError("the --trainer options left some items unasked. To ask fewer, use --data.limit.")
 
 
-_resident: list[tuple[ModelSpec, Backbone]] = []
+def _take_share(steps: Sequence[tuple[Job, Stage]], key: str, subject: str, names: list[str]) -> None:
+    rank, size = rank_and_size()
+    share = set(names[rank::size])
+    for job, stage in steps:
+        if share and job.key == key and hasattr(stage, "chunks"):
+            if fingerprint([asdict(job.subject)]) != subject:
+                raise ComposeError("the weights or the data differ from the first process's. Give all nodes one copy.")
+            module, chunks = stage.chunks(job)
+            _run(job, module, [chunk for chunk in chunks if chunk.path.name in share], add_progress, None, None)
 
 
-def _loaded(options: ModelSpec, weights: str) -> Backbone:
-    """The model of a process that only serves, which stays loaded until another is asked for."""
-    if not _resident or _resident[0][0] != options:
-        _resident.clear()
-        gc.collect()
-        torch.cuda.empty_cache()
-        name = options.name
-        if Checkpoint(options).identity != weights:
-            raise ComposeError(f"{name} has other weights here than in the first process. Give all nodes one copy.")
-        _resident.append((options, Backbone.of(Checkpoint(options), False)))
-    return _resident[0][1]
+def _run(
+    job: Job,
+    module: ModelModule,
+    chunks: Sequence[Any],
+    progress: Progress,
+    logger: Logger | None,
+    options: Mapping[str, Any] | None,
+) -> None:
+    if not chunks:
+        return
+    module.backbone, module.progress = job.model.backbone(job.chat), progress
+    try:
+        with quiet_trainer(logger, {**(options or {}), "devices": 1, "num_nodes": 1, "strategy": "auto"}) as trainer:
+            if module.loop == "predict":
+                trainer.predict(module, chunk_loader(chunks), return_predictions=False)
+            else:
+                trainer.test(module, chunk_loader(chunks), verbose=False)
+    finally:
+        del module.backbone, module.progress  # a module sits in reference cycles, and would keep the weights

@@ -37,11 +37,12 @@ class ChunkModule(LightningModule):
 
 
 def chunk_loader(chunks: Sequence[Any]) -> DataLoader:
+    """Make a loader whose batches are the `chunks`, as they are."""
     return DataLoader(chunks, batch_size=None, collate_fn=lambda chunk: chunk)  # type: ignore[arg-type]
 
 
 def sorted_chunks(texts: Sequence[str], size: int) -> list[list[int]]:
-    """Indices in chunks of `size`, with texts that begin alike in the same chunk."""
+    """Split the indices of `texts` into chunks of `size`, with texts that begin alike in the same chunk."""
     order = sorted(range(len(texts)), key=texts.__getitem__)
     return [order[start : start + size] for start in range(0, len(order), size)]
 
@@ -50,11 +51,10 @@ def sorted_chunks(texts: Sequence[str], size: int) -> list[list[int]]:
 def quiet_trainer(
     logger: Logger | None, options: Mapping[str, Any] | None = None, *callbacks: Any
 ) -> Iterator[Trainer]:
-    """A trainer with the user's `options`, which keeps its advice on training networks to itself."""
+    """Make a trainer with the user's `options`, which keeps its advice on training networks to itself."""
     settings = TRAINER_DEFAULTS | dict(options or {})
-    own_loggers = settings.get("logger")
-    loggers = [] if own_loggers in (None, True, False) else _listed(own_loggers)
-    settings["logger"] = [*_listed(logger), *loggers] or False
+    loggers = [*_listed(logger), *_listed(settings.get("logger"))]
+    settings["logger"] = [one for one in loggers if isinstance(one, Logger)] or False
     settings["callbacks"] = [*_listed(settings.get("callbacks")), *callbacks]
     # Named outright, or Lightning would join independent SLURM jobs into one.
     settings["plugins"] = settings.get("plugins") or LightningEnvironment()
@@ -79,7 +79,7 @@ class _Bar(tqdm):
 
 
 def progress_bar(description: str, total: int, done: int = 0) -> tqdm:
-    """A bar with a time estimate, which takes fractional steps and does not flood a log file."""
+    """Make a bar with a time estimate, which takes fractional steps and does not flood a log file."""
     return _Bar(
         desc=description,
         total=total,

@@ -4,10 +4,11 @@ Torch is imported only once the config and the data have been found sound.
 """
 
 import secrets
-from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 
 from compose.errors import stop_if_asked
+from compose.loops.processes import launch, on_first, together
 from compose.models.families import ModelChoice
 from compose.results import StageResult
 from compose.storage import write_lock
@@ -22,30 +23,27 @@ def run_study(study: Study) -> None:
     if study.dry_run:
         estimate(Plan.of(study))
         return
-    failures = Failures()
-    with _processes(study):
-        plan = Plan.of(study)
-        for choice in plan.models.values():
-            with failures.of(choice):
-                _run_model(plan, choice, failures)
-    _publish(plan)
+    launch(partial(_run_models, study), study.devices, study.num_nodes, study.device_map)
+
+
+def _run_models(study: Study) -> None:
+    """Every process runs this. Whatever reads or writes the run folder goes inside `on_first` or `run_shared`."""
+    plan, failures = Plan.of(study), Failures()
+    for choice in plan.models.values():
+        with failures.of(choice):
+            together(partial(_run_model, plan, choice, failures))
+    on_first(partial(_publish, plan))
     failures.raise_any()
 
 
-def _processes(study: Study) -> AbstractContextManager[None]:
-    if study.devices == study.num_nodes == 1:
-        return nullcontext()
-    from compose.loops.ranks import launch
-
-    return launch(study.devices, study.num_nodes, study.device_map)
-
-
 def _run_model(plan: Plan, choice: ModelChoice, failures: Failures) -> None:
+    from compose.loops.chunks import run_shared
+
     for model in plan.forms(choice):
         try:
             for steps in plan.work(model):
                 failures.task = steps[0][0].task.name
-                _run_task(plan.study, steps)
+                run_shared(partial(_run_task, plan.study, steps), steps)
         finally:
             model.release()
 

@@ -22,12 +22,12 @@ _CELL_ITEMS = 8
 
 @dataclass(frozen=True)
 class Case:
-    """An item in the probed wording. Ranges are positions of tokens."""
+    """An item under the probed prompt template. Ranges are positions of tokens."""
 
     row: int
     """Its place among the task's items."""
     item: Item
-    own: range | None
+    filled: range | None
     """From the first token that the row fills in to the end of the context."""
     word: range | None
     donors: tuple[int, ...] = ()
@@ -35,12 +35,12 @@ class Case:
 
 
 def sample(job: Job, texts: ProbeTexts, split: str, limit: int, paired: bool) -> list[list[int]]:
-    """Chunks of at most `limit` rows in all. With `paired`, the rows of a minimal pair come and stay together."""
+    """Draw chunks of at most `limit` rows in all. With `paired`, the rows of a minimal pair come and stay together."""
     task, generator = job.task, np.random.default_rng(job.task.seed)
     rows = generator.permutation(np.flatnonzero(task.items["split"] == split))
     sets = pd.Series(rows).groupby(_pair_sets(task)[rows] if paired else rows, sort=False)
     # Large sets are cut up, or a few of them would make the whole sample.
-    cells = [own.tolist()[at : at + _CELL_ITEMS] for _, own in sets for at in range(0, len(own), _CELL_ITEMS)]
+    cells = [part.tolist()[at : at + _CELL_ITEMS] for _, part in sets for at in range(0, len(part), _CELL_ITEMS)]
     chosen = []
     for place in generator.permutation(len(cells)):
         if cell := cells[place][:limit]:
@@ -62,9 +62,9 @@ def sample(job: Job, texts: ProbeTexts, split: str, limit: int, paired: bool) ->
 
 
 def locate(
-    job: Job, texts: ProbeTexts, split: str, chunks: list[list[int]], own: bool, word: str | None
+    job: Job, texts: ProbeTexts, split: str, chunks: list[list[int]], filled: bool, word: str | None
 ) -> list[list[Case]]:
-    """The chunks as tokens. Own tokens and the word are looked for only if they are wanted."""
+    """Tokenize the chunks. The tokens that the row `filled` in, and the `word`, are found only if wanted."""
     task, encoder = job.task, job.model.encoder(job.chat)
     rows = [row for chunk in chunks for row in chunk]
     probed = texts[rows]
@@ -77,7 +77,7 @@ def locate(
             return _positions(encoder, items, probed.texts, Pooling.of(where))
 
         items = [replace(item, probed=at) for item, at in zip(items, positions(probed.pooling), strict=True)]
-        starts = positions(_own_characters(task, rows, probed.texts)) if own else None
+        starts = positions(_filled_characters(task, rows, probed.texts)) if filled else None
         words = positions(word_ranges(task, word, probed.items, probed.texts)) if word else None
     cases = (
         Case(row, item, range(starts[i].start, item.last.stop) if starts else None, words[i] if words else None)
@@ -87,7 +87,7 @@ def locate(
 
 
 def with_donors(task: Task, chunks: list[list[Case]]) -> list[list[Case]]:
-    """The control's donor comes from the same set of pairs where that has one, and otherwise from another."""
+    """Give each item its partner and a control's donor, which comes from the same set of pairs if it can."""
     sets, labels, generator = _pair_sets(task), task.items["label"].to_numpy(), np.random.default_rng(task.seed)
 
     def paired(chunk: list[Case], case: Case) -> Case:
@@ -97,7 +97,7 @@ def with_donors(task: Task, chunks: list[list[Case]]) -> list[list[Case]]:
         controls = same & near if (same & near).any() else same
         if not (partners.any() and controls.any()):
             return case
-        return replace(case, donors=tuple(int(generator.choice(np.flatnonzero(own))) for own in (partners, controls)))
+        return replace(case, donors=tuple(int(generator.choice(np.flatnonzero(fit))) for fit in (partners, controls)))
 
     return [[paired(chunk, case) for case in chunk] for chunk in chunks]
 
@@ -106,8 +106,8 @@ def _pair_sets(task: Task) -> np.ndarray:
     return task.cells.groupby(list(task.spec.pairs), sort=False).ngroup().to_numpy()
 
 
-def _own_characters(task: Task, rows: list[int], texts: list[str]) -> list[Chars]:
-    """Each text without its worked examples, and without the fixed words that open the wording."""
+def _filled_characters(task: Task, rows: list[int], texts: list[str]) -> list[Chars]:
+    """Each text without its worked examples, and without the fixed words that open the template."""
     context = task.spec.prompts[0].context
     questions = (fill(context, row).rstrip() for row in task.rows(task.items.index[rows]))
     return [

@@ -34,19 +34,19 @@ class Geometry:
     """[draws]: so many times its own component is as large a change as LEACE's, in the mean square."""
 
     def step(self, direction: Tensor, strength: float) -> Change:
-        """Adds so many spreads of a `direction` of length 1."""
+        """Make the change that adds so many spreads of a `direction` of length 1."""
         return (strength * float(self.spread) * direction).add
 
     def eraser(self, draw: int | None = None) -> Change:
-        """LEACE, or the removal of one of the random directions."""
+        """Make the LEACE eraser, or the change that removes one of the random directions."""
         left, right = self.left, self.right
         if draw is not None:
             left, right = self.random[draw], self.random[draw] * self.random_gain[draw]
         return lambda states: states - torch.outer((states - self.centre) @ right, left)
 
     def pooled_eraser(self, draw: int | None = None) -> Change:
-        """Moves every token as `eraser` moves their mean. Controls match LEACE in size only on states like those
-        that it was fitted on, and single tokens vary far more than their mean does."""
+        """Make the change that moves every token as `eraser` moves their mean. Controls match LEACE in size only on
+        states like those that it was fitted on, and single tokens vary far more than their mean does."""
         erase = self.eraser(draw)
 
         def change(states: Tensor) -> Tensor:
@@ -66,11 +66,13 @@ class Moments:
         self._fitter = LeaceFitter(width, 1, dtype=torch.float64, constrain_cov_trace=False, svd_tol=1e-9)
 
     def add(self, states: Tensor, labels: Tensor) -> "Moments":
+        """Take in [n, width] states and their [n] labels."""
         for start in range(0, len(states), 4096):  # in float64, all at once could be large
             self._fitter.update(states[start : start + 4096], labels[start : start + 4096])
         return self
 
     def geometry(self, draws: int, generator: torch.Generator) -> Geometry:
+        """Fit the eraser and the directions, with so many `draws` of a random one."""
         fitter = self._fitter
         centre, covariance = fitter.mean_x, fitter.sigma_xx_ / fitter.n.clamp_min(1)
         spread = covariance.trace().clamp_min(0).sqrt()
@@ -91,37 +93,33 @@ Geometries = dict[tuple[str, int], Geometry]
 """By kind of position and layer. The kinds: `probed`; the context's `last`; the item's own tokens `before` that."""
 
 
-def fit_geometries(moments: Iterable[tuple[tuple[str, int], Moments]], draws: int, seed: int) -> Geometries:
-    generator = torch.Generator().manual_seed(seed)
-    return {key: own.geometry(draws, generator) for key, own in moments}
-
-
-def save_geometries(path: Path, geometries: Geometries) -> None:
-    save_tensors(
-        path,
-        {
-            f"{site}/{layer}/{name}": tensor.clone(memory_format=torch.contiguous_format)
-            for (site, layer), geometry in geometries.items()
-            for name, tensor in vars(geometry).items()
-        },
-    )
+def save_geometries(path: Path, moments: Iterable[tuple[tuple[str, int], Moments]], draws: int, seed: int) -> None:
+    """Fit a geometry to the moments of each kind of position and layer, and write them all to one file."""
+    generator, tensors = torch.Generator().manual_seed(seed), {}
+    for (site, layer), sums in moments:
+        for name, tensor in vars(sums.geometry(draws, generator)).items():
+            tensors[f"{site}/{layer}/{name}"] = tensor.clone(memory_format=torch.contiguous_format)
+    save_tensors(path, tensors)
 
 
 def load_geometries(path: Path) -> Geometries:
+    """Read the file that `save_geometries` wrote."""
     fields: dict[tuple[str, int], dict[str, Tensor]] = {}
     for key, tensor in load_tensors(path).items():
         site, layer, name = key.split("/")
         fields.setdefault((site, int(layer)), {})[name] = tensor
-    return {key: Geometry(**own) for key, own in fields.items()}
+    return {key: Geometry(**tensors) for key, tensors in fields.items()}
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
+    """Write a safetensors file, whole or not at all."""
     with atomic_write(path) as partial:
         partial.write_bytes(save(tensors))
 
 
 def load_tensors(path: Path) -> dict[str, Tensor]:
+    """Read a safetensors file, with a plain error if it is damaged."""
     try:
         return load_file(path)
     except SafetensorError as error:
-        raise ComposeError(f"{path} is damaged ({first_line(error)}). Delete it and run the stage again.") from None
+        raise ComposeError(f"{path} is damaged ({first_line(error)}). Delete it and run its stage again.") from None

@@ -1,31 +1,27 @@
-"""The Lightning loop of intervening: one step runs every edit of a chunk of items, and stores the outcomes."""
+"""The Lightning loop of the interventions."""
 
 from dataclasses import replace
-from functools import cached_property
-from pathlib import Path
 
 import torch
-from torch import Tensor
 from torch.nn.functional import normalize
 
 from compose.engine.edit.editor import Editor
 from compose.engine.edit.trials import Change
 from compose.loops.chunks import ModelModule
-from functional.interventions.directions import Geometries, load_geometries, save_tensors
-from functional.interventions.plan import Edit, Part
+from functional.interventions.directions import load_geometries, save_tensors
+from functional.interventions.plan import Edit, EditChunk, EditPlan
+from functional.interventions.probe import FittedProbe
 
 
-class Intervener(ModelModule):
-    def __init__(self, directions: Path, normals: dict[int, Tensor], controls: int) -> None:
+class EditModule(ModelModule):
+    """A Lightning module whose step runs every edit of one chunk's items, and stores the outcomes."""
+
+    def __init__(self, plan: EditPlan, probe: FittedProbe) -> None:
         super().__init__()
-        self.directions, self.controls = directions, controls
-        self.normals = {layer: normalize(normal, dim=0) for layer, normal in normals.items()}
+        self.geometries, self.controls = load_geometries(plan.directions), plan.controls
+        self.normals = {layer: normalize(normal, dim=0) for layer, normal in probe.normals.items()}
 
-    @cached_property
-    def geometries(self) -> Geometries:
-        return load_geometries(self.directions)
-
-    def test_step(self, batch: Part) -> None:
+    def test_step(self, batch: EditChunk) -> None:
         trials = [
             replace(trial, change=trial.change or self._change(edit, batch.first + trial.item))
             for edit, trial in batch.trials()
@@ -45,8 +41,8 @@ class Intervener(ModelModule):
             return geometry.pooled_eraser(draw if edit.control else None)
         if edit.method == "erase_item":
             # The last token holds the label in its own way, which one eraser for all tokens would leave readable.
-            own = (self.geometries.get((site, edit.layer), geometry) for site in ("before", "last"))
-            before, last = (one.eraser(draw if edit.control else None) for one in own)
+            sites = (self.geometries.get((site, edit.layer), geometry) for site in ("before", "last"))
+            before, last = (one.eraser(draw if edit.control else None) for one in sites)
             return lambda states: torch.cat([before(states[:-1]), last(states[-1:])])
         directions = {"probe": self.normals[edit.layer], "mean": geometry.difference, "random": geometry.random[draw]}
         return geometry.step(directions[edit.method.removeprefix("steer_")], edit.strength)

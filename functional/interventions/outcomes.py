@@ -1,4 +1,4 @@
-"""From the stored parts to two per-item tables: the margins, and what probes read in the edited states."""
+"""From the stored chunks to two per-item tables: the margins, and what probes read in the edited states."""
 
 from collections import defaultdict
 
@@ -10,14 +10,14 @@ from sklearn.linear_model import RidgeClassifierCV
 from compose.engine.edit.trials import Donor
 from compose.tasks import Task
 from functional.interventions.directions import load_tensors
-from functional.interventions.plan import Plan
-from functional.interventions.source import Source
+from functional.interventions.plan import EditPlan
+from functional.interventions.probe import FittedProbe
 
 _PENALTIES = np.logspace(-3, 3, 7)
 
 
-def margins(task: Task, plan: Plan) -> pd.DataFrame:
-    """A row per test item and edit, with the log-probability of the second class less that of the first."""
+def margins(task: Task, plan: EditPlan) -> pd.DataFrame:
+    """Tabulate, per test item and edit, the log-probability of the second class less that of the first."""
     records, values = [], []
     for part in plan.parts:
         values.append(load_tensors(part.path)["margins"].numpy())
@@ -31,8 +31,8 @@ def margins(task: Task, plan: Plan) -> pd.DataFrame:
     return table[table["split"] == "test"].reset_index(drop=True)
 
 
-def readings(task: Task, plan: Plan, source: Source) -> pd.DataFrame:
-    """A row per test item and probe: the run's own on unedited states, and fresh ones before and after erasure.
+def readings(task: Task, plan: EditPlan, probe: FittedProbe) -> pd.DataFrame:
+    """Tabulate each test item's logit: the run's probe's on unedited states, and fresh probes' around erasure.
 
     LEACE leaves nothing to learn in the items that it was fitted on, so fresh probes learn from validation items.
     """
@@ -46,11 +46,11 @@ def readings(task: Task, plan: Plan, source: Source) -> pd.DataFrame:
                 states[key].append(next(stored))
     is_test, labels = (task.items["split"] == "test").to_numpy(), task.items["label"].to_numpy()
     tables = []
-    for key, own in rows.items():
-        (method, layer, read_layer), x, row = key, np.stack(states[key]).astype(float), np.array(own)
+    for key, numbers in rows.items():
+        (method, layer, read_layer), x, row = key, np.stack(states[key]).astype(float), np.array(numbers)
         test, logits = is_test[row], {}
         if method == "unedited" and layer in plan.layers:
-            logits["probe"] = x[test] @ source.normals[layer].numpy() + source.offsets[layer]
+            logits["probe"] = x[test] @ probe.normals[layer].numpy() + probe.offsets[layer]
         if not test.all():
             logits[method] = fresh_probe(x[~test], labels[row[~test]], x[test])
         about = {"layer": layer, "read_layer": read_layer}
@@ -59,13 +59,13 @@ def readings(task: Task, plan: Plan, source: Source) -> pd.DataFrame:
 
 
 def fresh_probe(x: NDArray, y: NDArray, test: NDArray) -> NDArray:
-    """[test items]: the output of a ridge classifier on standardised states, its penalty chosen by leave-one-out."""
+    """Fit a ridge classifier on standardised states, with a leave-one-out penalty, and apply it to `test`."""
     mean, std = x.mean(axis=0), x.std(axis=0)
     # A feature that varies only by rounding is constant. Scaled up, what erasure left of it could give the label away.
     varies = std > 1e-5 * np.sqrt(np.mean(x**2))
     if not varies.any():
         return np.zeros(len(test))
-    x, test = ((own - mean)[:, varies] / std[varies] for own in (x, test))
+    x, test = ((states - mean)[:, varies] / std[varies] for states in (x, test))
     return RidgeClassifierCV(alphas=len(x) * _PENALTIES).fit(x, y).decision_function(test)
 
 

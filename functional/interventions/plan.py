@@ -1,4 +1,4 @@
-"""Every edit of every item, in parts that are each named by all that shapes their values."""
+"""Every edit of every item, in chunks that are each named by all that shapes their values."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
@@ -14,8 +14,8 @@ from compose.job import Job
 from compose.storage import fingerprint
 from compose.tasks import ProbeTexts
 from functional.interventions.cases import Case, locate, sample, with_donors
-from functional.interventions.settings import Settings
-from functional.interventions.source import Source
+from functional.interventions.probe import FittedProbe
+from functional.interventions.settings import EditSettings
 
 FOLDER = "interventions"
 
@@ -25,6 +25,8 @@ _MOST_READS = 4
 
 @dataclass(frozen=True)
 class Edit:
+    """One change to one layer's states, which is made to every item."""
+
     method: str
     """`unedited`, or `steer`, `erase` or `patch` with its kind, as in `erase_item`. `steer_random` is a control."""
     layer: int
@@ -36,7 +38,9 @@ class Edit:
 
 
 @dataclass(frozen=True)
-class Part:
+class EditChunk:
+    """Some items with their edits, and the file that holds the outcomes."""
+
     path: Path
     cases: list[Case]
     edits: list[Edit]
@@ -44,9 +48,9 @@ class Part:
     """How many cases come before it. Each has random directions of its own, which are dealt in turn."""
 
     def trials(self) -> Iterator[tuple[Edit, Trial]]:
-        """Trials with their donors, but as yet without the changes that come from directions."""
+        """Yield each edit of each item with its trial, which has its donor but no change along a direction yet."""
         for (index, case), edit in product(enumerate(self.cases), self.edits):
-            at, donor = case.item.probed if edit.method != "erase_item" else case.own, None
+            at, donor = case.item.probed if edit.method != "erase_item" else case.filled, None
             if edit.method == "unedited":
                 at = case.item.last
             elif edit.method.startswith("patch"):
@@ -62,7 +66,9 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Plan:
+class EditPlan:
+    """All the work of one job's interventions."""
+
     layers: list[int]
     depth: int
     controls: int
@@ -71,54 +77,53 @@ class Plan:
     directions: Path
     training: list[list[Case]]
     """The items whose own tokens fit the `item` eraser."""
-    parts: list[Part]
+    parts: list[EditChunk]
 
     @classmethod
-    def of(cls, job: Job, settings: Settings, texts: ProbeTexts, source: Source | None) -> "Plan":
-        """Without a `source`, the plan serves only to estimate the work."""
+    def of(cls, job: Job, settings: EditSettings, texts: ProbeTexts, probe: FittedProbe | None) -> "EditPlan":
+        """Plan the job's edits. Without a `probe`, the plan serves only to estimate the work."""
         task, depth = job.task, job.model.checkpoint.n_layers
-        layers = _layers(settings, source, depth)
+        layers = _layers(settings, probe, depth)
         word, patches = settings.word_of(task), settings.patches(task)
 
         def cases(split: str, limit: int, paired: bool = False) -> list[list[Case]]:
-            rows = sample(job, texts, split, limit, paired)
-            return locate(
-                job, texts, split, rows, "item" in settings.erase, word if paired and "word" in patches else None
-            )
+            rows, patched = sample(job, texts, split, limit, paired), word if paired and "word" in patches else None
+            return locate(job, texts, split, rows, "item" in settings.erase, patched)
 
         test = cases("test", settings.test_items, bool(patches))
         test = with_donors(task, test) if patches else test
         validation = cases("validation", settings.train_items) if settings.erase else []
         training = cases("train", settings.train_items) if "item" in settings.erase else []
         draws = min(_MOST_DRAWS, settings.controls * sum(map(len, test)))
-        fitted = [source and source.identity, layers, draws, task.seed, [_facts(chunk) for chunk in training]]
-        folder = job.folder / FOLDER / "parts"
+        fitted = [probe and probe.identity, layers, draws, task.seed, [_facts(chunk) for chunk in training]]
+        folder = job.stage_folder(FOLDER) / "parts"
         directions = folder / f"directions-{fingerprint(fitted)}.safetensors"
         edits = _edits(settings, patches, layers, depth)
-        parts: list[Part] = []
-        for chunks, own in ((test, edits), (validation, [edit for edit in edits if edit.read])):
+        parts: list[EditChunk] = []
+        for chunks, applied in ((test, edits), (validation, [edit for edit in edits if edit.read])):
             for chunk in chunks:
                 first = sum(len(part.cases) for part in parts)
-                name = fingerprint([directions.name, first, _facts(chunk), list(map(astuple, own))])
-                parts.append(Part(folder / f"{name}.safetensors", chunk, own, first))
+                name = fingerprint([directions.name, first, _facts(chunk), list(map(astuple, applied))])
+                parts.append(EditChunk(folder / f"{name}.safetensors", chunk, applied, first))
         return cls(layers, depth, settings.controls, draws, directions, training, parts)
 
     @property
-    def missing(self) -> list[Part]:
+    def missing(self) -> list[EditChunk]:
+        """The chunks that are still to be written."""
         return [part for part in self.parts if not part.path.is_file()]
 
 
-def _layers(settings: Settings, source: Source | None, depth: int) -> list[int]:
-    probed = source.layers if source else choose_layers(None, depth)
+def _layers(settings: EditSettings, probe: FittedProbe | None, depth: int) -> list[int]:
+    probed = probe.layers if probe else choose_layers(None, depth)
     if settings.layers is None:
         return [layer for layer in probed if layer] or probed
     layers = sorted(set(choose_layers(settings.layers, depth)))
-    if source and (unread := set(layers) - set(probed)):
+    if probe and (unread := set(layers) - set(probed)):
         raise ComposeError(f"the probe has read layers {probed}, not {min(unread)}. Choose among them, or extract it.")
     return layers
 
 
-def _edits(settings: Settings, patches: Sequence[str], layers: list[int], depth: int) -> list[Edit]:
+def _edits(settings: EditSettings, patches: Sequence[str], layers: list[int], depth: int) -> list[Edit]:
     controls = range(1, settings.controls + 1)
     strengths = sorted({sign * float(strength) + 0.0 for strength in settings.strengths for sign in (1, -1)})
     edits = [Edit("unedited", depth, read=tuple(sorted({*layers, depth})))]
@@ -141,7 +146,7 @@ def _facts(chunk: list[Case]) -> str:
         [
             case.row,
             [(span.tokens, span.start) for span in case.item.spans],
-            str((case.item.probed, case.own, case.word)),
+            str((case.item.probed, case.filled, case.word)),
             case.donors,
         ]
         for case in chunk

@@ -35,7 +35,7 @@ class _Sample:
         return wide.reindex(self.names).to_numpy().reshape(len(self.names), rows["strength"].nunique(), -1)
 
     def auroc(self, margins: Sequence[NDArray], weights: Sequence[float] = (1,), level: float = 0.95) -> Estimate:
-        logits = [np.stack([np.zeros_like(own), own], axis=1) for own in margins]
+        logits = [np.stack([np.zeros_like(margin), margin], axis=1) for margin in margins]
         return estimate("auroc", self.labels, self.groups, logits, weights, level)
 
 
@@ -44,7 +44,7 @@ Measured = tuple[str, str, Estimate, int]
 
 
 def intervention_scores(margins: pd.DataFrame, readings: pd.DataFrame, prompt: str, depth: int) -> list[Score]:
-    """All of the stage's scores, from its two tables alone. `depth` is the model's number of blocks."""
+    """Compute all of the stage's scores from its two tables alone. `depth` is the model's number of blocks."""
     clean = margins[margins["method"] == "unedited"]
     sample = _Sample(pd.Index(clean["item"]), *(clean[name].to_numpy() for name in ("label", "group", "margin")))
     scores = []
@@ -58,7 +58,7 @@ def intervention_scores(margins: pd.DataFrame, readings: pd.DataFrame, prompt: s
     add("unedited", None, [("", "auroc", sample.auroc([sample.margin]), n)])
     add("unedited", None, [("", "margin_std", Estimate(float(sample.margin.std())), n)])
     add("unedited", None, [("", "n_layers", Estimate(depth), n)])
-    edits = {(str(method), int(layer)): own for (method, layer), own in margins.groupby(["method", "layer"])}
+    edits = {(str(method), int(layer)): rows for (method, layer), rows in margins.groupby(["method", "layer"])}
     tests = [key for key in edits if key[0].startswith("erase") and is_judged(key[1], depth)]
     steered = [key for key in edits if key[0] in ("steer_probe", "steer_mean") and is_judged(key[1], depth)]
     # "Used" needs an erasure and a steering test to succeed together, so the larger family sets the correction.
@@ -78,7 +78,7 @@ def intervention_scores(margins: pd.DataFrame, readings: pd.DataFrame, prompt: s
             headline = partial(_drops, sample, rows)
         add(method, layer, headline(0.95))
         if is_judged(layer, depth):
-            add(method, layer, [(CORRECTED, *own[1:]) for own in headline(corrected)])
+            add(method, layer, [(CORRECTED, *found[1:]) for found in headline(corrected)])
     for (method, layer, read_layer), rows in readings.groupby(["method", "layer", "read_layer"]):
         part = f"read_layer={read_layer}" if method.startswith("erase") else ""
         metric = "auroc" if method == "probe" else "fresh_auroc"
@@ -97,11 +97,11 @@ def _by_strength(sample: _Sample, rows: pd.DataFrame, controls: pd.DataFrame) ->
     before, steered, random = sample.margin[:, None], sample.margins(rows), sample.margins(controls)
     mean = partial(mean_estimate, groups=sample.groups)
     for place, strength in enumerate(np.unique(rows["strength"])):
-        part, own, others = f"strength={strength:g}", steered[:, place], random[:, place]
+        part, edited, others = f"strength={strength:g}", steered[:, place], random[:, place]
         # A random direction has no right way round, so each counts as if it pointed the way of the strength.
         sizes = np.sign(strength) * np.abs(others - before).mean(axis=1)
-        yield from _compared(part, "margin_change", (own - before)[:, 0], sizes, mean)
-        flips, random_flips = (((after > 0) != (before > 0)).mean(axis=1) for after in (own, others))
+        yield from _compared(part, "margin_change", (edited - before)[:, 0], sizes, mean)
+        flips, random_flips = (((after > 0) != (before > 0)).mean(axis=1) for after in (edited, others))
         shares = {"": (flips, 0), "_control": (random_flips, 0), "_excess": (flips - random_flips, -1)}
         for suffix, (values, least) in shares.items():
             yield part, f"flip_share{suffix}", mean(values, bounds=(least, 1)), len(flips)
@@ -115,8 +115,8 @@ def _slopes(sample: _Sample, rows: pd.DataFrame, controls: pd.DataFrame, level: 
     strengths = np.unique(rows["strength"])
     weights = strengths / (strengths @ strengths * unit)
     changes = [sample.margins(table) - sample.margin[:, None, None] for table in (rows, controls)]
-    slope, random_slopes = (weights @ own for own in changes)
-    movement, random_movements = (np.abs(weights) @ np.abs(own) for own in changes)
+    slope, random_slopes = (weights @ change for change in changes)
+    movement, random_movements = (np.abs(weights) @ np.abs(change) for change in changes)
     mean = partial(mean_estimate, groups=sample.groups, level=level)
     return [
         *_compared("", "slope", slope[:, 0], np.abs(random_slopes).mean(axis=1), mean),

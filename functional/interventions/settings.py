@@ -11,8 +11,8 @@ FEWEST_ITEMS = 4
 
 
 @dataclass(frozen=True)
-class Settings:
-    """The interventions.
+class EditSettings:
+    """The options of the interventions.
 
     Args:
         layers: The layers to edit, each of which the probe must have read. By default all of those but 0.
@@ -37,13 +37,14 @@ class Settings:
     train_items: int = 512
 
     def word_of(self, task: Task) -> str | None:
+        """Name the column whose word is patched, if the task has one."""
         return self.word or next(iter(task.spec.words), None)
 
     def patches(self, task: Task) -> list[str]:
-        """Those of `patch` that the task allows."""
+        """List the kinds of `patch` that the task allows."""
         return [kind for kind in self.patch if task.spec.pairs and (kind != "word" or self.word_of(task))]
 
-    def check(self) -> None:
+    def __post_init__(self) -> None:
         if not (self.steer or self.erase or self.patch):
             raise ComposeError("steer, erase and patch are all empty, which leaves no intervention. Give one.")
         if self.steer and not (any(self.strengths) and all(isfinite(s) and s >= 0 for s in self.strengths)):

@@ -1,6 +1,7 @@
 """Interventions as a stage: fit the directions, run the edits that are still missing, and score them all."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -13,42 +14,72 @@ from compose.job import Cost, Job
 from compose.loops.chunks import run_chunks
 from compose.loops.trainer import progress_bar
 from compose.results import StageResult
-from compose.storage import fingerprint, refuse_other_inputs, write_lock
+from compose.storage import fingerprint, write_lock
 from compose.tasks import ProbeTexts, probe_texts
 from compose.tracking.logger import log_scores, tracked
 from functional.interventions import outcomes
-from functional.interventions.directions import Moments, fit_geometries, save_geometries
-from functional.interventions.module import Intervener
-from functional.interventions.plan import FOLDER, Plan
+from functional.interventions.directions import Moments, save_geometries
+from functional.interventions.module import EditModule
+from functional.interventions.plan import FOLDER, EditChunk, EditPlan
+from functional.interventions.probe import FittedProbe, obstacle
 from functional.interventions.scores import intervention_scores
-from functional.interventions.settings import Settings
-from functional.interventions.source import Source, obstacle
+from functional.interventions.settings import EditSettings
+from functional.scorer import with_alias
 
 _BYTES_PER_TRIAL = 16
+_NO_PAIRS = "it has no `pairs`"
 
 
 @dataclass(frozen=True)
-class Intervene(Settings):
-    """Steers along the probe's direction, erases the label, and patches minimal pairs."""
+class Intervene(EditSettings):
+    """The stage that steers along the probe's direction, erases the label, and patches minimal pairs."""
 
-    def run(self, job: Job) -> None:
-        self.check()
-        if (reason := obstacle(job, self)) is None:
-            intervene(job, self)
-        elif job.task.spec.trains_probe:
-            notice(f"{job.subject}: no interventions, because {reason}.")
+    folder = FOLDER
+
+    def run(self, job: Job, trainer_options: Mapping[str, Any] | None = None) -> None:
+        """Bring the job's interventions up to date."""
+        if reason := obstacle(job, self):
+            if job.task.spec.trains_probe:
+                notice(f"{job.subject}: no interventions, because {reason}.")
+            return
+        probe = FittedProbe.of(job, texts := _texts(job))
+        plan, folder = EditPlan.of(job, self, texts, probe), job.stage_folder(FOLDER)
+        edits = fingerprint([[part.path.name for part in plan.parts], texts.items.to_numpy().tolist()])
+        inputs = job.model_inputs | {"test items": job.subject.test_items, "prompt": texts.prompt, "edits": edits}
+        # With "states" and "rests_on", the result goes when its cache or its probe is replaced.
+        inputs["states"] = probe.cache.manifest.inputs
+        inputs["rests_on"] = {f"../{probe.result.folder.name}": fingerprint([probe.result.inputs])}
+        with write_lock(folder):
+            job.refuse_to_replace(old := StageResult.read(folder))
+            if old is not None and (old.inputs, old.subject) == (inputs, job.subject):
+                return
+            if self.patch and not any(case.donors for part in plan.parts for case in part.cases):
+                unpaired = "no two of its sampled rows with different labels pair up"
+                notice(f"{job.subject}: no patching, because {unpaired if job.task.spec.pairs else _NO_PAIRS}.")
+            if missing := plan.missing:
+                if not plan.directions.is_file():
+                    save_geometries(plan.directions, _moments(job, plan, probe), plan.draws, job.task.seed)
+                job.model.backbone(job.chat)  # a model that cannot be loaded leaves no W&B run behind
+            config = asdict(self) | {"layers": plan.layers, "pooling": str(job.pooling)} | job.config
+            with tracked(job.wandb, job.out, job.subject, folder.name, config) as logger:
+                if missing:
+                    total, left = (sum(len(part.cases) for part in parts) for parts in (plan.parts, missing))
+                    with progress_bar(f"{job.subject}: {folder.name}", total, total - left) as bar:
+                        run_chunks(job, EditModule(plan, probe), missing, bar.update, logger, trainer_options)
+                margins, readings = outcomes.margins(job.task, plan), outcomes.readings(job.task, plan, probe)
+                scores = with_alias(intervention_scores(margins, readings, texts.prompt, plan.depth), job.alias)
+                StageResult(folder, job.subject, inputs, scores).write(margins, config, readings=readings)
+                log_scores(logger, job.subject, scores, margins)
 
     def cost(self, job: Job) -> Cost:
-        self.check()
+        """Check the job, and count the tokens and bytes of the edits that are still missing."""
         if obstacle(job, self):
             return Cost()
-        _previous(job)
-        texts = _texts(job)
-        try:
-            source = Source.of(job, texts)
-        except ComposeError:  # the stages before this one have yet to make the probe
-            source = None
-        plan, checkpoint = Plan.of(job, self, texts, source), job.model.checkpoint
+        job.refuse_to_replace(StageResult.read(job.stage_folder(FOLDER)))
+        texts, probe = _texts(job), None
+        with suppress(ComposeError):  # the stages before this one may have yet to make the probe
+            probe = FittedProbe.of(job, texts)
+        plan, checkpoint = EditPlan.of(job, self, texts, probe), job.model.checkpoint
         cost, vector = Cost(), 4 * checkpoint.width
         if plan.missing and not plan.directions.is_file():
             tokens = sum(count_tokens(checkpoint.config, [c.item for c in chunk], []) for chunk in plan.training)
@@ -59,53 +90,16 @@ class Intervene(Settings):
             cost += Cost(count_tokens(checkpoint.config, [case.item for case in part.cases], trials), size)
         return cost
 
-
-def intervene(job: Job, settings: Settings, trainer_options: Mapping[str, Any] | None = None) -> None:
-    """Bring the job's interventions up to date."""
-    settings.check()
-    if reason := obstacle(job, settings):
-        raise ComposeError(f"{job.task.name} can have no interventions, because {reason}. Choose another task.")
-    texts = _texts(job)
-    source = Source.of(job, texts)
-    plan, folder = Plan.of(job, settings, texts, source), job.folder / FOLDER
-    parts = fingerprint([[part.path.name for part in plan.parts], texts.items.to_numpy().tolist()])
-    # With "states" and "rests_on", the result goes when its cache or its probe is replaced.
-    inputs = _fixed_inputs(job) | {"states": source.cache.manifest.inputs, "prompt": texts.prompt, "edits": parts}
-    inputs["rests_on"] = {f"../{source.result.folder.name}": fingerprint([source.result.inputs])}
-    with write_lock(folder):
-        old = _previous(job)
-        if old is not None and (old.inputs, old.subject) == (inputs, job.subject):
-            return
-        if settings.patch and not any(case.donors for part in plan.parts for case in part.cases):
-            why = (
-                "no two of its sampled rows with different labels pair up"
-                if job.task.spec.pairs
-                else "it has no `pairs`"
-            )
-            notice(f"{job.subject}: no patching, because {why}.")
-        if missing := plan.missing:
-            if not plan.directions.is_file():
-                geometries = fit_geometries(_moments(job, plan, source), plan.draws, job.task.seed)
-                save_geometries(plan.directions, geometries)
-            job.model.backbone(job.chat)  # a model that cannot be loaded leaves no W&B run behind
-        config = asdict(settings) | {"layers": plan.layers, "pooling": str(job.pooling)} | job.config
-        with tracked(job.wandb, job.out, job.subject, FOLDER, config) as logger:
-            if missing:
-                total, left = (sum(len(part.cases) for part in own) for own in (plan.parts, missing))
-                with progress_bar(f"{job.subject}: interventions", total, total - left) as bar:
-                    module = Intervener(plan.directions, source.normals, plan.controls)
-                    run_chunks(job, module, missing, bar.update, logger, trainer_options)
-                if plan.missing:
-                    raise ComposeError("the --trainer options left some items unedited. To edit fewer, use test_items.")
-            margins, readings = outcomes.margins(job.task, plan), outcomes.readings(job.task, plan, source)
-            scores = intervention_scores(margins, readings, texts.prompt, plan.depth)
-            StageResult(folder, job.subject, inputs, scores).write(margins, config, readings=readings)
-            log_scores(logger, job.subject, scores, margins)
+    def chunks(self, job: Job) -> tuple[EditModule, list[EditChunk]]:
+        """Return the module and the unwritten chunks, for a process that takes a share of them."""
+        probe = FittedProbe.of(job, texts := _texts(job))
+        plan = EditPlan.of(job, self, texts, probe)
+        return EditModule(plan, probe), plan.missing
 
 
-def _moments(job: Job, plan: Plan, source: Source) -> Iterator[tuple[tuple[str, int], Moments]]:
-    """Of the cached training states, a layer at a time; then of the training items' own tokens."""
-    cache, items = source.cache, job.task.items
+def _moments(job: Job, plan: EditPlan, probe: FittedProbe) -> Iterator[tuple[tuple[str, int], Moments]]:
+    """The moments of the cached training states, a layer at a time, and then of the training items' tokens."""
+    cache, items = probe.cache, job.task.items
     cache.check_whole()
     labels = torch.tensor(items["label"].to_numpy())
     training_labels = labels[torch.tensor((items["split"] == "train").to_numpy())]
@@ -113,20 +107,18 @@ def _moments(job: Job, plan: Plan, source: Source) -> Iterator[tuple[tuple[str, 
         yield ("probed", layer), Moments(cache.width).add(cache.layer(layer, "train"), training_labels)
     if not plan.training:
         return
-    sites = (
-        ["before"] if job.pooling.method == "last" else ["before", "last"]
-    )  # or else the cache has served for the last
+    sites = ["before"] if job.pooling.method == "last" else ["before", "last"]  # the cache may hold the last
     moments = {(site, layer): Moments(cache.width) for site in sites for layer in plan.layers}
     editor = Editor.of(job.model.backbone(job.chat))
     with progress_bar(f"{job.subject}: fit erasers", sum(map(len, plan.training))) as bar:
         for chunk in plan.training:
-            spans = [Span(case.item.sequences[0][: case.own.stop], case.own.start) for case in chunk if case.own]
+            spans = [Span(c.item.sequences[0][: c.filled.stop], c.filled.start) for c in chunk if c.filled]
             states = torch.cat(editor.token_states(spans, plan.layers))
-            own = labels[[case.row for case in chunk]].repeat_interleave(torch.tensor([len(span) for span in spans]))
+            gold = labels[[case.row for case in chunk]].repeat_interleave(torch.tensor([len(span) for span in spans]))
             is_last = torch.tensor([place == len(span) - 1 for span in spans for place in range(len(span))])
             for (site, layer), one in moments.items():
                 rows = is_last if site == "last" else ~is_last
-                one.add(states[rows, plan.layers.index(layer)], own[rows])
+                one.add(states[rows, plan.layers.index(layer)], gold[rows])
             bar.update(len(chunk))
     yield from moments.items()
 
@@ -135,16 +127,3 @@ def _texts(job: Job) -> ProbeTexts:
     texts = probe_texts(job.task, job.pooling)
     assert texts is not None
     return texts
-
-
-def _fixed_inputs(job: Job) -> dict[str, Any]:
-    """What may not change under a finished result unless the user says so."""
-    return job.model_inputs | {"test items": job.subject.test_items}
-
-
-def _previous(job: Job) -> StageResult | None:
-    old = StageResult.read(job.folder / FOLDER)
-    if old is not None and not job.overwrite:
-        fixed = _fixed_inputs(job)
-        refuse_other_inputs(old.folder, {key: old.inputs.get(key) for key in fixed}, fixed)
-    return old

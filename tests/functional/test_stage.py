@@ -10,7 +10,7 @@ from compose.engine.backbone import Backbone
 from compose.errors import ComposeError
 from compose.job import Cost
 from compose.results import StageResult
-from functional import comparing
+from functional import logprob
 from functional.stage import LogProbability, MultipleChoice
 from tests.functional.conftest import WORDINGS
 from tests.functional.outcome import finished, values
@@ -39,7 +39,7 @@ def test_a_changed_option_asks_only_what_is_new(new_job, asked, monkeypatch):
         result = finished(stage, new_job(prompts=WORDINGS[:1], **changes))
         return len(asked), {s.method.removeprefix("logprob") for s in result.scores if s.view == "behaviour"}
 
-    monkeypatch.setattr(comparing, "_CALIBRATION_CHUNK_ITEMS", 5)
+    monkeypatch.setattr(logprob, "_CALIBRATION_CHUNK_ITEMS", 5)
     assert newly_asked(LogProbability(0)) == (15, {""})
     assert newly_asked(LogProbability(10)) == (10, {"", "_calibrated"})
     assert newly_asked(LogProbability(15)) == (5, {"", "_calibrated"})
@@ -116,3 +116,38 @@ def test_a_study_sets_the_options(tiny_llama, write_task, tmp_path):
     scores = pd.read_csv(tmp_path / "run" / "results.csv").query("view == 'behaviour'")
     assert set(scores["method"]) == {"logprob", "logprob_pmi", "mcq_strict", "mcq_contains"}
     assert "follows_position_share" not in set(scores["metric"])
+
+
+def run_study(tiny_llama, task, out, stages, *flags):
+    names = ["--models", tiny_llama, "--tasks", task, "--out", str(out), "--stages", yaml.safe_dump(stages)]
+    main(["run", *names, "--device", "cpu", *flags])
+    return pd.read_csv(out / "results.csv", keep_default_na=False)
+
+
+def test_two_stages_of_one_class_keep_their_own_results(tiny_llama, write_task, tmp_path, asked):
+    stages = {
+        "extract": None,
+        "probes": None,
+        "few": {"class_path": "functional.stage.LogProbability", "init_args": {"calibration_items": 0, "pmi": True}},
+        "short": {"class_path": "functional.stage.MultipleChoice", "init_args": {"max_new_tokens": 1}},
+    }
+    scores = run_study(tiny_llama, write_task(), tmp_path / "run", stages)
+    first = {"logprob", "logprob_calibrated", "mcq_strict", "mcq_contains"}
+    second = {"logprob:few", "logprob_pmi:few", "mcq_strict:short", "mcq_contains:short"}
+    assert set(scores.query("view == 'behaviour'")["method"]) == first | second
+    assert not scores.duplicated(["view", "method", "prompt", "layer", "slice", "metric"]).any()
+    assert asked.count("Is a red gun a gun?\nAnswer:") == 1  # the second stage reads the first one's chunks
+    written = {marker.parent.name: marker.stat().st_mtime_ns for marker in tmp_path.rglob("result.json")}
+    assert set(written) == {"logprob", "logprob-few", "mcq", "mcq-short"}
+    run_study(tiny_llama, write_task(), tmp_path / "run", stages, "--report=false")
+    assert {marker.parent.name: marker.stat().st_mtime_ns for marker in tmp_path.rglob("result.json")} == written
+
+
+def test_another_pooling_asks_nothing_again(tiny_llama, write_task, tmp_path, asked):
+    stages = {"probes": {"init_args": {"baselines": False, "control": False, "l2": [1.0]}}}
+    run_study(tiny_llama, write_task(), tmp_path / "run", stages, "--report=false")
+    asked.clear()
+    scores = run_study(tiny_llama, write_task(), tmp_path / "run", stages, "--report=false", "--pooling", "mean")
+    assert not asked
+    values = scores.query("view == 'behaviour'").groupby("condition")["value"].agg(list)
+    assert values["pooling-mean"] == values["default"]

@@ -7,8 +7,8 @@ from safetensors.torch import load_file
 
 from compose.activations import Activations
 from compose.tasks import probe_texts, questions
-from functional.interventions.plan import Plan
-from functional.interventions.source import Source
+from functional.interventions.plan import EditPlan
+from functional.interventions.probe import FittedProbe
 from tests.interventions.hooks import Hooked
 
 
@@ -67,7 +67,7 @@ def training_states(job):
 
 def plan_of(job, stage):
     texts = probe_texts(job.task, job.pooling)
-    return Plan.of(job, stage, texts, Source.of(job, texts))
+    return EditPlan.of(job, stage, texts, FittedProbe.of(job, texts))
 
 
 def random_direction(job, stage, row):

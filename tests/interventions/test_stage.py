@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 from sklearn.metrics import roc_auc_score
 
 from compose.activations import Pruned, prune
+from compose.conditions import Pooling
 from compose.engine.edit.editor import Editor
 from compose.engine.lazy import LazyModel
 from compose.errors import ComposeError
@@ -23,7 +24,7 @@ from compose.tasks import load_task
 from extract.stage import Extract
 from functional.__main__ import main
 from functional.interventions import cases
-from functional.interventions.stage import Intervene, intervene
+from functional.interventions.stage import Intervene
 from probes.stage import Probe
 from tests.interventions.plain import Plain, leace, plan_of, random_direction, random_removal, training_states
 
@@ -112,7 +113,7 @@ def test_the_controls_margins_equal_plain_hooks(done):
 
 
 def test_with_mean_pooling_eraser_and_control_move_every_token_as_they_move_the_mean(tmp_path, tiny_llama, probed):
-    job = probed(tmp_path, tiny_llama, "mini-plane", [3], limit=36, pooling="mean")
+    job = probed(tmp_path, tiny_llama, "mini-plane", [3], limit=36, pooling=Pooling("mean"))
     stage = replace(STAGE, layers=None, steer=[], erase=["probed"], patch=[], test_items=8)
     stage.run(job)
     plain, (x, y) = Plain(job), training_states(job)
@@ -185,7 +186,7 @@ def test_the_probe_reads_what_it_read_in_its_own_stage(done):
 
 
 def test_chat_and_word_pooling_steer_the_tokens_that_the_probe_read(tmp_path, tiny_llama, probed):
-    job = probed(tmp_path, tiny_llama, "mini-plane", [3], limit=36, chat=True, pooling="word:Adj")
+    job = probed(tmp_path, tiny_llama, "mini-plane", [3], limit=36, chat=True, pooling=Pooling("word", "Adj"))
     replace(STAGE, layers=None, steer=["mean"], erase=["item"], patch=[], test_items=8).run(job)
     row = result_of(job).predictions().query("method == 'steer_mean' and strength > 0").iloc[0]
     plain, (x, y) = Plain(job), training_states(job)
@@ -220,12 +221,13 @@ def test_a_probe_of_something_else_is_refused(job):
         "other dtype": (replace(job, model=LazyModel(replace(job.model.spec, dtype="bfloat16"))), STAGE),
         "other text": (replace(job, task=load_task("mini-plane", limit={"train": 30})), STAGE),
         r"layers \[0, 3, 6\], not 2": (job, replace(STAGE, layers=[2])),
-        "positive numbers": (job, replace(STAGE, strengths=[-1])),
     }
     for message, (other, stage) in refused.items():
         with pytest.raises(ComposeError, match=message):
             stage.run(other)
     assert result_of(job) is not None
+    with pytest.raises(ComposeError, match="positive numbers"):
+        replace(STAGE, strengths=[-1])
 
 
 def test_a_probe_that_has_not_seen_new_training_labels_is_refused(job):
@@ -240,7 +242,7 @@ def test_a_probe_that_has_not_seen_new_training_labels_is_refused(job):
 
 
 def test_a_probe_of_other_tokens_is_refused(job):
-    pooled = replace(job, pooling="mean")
+    pooled = replace(job, pooling=Pooling("mean"))
     shutil.copytree(job.folder, pooled.folder)
     with pytest.raises(ComposeError, match="other pooling"):
         STAGE.run(pooled)
@@ -272,12 +274,24 @@ def test_the_result_goes_with_its_cache(job):
         ("3 classes", lambda task: with_choices(task, {"0": " a", "1": " b", "2": " c"})),
     ],
 )
-def test_a_task_that_does_not_fit_is_skipped_in_a_study_and_refused_alone(done, caplog, reason, change):
+def test_a_task_that_does_not_fit_is_skipped_in_a_study_and_refused_alone(
+    done, caplog, capsys, monkeypatch, reason, change
+):
     job = replace(done, task=change(done.task))
     STAGE.run(job)
     assert reason in caplog.text and STAGE.cost(job) == Cost()
-    with pytest.raises(ComposeError, match=reason):
-        intervene(job, STAGE)
+    monkeypatch.setattr("functional.cli.load_task", lambda **_: job.task)
+    with pytest.raises(SystemExit, match="1"):
+        main(["intervene", "--model.name", job.model.spec.name, "--data.task", "changed", f"--out={job.out}"])
+    assert reason in capsys.readouterr().err
+
+
+def test_a_second_stage_keeps_its_own_result(job):
+    before = result_of(job)
+    replace(STAGE, layers=[3], erase=[], patch=[], steer=["mean"]).run(job.for_stage("few", "few"))
+    assert result_of(job) == before
+    second = StageResult.read(job.folder / "interventions-few")
+    assert {score.method for score in second.scores} == {"unedited:few", "steer_mean:few", "probe:few"}
 
 
 def test_a_task_without_pairs_is_not_patched(job, caplog):

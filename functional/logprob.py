@@ -14,14 +14,14 @@ from compose.errors import ComposeError, notice
 from compose.results import Score
 from compose.tasks import Prompt, Questions, Task, questions
 from functional.calibration import Floats, cross_fitted_biases, fit_biases, sample_order
-from functional.methods import answer_scores, habit_scores, in_chunks
+from functional.scorer import Scorer, answer_scores, habit_scores, in_chunks
 
 _CALIBRATION_CHUNK_ITEMS = 128
 _SUFFIXES = ("", "_calibrated", "_length", "_pmi")  # of the methods' names, and of their columns
 
 
 @dataclass(frozen=True)
-class LogProbScorer:
+class LogProbScorer(Scorer):
     """The candidate with the highest summed log-probability is the answer.
 
     Args:
@@ -45,10 +45,6 @@ class LogProbScorer:
         if self.pmi_context and not self.pmi:
             raise ComposeError("pmi_context is given, but pmi is off. Set pmi to true.")
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        return {}
-
     def passes(self, task: Task, prompt: Prompt, chat: bool) -> dict[str, list[Questions]]:
         if chat and not prompt.is_whole_turn:
             return {}
@@ -60,7 +56,7 @@ class LogProbScorer:
         return count_nodes([span.tokens[:-1] for span in encoder.choices(asked.contexts, asked.candidates)])
 
     def ask(self, backbone: Backbone, asked: Questions, progress: Progress) -> list[Any]:
-        return [own.numpy() for own in backbone.score_choices(asked.contexts, asked.candidates, progress=progress)]
+        return [row.numpy() for row in backbone.score_choices(asked.contexts, asked.candidates, progress=progress)]
 
     def read(self, task: Task, passes: dict[str, pd.DataFrame]) -> pd.DataFrame:
         table = passes["asked"]
@@ -69,7 +65,7 @@ class LogProbScorer:
         if self.calibration_items and task.calibrates and _can_calibrate(task, table):
             found["_calibrated"] = plain + _biases(table, task.metric)
         if self.length_normalised:
-            found["_length"] = plain / [[len(text.strip() or text) for text in own] for own in table["candidates"]]
+            found["_length"] = plain / [[len(text.strip() or text) for text in row] for row in table["candidates"]]
         if self.pmi:
             found["_pmi"] = plain - _stacked(passes["context_free"])
         for suffix, scores in found.items():
@@ -101,7 +97,7 @@ class LogProbScorer:
     def _context_free(self, asked: Questions) -> Questions:
         # White space at the end of a context belongs to the candidate, so it goes along.
         spaces = [context[len(context.rstrip()) :] for context in asked.contexts]
-        candidates = [[space + text for text in own] for space, own in zip(spaces, asked.candidates, strict=True)]
+        candidates = [[space + text for text in row] for space, row in zip(spaces, asked.candidates, strict=True)]
         return replace(asked, contexts=[self.pmi_context] * len(candidates), candidates=candidates)
 
 
@@ -121,13 +117,13 @@ def _can_calibrate(task: Task, table: pd.DataFrame) -> bool:
 
 
 def _biases(table: pd.DataFrame, metric: str) -> Floats:
-    """[rows, classes]. Each wording has its own, and no test item's label has a part in its own."""
+    """Biases [rows, classes]. They are fitted for each template, and never on a test item's own label."""
     biases = np.empty_like(_stacked(table))
-    for rows in table.groupby("prompt").indices.values():
-        own = table.iloc[rows]
-        if "cv_fold" in own:
-            biases[rows] = cross_fitted_biases(_stacked(own), own["label"], own["cv_fold"], metric)
+    for places in table.groupby("prompt").indices.values():
+        rows = table.iloc[places]
+        if "cv_fold" in rows:
+            biases[places] = cross_fitted_biases(_stacked(rows), rows["label"], rows["cv_fold"], metric)
         else:
-            validation = own[own["split"] == "validation"]
-            biases[rows] = fit_biases(_stacked(validation), validation["label"], metric)
+            validation = rows[rows["split"] == "validation"]
+            biases[places] = fit_biases(_stacked(validation), validation["label"], metric)
     return biases

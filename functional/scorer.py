@@ -1,6 +1,8 @@
-"""What a way of asking must provide, and the scores that all of them share."""
+"""What a way of asking the model must provide, and the scores that all of them share."""
 
-from typing import Any, ClassVar, Protocol
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import pandas as pd
 
@@ -16,8 +18,8 @@ VIEW = "behaviour"
 _CHUNK_ITEMS = 512
 
 
-class Method(Protocol):
-    """A dataclass whose fields are the user's options."""
+class Scorer(ABC):
+    """A way of asking the model and scoring its answers. A subclass is a dataclass of the user's options."""
 
     name: ClassVar[str]
     output: ClassVar[str]
@@ -26,40 +28,52 @@ class Method(Protocol):
     @property
     def settings(self) -> dict[str, Any]:
         """The options that shape the raw output to a given text. Changing another costs no stored output."""
+        return {}
 
+    @abstractmethod
     def passes(self, task: Task, prompt: Prompt, chat: bool) -> dict[str, list[Questions]]:
-        """By name, each pass over the items in this wording, in chunks. Empty if it cannot be asked in a chat."""
+        """List the chunks of each named pass over the items. There is none if the template cannot be asked."""
 
+    @abstractmethod
     def tokens(self, encoder: Encoder, asked: Questions) -> int:
-        """At most how many tokens `ask` computes. Fails on any text that it would fail on."""
+        """Count at most how many tokens `ask` computes. This fails on any text that `ask` would fail on."""
 
+    @abstractmethod
     def ask(self, backbone: Backbone, asked: Questions, progress: Progress) -> list[Any]:
-        """The model's raw output for each item."""
+        """Return the model's raw output for each item."""
 
+    @abstractmethod
     def read(self, task: Task, passes: dict[str, pd.DataFrame]) -> pd.DataFrame:
-        """The predictions, from each pass's rows in all wordings."""
+        """Make the table of predictions from each pass's rows, which cover all the prompt templates."""
 
+    @abstractmethod
     def scores(self, test: pd.DataFrame, classes: int) -> list[Score]:
-        """What the test items' predictions score."""
+        """Score the predictions of the test items."""
 
 
 def in_chunks(asked: Questions) -> list[Questions]:
+    """Split questions into chunks, with those that begin alike in the same chunk."""
     return [asked[index] for index in sorted_chunks(asked.contexts, _CHUNK_ITEMS)]
+
+
+def with_alias(scores: list[Score], alias: str) -> list[Score]:
+    """Add the key of a study's second stage of one class to its methods, as in `logprob:KEY`."""
+    return [replace(score, method=f"{score.method}:{alias}") if alias else score for score in scores]
 
 
 def answer_scores(
     test: pd.DataFrame, classes: int, method: str, prediction: str, logits: str | None = None
 ) -> list[Score]:
-    """How right the answers are in each wording, and on average over the wordings."""
+    """Score how right the answers are under each prompt template, and on average over the templates."""
     columns: dict[str, Any] = {"prediction": prediction, "logits": logits}
     scores = []
-    for prompt, own in test.groupby("prompt", sort=False):
-        scores += metrics.class_scores(own, classes, VIEW, method, prompt, **columns)
+    for prompt, rows in test.groupby("prompt", sort=False):
+        scores += metrics.class_scores(rows, classes, VIEW, method, prompt, **columns)
     return scores + metrics.mean_scores(test, classes, VIEW, method, **columns)
 
 
 def habit_scores(test: pd.DataFrame, method: str, answers: list[str], shares: dict[str, str]) -> list[Score]:
-    """How the model answers, right or wrong, in each wording and on average.
+    """Score how the model answers, right or wrong, under each prompt template and on average.
 
     `top_answer_share` is that of the commonest value in any of the columns `answers`. `shares` gives
     further metrics, each the mean of a boolean column.
@@ -71,6 +85,6 @@ def habit_scores(test: pd.DataFrame, method: str, answers: list[str], shares: di
         return top | {metric: float(part[column].mean()) for metric, column in shares.items()}
 
     scores = []
-    for prompt, own in test.groupby("prompt", sort=False):
-        scores += metrics.scores_by_slice(own, measure, VIEW, method, prompt)
+    for prompt, rows in test.groupby("prompt", sort=False):
+        scores += metrics.scores_by_slice(rows, measure, VIEW, method, prompt)
     return scores + metrics.over_prompts(scores)

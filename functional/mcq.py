@@ -15,13 +15,13 @@ from compose.metrics import UNREADABLE
 from compose.results import Score
 from compose.tasks import Prompt, Questions, Task, multiple_choice
 from functional import reading
-from functional.methods import answer_scores, habit_scores, in_chunks
+from functional.scorer import Scorer, answer_scores, habit_scores, in_chunks
 
 _ORDERS = ("as_written", "reversed")
 
 
 @dataclass(frozen=True)
-class MultipleChoiceScorer:
+class MultipleChoiceScorer(Scorer):
     """The model is shown lettered options, and the first line that it generates is read.
 
     Args:
@@ -44,7 +44,7 @@ class MultipleChoiceScorer:
         return {"max_new_tokens": self.max_new_tokens}
 
     def passes(self, task: Task, prompt: Prompt, chat: bool) -> dict[str, list[Questions]]:
-        """Multiple choice is a whole turn, whatever the wording."""
+        # Multiple choice is a whole turn, so every prompt template can be asked in a chat.
         reversals = [False, True] if self.both_orders and _is_reversible(task) else [False]
         return {_ORDERS[reverse]: in_chunks(multiple_choice(task, prompt, reverse)) for reverse in reversals}
 
@@ -85,7 +85,7 @@ def _is_reversible(task: Task) -> bool:
         return False
     # Options that are themselves A, B, ... refer to a list in the context, which cannot be reordered.
     options = [[choice.strip() for choice in prompt.choices.values()] for prompt in task.spec.prompts]
-    return not any(sorted(own) == list(ascii_uppercase[: len(own)]) for own in options)
+    return not any(sorted(listed) == list(ascii_uppercase[: len(listed)]) for listed in options)
 
 
 def _read(table: pd.DataFrame, order: int, classes: int) -> pd.DataFrame:

@@ -3,21 +3,20 @@
 import hashlib
 from dataclasses import dataclass
 
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor
 
 from compose.activations import Activations, Manifest
-from compose.errors import ComposeError, first_line
+from compose.errors import ComposeError
 from compose.job import Job
 from compose.results import StageResult
 from compose.storage import fingerprint
 from compose.tasks import ProbeTexts
-from functional.interventions.settings import Settings
+from functional.interventions.directions import load_tensors
+from functional.interventions.settings import EditSettings
 
 
-def obstacle(job: Job, settings: Settings) -> str | None:
-    """Why the job can have no interventions, or None if it can."""
+def obstacle(job: Job, settings: EditSettings) -> str | None:
+    """Say why the job can have no interventions, or return None if it can."""
     task, spec = job.task, job.task.spec
     if not spec.trains_probe:
         return "it has no linear probe"
@@ -30,26 +29,29 @@ def obstacle(job: Job, settings: Settings) -> str | None:
     if spec.probe_text is not None:
         return "its probe reads `probe_text`, and not the question that the model answers"
     if job.chat and not spec.prompts[0].is_whole_turn:
-        return "its first wording cannot be split into a turn and a reply"
+        return "its first prompt template cannot be split into a turn and a reply"
     if not (settings.steer or settings.erase or settings.patches(task)):
         return "only patching is asked for, and it lacks `pairs` or `words`"
     return None
 
 
 @dataclass(frozen=True)
-class Source:
+class FittedProbe:
+    """A job's linear probe, as a hyperplane among each layer's raw states."""
+
     cache: Activations
-    """Its shards may have been pruned."""
+    """The states that it was fitted on. Their shards may have been pruned."""
     layers: list[int]
     normals: dict[int, Tensor]
     """By layer, [width]: the probe's logit of the second class is this times a raw state, plus a constant."""
     offsets: dict[int, float]
     identity: str
-    """Of all that shapes the directions, which the probe stage's baselines and controls do not."""
+    """A hash of all that shapes the directions, which the probe stage's baselines and controls do not."""
     result: StageResult
 
     @classmethod
-    def of(cls, job: Job, texts: ProbeTexts) -> "Source":
+    def of(cls, job: Job, texts: ProbeTexts) -> "FittedProbe":
+        """Load the probe, and refuse it unless it has read the job's `texts`."""
         folder, file = job.folder / "activations", job.folder / "probes" / "weights.safetensors"
         manifest, result = Manifest.read(folder), StageResult.read(file.parent)
         if manifest is None or result is None or not file.is_file():
@@ -68,15 +70,12 @@ class Source:
                 f"the probe of {job.subject} was fitted with other {' and '.join(other)}, so its directions do not "
                 "apply. Give the dtype, limit and seed that it was extracted with, or extract and fit it again."
             )
-        try:
-            probe = load_file(file)
-        except SafetensorError as error:
-            raise ComposeError(f"{file} is damaged ({first_line(error)}). Run `probes fit` again.") from None
+        probe = load_tensors(file)
         # The weights apply to standardised states, and edits to raw ones.
         normals = (probe["weight"][:, 1] - probe["weight"][:, 0]) * probe["inverse_std"]
         offsets = probe["bias"][:, 1] - probe["bias"][:, 0] - (normals * probe["mean"]).sum(dim=1)
         layers = probe["layers"].tolist()
         digest = hashlib.sha256(normals.numpy().tobytes() + offsets.numpy().tobytes()).hexdigest()
         identity = fingerprint([manifest.fingerprint, digest, current])
-        by_layer = (dict(zip(layers, values, strict=True)) for values in (normals, offsets.tolist()))
-        return cls(cache, layers, next(by_layer), next(by_layer), identity, result)
+        by_layer = dict(zip(layers, normals, strict=True)), dict(zip(layers, offsets.tolist(), strict=True))
+        return cls(cache, layers, *by_layer, identity, result)

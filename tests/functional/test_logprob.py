@@ -91,7 +91,7 @@ def test_the_side_of_a_space_changes_no_score(new_job, reference):
 def test_chat_skips_a_wording_that_ends_in_mid_sentence(new_job, reference, caplog):
     result = finished(LogProbability(pmi=True), new_job(chat=True))
     table = result.predictions()
-    assert "logprob skips wording 2" in caplog.text and set(table["prompt"]) == {"1"}
+    assert "logprob skips prompt template 2" in caplog.text and set(table["prompt"]) == {"1"}
     assert result.subject.condition == "chat"
     turn, empty = (f"{START}{USER}\n{text}{END}{ASSISTANT}\n" for text in ("Is a red gun a gun?\nAnswer:", ""))
     plain, prior = (reference.scores([(text, "No"), (text, "Yes")]).numpy() for text in (turn, empty))

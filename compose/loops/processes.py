@@ -1,0 +1,150 @@
+"""Several processes on one command. Lightning starts them, and `together` keeps them in step.
+
+Every process runs the same code, and only the first one prints. Torch is imported only if there are several.
+"""
+
+import json
+import logging
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from datetime import timedelta
+from io import StringIO
+from typing import Any, NoReturn, TypeVar
+
+from compose.errors import ComposeError, Stopped, first_line, stop_if_asked
+
+T = TypeVar("T")
+
+_PATIENCE = timedelta(days=7)  # the others wait while the first fits probes or downloads weights
+
+_fabric: Any = None
+_depth = 0
+_ending = threading.Lock()
+
+
+def launch(command: Callable[[], None], devices: int = 1, num_nodes: int = 1, device_map: str | None = None) -> None:
+    """Call `command` in `devices` processes on each node. Only the first process returns, or raises an error."""
+    global _fabric
+    if not all(isinstance(number, int) and number >= 1 for number in (devices, num_nodes)):
+        raise ComposeError(f"devices and num_nodes are counts of at least 1, not {devices} and {num_nodes}.")
+    if devices * num_nodes == 1:
+        return command()
+    if device_map:
+        raise ComposeError("device_map spreads one model in one process. Leave devices and num_nodes at 1.")
+    from torch import distributed
+
+    _fabric = _start(devices, num_nodes)
+    try:
+        if _fabric.is_global_zero:
+            return together(command)
+        logging.disable()
+        with redirect_stdout(StringIO()), redirect_stderr(StringIO()), suppress(Exception, Stopped):
+            together(command)
+        Stopped.received.clear()
+        raise SystemExit(0)  # the first process reports a failure, and any other code would have Lightning kill it
+    finally:
+        _fabric = None
+        distributed.destroy_process_group()
+
+
+def rank_and_size() -> tuple[int, int]:
+    """Return this process's number, counted from 0, and the number of processes."""
+    return (_fabric.global_rank, _fabric.world_size) if _fabric else (0, 1)
+
+
+def together(action: Callable[[], T]) -> T:
+    """Call `action` in every process, and wait for all of them. If it fails in any, it fails in all.
+
+    All get the first process's return value, which travels as JSON. Calls may be nested.
+    """
+    global _depth
+    if _fabric is None:
+        return json.loads(json.dumps(action()))
+    value, failure = None, None
+    _depth += 1
+    try:
+        value = action()
+    except Exception as error:
+        stop_if_asked()
+        failure = error
+        if not (_fabric.is_global_zero or isinstance(error, ComposeError | OSError)):
+            traceback.print_exception(error, file=sys.__stderr__)
+    finally:
+        _depth -= 1
+    depths: tuple[int, ...] = (_depth + 1,)
+    while max(depths) > _depth:  # those still inside `action` learn of a failure here, and come out
+        depths, values, failures = zip(*_gather([_depth, value, failure and first_line(failure)]), strict=True)
+    for rank, message in enumerate(failures):
+        if message is not None:
+            raise failure or ComposeError(f"process {rank}: {message}")
+    return values[0]
+
+
+def on_first(action: Callable[[], T]) -> T:
+    """Call `action` in the first process alone, and give every process its return value or its failure."""
+    return together(lambda: action() if rank_and_size()[0] == 0 else None)  # type: ignore[return-value]
+
+
+def add_progress(items: float) -> float:
+    """Add to the count of items that all the processes have finished, and return that count."""
+    from torch import distributed
+
+    try:  # the first process keeps the count, so this also stops the others once it has gone
+        return distributed.group.WORLD.get_group_store().add("items", round(items * 1e6)) / 1e6  # type: ignore[union-attr]
+    except RuntimeError:
+        _abort()
+
+
+def _gather(report: list[Any]) -> list[Any]:
+    import torch
+
+    data = json.dumps(report).encode()
+    try:
+        longest = int(_fabric.all_gather(torch.tensor(len(data))).max())
+        rows = _fabric.all_gather(torch.tensor(list(data.ljust(longest))))
+    except RuntimeError:
+        stop_if_asked()
+        _abort()
+    return [json.loads(bytes(row)) for row in rows.tolist()]
+
+
+def _abort(*_: object) -> NoReturn:
+    """End this process, because another has died. Any thread may call it. Only a node's first process speaks."""
+    _ending.acquire()
+    if _fabric is not None and _fabric.local_rank > 0:
+        os._exit(0)
+    cause = "another process was killed or stopped, perhaps for lack of memory"
+    os.write(2, f"\nerror: {cause}. Finished work is kept: run the same command to go on.\n".encode())
+    os._exit(1)
+
+
+def _start(devices: int, num_nodes: int) -> Any:
+    import torch
+    from lightning.fabric import Fabric
+    from lightning.fabric.plugins.environments import LightningEnvironment
+    from lightning.fabric.strategies import DDPStrategy
+
+    if torch.cuda.is_available() and devices > torch.cuda.device_count():
+        raise ComposeError(f"devices is {devices}, but this node has {torch.cuda.device_count()} GPUs. Lower it.")
+    for name in ("lightning.fabric", "lightning.pytorch"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    # When a child dies, Lightning logs that here and then kills this process, which would leave no word of why.
+    watchdog = logging.getLogger("lightning.fabric.strategies.launchers.subprocess_script")
+    watchdog.setLevel(logging.INFO)
+    watchdog.addFilter(_abort)
+    # No model's tensors travel between the processes, so the CPU backend serves GPUs too.
+    strategy = DDPStrategy(process_group_backend="gloo", timeout=_PATIENCE)
+    try:
+        # On one node, a scheduler's variables describe other jobs, not this one's processes.
+        cluster = LightningEnvironment() if num_nodes == 1 else None
+        fabric = Fabric(accelerator="cpu", strategy=strategy, devices=devices, num_nodes=num_nodes, plugins=cluster)
+        fabric.launch()
+    except (RuntimeError, ValueError) as error:
+        raise ComposeError(f"the processes could not be started: {first_line(error)}") from None
+    if torch.cuda.is_available():
+        torch.cuda.set_device(fabric.local_rank)
+    return fabric

@@ -1,0 +1,81 @@
+"""The model's raw outputs, stored in chunks that are named by all that shapes them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from compose.errors import ComposeError, first_line
+from compose.job import Job
+from compose.loops.chunks import ModelModule
+from compose.storage import atomic_write, fingerprint
+from compose.tasks import Questions
+from functional.scorer import Scorer
+
+
+@dataclass(frozen=True)
+class AnswerChunk:
+    """Some questions, and the file that holds the model's raw output for each."""
+
+    path: Path
+    pass_name: str
+    asked: Questions
+
+
+class AnswerModule(ModelModule):
+    """A Lightning module whose step puts one chunk's questions to the model, and stores the outputs."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        super().__init__()
+        self.scorer = scorer
+
+    def test_step(self, batch: AnswerChunk) -> None:
+        outputs = self.scorer.ask(self.backbone, batch.asked, self.progress)
+        with atomic_write(batch.path) as partial:
+            pd.DataFrame({self.scorer.output: outputs}).to_parquet(partial, index=False, write_page_checksum=True)
+
+
+def plan_chunks(job: Job, scorer: Scorer) -> list[AnswerChunk]:
+    """List the chunks of every pass over every prompt template that can be asked."""
+    folder, chunks = job.stage_folder(scorer.name) / "parts", []
+    # A name stands for its content, so a chunk that another condition or stage has stored serves this one too.
+    stored = {path.name: path for path in [*job.folder.parent.glob("*/*/parts/*.parquet"), *folder.glob("*.parquet")]}
+    for prompt in job.task.spec.prompts:
+        for pass_name, questions in scorer.passes(job.task, prompt, job.chat).items():
+            for asked in questions:
+                name = fingerprint([job.model_inputs, scorer.settings, asked.contexts, asked.candidates]) + ".parquet"
+                chunks.append(AnswerChunk(stored.get(name, folder / name), pass_name, asked))
+    return chunks
+
+
+def unwritten(chunks: list[AnswerChunk]) -> list[AnswerChunk]:
+    """Select the chunks that are still to be asked. Those with the same texts are one file, and are asked once."""
+    return list({chunk.path: chunk for chunk in chunks if not chunk.path.is_file()}.values())
+
+
+def read_passes(job: Job, scorer: Scorer, chunks: list[AnswerChunk]) -> dict[str, pd.DataFrame]:
+    """Read each pass as a table with a row per prompt template and item, in the task's order."""
+    render = job.model.encoder(job.chat).render
+    tables: dict[str, list[pd.DataFrame]] = {}
+    for chunk in chunks:
+        asked = chunk.asked
+        shown = {"prompt": asked.prompt, "text": list(map(render, asked.contexts)), "candidates": asked.candidates}
+        table = asked.items.assign(**shown, **{scorer.output: _outputs(chunk, scorer.output)})
+        tables.setdefault(chunk.pass_name, []).append(table)
+    return {name: _in_order(pd.concat(parts)) for name, parts in tables.items()}
+
+
+def _outputs(chunk: AnswerChunk, column: str) -> list[Any]:
+    try:
+        table = pd.read_parquet(chunk.path, page_checksum_verification=True)
+        if list(table) != [column] or len(table) != len(chunk.asked.items):
+            raise ValueError("it holds other rows than its name stands for")
+    except (OSError, ValueError) as error:
+        fix = "Delete that one file and run the same command: the rest is kept."
+        raise ComposeError(f"{chunk.path} is damaged ({first_line(error)}). {fix}") from None
+    return table[column].tolist()
+
+
+def _in_order(table: pd.DataFrame) -> pd.DataFrame:
+    return pd.concat([rows.sort_index() for _, rows in table.groupby("prompt", sort=False)], ignore_index=True)

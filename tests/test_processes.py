@@ -1,0 +1,175 @@
+"""Two CPU processes give what one gives. They are real processes, since Lightning starts them from the command."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from compose import Activations
+from compose.__main__ import main
+from compose.errors import ComposeError
+from compose.loops.processes import launch
+from tests.study.harness import errors
+from tests.tiny import save_tiny
+
+STAGES = {
+    "extract": {"init_args": {"shard_size": 13}},
+    "probes": {"init_args": {"baselines": False, "control": False, "l2": [1.0]}},
+    "interventions": {"init_args": {"layers": [5], "strengths": [1], "controls": 1, "patch": []}},
+}
+WITNESSES = {"shared": {"class_path": "tests.witness.Shared"}, "plain": {"class_path": "tests.witness.Plain"}}
+NO_STAGES = dict.fromkeys(["extract", "probes", "logprob", "mcq", "interventions"])
+LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+
+
+def start(*args, cwd=None, **env):
+    env = os.environ | LOOPBACK | env | {"PYTHONPATH": str(Path(__file__).parents[1]), "CUDA_VISIBLE_DEVICES": ""}
+    command = [sys.executable, "-m", *map(str, args)]
+    return subprocess.Popen(command, env=env, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def finish(*commands):
+    """Each command's exit code and output. The output ends only once all of its processes have."""
+    try:
+        printed = [command.communicate(timeout=300)[0] for command in commands]
+    finally:
+        for command in commands:
+            command.kill()
+    assert not any("Traceback" in text for text in printed), printed
+    return [command.returncode for command in commands], printed
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return str(free.getsockname()[1])
+
+
+def study(out, *models, stages=STAGES):
+    # 21 items a split: an odd number, in an odd number of shards.
+    options = ["--tasks", "mini-plane", "--limit", "21", "--out", str(out), "--stages", json.dumps(stages)]
+    return ["run", "--models", *map(str, models), *options, "--report=false", "--interventions"]
+
+
+def folder(run, model="tiny-llama"):
+    (found,) = run.glob(f"*{model}*/mini-plane/default")
+    return found
+
+
+def assert_same_predictions(found, expected, stage):
+    ours, theirs = (pd.read_parquet(folder(run) / stage / "predictions.parquet") for run in (found, expected))
+    lists = [name for name in ours if name.startswith("scores")]
+    pd.testing.assert_frame_equal(ours.drop(columns=lists), theirs.drop(columns=lists))
+    for name in lists:
+        np.testing.assert_allclose(np.stack(ours[name]), np.stack(theirs[name]), rtol=1e-4)
+    assert not ours.duplicated(list({"item", "prompt", "order"} & set(ours))).any()
+
+
+@pytest.fixture(scope="module")
+def alone(tiny_llama, tmp_path_factory):
+    out = tmp_path_factory.mktemp("alone")
+    main(study(out, tiny_llama))
+    return out
+
+
+def test_two_processes_on_one_node(tiny_llama, alone, tmp_path):
+    doomed, out = shutil.copytree(tiny_llama, tmp_path / "doomed"), tmp_path / "run"
+    arguments = study(out, doomed, tiny_llama, stages=STAGES | WITNESSES)
+    codes, (printed,) = finish(start("compose", *arguments, "--devices", 2))
+
+    # A failure in the second process fails its model alone, and both go on to the next.
+    assert codes == [1] and printed.count("process 1: this chunk is doomed.") == 1, printed
+    assert len(errors(printed)) == 2 and printed.count("Scores: ") == 1
+    for stage, processes in (("shared", 2), ("plain", 1)):
+        ran = [file.read_text().split() for file in folder(out).glob(f"{stage}-*.txt")]
+        assert list(map(len, ran)) == [1] * 5 and len({pid for (pid,) in ran}) == processes
+        assert (folder(out) / f"{stage}.progress").read_text() == "5"
+    ours, theirs = Activations.open(folder(out)), Activations.open(folder(alone))
+    for layer in theirs.layers:
+        torch.testing.assert_close(ours.layer(layer), theirs.layer(layer), rtol=1e-4, atol=1e-5)
+    assert_same_predictions(out, alone, "logprob")
+    assert_same_predictions(out, alone, "mcq")
+    ours, theirs = (pd.read_parquet(folder(run) / "interventions" / "predictions.parquet") for run in (out, alone))
+    pd.testing.assert_frame_equal(ours, theirs, atol=1e-3)
+
+
+def test_two_nodes(tiny_llama, alone, tmp_path):
+    args = ["functional", "test", "--model.name", tiny_llama, "--data.task", "mini-plane", "--data.limit", 21]
+    args, port = [*args, "--out", tmp_path, "--trainer.num_nodes", 2], free_port()
+    codes, printed = finish(*(start(*args, NODE_RANK=rank, MASTER_PORT=port) for rank in "01"))
+    assert codes == [0, 0] and "Scores: " not in printed[1], printed
+    assert_same_predictions(tmp_path, alone, "logprob")
+
+
+def test_a_node_with_other_weights_computes_nothing(tmp_path):
+    for rank in "01":
+        save_tiny(tmp_path / rank / "model", seed=int(rank), num_hidden_layers=1)
+    args = ["extract", "--model", "model", "--task", "mini-plane", "--limit", 21, "--shard_size", 13]
+    args, port = [*args, "--out", tmp_path / "run", "--num_nodes", 2], free_port()
+    codes, printed = finish(*(start(*args, cwd=tmp_path / rank, NODE_RANK=rank, MASTER_PORT=port) for rank in "01"))
+    (line,) = errors("".join(printed))
+    assert codes[0] == 1 and "process 1: the weights or the data differ" in line
+    assert len(list(tmp_path.rglob("shard-*.h5"))) == 3  # of five
+
+
+@pytest.mark.parametrize("name", ["killed", "killed-unnoticed"])
+def test_a_killed_process_is_one_line(tiny_llama, tmp_path, name):
+    """The first process finds out as it waits for the other, or Lightning does while the first is still at work."""
+    arguments = study(tmp_path / "run", shutil.copytree(tiny_llama, tmp_path / name), stages=NO_STAGES | WITNESSES)
+    codes, (printed,) = finish(start("compose", *arguments, "--devices", 2))
+    (line,) = errors(printed)
+    assert codes == [1] and "another process was killed" in line and "gloo" not in printed
+
+
+AGREEING = """
+import json
+from pathlib import Path
+from compose.errors import ComposeError
+from compose.loops.processes import launch, on_first, rank_and_size, together
+
+def command():
+    rank, seen = rank_and_size()[0], []
+
+    def attempt(action):
+        try:
+            seen.append(together(action))
+        except ComposeError as error:
+            seen.append(str(error))
+
+    def fail_on(failing):
+        if rank == failing:
+            raise ComposeError("no.")
+
+    def fail_early():
+        fail_on(1)
+        attempt(list)  # which the second process never reaches
+
+    attempt(lambda: on_first(lambda: {"rank": rank}))
+    attempt(lambda: fail_on(0))
+    attempt(fail_early)
+    attempt(lambda: "in step")
+    Path(f"{rank}.json").write_text(json.dumps(seen))
+
+launch(command, devices=2)
+"""
+
+
+def test_processes_agree_on_decisions_and_failures(tmp_path):
+    (tmp_path / "agreeing.py").write_text(AGREEING)
+    assert finish(start("agreeing", cwd=tmp_path))[0] == [0]
+    first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in "01")
+    assert first == [{"rank": 0}, "no.", "process 1: no.", "process 1: no.", "in step"]
+    assert second == [{"rank": 0}, "process 0: no.", "no.", "in step"]
+
+
+@pytest.mark.parametrize(("options", "said"), [((0, 1), "at least 1"), ((2, 1, "auto"), "one model in one process")])
+def test_what_cannot_be_launched_is_refused(options, said):
+    with pytest.raises(ComposeError, match=said):
+        launch(print, *options)
