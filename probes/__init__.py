@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from probes.solver import LinearFit, fit_linear
+    from probes.lbfgs import LinearFit
+    from probes.solver import fit_linear
 
 __all__ = ["LinearFit", "fit_linear"]
 

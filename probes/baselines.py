@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from compose.activations import Embeddings
+from compose.activations.saved_probes import best
 from probes import lexical
-from probes.items import Fold, Items, best
+from probes.items import Fold, Items
 from probes.surface import Surface
 
 # Among so many models a lead this small is luck, and an overfitted baseline would flatter the probe.
@@ -15,7 +16,7 @@ _SLACK = 0.01
 
 
 def baseline_predictions(items: Items, texts: list[str], embeddings: Embeddings | None) -> pd.DataFrame:
-    """A row per test item and `method`."""
+    """Fit each baseline, and return a row per test item and `method`."""
     surface = Surface.of(texts)
     tables = [
         items.predicted(fold.test, logits).assign(method=method)
@@ -27,7 +28,7 @@ def baseline_predictions(items: Items, texts: list[str], embeddings: Embeddings 
 
 def _test_logits(items: Items, fold: Fold, surface: Surface, embeddings: Embeddings | None) -> dict[str, Tensor]:
     train, held = items.rows(fold.train), items.rows(np.concatenate([fold.validation, fold.test]))
-    y, judge = items.targets(items.labels[fold.train]), items.judge(fold.validation)
+    y = items.targets(items.labels[fold.train])
     n = len(fold.validation) * items.rows_each
     seen = items.groups[fold.train]
     # Where the held-out groups are new, an n-gram of a single training group can only be learnt by heart.
@@ -36,7 +37,9 @@ def _test_logits(items: Items, fold: Fold, surface: Surface, embeddings: Embeddi
 
     def chosen(embedded: list[lexical.Block], again: list[lexical.Block]) -> Tensor:
         offered = list(lexical.fits(shape, ngrams, embedded, again, train, y, held))
-        return items.by_item(offered[best([judge(logits[:n]) for logits in offered], _SLACK)][n:])
+        return items.by_item(
+            offered[best([items.judge(fold.validation, logits[:n]) for logits in offered], _SLACK)][n:]
+        )
 
     found = {"surface": chosen([], [])}
     if embeddings is not None:

@@ -23,7 +23,7 @@ _TRUST = (0.0, 0.25, 0.5, 1.0)
 
 
 def control_labels(items: Items, train: Index, seed: int) -> Index:
-    """A random class for each group, in the proportions of the true ones (Hewitt and Liang, 2019)."""
+    """Draw a random class for each group, in the proportions of the true ones (Hewitt and Liang, 2019)."""
     labels = items.labels[train]
     group, distinct = pd.factorize(items.groups[train])
     # The groups are laid along the sorted labels in a random order, and each takes the label at its middle.
@@ -34,14 +34,14 @@ def control_labels(items: Items, train: Index, seed: int) -> Index:
 
 
 def control_task(items: Items, train: Index, learn: Learn, seed: int) -> pd.DataFrame:
-    """Predictions for the last fifth of the items, whose groups were mostly seen among the others."""
+    """Learn random labels, and predict the last fifth of the items, whose groups were mostly seen among the others."""
     labels, n = control_labels(items, train, seed), len(train) - max(1, len(train) // 5)
     held = items.predicted(train[n:], learn(labels[:n], len(train)))
     return held[["item", "group", "prediction"]].assign(label=labels[n:])
 
 
 def online_code(items: Items, train: Index, learn: Learn) -> pd.DataFrame:
-    """The `bits` that send each block of labels, given a probe fitted on all before it (Voita and Titov, 2020)."""
+    """Count the `bits` of each block of labels, given a probe fitted on all before it (Voita and Titov, 2020)."""
     labels, classes = items.labels[train], len(items.classes)
     ends = sorted({min(len(train), max(2 * classes, len(train) >> halved)) for halved in range(_BLOCKS + 1)})
     bits = [ends[0] * log2(classes)]

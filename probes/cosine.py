@@ -14,13 +14,13 @@ _TRIPLES_AT_ONCE = 1024
 
 
 def similarities(states: Tensor) -> Tensor:
-    """[triples, 2] from [3 * triples, width]: each anchor's cosine with its near and its far word."""
+    """Compute each anchor's cosine with its near and its far word: [triples, 2] from [3 * triples, width]."""
     parts = (part.double() for part in torch.unflatten(states, 0, (-1, 3)).split(_TRIPLES_AT_ONCE))
     return torch.cat([cosine_similarity(part[:, :1], part[:, 1:], dim=-1) for part in parts])
 
 
 def cosine_predictions(cache: Activations) -> pd.DataFrame:
-    """A row per triple and layer, before and after the mean of all its words is taken off. A tie is no success."""
+    """Test each triple at each layer, before and after the mean of all words is taken off. A tie is no success."""
     triples, tables = _triples(cache), []
     for layer in cache.layers:
         states, columns = cache.layer(layer), dict[str, np.ndarray]()
@@ -32,8 +32,8 @@ def cosine_predictions(cache: Activations) -> pd.DataFrame:
 
 
 def token_overlap(cache: Activations, embeddings: Embeddings) -> pd.DataFrame:
-    """Whether the near word shares more of its tokens with the anchor (Jaccard) than the far one. A tie counts 0.5."""
-    tokens = [set(own.tolist()) for own in np.split(embeddings.tokens, embeddings.starts[1:-1])]
+    """Test whether the near word shares more tokens with the anchor (Jaccard) than the far one. A tie counts 0.5."""
+    tokens = [set(word.tolist()) for word in np.split(embeddings.tokens, embeddings.starts[1:-1])]
 
     def overlap(first: int, second: int) -> float:
         return len(tokens[first] & tokens[second]) / len(tokens[first] | tokens[second])

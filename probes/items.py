@@ -1,8 +1,6 @@
 """A cache's items as a probe sees them: their rows, their folds, and how predictions of them are judged."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -11,106 +9,73 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from compose.activations import Activations
 from compose.errors import ComposeError
 from compose.metrics import choose
 from compose.statistics import metric_value
-from compose.tasks.kinds import KINDS, Kind
+from compose.tasks.kinds import Kind
 
 Index = NDArray[np.integer]
-Judge = Callable[[Tensor], tuple[float, float]]
-"""From the logits of some rows to their items' headline score and mean loss."""
 
 
 @dataclass(frozen=True)
 class Fold:
-    """Positions of items. A task that is not cross-validated has one fold, with no number."""
+    """A fold gives the positions of its items in each split. Without cross-validation there is one, numbered -1."""
 
-    number: int | None
+    number: int
     train: Index
     validation: Index
     test: Index
 
 
-@dataclass(frozen=True)
 class Items:
-    table: pd.DataFrame
-    """A row per item."""
-    classes: tuple[str, ...]
-    metric: str
-    kind: Kind
+    """A task's items, with a row each in `table`. Each has `rows_each` states, which a probe sorts into `outputs`."""
 
-    @classmethod
-    def of(cls, cache: Activations) -> "Items":
-        subject = cache.manifest.subject
-        table = cache.items.drop(columns=["text", "own_start", "candidate"], errors="ignore")
-        return cls(
-            table.drop_duplicates("item", ignore_index=True), subject.classes, subject.metric, KINDS[subject.kind]
-        )
-
-    @cached_property
-    def labels(self) -> Index:
-        return self.table["label"].to_numpy()
-
-    @cached_property
-    def groups(self) -> Index:
-        return pd.factorize(self.table["group"])[0]
-
-    @cached_property
-    def folds(self) -> list[Fold]:
-        if "cv_fold" not in self.table:
-            return [Fold(None, *(np.flatnonzero(self.table["split"] == s) for s in ("train", "validation", "test")))]
-        own = self.table["cv_fold"].to_numpy()
-        count = int(own.max()) + 1
-        ahead = [(own - number) % count for number in range(count)]
-        return [Fold(number, *map(np.flatnonzero, (by > 1, by == 1, by == 0))) for number, by in enumerate(ahead)]
-
-    @property
-    def rows_each(self) -> int:
-        return self.kind.rows_each(len(self.classes))
-
-    @property
-    def outputs(self) -> int:
-        """The classes of a row."""
-        return len(self.kind.outputs(self.classes))
+    def __init__(self, rows: pd.DataFrame, classes: tuple[str, ...], metric: str, kind: Kind) -> None:
+        rows = rows.drop(columns=["text", "own_start", "candidate"], errors="ignore")
+        self.table = rows.drop_duplicates("item", ignore_index=True)
+        self.classes, self.metric, self.kind = classes, metric, kind
+        self.labels: Index = self.table["label"].to_numpy()
+        self.groups: Index = pd.factorize(self.table["group"])[0]
+        self.rows_each, self.outputs = kind.rows_each(len(classes)), len(kind.outputs(classes))
+        self.folds = _folds(self.table)
 
     def rows(self, index: Index) -> Index:
+        """Find the rows of the cache that hold the states of these items."""
         return (index[:, None] * self.rows_each + np.arange(self.rows_each)).ravel()
 
     def targets(self, labels: Index) -> Tensor:
-        """[rows]: what each row of items with these labels is classed as."""
+        """Give the right output [rows] for each row of items with these labels."""
         return torch.tensor(self.kind.targets(labels, len(self.classes)), dtype=torch.long)
 
     def by_item(self, logits: Tensor) -> Tensor:
-        """[items, classes] on the CPU, from [rows, outputs]."""
+        """Turn logits [rows, outputs] into logits [items, classes] on the CPU."""
         return self.kind.by_item(logits, len(self.classes)).cpu()
 
-    def judge(self, index: Index) -> Judge:
-        labels = self.labels[index]
-
-        def judged(logits: Tensor) -> tuple[float, float]:
-            own = self.by_item(logits)
-            loss = cross_entropy(own, torch.tensor(labels, dtype=torch.long)).item()
-            return metric_value(self.metric, labels, own.argmax(dim=1).numpy()), loss
-
-        return judged
+    def judge(self, index: Index, logits: Tensor) -> tuple[float, float]:
+        """Compute the headline score and the mean loss of these items, from their rows' logits [rows, outputs]."""
+        labels, logits = self.labels[index], self.by_item(logits)
+        loss = cross_entropy(logits, torch.tensor(labels, dtype=torch.long)).item()
+        return metric_value(self.metric, labels, logits.argmax(dim=1).numpy()), loss
 
     def predicted(self, index: Index, logits: Tensor) -> pd.DataFrame:
-        """These items' part of `table`, with their `logits` [items, classes] and their `prediction`."""
-        own, values = self.table.iloc[index], logits.numpy()
-        return own.assign(logits=list(values), prediction=choose(values, own["item"].tolist())[0])
+        """Return these items' part of `table`, with their `logits` [items, classes] and their `prediction`."""
+        rows, values = self.table.iloc[index], logits.numpy()
+        return rows.assign(logits=list(values), prediction=choose(values, rows["item"].tolist())[0])
 
     def check_trainable(self, task: str) -> None:
+        """Refuse a task in which some class has no training item."""
         for fold in self.folds if self.kind.has_fixed_classes else []:
             if missing := set(range(len(self.classes))) - set(self.labels[fold.train].tolist()):
-                where = "" if fold.number is None else f" in fold {fold.number} of its cross-validation"
+                where = "" if fold.number < 0 else f" in fold {fold.number} of its cross-validation"
                 raise ComposeError(
                     f'{task} has no training item of the class "{self.classes[min(missing)]}"{where}, so no probe '
                     "can learn it. Add some, raise the limit, or remove the class from `choices`."
                 )
 
 
-def best(judged: list[tuple[float, float]], slack: float = 1e-6) -> int:
-    """The place of the lowest loss among the scores that are within `slack` of the highest."""
-    highest = max(score for score, _ in judged)
-    return min((loss, place) for place, (score, loss) in enumerate(judged) if score >= highest - slack)[1]
+def _folds(table: pd.DataFrame) -> list[Fold]:
+    if "cv_fold" not in table:
+        return [Fold(-1, *(np.flatnonzero(table["split"] == split) for split in ("train", "validation", "test")))]
+    count = int(table["cv_fold"].max()) + 1
+    ahead = [(table["cv_fold"].to_numpy() - number) % count for number in range(count)]
+    return [Fold(number, *map(np.flatnonzero, (by > 1, by == 1, by == 0))) for number, by in enumerate(ahead)]

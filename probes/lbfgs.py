@@ -20,25 +20,29 @@ class Design(Protocol):
 
     @property
     def variance(self) -> Tensor:
-        """[layers, features]"""
+        """Each feature has this variance: [layers, features]."""
 
     def forward(self, layer: int, weight: Tensor) -> Tensor:
-        """[k, n] from [k, features]."""
+        """Map weights [k, features] to logits [k, n]."""
 
     def backward(self, layer: int, residual: Tensor) -> Tensor:
-        """The transpose of `forward`."""
+        """Map residuals [k, n] to gradients [k, features], by the transpose of `forward`."""
 
 
 @dataclass(frozen=True)
-class Solution:
+class LinearFit:
+    """Logistic regressions, one for each layer and strength. `fit_linear` leaves out a lone dimension of outputs."""
+
     weight: Tensor
     """[layers, strengths, outputs, features]"""
     bias: Tensor
+    """[layers, strengths, outputs]"""
     converged: Tensor
+    """[layers, strengths]"""
     iterations: int
 
 
-def minimise(design: Design, y: Tensor, classes: int, l2: Tensor, tolerance: float, max_iterations: int) -> Solution:
+def minimise(design: Design, y: Tensor, classes: int, l2: Tensor, tolerance: float, max_iterations: int) -> LinearFit:
     """Minimise mean cross-entropy + sum(l2/2 * weight^2), for `l2` [strengths, features or 1]."""
     variance = torch.nn.functional.pad(design.variance, (0, 1), value=1.0)[:, None, None]
     penalty = torch.nn.functional.pad(l2.expand(-1, design.variance.shape[1]), (0, 1))[:, None]
@@ -76,13 +80,13 @@ def minimise(design: Design, y: Tensor, classes: int, l2: Tensor, tolerance: flo
         size, logits, p = _line_search(logits, shift, targets, slope.abs(), pull, stiffness)
         step = size * direction
         theta = theta + step
-    return Solution(theta[..., :-1], theta[..., -1], solved[:, :, 0, 0], iteration)
+    return LinearFit(theta[..., :-1], theta[..., -1], solved[:, :, 0, 0], iteration)
 
 
 def _unsolved(solved: Tensor) -> list[tuple[int, slice]]:
     """Each layer that has unsolved problems, and the range of strengths that holds them."""
     places = [[place for place, done in enumerate(layer) if not done] for layer in solved.flatten(1).tolist()]
-    return [(layer, slice(own[0], own[-1] + 1)) for layer, own in enumerate(places) if own]
+    return [(layer, slice(left[0], left[-1] + 1)) for layer, left in enumerate(places) if left]
 
 
 class _History:

@@ -16,9 +16,7 @@ from torch import Tensor
 from compose.activations import Embeddings
 from probes.items import Index
 from probes.lbfgs import minimise
-from probes.learner import scaling
-from probes.linear import STRENGTHS
-from probes.solver import principal_axes
+from probes.solver import STRENGTHS, principal_axes, scaling
 from probes.surface import MEASURES, Surface
 
 # Penalties on the summed loss, so that a rare n-gram counts the same in a set of any size.
@@ -33,7 +31,7 @@ _MAX_ITERATIONS = 100
 
 @dataclass(frozen=True)
 class Block:
-    """The features `weights @ table`, or without a table the weights themselves."""
+    """A block holds the features `weights @ table`, or without a table the weights themselves."""
 
     weights: sparse.csr_matrix
     variance: Tensor
@@ -41,7 +39,7 @@ class Block:
 
 
 def surface_blocks(surface: Surface, train: Index, units: Index) -> tuple[Block, Block]:
-    """The shapes, and the commonest n-grams that occur in at least two `units` of the training rows."""
+    """Make blocks of the shapes, and of the commonest n-grams that occur in two or more training `units`."""
     std = _variance(surface.shape[train]).sqrt().numpy()
     scale = np.where(np.arange(len(std)) < MEASURES, 1 / np.maximum(std, 1e-2), 1).astype(np.float32)
     shape = (surface.shape @ sparse.diags(scale)).tocsr()
@@ -53,7 +51,7 @@ def surface_blocks(surface: Surface, train: Index, units: Index) -> tuple[Block,
 
 
 def embedding_blocks(embeddings: Embeddings, train: Index) -> list[Block]:
-    """For each column of words, the mean of their tokens' vectors, standardised and in principal axes."""
+    """Make a block for each column of words: the mean of their tokens' vectors, standardised and in principal axes."""
     lengths = np.diff(embeddings.starts)
     shares = np.repeat(1 / np.maximum(lengths, 1), lengths).astype(np.float32)
     places = np.searchsorted(embeddings.ids, embeddings.tokens)
@@ -73,7 +71,7 @@ def embedding_blocks(embeddings: Embeddings, train: Index) -> list[Block]:
 
 
 def repetition_blocks(embedded: Sequence[Block], repeated: NDArray, train: Index) -> list[Block]:
-    """For each column whose word is sometimes repeated: a flag for that, and the embedding again in those rows.
+    """Make two blocks for each column whose word is sometimes repeated: a flag, and the embedding again in those rows.
 
     A word may count one way when it is said once and another way when twice, which no sum of the two can say.
     """
@@ -89,17 +87,17 @@ def repetition_blocks(embedded: Sequence[Block], repeated: NDArray, train: Index
 def fits(
     shape: Block, ngrams: Block, embedded: Sequence[Block], again: Sequence[Block], train: Index, y: Tensor, held: Index
 ) -> Iterator[Tensor]:
-    """The logits [held, outputs] of each model on offer: plain, with the repetitions `again`, or with n-grams."""
+    """Yield the logits [held, outputs] of each model on offer: plain, with the repetitions `again`, or with n-grams."""
     n, strengths = len(train), STRENGTHS if embedded else STRENGTHS[:1]
     plain = [[_SHAPE_PENALTY / n, *[l2] * len(embedded)] for l2 in strengths]
     yield from _Design([shape, *embedded], train).logits(y, plain, held)
     if again:
-        penalties = [[*own, *[_SHAPE_PENALTY / n, own[-1]] * (len(again) // 2)] for own in plain]
+        penalties = [[*l2, *[_SHAPE_PENALTY / n, l2[-1]] * (len(again) // 2)] for l2 in plain]
         yield from _Design([shape, *embedded, *again], train).logits(y, penalties, held)
     if len(ngrams.variance):
         design = _Design([ngrams, shape, *embedded], train)
-        for together in [[own] for own in _NGRAM_PENALTIES_WITH_EMBEDDINGS] if embedded else [_NGRAM_PENALTIES]:
-            yield from design.logits(y, [[own / n, *others] for own in together for others in plain], held)
+        for together in [[l2] for l2 in _NGRAM_PENALTIES_WITH_EMBEDDINGS] if embedded else [_NGRAM_PENALTIES]:
+            yield from design.logits(y, [[l2 / n, *others] for l2 in together for others in plain], held)
 
 
 class _Design:
@@ -130,8 +128,8 @@ class _Design:
 
     def _times(self, rows: Sequence[sparse.csr_matrix], weight: Tensor) -> Tensor:
         total: NDArray = np.zeros((rows[0].shape[0], len(weight)), np.float32)
-        for own, block, part in zip(rows, self.blocks, weight.split(self.sizes, dim=1), strict=True):
-            total += own @ (part.T if block.table is None else block.table @ part.T).numpy()
+        for weights, block, part in zip(rows, self.blocks, weight.split(self.sizes, dim=1), strict=True):
+            total += weights @ (part.T if block.table is None else block.table @ part.T).numpy()
         return torch.from_numpy(total).T.contiguous()
 
 

@@ -1,33 +1,139 @@
-"""The LightningModule that fits and applies the probes."""
+"""The LightningModule that fits, validates and tests a probe on each layer of a cache."""
 
-from collections.abc import Callable
-from typing import Any
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
 
+import numpy as np
 import pandas as pd
 import torch
+from lightning import LightningModule
+from torch import Tensor
+from torchmetrics import MetricCollection
+from torchmetrics.classification import MulticlassAccuracy, MulticlassF1Score
 
-from compose.loops.trainer import ChunkModule
-from probes.fitting import Step
-from probes.settings import Settings
+from compose.activations.saved_probes import FoldProbes, State
+from compose.errors import ComposeError
+from probes.controls import control_task, online_code
+from probes.data import ShardData
+from probes.items import Fold, Index
+from probes.settings import ProbeSettings
+from probes.solver import scaling
+from probes.transfer import SourceProbes
+
+Refit = Callable[[Tensor], State]
+"""Fits the same kind of probe to these targets of the first training rows, for the controls."""
 
 
-class ProbeModule(ChunkModule):
-    """A probe on each layer's standardised states, with its baselines and controls."""
+def class_metrics(classes: int, prefix: str) -> MetricCollection:
+    """Make the metrics that a module logs. The stored scores come from `compose.statistics` instead."""
+    accuracy = MulticlassAccuracy(classes, average="micro", validate_args=False)
+    f1 = MulticlassF1Score(classes, average="weighted", validate_args=False)
+    return MetricCollection({"accuracy": accuracy, "weighted_f1": f1}, prefix=prefix, compute_groups=False)
 
-    fit_step: Callable[[Step, torch.device], None]
-    predict_layer: Callable[[int], pd.DataFrame]
 
-    def __init__(self, **options: Any) -> None:
+class ProbeModule(LightningModule, ABC):
+    """This holds a probe for each layer and fold of a `ShardData`. A subclass says how one is fitted and applied.
+
+    Each split logs its accuracy and weighted F1: `test_accuracy/layer_5` at one layer, and `test_accuracy` at the
+    layer that the validation items chose. The per-item rows gather in `tables`.
+    """
+
+    def __init__(self, settings: ProbeSettings) -> None:
         super().__init__()
-        self.automatic_optimization = False
-        self.settings = Settings(**options)
-        self.predictions: list[pd.DataFrame] = []
+        self.settings, self.automatic_optimization = settings, False
+        self.probes: list[FoldProbes] = []
+        self.source: SourceProbes | None = None
+        self.tables: dict[str, dict[object, pd.DataFrame]] = defaultdict(dict)
+        self._validation_logits: dict[tuple[int, int], Tensor] = {}
+
+    @abstractmethod
+    def fit_layers(
+        self, fold: Fold, layers: list[int], x: Tensor, y: Tensor, validation: Tensor
+    ) -> Iterator[tuple[State, Refit]]:
+        """Fit each layer's probe. `x` and `validation` are standardised states [layers, rows, width]."""
+
+    @abstractmethod
+    def forward(self, state: State, x: Tensor) -> Tensor:
+        """Apply one probe to standardised states [rows, width], for logits [rows, outputs]."""
+
+    def setup(self, stage: str) -> None:
+        data: ShardData = self.trainer.datamodule  # type: ignore[attr-defined]
+        self.cache, self.items = data.cache, data.items
+        self.at_layer, self.validation_metrics, self.test_metrics = (
+            class_metrics(len(self.items.classes), prefix) for prefix in ("", "validation_", "test_")
+        )
 
     def configure_optimizers(self) -> None:
-        """None: each step solves its layers outright."""
+        """There is no optimiser, as each step solves its layers outright."""
 
-    def training_step(self, batch: Step) -> None:
-        self.fit_step(batch, self.device)
+    def on_fit_start(self) -> None:
+        self.items.check_trainable(self.cache.manifest.subject.task)
+        self.probes = [FoldProbes() for _ in self.items.folds]
 
-    def test_step(self, batch: int) -> None:
-        self.predictions.append(self.predict_layer(batch))
+    def training_step(self, batch: tuple[int, list[int]]) -> None:
+        """Fit some layers of one fold, with their controls, on a single copy of the states."""
+        (place, layers), items, seed = batch, self.items, self.cache.manifest.subject.seed
+        fold = items.folds[place]
+        # Shuffled as they are read, so that a control's random part of the rows is a view.
+        train = np.random.default_rng(seed).permutation(fold.train)
+        x = self.cache.take(layers, items.rows(np.concatenate([train, fold.validation]))).to(self.device)
+        y = items.targets(items.labels[train]).to(self.device)
+        scalings = [scaling(states[: len(y)]) for states in x]
+        for states, (mean, inverse_std) in zip(x, scalings, strict=True):
+            states.sub_(mean).mul_(inverse_std)
+        fitted = self.fit_layers(fold, layers, x[:, : len(y)], y, x[:, len(y) :])
+        for layer, states, (mean, inverse_std), (state, refit) in zip(layers, x, scalings, fitted, strict=True):
+            logits = self._validation_logits[fold.number, layer] = self(state, states[len(y) :]).cpu()
+            score, loss = torch.tensor(items.judge(fold.validation, logits), dtype=torch.float64)
+            state = dict(state, mean=mean, inverse_std=inverse_std, validation_score=score, validation_loss=loss)
+            self.probes[place].by_layer[layer] = {name: value.cpu() for name, value in state.items()}
+            learn = partial(self._learn, refit, states)
+            if self.settings.control and len(train) > 2:
+                self.tables["control"][place, layer] = control_task(items, train, learn, seed).assign(layer=layer)
+            if self.settings.code_length:
+                self.tables["code"][place, layer] = online_code(items, train, learn).assign(layer=layer)
+
+    def on_train_epoch_end(self) -> None:
+        self.trainer.should_stop = True  # a second epoch would find the same probes
+
+    def validation_step(self, layer: int) -> None:
+        """Predict each fold's validation items at one layer."""
+        if not self.trainer.sanity_checking:
+            self._record("validation", layer, self._predictions("validation", layer), self.validation_metrics)
+
+    def test_step(self, layer: int) -> None:
+        """Predict the test items at one layer. Under cross-validation, each is predicted by the fold that tests it."""
+        rows = self.source.predictions(self, layer) if self.source else self._predictions("test", layer)
+        self._record("test", layer, rows, self.test_metrics)
+
+    def logits(self, state: State, x: Tensor) -> Tensor:
+        """Apply one probe to raw states [rows, width], for logits [rows, outputs]."""
+        return torch.cat([self(state, (part - state["mean"]).mul_(state["inverse_std"])) for part in x.split(4096)])
+
+    def _learn(self, refit: Refit, x: Tensor, labels: Index, stop: int) -> Tensor:
+        y = self.items.targets(labels).to(x.device)
+        return self.items.by_item(self(refit(y), x[len(y) : stop * self.items.rows_each]))
+
+    def _predictions(self, split: str, layer: int) -> pd.DataFrame:
+        items, parts = self.items, []
+        for fold, probes in zip(items.folds, self.probes, strict=True):
+            if layer not in probes.by_layer:
+                raise ComposeError("the --trainer options did not fit each layer. Remove those on batches.")
+            index = getattr(fold, split)
+            logits = self._validation_logits.pop((fold.number, layer), None) if split == "validation" else None
+            if logits is None:
+                logits = self.logits(probes.by_layer[layer], self.cache.take([layer], items.rows(index))[0])
+            rows = items.predicted(index, items.by_item(logits))
+            parts.append(rows.assign(layer=layer, chosen=layer == probes.best_layer))
+        return pd.concat(parts).sort_index()
+
+    def _record(self, split: str, layer: int, rows: pd.DataFrame, metrics: MetricCollection) -> None:
+        self.tables[split][layer] = rows
+        pairs = torch.tensor(rows[["prediction", "label"]].to_numpy(int), device=self.device)
+        found = self.at_layer(*pairs.T)
+        self.log_dict({f"{split}_{name}/layer_{layer}": value for name, value in found.items()}, batch_size=len(rows))
+        if len(chosen := pairs[rows["chosen"].tolist()]):
+            metrics.update(*chosen.T)
+            self.log_dict(metrics, batch_size=len(chosen))

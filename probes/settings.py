@@ -1,29 +1,48 @@
 """The options of probing, which the command line and a study's stage share."""
 
+import inspect
 import json
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from pkgutil import resolve_name
 from typing import Any
 
-from compose.errors import ComposeError
-from probes.learner import Learner
-from probes.linear import STRENGTHS, Linear
-from probes.network import Network, Training
-
-_NETWORK_KEYS = {"class_path", "init_args"}
+from compose.errors import ComposeError, first_line
+from compose.storage import fingerprint
+from probes.solver import STRENGTHS, check_strengths
 
 
 @dataclass(frozen=True)
-class Settings:
-    """A probe on each layer's standardised states, with its baselines and controls.
+class Training:
+    """A probe of your own is trained with AdamW, under these options.
+
+    Args:
+        learning_rate: The step size.
+        weight_decay: AdamW's decay of the weights.
+        batch_size: Rows in a minibatch.
+        max_epochs: The most passes over the training rows.
+        patience: Training stops after this many epochs without a lower validation loss, and keeps the best epoch.
+    """
+
+    learning_rate: float = 1e-3
+    weight_decay: float = 1e-2
+    batch_size: int = 64
+    max_epochs: int = 100
+    patience: int = 5
+
+
+@dataclass(frozen=True)
+class ProbeSettings:
+    """A probe is fitted on each layer's standardised states, with its baselines and controls.
 
     Args:
         l2: The linear probe's regularisation strengths, of which validation items choose one for each layer.
         network: Your own probe in place of the linear one: the `class_path` and `init_args` of an nn.Module.
+        module: The class path of your subclass of probes.linear.LinearProbe, or with a `network`, of
+            probes.network.NetworkModule.
         name: The name of your own probe in the results. By default its class's, in lower case.
-        training: How your own probe is trained.
-        baselines: Fit the baselines that see only the words. Without them, a verdict rests on the constant answer.
+        training: How your own network is trained.
+        baselines: Fit the baselines that see only the text.
         control: Fit the control task, and report the selectivity over it.
         code_length: Report the online code length too, which fits about ten more probes a layer.
         source: Fit nothing, and test the probe of this other task of the run, or of this probes folder.
@@ -31,6 +50,7 @@ class Settings:
 
     l2: list[float] = field(default_factory=lambda: list(STRENGTHS))
     network: dict[str, Any] | None = None
+    module: str | None = None
     name: str | None = None
     training: Training = field(default_factory=Training)
     baselines: bool = True
@@ -38,19 +58,68 @@ class Settings:
     code_length: bool = False
     source: str | None = None
 
-    def learner(self, seed: int, trainer_options: Mapping[str, Any]) -> Learner:
-        if self.network is None:
-            if self.name is not None:
-                raise ComposeError(f'the probe "{self.name}" has no `network`. Give one, or leave the name out.')
-            return Linear(list(self.l2))
-        path, arguments = self.network.get("class_path"), self.network.get("init_args") or {}
-        if not (isinstance(path, str) and isinstance(arguments, dict)) or self.network.keys() - _NETWORK_KEYS:
-            raise ComposeError(f"`network` is {self.network}. Give it a `class_path`, and `init_args` if it has any.")
-        name = self.name or path.rpartition(".")[2].lower()
-        if not re.fullmatch(r"\w[\w-]{0,39}", name) or name == Linear.name or name.endswith("_best"):
-            raise ComposeError(f'a probe of your own cannot be named "{name}". Give it another `name`, of one word.')
+    def __post_init__(self) -> None:
+        check_strengths(self.l2)
+        network, training = self.network, self.training
+        if network is not None and not (
+            isinstance(network.get("class_path"), str)
+            and isinstance(network.get("init_args") or {}, dict)
+            and network.keys() <= {"class_path", "init_args"}
+        ):
+            raise ComposeError(f"`network` is {network}. Give it a `class_path`, and `init_args` if it has any.")
+        sizes = (training.batch_size, training.max_epochs, training.patience, training.learning_rate)
+        if min(sizes) <= 0 or training.weight_decay < 0:
+            raise ComposeError(f"the probe's training is {asdict(training)}. Give positive numbers.")
+        if self.name is not None and not self.suffix:
+            raise ComposeError(f'the probe "{self.name}" has no `network`. Give one, or leave the name out.')
+        if self.suffix and not re.fullmatch(r"(?!linear$|.*_best$)\w[\w-]{0,39}", self.method):
+            raise ComposeError(f'your own probe cannot be named "{self.method}". Give it another `name`, of one word.')
+
+    @property
+    def method(self) -> str:
+        """The probe's scores go by this name."""
+        path = self.module or (self.network or {}).get("class_path", "linear")
+        return self.name or path.rpartition(".")[2].lower()
+
+    @property
+    def suffix(self) -> str:
+        """The name of the probe's folder ends with this, which is empty for the plain linear probe."""
+        return f"-{self.method}" if self.network or self.module else ""
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The fitted probes depend on these settings, which are given as they will be read back from JSON."""
+        found: dict[str, Any] = {"l2": self.l2}
+        if self.network is not None:
+            network = _identity(self.network["class_path"]) | {"init_args": self.network.get("init_args") or {}}
+            found = {"network": network, "training": asdict(self.training)}
         try:
-            arguments = json.loads(json.dumps(arguments))  # as they will be read back from the result
+            return json.loads(json.dumps(found | ({"module": _identity(self.module)} if self.module else {})))
         except TypeError:
-            raise ComposeError(f"the `init_args` of {path} hold an object. Give numbers, text and lists.") from None
-        return Network(name, path, arguments, self.training, seed, trainer_options)
+            raise ComposeError("the `init_args` of `network` hold an object. Give numbers, text and lists.") from None
+
+    def describes(self, saved: dict[str, Any]) -> bool:
+        """Tell whether probes that were saved with this identity are of the classes that these settings name."""
+        return all(saved.get(key) == self.identity.get(key) for key in ("network", "module"))
+
+
+def user_class(path: str, base: type) -> type:
+    """Import the class that a user has named, which must derive from `base`."""
+    try:
+        found = resolve_name(path)
+    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        raise ComposeError(
+            f"the probe {path} cannot be imported ({first_line(error)}). "
+            "Write it as module.Class, with the module in the working directory or installed."
+        ) from None
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise ComposeError(f"{path} is not a subclass of {base.__module__}.{base.__name__}. Choose one that is.")
+    return found
+
+
+def _identity(path: str) -> dict[str, Any]:
+    found = user_class(path, object)
+    try:  # the whole module, for the constants and functions that the class uses
+        return {"class_path": path, "code": fingerprint([inspect.getsource(inspect.getmodule(found) or found)])}
+    except (OSError, TypeError):  # compiled, or typed into an interpreter
+        return {"class_path": path, "code": ""}

@@ -10,22 +10,13 @@ import torch
 from torch import Tensor
 
 from compose.errors import ComposeError
-from probes.lbfgs import minimise
+from probes.lbfgs import LinearFit, minimise
 
 _TOLERANCE = 1e-8
 _MAX_ITERATIONS = 1000
 _BLOCK = 144
 
-
-@dataclass(frozen=True)
-class LinearFit:
-    weight: Tensor
-    """[layers, l2, width] for two classes, and [layers, l2, classes, width] for more."""
-    bias: Tensor
-    """[layers, l2] for two classes, and [layers, l2, classes] for more."""
-    converged: Tensor
-    """[layers, l2]"""
-    iterations: int
+STRENGTHS = (1e-3, 1e-2, 1e-1, 1.0, 10.0)
 
 
 @torch.no_grad()
@@ -46,14 +37,20 @@ def fit_linear(
         tolerance: A problem is solved once its objective is expected to fall by less than this.
         max_iterations: Problems not solved by then are marked in `converged`.
     """
-    x, y = _checked(x, y)
+    x = torch.as_tensor(x)
+    x, y = x if x.dtype == torch.float64 else x.float(), torch.as_tensor(y, device=x.device)
+    if x.ndim != 3 or y.shape != x.shape[1:2] or not x.numel():
+        raise ComposeError(f"x must be [layers, n, width] and y [n], not {list(x.shape)} and {list(y.shape)}.")
+    found = y.unique().tolist()
+    if len(found) < 2 or found != list(range(len(found))):
+        raise ComposeError(f"y must hold every class from 0 up, and at least two. It holds {found[:10]}.")
     check_strengths(l2)
     mean = x.mean(dim=1, keepdim=True)
     if not mean.isfinite().all():
         raise ComposeError("x holds NaN or infinity. Remove those rows.")
     if (mean.norm(dim=(1, 2)) <= 1e-2 * x[:, :16].norm(dim=2).mean(dim=1)).all():
-        return Centred.of(x).solve(y, l2, tolerance, max_iterations)
-    fit = Centred.of(x - mean).solve(y, l2, tolerance, max_iterations)
+        return Centred.of(x).solve(y.long(), l2, tolerance, max_iterations)
+    fit = Centred.of(x - mean).solve(y.long(), l2, tolerance, max_iterations)
     return replace(fit, bias=fit.bias - torch.einsum("l...w,lw->l...", fit.weight, mean[:, 0]))
 
 
@@ -67,11 +64,12 @@ class Centred:
 
     @classmethod
     def of(cls, x: Tensor) -> "Centred":
+        """Find the principal axes of each layer's rows."""
         variance, basis = zip(*map(principal_axes, x), strict=True)
         return cls(x, torch.stack(basis), torch.stack(variance))
 
     def part(self, layer: int, rows: int) -> "Centred":
-        """The first rows of one layer. The directions of all rows serve them too, if they are most of them."""
+        """Take the first rows of one layer. The directions of all rows serve them too, if they are most of them."""
         one = slice(layer, layer + 1)
         if 2 * rows < self.x.shape[1]:
             return Centred.of(self.x[one, :rows])
@@ -80,6 +78,7 @@ class Centred:
     def solve(
         self, y: Tensor, l2: Sequence[float], tolerance: float = _TOLERANCE, max_iterations: int = _MAX_ITERATIONS
     ) -> LinearFit:
+        """Fit the classes `y` at each layer and strength."""
         classes, strengths = int(y.max()) + 1, self.x.new_tensor(list(l2))[:, None]
         found = minimise(self, y, classes, strengths, tolerance, max_iterations)
         weight = (found.weight.flatten(1, 2) @ self.basis.mT).unflatten(1, found.weight.shape[1:3])
@@ -94,7 +93,7 @@ class Centred:
 
 
 def principal_axes(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Mean squares [k] of the rows [n, width] along orthogonal axes [width, k] that span them."""
+    """Compute the mean squares [k] of the rows [n, width] along orthogonal axes [width, k] that span them."""
     n, width = x.shape
     if n < width:  # the best weights lie in the rows' span, which is then the cheaper space
         span, triangle = torch.linalg.qr(x.T)
@@ -110,17 +109,14 @@ def principal_axes(x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def check_strengths(l2: Sequence[float]) -> None:
+    """Refuse penalties that would leave the problem without a solution."""
     if not len(l2) or not all(0 < strength < torch.inf for strength in l2):
         raise ComposeError(f"l2 is {list(l2)}. Give one or more positive strengths.")
 
 
-def _checked(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    x = torch.as_tensor(x)
-    x = x if x.dtype == torch.float64 else x.float()
-    y = torch.as_tensor(y, device=x.device)
-    if x.ndim != 3 or y.shape != x.shape[1:2] or not x.numel():
-        raise ComposeError(f"x must be [layers, n, width] and y [n], not {list(x.shape)} and {list(y.shape)}.")
-    found = y.unique().tolist()
-    if len(found) < 2 or found != list(range(len(found))):
-        raise ComposeError(f"y must hold every class from 0 up, and at least two. It holds {found[:10]}.")
-    return x, y.long()
+def scaling(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Compute the mean and the inverse standard deviation of each column of [rows, width], with no copy of it."""
+    mean = x.mean(dim=0)
+    std = (torch.stack([(part - mean).square_().sum(dim=0) for part in x.split(1024)]).sum(dim=0) / len(x)).sqrt()
+    # A feature that varies only by rounding is constant: scaled up, it would be pure noise.
+    return mean, torch.where(std > 1e-5 * mean.square().mean().sqrt(), 1 / std, 0)

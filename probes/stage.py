@@ -11,28 +11,27 @@ from compose.activations import Activations, Manifest
 from compose.job import Cost, Job
 from compose.results.layout import folder_name
 from compose.tasks import Task
-from probes.data import ShardData
 from probes.items import Items
-from probes.network import Network
-from probes.probing import Probing
-from probes.settings import Settings
-from probes.transfer import check_planned
+from probes.network import NetworkProbe
+from probes.probing import Probing, probe_module
+from probes.settings import ProbeSettings
+from probes.transfer import check_planned, fitted_sources
 
 
 def default_accelerator() -> str:
-    """CUDA or the CPU: Apple's GPUs have no eigendecomposition."""
+    """Choose CUDA or the CPU, as Apple's GPUs have no eigendecomposition."""
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def placement(device: str) -> dict[str, Any]:
-    """The trainer's options for fitting on the model's device, or on the CPU if that is no CUDA device."""
+    """Give the trainer's options for fitting on the model's device, or on the CPU if that is no CUDA device."""
     kind, _, index = (default_accelerator() if device == "auto" else device).partition(":")
     return {"accelerator": "cuda", "devices": [int(index or 0)]} if kind == "cuda" else {"accelerator": "cpu"}
 
 
 @dataclass(frozen=True)
-class Probe(Settings):
-    """Probes the job's cached hidden states.
+class Probe(ProbeSettings):
+    """This stage of a study probes the job's cached hidden states.
 
     Args:
         memory_mb: Layers are fitted together up to this many megabytes of states.
@@ -42,8 +41,10 @@ class Probe(Settings):
 
     @property
     def folder(self) -> str:
-        own = "" if self.network is None else f"-{self.learner(0, {}).name}"
-        return f"probes{own}" if self.source is None else f"transfer-{folder_name(self.source)}{own}"
+        if self.source is None:
+            return f"probes{self.suffix}"
+        task = next((result.subject.task for result in fitted_sources(self)), self.source)
+        return f"transfer-{folder_name(task)}{self.suffix}"
 
     @property
     def runs_on_control(self) -> bool:
@@ -53,15 +54,14 @@ class Probe(Settings):
         folder = job.folder / "activations"
         if not job.task.is_probed or Manifest.read(folder) is None:
             return
-        data = ShardData(memory_mb=self.memory_mb).over(Activations.open(folder, whole=False))
-        probing = Probing(data, self, job.out, job.wandb, placement(job.model.spec.device))
+        cache, options = Activations.open(folder, whole=False), placement(job.model.spec.device)
+        probing = Probing(cache, self, job.out, job.wandb, options, self.memory_mb, job.alias)
         if probing.applies and not probing.keep_if_current():
             probing.run(fit=True)
 
     def check_task(self, task: Task, earlier: Sequence[Task], out: Path) -> None:
         if self.source not in (None, task.name) and task.spec.trains_probe:
-            own = "" if self.network is None else f"-{self.learner(task.seed, {}).name}"
-            check_planned(str(self.source), f"probes{own}", task, earlier, out)
+            check_planned(self, task, earlier, out)
 
     def cost(self, job: Job) -> Cost:
         task = job.task
@@ -69,6 +69,6 @@ class Probe(Settings):
             items = Items(task.items, task.classes, task.metric, task.kind)
             if self.source is None:
                 items.check_trainable(task.name)
-            if isinstance(learner := self.learner(task.seed, {}), Network):
-                learner.build(job.model.checkpoint.width, items.outputs)
+            if isinstance(module := probe_module(self, {}), NetworkProbe):
+                module.build(job.model.checkpoint.width, items.outputs)
         return Cost()

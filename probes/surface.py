@@ -34,11 +34,11 @@ class Surface:
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> "Surface":
-        own = without_template(texts)
+        texts = without_template(texts)
         hasher = FeatureHasher(2**24, input_type="string", dtype=np.float32, alternate_sign=False)
         shapes, counts = [], []
-        for start in range(0, len(own), _CHUNK):
-            chunk = own[start : start + _CHUNK]
+        for start in range(0, len(texts), _CHUNK):
+            chunk = texts[start : start + _CHUNK]
             split = list(map(words_of, chunk))
             shapes.append(sparse.csr_matrix(np.array(list(map(_shape, chunk, split)), np.float32)))
             counts.append(hasher.transform(map(_ngrams, chunk, split)))
@@ -47,7 +47,7 @@ class Surface:
         used = np.zeros(hashed.shape[1], bool)
         used[hashed.indices] = True
         columns = used.cumsum(dtype=np.int32)[hashed.indices] - 1
-        ngrams = sparse.csr_matrix((np.log1p(hashed.data), columns, hashed.indptr), (len(own), int(used.sum())))
+        ngrams = sparse.csr_matrix((np.log1p(hashed.data), columns, hashed.indptr), (len(texts), int(used.sum())))
         return cls(sparse.vstack(shapes, format="csr"), ngrams)
 
 

@@ -1,70 +1,54 @@
 """Testing a probe that was fitted on another task."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import torch
 
 from compose.activations import Activations, Manifest
+from compose.activations.saved_probes import SavedProbes, best
 from compose.errors import ComposeError, notice
-from compose.results import StageResult
+from compose.results import StageResult, Subject
 from compose.results.layout import folder_name
 from compose.tasks import Task
 from compose.tasks.kinds import KINDS
-from probes.items import Items, best
-from probes.learner import Learner
-from probes.weights import Saved
+from probes.settings import ProbeSettings
+
+if TYPE_CHECKING:
+    from probes.module import ProbeModule
 
 
-@dataclass(frozen=True)
-class Source:
-    """Another task's probes. If it was cross-validated, its folds' logits are averaged."""
+class SourceProbes:
+    """These are the probes that `settings.source` names: a task of the run, or a folder. They must fit the cache."""
 
-    result: StageResult
-    saved: Saved
-
-    @classmethod
-    def find(cls, name: str, stage: str, cache: Activations, out: Path) -> "Source":
-        """`name` is a task of the run, under the cache's model and condition, or a folder of probes."""
-        subject = cache.manifest.subject
-        own = replace(subject, task=name).folder(out) / stage
-        unfolded = replace(subject, task=name).under(fold=1)
-        for folder in (own, unfolded.folder(out) / stage, Path(name) / stage, Path(name)):
-            if result := _fitted(folder):
-                return cls(result, Saved.read(folder))
-        raise ComposeError(
-            f'"{name}" is neither a folder of probes nor a task with fitted ones in {own}. '
-            f"Fit them first; in a study, list that task before {subject.task}."
-        )
-
-    @property
-    def task(self) -> str:
-        return self.result.subject.task
-
-    @property
-    def layers(self) -> list[int]:
-        return list(self.saved.folds[0].by_layer)
-
-    def check_fits(self, manifest: Manifest, learner: Learner) -> None:
-        inputs, there, here = self.saved.inputs, self.saved.inputs["states"], manifest.inputs
+    def __init__(self, settings: ProbeSettings, manifest: Manifest, out: Path) -> None:
+        subject = replace(manifest.subject, task=str(settings.source))
+        if not (found := fitted_sources(settings, [subject.folder(out), subject.under(fold=1).folder(out)])):
+            raise ComposeError(
+                f'"{subject.task}" is neither a folder of probes nor a task with fitted ones in {subject.folder(out)}. '
+                f"Fit them first; in a study, list that task before {manifest.subject.task}."
+            )
+        self.result, self.saved = found[0], SavedProbes.read(found[0].folder)
+        self.task, self.layers = self.result.subject.task, list(self.saved.folds[0].by_layer)
+        there, here = self.saved.inputs["states"], manifest.inputs
         refused = f"the probe of {self.task} cannot be tested on {manifest.subject}"
         if there["weights"] != here["weights"]:
             raise ComposeError(f"{refused}: it was fitted on a model with other weights. Use one model for both.")
         if not set(self.layers) <= set(here["layers"]):
             raise ComposeError(f"{refused}: it needs layers {self.layers}, not {here['layers']}. Extract those.")
-        if _pooling(there) != _pooling(here):
-            raise ComposeError(f"{refused}: its pooling is {_pooling(there)}, not {_pooling(here)}. Pool both alike.")
-        theirs = _classes(inputs["kind"], self.result.subject.classes)
-        if theirs != (ours := _classes(manifest.subject.kind, manifest.subject.classes)):
+        if (theirs := there["pooling"].partition(":")[0]) != (ours := here["pooling"].partition(":")[0]):
+            raise ComposeError(f"{refused}: its pooling is {theirs}, not {ours}. Pool both alike.")
+        if (theirs := _outputs(self.result.subject)) != (ours := _outputs(manifest.subject)):
             raise ComposeError(f"{refused}: its classes are {theirs}, not {ours}. Give both tasks the same labels.")
-        if inputs["probe"].get("network") != learner.settings.get("network"):
+        if not settings.describes(self.saved.inputs["probe"]):
             raise ComposeError(f"{refused}: it is another network. Give the config that it was fitted with.")
 
     def warn_of_overlap(self, cache: Activations) -> None:
+        """Tell the user if the probes were fitted on some of the cache's test texts."""
         folder = self.result.folder.parent / "activations"
         if Manifest.read(folder) is None:
             return
@@ -73,49 +57,42 @@ class Source:
         if shared := ours.loc[ours["split"] == "test", "text"].isin(trained).sum():
             notice(f"the probe of {self.task} was fitted on {shared} of the test texts of {cache.manifest.subject}.")
 
-    def predictions(self, cache: Activations, items: Items, learner: Learner, layer: int) -> pd.DataFrame:
-        folds, test = self.saved.folds, np.flatnonzero(items.table["split"] == "test")
-        x = cache.take([layer], items.rows(test))[0]
-        logits = torch.stack([probes.logits(learner, layer, x) for probes in folds]).mean(dim=0)
+    def predictions(self, module: "ProbeModule", layer: int) -> pd.DataFrame:
+        """Predict the module's test items at one layer. If the source was cross-validated, its folds are averaged."""
+        items, folds = module.items, self.saved.folds
+        test = np.flatnonzero(items.table["split"] == "test")
+        x = module.cache.take([layer], items.rows(test))[0]
+        logits = torch.stack([module.logits(probes.by_layer[layer], x) for probes in folds]).mean(dim=0)
         if items.kind.has_fixed_classes:  # classes go by name
             logits = logits[:, list(map(self.result.subject.classes.index, items.classes))]
-        judged = [tuple(np.mean([probes.judged(own) for probes in folds], axis=0)) for own in self.layers]
+        judged = [tuple(np.mean([probes.judged(at) for probes in folds], axis=0)) for at in self.layers]
         chosen = layer == self.layers[best(judged)]
         return items.predicted(test, items.by_item(logits)).assign(layer=layer, chosen=chosen)
 
 
-def check_planned(name: str, stage: str, task: Task, earlier: Sequence[Task], out: Path) -> None:
-    """What can be told before any model runs: that the source will be there, and has the task's classes."""
+def fitted_sources(settings: ProbeSettings, subjects: Iterable[Path] = ()) -> list[StageResult]:
+    """Find fitted probes in these subjects' folders, and then at the path that `settings.source` may be."""
+    path = Path(str(settings.source))
+    results = map(StageResult.read, [*(folder / f"probes{settings.suffix}" for folder in (*subjects, path)), path])
+    return [result for result in results if result and "probe" in result.inputs and "source" not in result.inputs]
 
-    def classes_of(own: Task) -> str:
-        return _classes(own.kind.name, own.classes)
 
-    found = [classes_of(own) for own in earlier if own.name == name and own.spec.trains_probe]
-    if not found:
-        folders = [
-            *(f for f in out.glob(f"*/*/*/{stage}") if f.parts[-3] == folder_name(name)),
-            Path(name) / stage,
-            Path(name),
-        ]
-        found = [_classes(r.inputs["kind"], r.subject.classes) for r in map(_fitted, folders) if r]
+def check_planned(settings: ProbeSettings, task: Task, earlier: Sequence[Task], out: Path) -> None:
+    """Check, before any model runs, that the source will be there and has the task's classes."""
+    name = str(settings.source)
+    in_run = (folder for folder in out.glob("*/*/*") if folder.parent.name == folder_name(name))
+    found = [_outputs(other) for other in earlier if other.name == name and other.spec.trains_probe]
+    found = found or [_outputs(result.subject) for result in fitted_sources(settings, in_run)]
     refused = f'the probe of "{name}" cannot be tested on {task.name}'
     if not found:
         raise ComposeError(
             f"{refused}: that is no earlier probed task of the study or its run, and no folder of probes. "
             f"Correct `source`, or list that task before {task.name}."
         )
-    if (ours := classes_of(task)) not in found:
+    if (ours := _outputs(task)) not in found:
         raise ComposeError(f"{refused}: its classes are {found[0]}, not {ours}. Give both tasks the same labels.")
 
 
-def _fitted(folder: Path) -> StageResult | None:
-    result = StageResult.read(folder)
-    return result if result and "probe" in result.inputs and "source" not in result.inputs else None
-
-
-def _pooling(inputs: dict[str, Any]) -> str:
-    return inputs["pooling"].partition(":")[0]
-
-
-def _classes(kind: str, classes: tuple[str, ...]) -> str:
-    return str(sorted(KINDS[kind].outputs(classes)))
+def _outputs(task: Task | Subject) -> str:
+    kind = KINDS[task.kind] if isinstance(task, Subject) else task.kind
+    return str(sorted(kind.outputs(task.classes)))

@@ -21,9 +21,9 @@ from compose import Activations
 from compose.__main__ import main
 from compose.activations import Pruned
 from compose.activations.embeddings import Embeddings
+from compose.activations.saved_probes import SavedProbes
 from compose.results import Run, StageResult
 from functional.interventions.directions import load_geometries
-from probes.weights import Saved
 
 HERE = Path(__file__).parent
 RUN = HERE / "run"
@@ -135,13 +135,13 @@ def test_the_answers_give_their_scores():
 
 
 def test_the_weights_give_the_probes_predictions():
-    (saved,) = Saved.read(SIZES / "probes").folds
+    (saved,) = SavedProbes.read(SIZES / "probes").folds
     state, rows = saved.by_layer[2], scored_rows(SIZES / "probes").query("layer == 2")
     x = (Activations.open(SIZES).layer(2, "test") - state["mean"]) * state["inverse_std"]
     logits = torch.tensor([list(row) for row in rows["logits"]], dtype=torch.float32)
     torch.testing.assert_close(x @ state["weight"].T + state["bias"], logits, rtol=1e-4, atol=1e-4)
     assert saved.best_layer == 2
-    assert len(Saved.read(FEW / "probes").folds) == scored_rows(FEW / "probes")["cv_fold"].nunique() == 5
+    assert len(SavedProbes.read(FEW / "probes").folds) == scored_rows(FEW / "probes")["cv_fold"].nunique() == 5
     for folder, method in ((FEW / "probes", "linear"), (FEW / "transfer-sizes", "transfer:sizes")):
         rows = scored_rows(folder).query("layer == 2")
         assert accuracy_score(rows["label"], rows["prediction"]) == stated(folder, method, "accuracy", 2)

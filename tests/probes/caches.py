@@ -10,9 +10,8 @@ from compose.activations.manifest import ITEMS
 from compose.results import StageResult, Subject
 from compose.results.stage_files import write_table
 from compose.tracking.settings import Wandb
-from probes.data import ShardData
 from probes.probing import Probing
-from probes.settings import Settings
+from probes.settings import ProbeSettings
 
 LAYERS = [0, 5, 10]
 
@@ -64,8 +63,8 @@ def embeddings_of(words, tokens, vectors, repeated=False):
 
 def probing(cache, memory_mb=512, **settings):
     """Without the baselines and the control unless they are asked for, as they take most of the time."""
-    own = Settings(**{"baselines": False, "control": False} | settings)
-    return Probing(ShardData(memory_mb=memory_mb).over(cache), own, cache.folder.parents[3], Wandb(), {})
+    given = ProbeSettings(**{"baselines": False, "control": False} | settings)
+    return Probing(cache, given, cache.folder.parents[3], Wandb(), {}, memory_mb)
 
 
 def probed(cache, fit=True, **settings):

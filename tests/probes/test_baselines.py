@@ -7,6 +7,7 @@ from sklearn.metrics import f1_score
 
 from compose.activations.embeddings import without_template
 from compose.tasks import load_task, probe_texts
+from compose.tasks.kinds import KINDS
 from probes import lexical
 from probes.baselines import baseline_predictions
 from probes.items import Items
@@ -16,7 +17,7 @@ from tests.probes.caches import embeddings_of, planted, probed, score, table, wr
 
 def predictions(items, embeddings=None):
     classes = tuple(map(str, sorted(set(items["label"]))))
-    own = Items(items.drop(columns="text"), classes, "accuracy", has_candidates=False)
+    own = Items(items.drop(columns="text"), classes, "accuracy", KINDS["choice"])
     return baseline_predictions(own, items["text"].tolist(), embeddings)
 
 

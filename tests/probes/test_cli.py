@@ -62,7 +62,9 @@ def test_faults_get_one_line(cache, tmp_path, capsys):
     out = ["--out", tmp_path, "--model.baselines", "false"]
     assert "Run `python -m probes fit` first" in failure(capsys, "test", *out)
     assert "no activations of plane" in failure(capsys, "fit", *out, "--data.task", "plane")
-    assert "did not fit each layer" in failure(capsys, "fit", *out, "--trainer.max_epochs", 2)
+    assert "did not fit each layer" in failure(
+        capsys, "fit", *out, "--trainer.limit_train_batches", 0.5, "--data.memory_mb", 0
+    )
     main(["fit", *map(str, out)])
     fitted = result_of(cache)
 

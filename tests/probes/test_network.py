@@ -5,7 +5,7 @@ from safetensors.numpy import load_file
 from sklearn.metrics import log_loss
 
 from compose.errors import ComposeError
-from probes.network import Training
+from probes.settings import Training
 from tests.probes.caches import logits_of, probed, probing, score, table, write_cache
 
 MLP = {"class_path": "probes.mlp.MLP", "init_args": {"hidden": 16}}

@@ -3,7 +3,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from compose.errors import ComposeError
-from probes.network import Training
+from probes.settings import Training
 from tests.probes.caches import logits_of, planted, probed, probing, score, table, write_cache
 
 
@@ -47,7 +47,7 @@ def test_classes_are_matched_by_name(source, tmp_path):
         ({"signal": (0, 1)}, r"needs layers \[0, 5, 10\]"),
         ({"pooling": "mean"}, "pooling is last, not mean"),
         ({"classes": ("no", "yes")}, "its classes are"),
-        ({"kind": "candidates"}, "right and wrong candidates"),
+        ({"kind": "candidates"}, "right candidate"),
     ],
 )
 def test_a_mismatch_is_refused(source, tmp_path, options, message):

@@ -1,0 +1,89 @@
+"""Fitted probes, and the safetensors files in which a probe stage saves them."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from compose.errors import ComposeError, first_line
+from compose.storage import atomic_write
+
+FORMAT = "1"
+
+State = dict[str, Tensor]
+"""One layer's probe: its parameters, and its `mean`, `inverse_std`, `validation_score` and `validation_loss`."""
+
+
+def best(judged: list[tuple[float, float]], slack: float = 1e-6) -> int:
+    """Find the (score, loss) pair with the lowest loss among those within `slack` of the highest score."""
+    highest = max(score for score, _ in judged)
+    return min((loss, place) for place, (score, loss) in enumerate(judged) if score >= highest - slack)[1]
+
+
+@dataclass(frozen=True)
+class FoldProbes:
+    """The probes that were fitted on one fold's training items, one for each layer."""
+
+    by_layer: dict[int, State] = field(default_factory=dict)
+
+    def judged(self, layer: int) -> tuple[float, float]:
+        """Return the score and the loss of a layer's probe on the validation items."""
+        return float(self.by_layer[layer]["validation_score"]), float(self.by_layer[layer]["validation_loss"])
+
+    @property
+    def best_layer(self) -> int:
+        """The validation items choose this layer."""
+        return list(self.by_layer)[best(list(map(self.judged, self.by_layer)))]
+
+    def stacked(self) -> State:
+        """Return each tensor of the probes with the layers as its first dimension."""
+        states = list(self.by_layer.values())
+        return {name: torch.stack([state[name] for state in states]) for name in states[0]}
+
+
+@dataclass(frozen=True)
+class SavedProbes:
+    """The probes of every fold of a task, with the `inputs` that they were fitted on."""
+
+    folds: list[FoldProbes]
+    inputs: dict[str, Any]
+
+    def write(self, folder: Path) -> None:
+        """Replace the probes in a stage's folder with these."""
+        for stale in folder.glob("weights*.safetensors"):
+            stale.unlink()
+        about = {"format": FORMAT, "folds": str(len(self.folds)), "inputs": json.dumps(self.inputs)}
+        for path, probes in zip(_paths(folder, len(self.folds)), self.folds, strict=True):
+            layers = {"layers": torch.tensor(list(probes.by_layer)), "best_layer": torch.tensor(probes.best_layer)}
+            with atomic_write(path) as partial:
+                partial.write_bytes(save(probes.stacked() | layers, metadata=about))
+
+    @classmethod
+    def read(cls, folder: Path) -> "SavedProbes":
+        """Read the probes in a stage's folder."""
+        if (first := min(folder.glob("weights*.safetensors"), default=None)) is None:
+            raise ComposeError(f"{folder} holds no weights. Run `python -m probes fit` first.")
+        about = _read(first)[1]
+        return cls([_read(path)[0] for path in _paths(folder, int(about["folds"]))], json.loads(about["inputs"]))
+
+
+def _paths(folder: Path, folds: int) -> list[Path]:
+    return [folder / f"weights{f'-fold-{number}' if folds > 1 else ''}.safetensors" for number in range(folds)]
+
+
+def _read(path: Path) -> tuple[FoldProbes, dict[str, str]]:
+    try:
+        with safe_open(path, framework="pt") as file:
+            about = file.metadata() or {}
+            if about.get("format") != FORMAT:
+                raise ComposeError(f"{path} has format {about.get('format')}, not {FORMAT}. Upgrade Compose.")
+            tensors = {name: file.get_tensor(name) for name in set(file.keys()) - {"best_layer"}}
+    except (SafetensorError, FileNotFoundError) as error:
+        raise ComposeError(f"{path} is damaged ({first_line(error)}). Run `python -m probes fit` again.") from None
+    layers = enumerate(tensors.pop("layers").tolist())
+    return FoldProbes({layer: {name: tensors[name][at] for name in tensors} for at, layer in layers}), about
