@@ -57,7 +57,7 @@ def test_what_is_not_run_again_after_new_training_labels_is_not_used():
 
     edit("sizes-train.csv", ",0", ",1")
     run(*NO_MCQ)
-    assert "mlp_best" not in set(scores().query("task == 'sizes'")["method"])
+    assert "mlp_best" not in set(scores().query("task == 'sizes' and condition == 'default'")["method"])
     assert "mlp_best" in set(scores().query("task == 'more'")["method"])
     assert "transfer:sizes_best" not in set(scores()["method"])
     control, transfer = Run.open("run").mismatches()
