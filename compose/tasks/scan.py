@@ -29,6 +29,26 @@ def rows() -> list[dict[str, str]]:
     ]
 
 
+def swapped_rows() -> list[dict[str, str]]:
+    """Make pairs of consecutive rows, in which each command's wrong sequence is the other's right one.
+
+    The two sequences differ, but have as many actions and as many characters. A command with no partner is left out.
+    """
+    shuffled = list(commands())
+    random.Random(0).shuffle(shuffled)
+    waiting: dict[tuple[int, int], dict[str, str]] = {}
+    paired = []
+    for command, actions in shuffled:
+        row = {"command": command, "actions": " ".join(actions)}
+        length = len(actions), len(row["actions"])
+        partner = waiting.pop(length, None)
+        if partner is None or partner["actions"] == row["actions"]:
+            waiting[length] = row
+        else:
+            paired += [partner | {"wrong": row["actions"]}, row | {"wrong": partner["actions"]}]
+    return paired
+
+
 def _phrases() -> Iterator[Command]:
     yield from _VERBS.items()
     verbs: dict[str, list[str]] = _VERBS | {"turn": []}

@@ -28,7 +28,8 @@ _SPLIT_NAMES = {
 def read_source(source: Source, folder: Path, fold: int, wanted: Collection[str]) -> dict[str, Table]:
     """Read a table for each split, or a single one under `WHOLE`. Paths are relative to `folder`."""
     if source.generator:
-        return {WHOLE: Table(Origin("the SCAN grammar"), pd.DataFrame(scan.rows()))}
+        rows = {"scan": scan.rows, "scan-swapped": scan.swapped_rows}[source.generator]()
+        return {WHOLE: Table(Origin("the SCAN grammar"), pd.DataFrame(rows))}
     if source.hub:
         from compose.tasks.readers.hub import read_hub  # `datasets` takes seconds to import
 

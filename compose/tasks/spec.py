@@ -44,7 +44,7 @@ class Source(_Entry):
     hub: str | None = None
     config: str | None = None
     splits: dict[Literal["train", "validation", "test"], str] | None = None
-    generator: Literal["scan"] | None = None
+    generator: Literal["scan", "scan-swapped"] | None = None
     local: str | None = None
     fields: dict[Literal["train", "validation", "test"], str] | None = None
     folds: PositiveInt = 1

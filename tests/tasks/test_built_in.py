@@ -5,7 +5,10 @@ import re
 
 import pandas as pd
 import pytest
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import f1_score
+from sklearn.pipeline import make_pipeline
 
 from compose import bundled
 from compose.conditions import Pooling
@@ -57,6 +60,31 @@ def test_scans_description_gives_the_score_of_ignoring_the_command():
     right, wrong = (task.cells[column].str.split().map(set).map(len) for column in ("actions", "wrong"))
     assert (right < wrong).mean() + (right == wrong).mean() / 2 == pytest.approx(0.8, abs=0.02)
     assert "about 0.8" in task.spec.description
+
+
+@pytest.mark.parametrize(("seed", "limit", "count"), [(0, None, 100), (1, 21, 20)])
+def test_in_scan_swapped_each_answer_is_as_often_right_as_wrong(seed, limit, count):
+    task = load_task("scan-swapped", seed=seed, limit=limit)
+    cells, truth = task.cells, {command: " ".join(actions) for command, actions in scan.commands()}
+    assert len(cells) == count and task.items["group"].value_counts().eq(2).all()
+    assert sorted(cells["actions"]) == sorted(cells["wrong"])
+    asked = questions(task, task.spec.prompts[0])
+    for command, label, (first, second) in zip(cells["command"], asked.items["label"], asked.candidates, strict=True):
+        assert (first, second)[label] == f' "{truth[command]}".'
+        assert first != second and (len(first), first.count(" ")) == (len(second), second.count(" "))
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "low", "high"), [("scan", scan.rows, 0.8, 1), ("scan-swapped", scan.swapped_rows, 0.5, 0.5)]
+)
+def test_a_classifier_of_the_candidates_alone_wins_scan_but_not_its_variant(name, rows, low, high):
+    test, table = load_task(name).cells, pd.DataFrame(rows())
+    train = table[~table["command"].isin(test["command"])].sample(2000, random_state=0)
+    classifier = make_pipeline(CountVectorizer(ngram_range=(1, 4), binary=True), RidgeClassifier())
+    classifier.fit([*train["actions"], *train["wrong"]], [1] * 2000 + [0] * 2000)
+    right, wrong = (classifier.decision_function(test[column]) for column in ("actions", "wrong"))
+    accuracy = ((right > wrong).sum() + (right == wrong).sum() / 2) / len(test)
+    assert low <= accuracy <= high
 
 
 def test_addone_keeps_its_published_splits(public_data):
