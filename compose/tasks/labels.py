@@ -5,6 +5,9 @@ from collections.abc import Callable, Sequence
 
 from compose.tasks.readers.table import folded
 
+NO_LABEL = "-1"
+"""How `datasets` marks a row whose label is unknown or withheld."""
+
 _TRUTH = {"false": "0", "true": "1"}
 
 

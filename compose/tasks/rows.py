@@ -1,12 +1,13 @@
 """A source's tables checked against the task file, and joined into one table of items."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from compose.errors import ComposeError
-from compose.tasks.labels import class_of
+from compose.tasks.labels import NO_LABEL, class_of, label_key
 from compose.tasks.readers.table import Origin, Table, find_column, folded
 from compose.tasks.spec import TaskSpec
 
@@ -21,7 +22,7 @@ def labelled_rows(spec: TaskSpec, file: Path, tables: dict[str, Table]) -> tuple
         about = {
             "item": names,
             "split": split,
-            "label": spec.task_kind.read_labels(spec, file, Table(table.origin, rows)),
+            "label": spec.task_kind.read_labels(spec, file, replace(table, cells=rows)),
             "group": _groups(spec, rows, units),
             "unit": units,
         }
@@ -72,12 +73,23 @@ def _as_the_task_names_them(spec: TaskSpec, file: Path, origin: Origin, rows: pd
     for key, names in spec.columns.items():
         for name in sorted(names):
             column = find_column(origin, rows, name, f"`{key}` in {file.name}")
+            if key == "label":
+                _check_labelled(spec, origin, rows[column])
             # An empty cell in a column that only sorts the items means "in no slice".
             if key not in ("slices", "subsets") and (empty := rows[column].str.strip() == "").any():
                 raise ComposeError(f'{origin.at(empty.idxmax())}: "{column}" is empty. Fill it in, or remove the row.')
             found[name] = column
     renamed = rows.rename(columns={column: name for name, column in found.items() if column not in found})
     return renamed.assign(**{name: rows[column] for name, column in found.items() if name not in renamed})
+
+
+def _check_labelled(spec: TaskSpec, origin: Origin, cells: pd.Series) -> None:
+    """Refuse a split whose labels were withheld, as those of a benchmark's test split often are."""
+    withheld = {""} if class_of(NO_LABEL, spec.task_kind.classes(spec)) is not None else {"", NO_LABEL}
+    if set(map(label_key, cells.unique())) <= withheld:
+        example = "Choose others under `source`, as in `splits: {train: train, test: validation}`."
+        fix = example if spec.source.hub else "Fill them in, or leave these rows out of `source`."
+        raise ComposeError(f'{origin} is unlabelled: "{cells.name}" is {NO_LABEL} or empty in every row. {fix}')
 
 
 def _groups(spec: TaskSpec, rows: pd.DataFrame, units: pd.Index) -> np.ndarray:

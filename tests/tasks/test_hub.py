@@ -10,6 +10,7 @@ from compose import bundled
 from compose.errors import ComposeError
 from compose.tasks import load_task
 
+HUB = {"hub": "owner/name"}
 ADDONE = {
     "adjective": ["red", "new"],
     "premise": ["A car.", "A record."],
@@ -24,14 +25,17 @@ def hub(monkeypatch):
     """Makes the hub hand over these splits, or raise. Returns the calls that it gets."""
     monkeypatch.delenv("COMPOSE_DATA", raising=False)
 
-    def serve(splits):
+    def serve(splits, **features):
         calls = []
 
         def load_dataset(path, **options):
             calls.append((path, options))
             if isinstance(splits, Exception):
                 raise splits
-            return {name: datasets.Dataset.from_dict(columns) for name, columns in splits.items()}
+            found = datasets.DatasetDict({name: datasets.Dataset.from_dict(cells) for name, cells in splits.items()})
+            for column, feature in features.items():
+                found = found.cast_column(column, feature)
+            return found
 
         monkeypatch.setattr(datasets, "load_dataset", load_dataset)
         return calls
@@ -39,12 +43,89 @@ def hub(monkeypatch):
     return serve
 
 
-def test_addone_from_the_hub(hub):
-    calls = hub(dict.fromkeys(["train", "validation", "test"], ADDONE))
+@pytest.mark.parametrize("names", ["train dev test", "train validation test", "Training val testing"])
+def test_addone_from_the_hub_keeps_its_three_splits(hub, names):
+    calls = hub(dict.fromkeys(names.split(), ADDONE))
     task = load_task("addone")
+    assert task.items["item"].tolist() == [f"{split}/{n}" for split in ("train", "validation", "test") for n in (1, 2)]
     assert calls == [("pietrolesci/add_one_rte", {})]
     assert task.items["label"].tolist() == [0, 1] * 3
-    assert task.where("test/2") == "pietrolesci/add_one_rte (test), record 2"
+    assert task.where("validation/2") == f"pietrolesci/add_one_rte ({names.split()[1]}), record 2"
+
+
+def test_no_split_is_dropped_or_chosen_silently(hub, caplog):
+    hub(dict.fromkeys(["train", "dev", "validation", "test", "test_hard"], ADDONE))
+    assert "(validation)" in load_task("addone").where("validation/1")
+    assert "dev, test_hard, which are not used" in caplog.text
+    hub(dict.fromkeys(["train", "dev", "valid", "test"], ADDONE))
+    with pytest.raises(ComposeError, match="Say which is which"):
+        load_task("addone")
+
+
+def asking(*keys):
+    return [{"context": "{{ text }}", "choices": {key: f" {key}" for key in keys}}]
+
+
+@pytest.mark.parametrize(
+    ("names", "keys", "label", "expected", "noticed"),
+    [
+        (["neg", "pos"], ["0", "1"], "label", [1, 0], False),
+        (["neg", "pos"], ["POS", "neg"], "Label", [0, 1], False),
+        (["1", "2"], ["1", "2"], "label", [1, 0], False),
+        (["1", "0"], ["0", "1"], "label", [1, 0], True),
+        (["1", "0"], ["0", "1"], "label_name", [0, 1], False),
+    ],
+)
+def test_a_class_label_is_matched_by_number_or_by_name(hub, load, caplog, names, keys, label, expected, noticed):
+    hub({"test": {"text": ["a", "b"], "label": [1, 0]}}, label=datasets.ClassLabel(names=names))
+    task = load(source=HUB, label=label, prompts=asking(*keys), probe=False)
+    assert task.items["label"].tolist() == expected
+    assert ("`label: label_name`" in caplog.text) == noticed
+
+
+def test_every_class_label_has_a_column_of_names(hub, load):
+    genre = datasets.ClassLabel(names=["news", "fiction"])
+    cells = {"text": ["a", "b"], "label": ["no", "yes"], "genre": [1, -1], "tags": [[0, 1], [1]]}
+    hub({"test": cells}, genre=genre, tags=datasets.List(genre))
+    task = load(source=HUB, slices=["genre_name"], probe=False)
+    assert task.items["slice:genre_name"].tolist() == ["fiction", ""]
+    assert task.cells[["genre", "tags_name_1"]].to_numpy().tolist() == [["1", "news"], ["-1", "fiction"]]
+
+
+@pytest.mark.parametrize("features", [{}, {"label": datasets.ClassLabel(names=["neg", "pos"])}], ids=["int", "class"])
+@pytest.mark.parametrize("withheld", [-1, None])
+def test_an_unlabelled_split_is_named_with_a_fix_that_works(hub, load, features, withheld):
+    labelled = {"text": ["a", "b"], "label": [0, 1]}
+    hub({"train": labelled, "validation": labelled, "test": labelled | {"label": [withheld] * 2}}, **features)
+    with pytest.raises(ComposeError, match=r"\(test\) is unlabelled.*`splits: {train: train, test: validation}`"):
+        load(source=HUB, prompts=asking("0", "1"), probe=False)
+    task = load(
+        source=HUB | {"splits": {"train": "train", "test": "validation"}}, prompts=asking("0", "1"), probe=False
+    )
+    assert task.items["label"].tolist() == [0, 1]
+
+
+def test_a_missing_class_label_is_not_the_class_named_minus_one(hub, load):
+    hub({"test": {"text": ["a", "b"], "label": [0, -1]}}, label=datasets.ClassLabel(names=["-1", "0", "1"]))
+    with pytest.raises(ComposeError, match="record 2 is unlabelled"):
+        load(source=HUB, prompts=asking("-1", "0", "1"), probe=False)
+
+
+def test_the_real_library_keeps_dev_and_class_names_in_the_hubs_layout(load, monkeypatch, tmp_path):
+    rows = datasets.Dataset.from_dict({"text": ["a", "b"], "label": [1, 0]})
+    rows = rows.cast_column("label", datasets.ClassLabel(names=["no", "yes"]))
+    (tmp_path / "copy" / "data").mkdir(parents=True)
+    for split in ("train", "dev", "test"):
+        rows.to_parquet(tmp_path / "copy" / "data" / f"{split}-00000-of-00001.parquet")
+    monkeypatch.setenv("COMPOSE_DATA", str(tmp_path))
+    task = load(source=HUB | {"local": "copy"})
+    assert task.where("validation/1").endswith("(dev), record 1") and task.items["label"].tolist() == [1, 0] * 3
+
+
+def test_minus_one_is_a_class_only_where_the_task_says_so(load):
+    assert load("text,label\na,-1\n", prompts=asking("1", "-1"), probe=False).items["label"].tolist() == [1]
+    with pytest.raises(ComposeError, match=r"row 3 is unlabelled \(-1\)\. Leave such rows out"):
+        load("text,label\na,0\nb,-1\n", prompts=asking("0", "1"), probe=False)
 
 
 def test_plane_asks_the_hub_for_the_fields_of_its_fold(hub):

@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from compose.conditions import Pooling
-from compose.errors import ComposeError
+from compose.errors import ComposeError, notice
 from compose.tasks.kinds.kind import Kind
-from compose.tasks.labels import class_of
-from compose.tasks.readers.table import Table, folded
+from compose.tasks.labels import NO_LABEL, class_of, label_key
+from compose.tasks.readers.table import Table, column_key, folded
 from compose.tasks.templates import columns_of
 
 if TYPE_CHECKING:
@@ -35,13 +35,29 @@ class Choice(Kind):
 
     def read_labels(self, spec: "TaskSpec", file: Path, table: Table) -> NDArray:
         classes, cells = self.classes(spec), table.cells[spec.label]
-        numbers = cells.map({cell: class_of(cell, classes) for cell in cells.unique()})
+        names = table.class_names.get(column_key(str(spec.label)), {})
+        by_value = {cell: class_of(cell, classes) for cell in cells.unique()}
+        by_name = {cell: class_of(names.get(cell, ""), classes) for cell in by_value}
+        # Chosen from all of the source's classes, so that every split is read in the same way.
+        named = sum(class_of(name, classes) is not None for name in names.values())
+        numbered = sum(class_of(number, classes) is not None for number in names)
+        use_names = named > numbered
+        if named == len(classes) and not use_names and by_name != by_value:
+            notice(
+                f"the keys under `choices` are read as the class numbers of {table.origin}, which differ from its "
+                f"class names. If they are the names, write `label: {spec.label}_name` in {file.name}."
+            )
+        numbers = cells.map(by_name if use_names else by_value)
         if (unknown := numbers.isna()).any():
-            cell = cells[unknown.idxmax()]
+            cell, place = cells[unknown.idxmax()], table.origin.at(unknown.idxmax())
+            if label_key(cell) == NO_LABEL:
+                raise ComposeError(
+                    f"{place} is unlabelled ({cell}). Leave such rows out: there are {(cells == cell).sum():,}."
+                )
             several = sum(folded(name) == folded(cell) for name in classes) > 1
+            shown = " ".join(cell.split())[:80] + (f" ({names[cell]})" if cell in names else "")
             raise ComposeError(
-                f'{table.origin.at(unknown.idxmax())}: the label "{" ".join(cell.split())[:80]}" is '
-                f"{'more than one' if several else 'none'} of {', '.join(classes)}. "
+                f'{place}: the label "{shown}" is {"more than one" if several else "none"} of {", ".join(classes)}. '
                 f"Correct it, or add it to `choices` in {file.name}."
             )
         return numbers.to_numpy(dtype="int64")

@@ -3,16 +3,18 @@
 import os
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import datasets
 import pandas as pd
+from datasets.data_files import SPLIT_KEYWORDS
 
-from compose.errors import ComposeError, first_line
-from compose.tasks.readers.table import Origin, Table, check_row
+from compose.errors import ComposeError, first_line, notice
+from compose.tasks.readers.table import Origin, Table, check_row, column_key
 from compose.tasks.spec import Source
 
 # Left to itself, the reader turns `null`, `NA` and `007` into other values, and shifts the columns
@@ -57,18 +59,43 @@ def _load_splits(path: str, source: Source, fields: dict[Any, str], options: dic
         found = {split: datasets.load_dataset(path, field=f, **options)["train"] for split, f in fields.items()}
     else:
         found = datasets.load_dataset(path, **options)
-    names = source.splits or {split: split for split in ("train", "validation", "test") if split in found}
-    if not names or set(names.values()) - set(found):
+    names = source.splits or _usual_splits(found)
+    if not (source.splits or {"train", "test"} & set(names)) or set(names.values()) - set(found):
         raise ComposeError(
             f"{path} has the splits {', '.join(found)}. Say which is which under `source`, "
             f"as in `splits: {{test: {next(iter(found))}}}`."
         )
+    if not source.splits and (unused := [name for name in found if name not in names.values()]):
+        notice(f"{path} also has the splits {', '.join(unused)}, which are not used. `splits` under `source` chooses.")
     return {split: _table(Origin(f"{path} ({name})"), found[name]) for split, name in names.items()}
 
 
+def _usual_splits(found: Collection[str]) -> dict[Any, str]:
+    """Recognise splits by the words that `datasets` knows in file names, so the hub and a local copy agree."""
+    names = {}
+    for split, words in SPLIT_KEYWORDS.items():
+        fitting = [str(split)] if str(split) in found else [name for name in found if name.lower() in words]
+        if len(fitting) > 1:
+            return {}
+        if fitting:
+            names[str(split)] = fitting[0]
+    return names
+
+
 def _table(origin: Origin, dataset: Any) -> Table:
+    """Make the table of one split. A `ClassLabel` column `x` keeps its numbers, and `x_name` holds their names."""
     check_row(origin, len(dataset) - 1)
-    return Table.of(origin, dataset.to_list())
+    records, class_names = dataset.to_list(), {}
+    for column, feature in dataset.features.items():
+        label = getattr(feature, "feature", feature)  # of a list, its entries' feature
+        if not isinstance(label, datasets.ClassLabel):
+            continue
+        names = class_names[column_key(column)] = {str(number): name for number, name in enumerate(label.names)}
+        for record in records:
+            value = record[column]
+            named = [names.get(str(entry)) for entry in value] if isinstance(value, list) else names.get(str(value))
+            record.setdefault(f"{column}_name", named)
+    return replace(Table.of(origin, records), class_names=class_names)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import difflib
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -38,6 +38,8 @@ class Table:
 
     origin: Origin
     cells: pd.DataFrame
+    class_names: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For each column of class numbers whose source names them, under its `column_key`: the name of each number."""
 
     @classmethod
     def of(cls, origin: Origin, records: Iterable[dict[str, Any]]) -> "Table":
