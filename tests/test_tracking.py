@@ -1,6 +1,7 @@
 """No test here starts an online run: where one is asked for, `wandb.init` is a mock."""
 
 import os
+import subprocess
 import sys
 from dataclasses import replace
 from unittest.mock import MagicMock
@@ -12,8 +13,9 @@ import wandb
 
 from compose.results import Score, Subject
 from compose.tracking import logger as tracking
+from compose.tracking.account import logged_in, wandb_setting
 from compose.tracking.logger import log_scores, log_summary, tracked
-from compose.tracking.records import keyed, logged_in
+from compose.tracking.records import keyed
 from compose.tracking.settings import Wandb
 from tests.report.offline_runs import read_runs
 
@@ -178,3 +180,53 @@ def test_a_login_counts_only_for_its_own_server(tmp_path, monkeypatch, machine, 
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     monkeypatch.setenv("WANDB_CONFIG_DIR", str(tmp_path))
     assert logged_in() == found
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """The working directory of a user who is logged in and has set no mode."""
+    monkeypatch.delenv("WANDB_MODE")
+    monkeypatch.delenv("WANDB_DIR", raising=False)
+    monkeypatch.setenv("WANDB_CONFIG_DIR", str(tmp_path / "home"))
+    monkeypatch.setattr(tracking, "logged_in", lambda: True)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def save_setting(folder, text):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "settings").write_text(f"[default]\n{text}\n")
+
+
+@pytest.mark.parametrize(("command", "root", "started"), [("offline", "", ["offline"]), ("disabled", "scratch", [])])
+def test_wandbs_own_commands_keep_the_rows_at_home(project, init, monkeypatch, command, root, started):
+    if root:
+        (project / root).mkdir()
+        monkeypatch.setenv("WANDB_DIR", str(project / root))
+    subprocess.run([sys.executable, "-m", "wandb", command], check=True, capture_output=True)
+    stage(project / "run", Wandb())
+    assert [call.kwargs["mode"] for call in init.call_args_list] == started
+
+
+@pytest.mark.parametrize("variable", [None, "online", "disabled"])
+@pytest.mark.parametrize("folder", ["wandb", ".wandb"])
+@pytest.mark.parametrize("local", ["", "mode = online", "mode = offline", "mode = dryrun", "damaged"])
+@pytest.mark.parametrize("home", ["", "mode = disabled"])
+def test_the_mode_is_the_one_that_wandb_resolves(project, monkeypatch, home, local, folder, variable):
+    save_setting(project / "home", home)
+    save_setting(project / folder, local)
+    if variable:
+        monkeypatch.setenv("WANDB_MODE", variable)
+    reference = wandb.Settings(settings_system=str(project / "home" / "settings"), silent=True)
+    reference.update_from_system_settings()
+    reference.update_from_env_vars(dict(os.environ))
+    assert (wandb_setting("mode")[0] or "online") == reference.mode
+
+
+@pytest.mark.parametrize(
+    ("saved", "flag", "started"), [("dryrun", "auto", "offline"), ("disabled", "online", "online"), ("", "auto", None)]
+)
+def test_only_the_flag_forces_an_upload(project, init, saved, flag, started):
+    save_setting(project / "wandb", f"mode = {saved}")
+    stage(project / "run", Wandb(flag))
+    assert init.call_args.kwargs["mode"] == started

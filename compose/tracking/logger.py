@@ -16,7 +16,8 @@ from lightning.pytorch.loggers import WandbLogger
 from compose.errors import ComposeError, first_line, notice
 from compose.results import Score, StageResult, Subject
 from compose.storage import fingerprint
-from compose.tracking.records import RunRecord, keyed, logged_in, versus
+from compose.tracking.account import logged_in, wandb_setting
+from compose.tracking.records import RunRecord, keyed, versus
 from compose.tracking.settings import Wandb
 
 _Mode = Literal["online", "offline", "disabled"]
@@ -74,7 +75,8 @@ def tracked(
         "config": config | {key: getattr(subject, key) for key in _ABOUT} | {"stage": stage},
     }
     with _environment(out, mode):
-        run = _start(mode, options)
+        # Only the user's flag may force an upload. Otherwise wandb has the last word, as after `wandb.setup(...)`.
+        run = _start(None if mode == "online" and settings.mode == "auto" else mode, options)
         if run is None and mode == "online":
             _unreachable.add((settings.entity, settings.project))
             run = _start("offline", options)
@@ -151,7 +153,7 @@ def _versus(folder: Path) -> dict[str, float]:
 
 
 def _mode(settings: Wandb) -> _Mode:
-    asked = os.environ.get("WANDB_MODE", "auto") if settings.mode == "auto" else settings.mode
+    asked = (wandb_setting("mode")[0] or "auto") if settings.mode == "auto" else settings.mode
     if asked not in ("auto", "online") or (settings.entity, settings.project) in _unreachable:
         return "disabled" if asked == "disabled" else "offline"
     if logged_in():
@@ -177,9 +179,9 @@ def _environment(out: Path, mode: str) -> Iterator[None]:
             os.environ.pop(name, None)
 
 
-def _start(mode: _Mode, options: dict[str, Any]) -> Any:
+def _start(mode: _Mode | None, options: dict[str, Any]) -> Any:
     """A run, or None. WandbLogger would start it with an option that wandb warns of, or reuse the user's own run."""
-    with _harmless(f"start {mode}"):
+    with _harmless(f"start {mode or 'online'}"):
         import wandb
 
         quiet = wandb.Settings(

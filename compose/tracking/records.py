@@ -1,17 +1,12 @@
-"""What the stages' W&B runs and the W&B report agree on: the keys, each stage's run id, and who is logged in.
+"""What the stages' W&B runs and the W&B report agree on: the keys, and each stage's run id.
 
 Nothing here imports wandb or torch.
 """
 
-import configparser
-import netrc
-import os
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from compose.errors import ComposeError
 from compose.results import Score, StageResult, leading_probe
@@ -23,7 +18,6 @@ PROBED, ANSWER, CALIBRATED = "versus/inside", "versus/answer", "versus/calibrate
 
 _RECORD = "wandb.json"
 _FORMAT = 1
-_PUBLIC_HOSTS = {"api.wandb.ai", "api.forge.coreweave.com"}
 
 
 @dataclass(frozen=True)
@@ -94,24 +88,3 @@ def versus(results: Sequence[StageResult]) -> dict[str, float]:
     prompt = read.prompt if ("logprob", read.prompt) in answers else "mean"
     found = {ANSWER: answers.get(("logprob", prompt)), CALIBRATED: answers.get(("logprob_calibrated", prompt))}
     return {PROBED: read.value} | {key: value for key, value in found.items() if value is not None}
-
-
-def logged_in() -> bool:
-    """Return whether W&B would find credentials. Asking W&B itself may prompt, or call its server."""
-    if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
-        return True
-    host = urlsplit(os.environ.get("WANDB_BASE_URL") or _saved_server()).netloc
-    hosts = _PUBLIC_HOSTS if not host or host in _PUBLIC_HOSTS else {host}
-    names = [os.environ["NETRC"]] if "NETRC" in os.environ else ["~/.netrc", "~/_netrc"]
-    for name in names:
-        with suppress(OSError, UnicodeError, netrc.NetrcParseError):
-            return not hosts.isdisjoint(netrc.netrc(str(Path(name).expanduser())).hosts)
-    return False
-
-
-def _saved_server() -> str:
-    """The server that `wandb login --host` chose, if it did."""
-    settings = configparser.ConfigParser(interpolation=None)
-    with suppress(configparser.Error, UnicodeError):
-        settings.read(Path(os.environ.get("WANDB_CONFIG_DIR", "~/.config/wandb")).expanduser() / "settings")
-    return settings.get("default", "base_url", fallback="")

@@ -13,7 +13,8 @@ from compose.report.entry import Entry, probe_method
 from compose.report.names import axis_title, clip, sentence_case
 from compose.report.series import run_names
 from compose.results import Run, StageResult
-from compose.tracking.records import ANSWER, CALIBRATED, PROBED, RunRecord, logged_in, versus
+from compose.tracking.account import logged_in, wandb_setting
+from compose.tracking.records import ANSWER, CALIBRATED, PROBED, RunRecord, versus
 
 _TARGET = re.compile(r"([^/\\#?%:\s]+)/([^/\\#?%:\s][^/\\#?%:]*)")
 _HEIGHT, _WIDTH = 9, 24
@@ -31,6 +32,12 @@ class _Logged:
 def publish(runs: Sequence[Run], target: str, reading: str | None = None) -> str:
     """Save the comparison of `runs` in the W&B project `target`, which is `ENTITY/PROJECT`, and return its address."""
     report = build(runs, target, reading)
+    mode, source = wandb_setting("mode")
+    if mode in ("offline", "dryrun", "disabled"):
+        raise ComposeError(
+            f"the report was not published, since {source} sets W&B's mode to {mode}. "
+            "To publish it all the same, run this command with WANDB_MODE=online."
+        )
     if not logged_in():
         raise ComposeError("publishing to W&B needs an account. Run `wandb login` or set WANDB_API_KEY, and try again.")
     try:

@@ -9,7 +9,8 @@ class Wandb:
     """Logging to Weights & Biases.
 
     Args:
-        mode: `auto` follows WANDB_MODE; without it, runs are online if you are logged in and offline if not.
+        mode: `auto` follows WANDB_MODE, then `wandb offline` or `wandb disabled`; without those, runs are online
+            if you are logged in and offline if not.
         project: The W&B project.
         entity: The W&B team or user; by default your own.
         group: The name that the runs are grouped under; by default the study's, or the run folder's.

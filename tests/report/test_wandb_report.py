@@ -45,6 +45,7 @@ def study(tmp_path_factory, tiny_llama):
 
 @pytest.fixture(autouse=True)
 def no_server(monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "online")
     monkeypatch.setattr(interface, "_get_api", MagicMock())
     monkeypatch.setattr(interface, "execute_graphql", lambda *_: {"project": {"internalId": "1"}})
 
@@ -80,18 +81,18 @@ def test_the_study_logs_one_run_per_model_task_and_stage(study):
 def test_every_panel_draws_both_models_from_keys_that_one_run_logged(study):
     runs, drawn = read_runs(study.folder), []
     for filters, panels in grids(study):
-        own = selected(filters, runs)
+        chosen = selected(filters, runs)
         for panel in panels:
             config, kind = panel["config"], panel["viewType"]
             if kind == "Scatter Plot":
                 keys = {config[axis].removeprefix("summary:") for axis in ("xAxis", "yAxis")}
-                showing = [run for run in own if keys <= run.summary.keys()]
+                showing = [run for run in chosen if keys <= run.summary.keys()]
             elif kind == "Bar Chart":
-                showing = [run for run in own if set(config["metrics"]) <= run.summary.keys()]
+                showing = [run for run in chosen if set(config["metrics"]) <= run.summary.keys()]
                 assert {run.config[config["groupBy"].removesuffix(".value")] for run in showing} == {"base", "large"}
             else:
                 keys = {config["xAxis"], *config["metrics"]}
-                showing = [run for run in own if sum(keys <= row.keys() for row in run.history) == 3]  # 0, 5, 6
+                showing = [run for run in chosen if sum(keys <= row.keys() for row in run.history) == 3]  # 0, 5, 6
             assert sorted(run.config["variant"] for run in showing) == ["base", "large"], config
             drawn.append((filters["task"][0], kind))
     assert [drawn.count(("mini-addone", kind)) for kind in ("Scatter Plot", "Run History Line Plot", "Bar Chart")] == [
@@ -156,6 +157,21 @@ def test_publishing_saves_and_says_what_is_not_synced(study, monkeypatch):
 def test_publishing_without_an_account_says_how_to_log_in(study):
     with pytest.raises(ComposeError, match="wandb login"):
         publish([study], "team/project", None)
+    interface._get_api.assert_not_called()
+
+
+@pytest.mark.parametrize("mode", ["offline", "disabled"])
+@pytest.mark.parametrize("source", ["WANDB_MODE", "wandb/settings"])
+def test_nothing_is_published_against_the_users_setting(study, tmp_path, monkeypatch, mode, source):
+    monkeypatch.setattr(wandb_report, "logged_in", lambda: True)
+    monkeypatch.setattr(wr.Report, "save", MagicMock())
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "wandb").mkdir()
+    (tmp_path / "wandb" / "settings").write_text(f"[default]\nmode = {mode}\n")
+    monkeypatch.setenv("WANDB_MODE", mode if source == "WANDB_MODE" else "")
+    with pytest.raises(ComposeError, match=f"{source} sets W&B's mode to {mode}.*WANDB_MODE=online"):
+        publish([study], "team/project")
+    wr.Report.save.assert_not_called()
     interface._get_api.assert_not_called()
 
 
