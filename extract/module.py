@@ -1,5 +1,6 @@
 """The Lightning loop of extraction: one step computes a shard, and a writer stores it."""
 
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,20 +11,37 @@ from lightning.pytorch.callbacks import BasePredictionWriter
 from torch import Tensor
 
 from compose.activations import Manifest, write_shard
+from compose.activations.token_log_probabilities import write_part
+from compose.conditions import Chars
+from compose.engine.backbone import TokenScores
 from compose.loops.chunks import ModelModule
 from compose.tasks import ProbeTexts
+
+Reading = tuple[Tensor, Sequence[Tensor] | None]
+"""A shard's states [items, layers, width], and its items' token log-probabilities if they were read."""
 
 
 @dataclass(frozen=True)
 class Shard:
-    """One file of a cache, and the positions of the items that it holds."""
+    """The items of one shard, and which of its two files are still to be written."""
 
-    path: Path
     index: list[int]
+    states: Path | None
+    part: Path | None
+    """The file of token log-probabilities."""
+    ranges: list[Chars]
+    """For each item, the characters whose tokens are scored. It is empty where `part` is None."""
+
+    @property
+    def path(self) -> Path:
+        """The file that is written last, and so shows that the shard is done."""
+        path = self.states or self.part
+        assert path is not None
+        return path
 
 
 class Extractor(ModelModule):
-    """A Lightning module whose step computes the hidden states of one shard."""
+    """A Lightning module whose step computes the hidden states and token log-probabilities of one shard."""
 
     loop = "predict"
 
@@ -34,9 +52,13 @@ class Extractor(ModelModule):
     def configure_callbacks(self) -> "ShardWriter":
         return ShardWriter(self.manifest, overlap=self.backbone.network.device.type != "cpu")
 
-    def predict_step(self, batch: Shard) -> Tensor:
+    def predict_step(self, batch: Shard) -> Reading:
         texts, layers = self.texts[batch.index], self.manifest.inputs["layers"]
-        return self.backbone.hidden_states(texts.texts, layers, pooling=texts.pooling, progress=self.progress)
+        scores = TokenScores(batch.ranges) if batch.part else None
+        states = self.backbone.hidden_states(
+            texts.texts, layers, pooling=texts.pooling, token_scores=scores, progress=self.progress
+        )
+        return states, scores.rows if scores else None
 
 
 class ShardWriter(BasePredictionWriter):
@@ -49,15 +71,14 @@ class ShardWriter(BasePredictionWriter):
         self._writing: Future[None] | None = None
 
     def write_on_batch_end(
-        self, trainer: Trainer, module: LightningModule, states: Tensor, indices: Any, shard: Shard, *_: int
+        self, trainer: Trainer, module: LightningModule, reading: Reading, indices: Any, shard: Shard, *_: int
     ) -> None:
-        content = shard.path, self.manifest.fingerprint, shard.index, self.manifest.inputs["layers"], states.numpy()
         if self._thread is None:
-            write_shard(*content)
+            self._write(shard, *reading)
             return
         if self._writing is not None:
             self._writing.result()
-        self._writing = self._thread.submit(write_shard, *content)
+        self._writing = self._thread.submit(self._write, shard, *reading)
 
     def on_predict_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._writing is not None:
@@ -66,3 +87,10 @@ class ShardWriter(BasePredictionWriter):
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
         if self._thread is not None:
             self._thread.shutdown()  # the shard in hand is finished while the cache is still ours
+
+    def _write(self, shard: Shard, states: Tensor, rows: Sequence[Tensor] | None) -> None:
+        manifest = self.manifest
+        if shard.part:
+            write_part(shard.part, manifest, shard.index, None if rows is None else [row.numpy() for row in rows])
+        if shard.states:
+            write_shard(shard.states, manifest.fingerprint, shard.index, manifest.inputs["layers"], states.numpy())

@@ -1,15 +1,18 @@
 """Extraction as a stage: what is to be cached, what already is, and the rest."""
 
 import time
-from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from compose.activations import Activations, Embeddings, Manifest
+from compose.activations import Activations, Embeddings, Manifest, TokenLogProbabilities
 from compose.activations.manifest import ITEMS, MANIFEST
 from compose.activations.pruning import is_pruned, mark_pruned, unprune
+from compose.activations.token_log_probabilities import is_current, own_ranges, part_paths
 from compose.engine.backbone import choose_layers
 from compose.engine.encoding import count_nodes
+from compose.engine.steps import Span
+from compose.engine.token_scores import covering
 from compose.errors import ComposeError, notice
 from compose.job import Cost, Job
 from compose.loops.chunks import run_chunks
@@ -27,7 +30,7 @@ class _Plan:
     cache: Activations
     words: Words
     shards: list[Shard]
-    """Those that are still to be written."""
+    """Those whose states or token log-probabilities are still to be written."""
     stays_pruned: bool = False
 
 
@@ -39,11 +42,14 @@ class Extract:
         layers: The layers to keep. By default 0, 5, 10, ... and the last.
         shard_size: Items in a shard. At most one shard is in memory, or lost when a run is stopped.
         restore: Fill a pruned cache again even if the probes that rest on it are current.
+        token_probabilities: Also store the model's log-probabilities of each item's own tokens, for the method
+            `token_probabilities`. The pass then runs through every block, whatever `layers` is.
     """
 
     layers: list[int] | None = None
     shard_size: int = 1024
     restore: bool = False
+    token_probabilities: bool = True
 
     folder = "activations"
     runs_on_control = True
@@ -58,12 +64,12 @@ class Extract:
         with write_lock(job.folder / "activations"):
             plan = self._plan(job, texts)
             for shard in plan.shards:  # a text that is too long fails now, before anything is touched
-                _sequences(job, texts, shard)
+                _pooled(job, texts[shard.index])
             if plan.shards:
                 job.model.backbone(job.chat)  # and so does a model that cannot be loaded
             _claim(job, plan)
             if plan.shards:
-                self._extract(job, texts, plan.cache.manifest, plan.shards)
+                self._extract(job, texts, plan.cache, plan.shards)
             if Embeddings.made_from(plan.cache) != plan.words.identity:
                 with write_lock(Embeddings.path(plan.cache).parent):
                     plan.words.embedded().write(plan.cache, plan.words.identity)
@@ -73,8 +79,9 @@ class Extract:
         if (texts := self._texts(job)) is None:
             return Cost()
         plan = self._plan(job, texts)
-        floats = sum(len(s.index) for s in plan.shards) * len(plan.cache.layers) * job.model.checkpoint.width
-        return Cost(sum(count_nodes(_sequences(job, texts, shard)) for shard in plan.shards), 4 * floats)
+        states = sum(len(shard.index) for shard in plan.shards if shard.states) * len(plan.cache.layers)
+        written = Cost(bytes=4 * states * job.model.checkpoint.width)
+        return sum((_pass_cost(job, texts, shard) for shard in plan.shards), written)
 
     def chunks(self, job: Job) -> tuple[Extractor, list[Shard]]:
         """Return the module and the unwritten shards, for a process that takes a share of them."""
@@ -117,29 +124,58 @@ class Extract:
             for result in resting:
                 refuse_other_inputs(result.folder, result.inputs["states"], inputs)
         made_from = {"activations": cache.identity, "words": words.identity} if resting else {}
-        if not self.restore and any(made_from.items() <= r.inputs.items() and not job.departs_from(r) for r in resting):
-            return _Plan(cache, words, [], stays_pruned=True)
-        shards = map(Shard, (folder / name for name in manifest.shards), sorted_chunks(texts.texts, size))
-        return _Plan(cache, words, [shard for shard in shards if not (resumed and shard.path.is_file())])
+        current = any(made_from.items() <= r.inputs.items() and not job.departs_from(r) for r in resting)
+        stays_pruned = current and not self.restore
+        paths = [folder / name for name in manifest.shards]
+        missing = [None if stays_pruned or (resumed and path.is_file()) else path for path in paths]
+        return _Plan(cache, words, self._shards(job, texts, cache, missing), stays_pruned)
 
-    def _extract(self, job: Job, texts: ProbeTexts, manifest: Manifest, shards: list[Shard]) -> None:
-        layers = manifest.inputs["layers"]
+    def _shards(self, job: Job, texts: ProbeTexts, cache: Activations, missing: list[Path | None]) -> list[Shard]:
+        """The shards that lack their states, which are `missing`, or their token log-probabilities."""
+        scored = self.token_probabilities and job.task.kind.trains_probe and job.model.spec.random_weights is None
+        # Missing states always come with their part, so that a resumed run computes the same bits as a whole one.
+        parts = [
+            part if scored and (path or not is_current(part, cache.manifest)) else None
+            for path, part in zip(missing, part_paths(cache), strict=True)
+        ]
+        ranges = own_ranges(texts.items) if any(parts) else []
+        chunks = sorted_chunks(texts.texts, cache.manifest.shard_size)
+        return [
+            Shard(index, path, part, [ranges[row] for row in index] if part else [])
+            for path, index, part in zip(missing, chunks, parts, strict=True)
+            if path or part
+        ]
+
+    def _extract(self, job: Job, texts: ProbeTexts, cache: Activations, shards: list[Shard]) -> None:
+        manifest, layers = cache.manifest, cache.layers
         config = asdict(self) | {"layers": layers, "pooling": str(job.pooling)} | job.config
         with write_lock(job.folder / "extract"):
             write_config(job.folder / "extract", config)
         items, started = sum(len(shard.index) for shard in shards), time.perf_counter()
+        parts = [shard.part for shard in shards if shard.part]
         with (
+            write_lock(parts[0].parent) if parts else nullcontext(),
             tracked(job.wandb, job.out, job.subject, "extract", config) as logger,
             progress_bar(f"{job.subject}: extract", manifest.n_items, manifest.n_items - items) as bar,
         ):
             run_chunks(job, Extractor(texts, manifest), shards, bar.update, logger)
             log_summary(logger, {"extract/items": items, "extract/seconds": time.perf_counter() - started})
+        if parts and (stored := TokenLogProbabilities.read(cache)) and not stored.available:
+            notice(f"{job.subject}: this model gives no probabilities of its input's tokens, so none are stored.")
 
 
-def _sequences(job: Job, texts: ProbeTexts, shard: Shard) -> list[Sequence[int]]:
+def _pooled(job: Job, texts: ProbeTexts) -> list[Span]:
+    with job.task.naming_rows(texts.items):
+        return job.model.encoder(job.chat).probed(texts.texts, texts.pooling)
+
+
+def _pass_cost(job: Job, texts: ProbeTexts, shard: Shard) -> Cost:
+    """The tokens of a shard's pass, and the bytes of its token log-probabilities."""
     rows = texts[shard.index]
-    with job.task.naming_rows(rows.items):
-        return [span.tokens for span in job.model.encoder(job.chat).probed(rows.texts, rows.pooling)]
+    spans, size = _pooled(job, rows), 0
+    if shard.part and (scored := job.model.encoder(job.chat).scored(rows.texts, shard.ranges)):
+        spans, size = list(map(covering, spans, scored)), sum(16 + 4 * len(span) for span in scored)
+    return Cost(count_nodes([span.tokens for span in spans]), size)
 
 
 def _results_on(folder: Path) -> list[StageResult]:
@@ -172,6 +208,9 @@ def _claim(job: Job, plan: _Plan) -> None:
         (folder / MANIFEST).unlink(missing_ok=True)
         for shard in folder.glob("shard-*.h5"):
             shard.unlink()
+    for part in part_paths(plan.cache):  # one of another cache must not pass for a finished chunk
+        if not is_current(part, manifest):
+            part.unlink(missing_ok=True)
     (mark_pruned if plan.stays_pruned else unprune)(folder)
     write_table(folder / ITEMS, plan.cache.items)  # labels and groups may change while the values stay
     manifest.write(folder)

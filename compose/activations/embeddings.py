@@ -62,12 +62,16 @@ def own_texts(items: pd.DataFrame) -> list[str]:
 
 def without_template(texts: Sequence[str]) -> list[str]:
     """Cut from texts the beginning and the end that they all share, such as an instruction. No word is split."""
-    start = _shared_length(texts)
-    cut = _shared_length([text[start:][::-1] for text in texts])
+    start = _common_words(texts)
+    cut = _common_words([text[start:][::-1] for text in texts])
     return [text[start : len(text) - cut].strip() for text in texts]
 
 
-def _shared_length(texts: Sequence[str]) -> int:
+def common_length(texts: Sequence[str]) -> int:
+    """Count the characters at the start that all the texts share."""
     first, last = min(texts), max(texts)  # what these two share, all that sort between them do
-    length = next((at for at, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))
-    return len(re.sub(r"\w{1,40}\Z", "", first[:length]))
+    return next((at for at, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))
+
+
+def _common_words(texts: Sequence[str]) -> int:
+    return len(re.sub(r"\w{1,40}\Z", "", texts[0][: common_length(texts)]))

@@ -21,7 +21,7 @@ class Pruned(ComposeError):
 
 
 def prune(folder: str | Path) -> None:
-    """Delete the shards of an `activations` folder. Its manifest and items stay, and so do all results."""
+    """Delete the shards of an `activations` folder. Everything else stays, token log-probabilities included."""
     folder = Path(folder)
     if not (folder / MANIFEST).is_file():
         return

@@ -15,12 +15,22 @@ from compose.engine.encoding import Encoder
 from compose.engine.hooked import HookedModel
 from compose.engine.kinds import ModelKind, kind_of
 from compose.engine.packed import Packed
-from compose.engine.steps import Progress, unwatched
+from compose.engine.steps import Progress, refuse_nan, unwatched
 from compose.errors import ComposeError, TextError, notice
 from compose.models.checkpoint import Checkpoint
 from compose.models.spec import ModelSpec
 
 Result = TypeVar("Result")
+
+
+@dataclass
+class TokenScores:
+    """A request that `Backbone.hidden_states` also read, in the same pass, the log-probabilities of some tokens."""
+
+    ranges: Sequence[Chars]
+    """For each text, the characters whose tokens are scored."""
+    rows: Sequence[Tensor] | None = None
+    """For each text, [tokens], once the pass has run. It stays None if the model gives its input no probabilities."""
 
 
 @dataclass(frozen=True)
@@ -121,6 +131,7 @@ class Backbone:
         layers: Sequence[int] | None = None,
         *,
         pooling: Pooling | str | Sequence[Chars] = Pooling(),
+        token_scores: TokenScores | None = None,
         progress: Progress = unwatched,
     ) -> Tensor:
         """Read the hidden states of texts, as [texts, layers, width].
@@ -130,16 +141,23 @@ class Backbone:
             layers: By default every fifth, and the last. 0 is the embedding output; the last includes the final norm.
             pooling: `last` token, `mean` over the text's tokens, or for each text a (start, stop) range
                 of characters whose tokens are averaged. No mean includes the first position.
+            token_scores: Filled in, if it is given. The pass then runs through every block.
         """
         layers = choose_layers(layers, self.n_layers)
         if not len(texts):
             return torch.empty(0, len(layers), self.network.config.hidden_size)
         spans = self.encoder.pooled(_texts(texts), Pooling.of(pooling))
-        states = self.within_memory(partial(self.kind.mean_states, spans, layers), progress)
+        if token_scores and (scored := self.encoder.scored(texts, token_scores.ranges)):
+            work = partial(self.kind.states_and_token_scores, spans, layers, scored)
+            states, token_scores.rows = self.within_memory(work, progress)
+        else:
+            states = self.within_memory(partial(self.kind.mean_states, spans, layers), progress)
         if broken := [layer for i, layer in enumerate(layers) if not states[:, i].isfinite().all()]:
             raise ComposeError(
                 f"layer {min(broken)} holds NaN or infinity. Use dtype float32 or bfloat16, or check the weights."
             )
+        if token_scores and token_scores.rows:
+            refuse_nan(torch.cat(list(token_scores.rows)))
         return states
 
     def embeddings(self, token_ids: Sequence[int]) -> Tensor:

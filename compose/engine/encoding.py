@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from compose.conditions import Pooling
+from compose.conditions import Chars, Pooling
 from compose.engine.prefix_tree import PrefixTree, shared_length
 from compose.engine.steps import Span
 from compose.errors import ComposeError, TextError, first_line
@@ -47,14 +47,11 @@ class Encoder:
         encoded = self.tokenizer(rendered, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
         spans = []
         for index, (text, (low, high)) in enumerate(zip(texts, ranges, strict=True)):
-            bare, shift = encoded["input_ids"][index], self._shift(index, text, rendered[index])
-            tokens = self._opened(bare)
-            self._check_length(index, len(tokens))
+            shift = self._shift(index, text, rendered[index])
             if self.chat:  # a template may trim the turn, and its own tokens are not the text's
                 low, high = max(low, len(text) - len(text.lstrip())), min(high, len(text.rstrip()))
-            offsets = enumerate(encoded["offset_mapping"][index], start=len(tokens) - len(bare))
-            # The first position is an attention sink, whose state would swamp any mean.
-            inside = [at for at, (a, b) in offsets if at > 0 and a < high + shift and b > low + shift]
+            # The first position is left out as an attention sink, whose state would swamp any mean.
+            tokens, inside = self._overlapping(encoded, index, low + shift, high + shift)
             if not inside:
                 raise TextError(index, "has no token to average after its first. Put some words before it.")
             spans.append(Span(tokens[: inside[-1] + 1], inside[0]))
@@ -66,6 +63,24 @@ class Encoder:
         for index, span in enumerate(spans):
             if span.start == 0:
                 raise TextError(index, "is one token, and a first token's state is unlike others. Put words before it.")
+        return spans
+
+    def scored(self, texts: Sequence[str], ranges: Sequence[Chars]) -> list[Span] | None:
+        """Tokenise texts, and mark the tokens that overlap each one's range of characters. There may be none.
+
+        A first token is left out, as nothing predicts it. The result is None if the tokenizer gives no offsets.
+        """
+        if not self.tokenizer.is_fast:
+            return None
+        rendered = list(map(self.render, texts))
+        encoded = self.tokenizer(rendered, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        spans = []
+        for index, (text, (low, high)) in enumerate(zip(texts, ranges, strict=True)):
+            if self.chat:  # a template may trim or rewrite the turn, so see what it leaves on either side of a mark
+                whole, marked = rendered[index], self.render(text[:low] + "\0" + text[high:])
+                low, high = shared_length(whole, marked), len(whole) - shared_length(whole[::-1], marked[::-1])
+            tokens, inside = self._overlapping(encoded, index, low, high)
+            spans.append(Span(tokens[: inside[-1] + 1], inside[0]) if inside else Span(tokens[:1], 1))
         return spans
 
     def choices(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[Span]:
@@ -102,6 +117,13 @@ class Encoder:
             return []
         encoded = self.tokenizer(texts, add_special_tokens=False, return_attention_mask=False, verbose=False)
         return list(map(self._opened, encoded["input_ids"]))
+
+    def _overlapping(self, encoded: Any, index: int, low: int, high: int) -> tuple[list[int], list[int]]:
+        """One text's tokens, and the positions after the first of those that overlap the given characters."""
+        offsets, tokens = encoded["offset_mapping"][index], self._opened(encoded["input_ids"][index])
+        self._check_length(index, len(tokens))
+        numbered = enumerate(offsets, start=len(tokens) - len(offsets))
+        return tokens, [at for at, (a, b) in numbered if at > 0 and a < high and b > low]
 
     def _opened(self, tokens: list[int]) -> list[int]:
         return tokens if tokens[: len(self._opening)] == self._opening else self._opening + tokens

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from compose.engine.linear import use_faster_products
+from compose.engine.linear import faster_product, use_faster_products
 from compose.errors import ComposeError
 
 Visit = Callable[[int, Tensor], Tensor]
@@ -110,8 +110,8 @@ class HookedModel:
         if unvisited:
             raise ComposeError(f"layer {min(unvisited)} of this model cannot be read or edited. Choose other layers.")
 
-    def states(self, inputs: dict[str, Any], at: Tensor, layers: Sequence[int]) -> Tensor:
-        """Compute [at, layers, width] in float32. No block runs after the deepest wanted layer."""
+    def states(self, inputs: dict[str, Any], at: Tensor, layers: Sequence[int], whole: bool = False) -> Tensor:
+        """Compute [at, layers, width] in float32. Unless `whole`, no block runs after the deepest wanted layer."""
         found: dict[int, Tensor] = {}
 
         def keep(layer: int, hidden: Tensor) -> Tensor:
@@ -121,7 +121,7 @@ class HookedModel:
                     "Choose another model."
                 )
             found[layer] = _rows(hidden, at).to(self.device, torch.float32)
-            if layer == max(layers):
+            if layer == max(layers) and not whole:
                 raise _DeepEnough
             return hidden
 
@@ -130,6 +130,38 @@ class HookedModel:
         if len({found[layer].shape for layer in layers}) > 1:
             raise ComposeError("this model's layers differ in width. Ask for layers of one width.")
         return torch.stack([found[layer] for layer in layers], dim=1)
+
+    def states_and_output(self, inputs: dict[str, Any], at: Tensor, layers: Sequence[int]) -> tuple[Tensor, Any]:
+        """Run every block. Return what `states` does, and the decoder's output for `head`."""
+        outputs: list[Any] = []
+        with self.decoder.register_forward_hook(lambda _, args, output: outputs.append(output)):
+            return self.states(inputs, at, layers, whole=True), outputs[0]
+
+    def head(self, output: Any, at: Tensor) -> Tensor:
+        """Turn some of the decoder's output into logits [at, vocabulary], without running a block.
+
+        A model scales or caps its logits in its own `forward`, so that is run, with a stand-in for its decoder.
+        """
+        part = type(output)(last_hidden_state=_rows(output[0], at)[None])
+        with standing_in([self.decoder], lambda *_, **__: part), faster_product(self.model.get_output_embeddings()):
+            logits = self.model(input_ids=self.tensor([[0]]), use_cache=False).logits[0]
+        return logits.to(self.device, torch.float32)
+
+
+@contextmanager
+def standing_in(modules: Sequence[nn.Module], forward: Callable[..., Any]) -> Iterator[None]:
+    """Have `forward` run in place of each of the modules."""
+    # A model that is spread over devices already has a `forward` of its own on each module.
+    saved = [vars(module).get("forward") for module in modules]
+    try:
+        for module in modules:
+            module.forward = forward
+        yield
+    finally:
+        for module, before in zip(modules, saved, strict=True):
+            vars(module).pop("forward", None)
+            if before is not None:
+                module.forward = before
 
 
 def _rows(grid: Tensor, at: Tensor) -> Tensor:

@@ -3,6 +3,9 @@
 The choice follows from the kind of CPU and never from a timing, so one machine always gives the same numbers.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
@@ -21,6 +24,17 @@ def use_faster_products(blocks: nn.Module) -> None:
     for module in blocks.modules():
         if type(module) is nn.Linear and module.weight.numel() >= _FEWEST_WEIGHTS:
             module.__class__ = _OneDnnLinear  # a replaced `forward` would be a cycle that keeps the weights alive
+
+
+@contextmanager
+def faster_product(layer: nn.Module) -> Iterator[None]:
+    """Do as `use_faster_products` does, for one layer and for a while."""
+    before = type(layer)
+    use_faster_products(layer)
+    try:
+        yield
+    finally:
+        layer.__class__ = before
 
 
 def suits_this_cpu() -> bool:

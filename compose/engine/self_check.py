@@ -67,6 +67,21 @@ class SelfCheck:
             network.skips_unread = not self._differ(found, self.plain.flatten(0, 1)[at])
 
     @torch.no_grad()
+    def head_runs_alone(self) -> bool:
+        """Say whether the decoder and then `HookedModel.head` give the logits of the whole model."""
+        network = self.network
+        inputs = {"input_ids": network.tensor(self.sequences[:1]), "use_cache": False}
+        at = network.tensor(np.arange(_SHARED + _DISTINCT))
+        try:
+            with _short_window(network.config):
+                found = network.head(network.states_and_output(inputs, at, [network.n_layers])[1], at)
+        except torch.OutOfMemoryError:
+            raise
+        except Exception:  # a model that wants more of its decoder than the last layer
+            return False
+        return found.shape == self.plain[0].shape and not self._differ(found, self.plain[0])
+
+    @torch.no_grad()
     def _packed_logits(self) -> Tensor:
         network, tree = self.network, PrefixTree.of(self.sequences)
         cache, cut = TreeCache(network), _SHARED + 2

@@ -69,11 +69,16 @@ def mean_states(batching: Batching, spans: Sequence[Span], layers: Sequence[int]
     for (reads, row), states in to_host(map(read, batching.steps(spans))):
         if not sums.numel():
             sums = torch.zeros(len(spans), *states.shape[1:])
-        # A shared node is read by every span below it, so copy it out a bounded number of times at once.
-        for owner, rows in zip(owners[reads].split(1024), torch.as_tensor(row).split(1024), strict=True):
-            sums.index_add_(0, owner, states[rows])
+        add_states(sums, owners[reads], states, row)
         progress(len(spans) * len(reads) / len(owners))
     return sums.div_(torch.tensor([len(span) for span in spans])[:, None, None])
+
+
+def add_states(sums: Tensor, owners: Tensor, states: Tensor, rows: Ints) -> None:
+    """Add each of the given rows of `states` to its owner's sum."""
+    # A shared node is read by every span below it, so copy it out a bounded number of times at once.
+    for owner, some in zip(owners.split(1024), torch.as_tensor(rows).split(1024), strict=True):
+        sums.index_add_(0, owner, states[some])
 
 
 def refuse_nan(values: Tensor) -> None:

@@ -17,12 +17,16 @@ class Reference:
         """The text's own tokens. A start token is there only if the test wrote it."""
         return self.tokenizer(text, add_special_tokens=False).input_ids
 
-    def score(self, given: str, scored: str) -> Tensor:
-        """The log-probability of `scored` after `given`, which must end between two tokens."""
+    def token_scores(self, given: str, scored: str) -> Tensor:
+        """The log-probability of each token of `scored` after `given`, which must end between two tokens."""
         head, tokens = self.tokens(given), self.tokens(given + scored)
-        assert head == tokens[: len(head)] and 0 < len(head) < len(tokens)
+        assert head and head == tokens[: len(head)]
         log_p = self.model(torch.tensor([tokens]), use_cache=False).logits[0].log_softmax(-1)
-        return torch.stack([log_p[at - 1, tokens[at]] for at in range(len(head), len(tokens))]).sum()
+        return torch.tensor([log_p[at - 1, tokens[at]].item() for at in range(len(head), len(tokens))])
+
+    def score(self, given: str, scored: str) -> Tensor:
+        assert scored
+        return self.token_scores(given, scored).sum()
 
     def scores(self, pairs: list[tuple[str, str]], opening: str = "") -> Tensor:
         return torch.stack([self.score(opening + given, scored) for given, scored in pairs])

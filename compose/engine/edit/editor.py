@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 
 from compose.engine.backbone import Backbone, choose_layers
-from compose.engine.edit.hooks import Bypass, find_bypass, starting_at
+from compose.engine.edit.hooks import Bypass, find_bypass
 from compose.engine.edit.passes import Pass, packed_passes, plain_passes, token_states
 from compose.engine.edit.trials import Donor, Item, Outcome, Trial
 from compose.engine.encoding import Encoder, count_nodes
-from compose.engine.hooked import HookedModel
+from compose.engine.hooked import HookedModel, standing_in
 from compose.engine.packed import Packed
 from compose.engine.padded import Padded
 from compose.engine.self_check import TOLERANCE
@@ -82,7 +82,8 @@ class Editor:
 
         at, targets, lengths = _scored(step, items, trials)
         kept, row = map(network.tensor, np.unique(at, return_inverse=True))
-        skipping = starting_at(network, edited_layer, self.bypass) if self.bypass else nullcontext()
+        # No block runs below the edit. Positions, masks, the final norm and the head remain the model's own work.
+        skipping = standing_in(list(network.blocks)[:edited_layer], self.bypass) if self.bypass else nullcontext()
         with skipping, network.visiting(wanted | {edited_layer}, visit):
             logits = network.logits(step.inputs, kept)
         log_p = (logits[row, network.tensor(targets)] - logits.logsumexp(dim=-1)[row]).cpu()

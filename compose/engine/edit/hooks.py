@@ -1,7 +1,6 @@
 """Leaving out the blocks below an edited layer."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -26,20 +25,3 @@ def find_bypass(network: HookedModel) -> Bypass:
         return hidden if extras is None else (hidden, *extras)
 
     return bypass
-
-
-@contextmanager
-def starting_at(network: HookedModel, layer: int, bypass: Bypass) -> Iterator[None]:
-    """Run no block below `layer`. Positions, masks, the final norm and the head remain the model's own work."""
-    blocks = list(network.blocks)[:layer]
-    # A model that is spread over devices already has a `forward` of its own on each block.
-    saved = [vars(block).get("forward") for block in blocks]
-    try:
-        for block in blocks:
-            block.forward = bypass
-        yield
-    finally:
-        for block, forward in zip(blocks, saved, strict=True):
-            vars(block).pop("forward", None)
-            if forward is not None:
-                block.forward = forward

@@ -1,6 +1,7 @@
 """Causal decoders: models that predict each token from those before it, so that texts can share their prefixes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -16,15 +17,18 @@ from compose.engine.padded import Padded
 from compose.engine.prefix_tree import Ints, Tokens, ints
 from compose.engine.self_check import SelfCheck
 from compose.engine.steps import Finished, Progress, Span, Step, mean_states, owners_of, refuse_nan
+from compose.engine.token_scores import states_and_token_scores
 from compose.engine.transfer import to_host
 from compose.errors import notice
 from compose.models.checkpoint import Checkpoint
 
 
+@dataclass
 class CausalDecoder(ModelKind):
     """A causal decoder runs on the prefix tree if that gives a plain pass's values, and otherwise in padded batches."""
 
     batching: Packed | Padded
+    head_runs_alone: bool = False
 
     can_generate = can_be_edited = True
 
@@ -56,7 +60,8 @@ class CausalDecoder(ModelKind):
         check.allow_skipping_unread()
         if fault := check.packing_fault():
             notice(f"{checkpoint.name} runs in padded batches, which is slower, because {fault}.")
-        return cls((Padded if fault else Packed)(network, checkpoint.spec.pack_size or network.default_pack_size))
+        size = checkpoint.spec.pack_size or network.default_pack_size
+        return cls((Padded if fault else Packed)(network, size), check.head_runs_alone())
 
     @torch.no_grad()
     def log_probabilities(self, spans: Sequence[Span], progress: Progress) -> Tensor:
@@ -79,6 +84,13 @@ class CausalDecoder(ModelKind):
 
     def mean_states(self, spans: Sequence[Span], layers: Sequence[int], progress: Progress) -> Tensor:
         return mean_states(self.batching, spans, layers, progress)
+
+    def states_and_token_scores(
+        self, pooled: Sequence[Span], layers: Sequence[int], scored: Sequence[Span], progress: Progress
+    ) -> tuple[Tensor, Sequence[Tensor] | None]:
+        if not self.head_runs_alone:
+            return self.mean_states(pooled, layers, progress), None
+        return states_and_token_scores(self.batching, pooled, layers, scored, progress)
 
     def generate(self, prompts: Sequence[Tokens], limit: int, done: Finished, progress: Progress) -> list[list[int]]:
         return self.batching.greedy(prompts, limit, done, progress)

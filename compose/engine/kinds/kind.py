@@ -46,6 +46,15 @@ class ModelKind(ABC):
     def mean_states(self, spans: Sequence[Span], layers: Sequence[int], progress: Progress) -> Tensor:
         """Average the hidden states over the spans of `Encoder.pooled`. The result is [spans, layers, width]."""
 
+    def states_and_token_scores(
+        self, pooled: Sequence[Span], layers: Sequence[int], scored: Sequence[Span], progress: Progress
+    ) -> tuple[Tensor, Sequence[Tensor] | None]:
+        """Compute `mean_states`, and the log-probability of each token in the same texts' spans of `Encoder.scored`.
+
+        A kind that gives no probabilities to its input returns None for them, as is done here.
+        """
+        return self.mean_states(pooled, layers, progress), None
+
     def generate(self, prompts: Sequence[Tokens], limit: int, done: Finished, progress: Progress) -> list[list[int]]:
         """Continue each prompt greedily, by at most `limit` tokens. A kind with `can_generate` overrides this."""
         raise ComposeError("this kind of model cannot generate text. Score the candidates instead.")
