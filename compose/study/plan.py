@@ -47,8 +47,6 @@ class Plan:
         if unknown := {key for skip in skips for key in skip} - set(entries):
             raise ComposeError(f'there is no stage "{min(unknown)}" to skip. The stages are: {", ".join(entries)}.')
         models, tasks = chosen_models(study), chosen_tasks(study)
-        for choice in models.values():
-            study.model_spec(choice).check_processes(study.devices)
         for task, skip in zip(tasks, skips, strict=True):
             _check_texts(study, task, probed=entries["extract"] is not None and "extract" not in skip)
         stages = {key: build_stage(key, entry) for key, entry in entries.items() if entry is not None}

@@ -15,11 +15,13 @@ from compose.storage import write_lock
 from compose.study.config import Study
 from compose.study.dry_run import estimate
 from compose.study.failures import Failures
-from compose.study.plan import Plan, Steps
+from compose.study.plan import Plan, Steps, chosen_models
 
 
 def run_study(study: Study) -> None:
     """Run what is unfinished and write the report. If a model fails the others go on, and it is named last."""
+    for choice in chosen_models(study).values():  # before the launch, which starts the other processes
+        study.model_spec(choice).check_processes(study.devices)
     if study.dry_run:
         estimate(Plan.of(study))
         return
