@@ -43,12 +43,12 @@ def questions(task: Task, prompt: Prompt, split: str = "test") -> Questions:
     return Questions(prompt.name, items.reset_index(drop=True), contexts, candidates)
 
 
-def multiple_choice(task: Task, prompt: Prompt, reverse: bool = False) -> Questions:
-    """Render the test items with lettered options, to be answered by generating.
+def multiple_choice(task: Task, prompt: Prompt, reverse: bool = False, split: str = "test") -> Questions:
+    """Render the items of a split with lettered options, to be answered by generating.
 
     The candidates are the options in the order of the classes, even where `reverse` lists them backwards.
     """
-    asked = questions(task, prompt)
+    asked = questions(task, prompt, split)
     options = [[" ".join(candidate.split()) for candidate in candidates] for candidates in asked.candidates]
     # Options that never change go before the item, where the engine computes them once.
     options_first = task.kind.has_fixed_classes and not prompt.choice_columns
