@@ -1,6 +1,7 @@
 """Asking by log-probability: the plain sum, and the sum freed of a bias, of length or of its prior."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,10 +14,9 @@ from compose.engine.steps import Progress
 from compose.errors import ComposeError, notice
 from compose.results import Score
 from compose.tasks import Prompt, Questions, Task, questions
-from functional.calibration import Floats, cross_fitted_biases, fit_biases, sample_order
-from functional.scorer import Scorer, answer_scores, habit_scores, in_chunks
+from functional.calibration import Floats, cross_fitted_biases, fit_biases
+from functional.scorer import CHOOSING_ITEMS, Scorer, answer_scores, habit_scores, in_chunks
 
-_CALIBRATION_CHUNK_ITEMS = 128
 _SUFFIXES = ("", "_calibrated", "_length", "_pmi")  # of the methods' names, and of their columns
 
 
@@ -26,6 +26,7 @@ class LogProbScorer(Scorer):
 
     Args:
         calibration_items: At most this many validation items fit one bias per class. 0 turns calibration off.
+            Where the candidates come from the row, at most 64 of them choose among the prompt templates.
         length_normalised: Also score each log-probability divided by its candidate's characters.
         pmi: Also score each log-probability less that of the same candidate after `pmi_context`.
         pmi_context: The prompt that holds no item. By default it is empty.
@@ -48,8 +49,7 @@ class LogProbScorer(Scorer):
     def passes(self, task: Task, prompt: Prompt, chat: bool) -> dict[str, list[Questions]]:
         if chat and not prompt.is_whole_turn:
             return {}
-        test = questions(task, prompt)
-        chunks = in_chunks(test) + self._calibration_chunks(task, prompt, first_row=len(test.items))
+        chunks = in_chunks(task, partial(questions, task, prompt), self._validation_items(task))
         return {"asked": chunks} | ({"context_free": list(map(self._context_free, chunks))} if self.pmi else {})
 
     def tokens(self, encoder: Encoder, asked: Questions) -> int:
@@ -84,15 +84,10 @@ class LogProbScorer(Scorer):
             scores += habit_scores(test, method, [prediction], {"tie_share": f"tie{suffix}"})
         return scores
 
-    def _calibration_chunks(self, task: Task, prompt: Prompt, first_row: int) -> list[Questions]:
-        """Chunks in the order of the sample, so that a sample of another size shares all but the last."""
-        if not (self.calibration_items and task.calibrates) or "cv_fold" in task.items:
-            return []
-        asked = questions(task, prompt, "validation")
-        asked = replace(asked, items=asked.items.set_axis(asked.items.index + first_row))
-        sample = sample_order(asked.items["label"], asked.items["group"], task.seed)[: self.calibration_items].tolist()
-        size = _CALIBRATION_CHUNK_ITEMS
-        return [asked[sample[start : start + size]] for start in range(0, len(sample), size)]
+    def _validation_items(self, task: Task) -> int:
+        if task.calibrates:
+            return self.calibration_items
+        return min(self.calibration_items, CHOOSING_ITEMS) if len(task.spec.prompts) > 1 else 0
 
     def _context_free(self, asked: Questions) -> Questions:
         # White space at the end of a context belongs to the candidate, so it goes along.

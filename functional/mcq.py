@@ -1,6 +1,7 @@
 """Asking by multiple choice: lettered options in both orders, and the first line that the model generates."""
 
 from dataclasses import dataclass
+from functools import partial
 from string import ascii_uppercase
 from typing import Any, ClassVar
 
@@ -15,7 +16,7 @@ from compose.metrics import UNREADABLE
 from compose.results import Score
 from compose.tasks import Prompt, Questions, Task, multiple_choice
 from functional import reading
-from functional.scorer import Scorer, answer_scores, habit_scores, in_chunks
+from functional.scorer import CHOOSING_ITEMS, Scorer, answer_scores, habit_scores, in_chunks
 
 _ORDERS = ("as_written", "reversed")
 
@@ -27,6 +28,7 @@ class MultipleChoiceScorer(Scorer):
     Args:
         max_new_tokens: The longest answer. It ends sooner, with its first line.
         both_orders: Ask again with the options reversed, so that a liking for a position earns nothing.
+        validation_items: At most this many validation items are also asked, to find the best way of asking.
     """
 
     name: ClassVar[str] = "mcq"
@@ -34,10 +36,13 @@ class MultipleChoiceScorer(Scorer):
 
     max_new_tokens: int = 8
     both_orders: bool = True
+    validation_items: int = CHOOSING_ITEMS
 
     def __post_init__(self) -> None:
         if self.max_new_tokens < 1:
             raise ComposeError(f"max_new_tokens must be at least 1, not {self.max_new_tokens}.")
+        if self.validation_items < 0:
+            raise ComposeError(f"validation_items is {self.validation_items}. Give a count, or 0 for none.")
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -46,7 +51,10 @@ class MultipleChoiceScorer(Scorer):
     def passes(self, task: Task, prompt: Prompt, chat: bool) -> dict[str, list[Questions]]:
         # Multiple choice is a whole turn, so every prompt template can be asked in a chat.
         reversals = [False, True] if self.both_orders and _is_reversible(task) else [False]
-        return {_ORDERS[reverse]: in_chunks(multiple_choice(task, prompt, reverse)) for reverse in reversals}
+        return {
+            _ORDERS[reverse]: in_chunks(task, partial(multiple_choice, task, prompt, reverse), self.validation_items)
+            for reverse in reversals
+        }
 
     def tokens(self, encoder: Encoder, asked: Questions) -> int:
         prompts = encoder.prompts(asked.contexts, room=self.max_new_tokens)

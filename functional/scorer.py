@@ -1,6 +1,7 @@
 """What a way of asking the model must provide, and the scores that all of them share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -13,9 +14,14 @@ from compose.engine.steps import Progress
 from compose.loops.trainer import sorted_chunks
 from compose.results import Score
 from compose.tasks import Prompt, Questions, Task
+from functional.calibration import sample_order
 
 VIEW = "behaviour"
+CHOOSING_ITEMS = 64
+"""So many validation items choose among the prompt templates and the ways of asking."""
+
 _CHUNK_ITEMS = 512
+_SAMPLE_CHUNK_ITEMS = 128
 
 
 class Scorer(ABC):
@@ -51,9 +57,21 @@ class Scorer(ABC):
         """Score the predictions of the test items."""
 
 
-def in_chunks(asked: Questions) -> list[Questions]:
-    """Split questions into chunks, with those that begin alike in the same chunk."""
-    return [asked[index] for index in sorted_chunks(asked.contexts, _CHUNK_ITEMS)]
+def in_chunks(task: Task, render: Callable[[str], Questions], validation_items: int) -> list[Questions]:
+    """Split the test items and a sample of validation items into chunks. `render` gives the questions of a split.
+
+    Test items that begin alike share a chunk. The sample keeps its order, so that one of another size shares all
+    chunks but the last.
+    """
+    test = render("test")
+    chunks = [test[index] for index in sorted_chunks(test.contexts, _CHUNK_ITEMS)]
+    if not validation_items or not (task.items["split"] == "validation").any():
+        return chunks
+    asked = render("validation")
+    asked = replace(asked, items=asked.items.set_axis(asked.items.index + len(test.items)))
+    sample = sample_order(asked.items["label"], asked.items["group"], task.seed)[:validation_items].tolist()
+    size = _SAMPLE_CHUNK_ITEMS
+    return chunks + [asked[sample[start : start + size]] for start in range(0, len(sample), size)]
 
 
 def with_alias(scores: list[Score], alias: str) -> list[Score]:

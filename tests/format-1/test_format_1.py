@@ -192,6 +192,13 @@ def test_the_studies_go_on_without_computing_a_shard_or_an_answer_again(run):
     assert [file for file in before if after.get(file) != before[file]] == []
     # A later release may run the untrained control where the first did not.
     added = [file.relative_to(run) for file in after.keys() - before.keys()]
+    # It also asks validation items where the first asked none. The new chunks hold those rows and no others.
+    for folder in {file.parent.parent for file in added if file.parts[3] in ("logprob", "mcq")}:
+        new = [file for file in added if file.parent.parent == folder]
+        was, now = (pd.read_parquet(place / folder / "predictions.parquet") for place in (RUN, run))
+        assert set(was["split"]) == {"test"}
+        assert sum(len(pd.read_parquet(run / file)) for file in new) == (now["split"] == "validation").sum()
+        added = [file for file in added if file not in new]
     assert [file for file in added if "random-weights" not in file.parts[2] or (RUN / file.parent).exists()] == []
     check_scores(run, MEASURED)
 

@@ -51,7 +51,7 @@ def test_log_probabilities_are_those_of_a_plain_forward_pass(command, reference,
 
 def test_generated_answers_are_those_of_transformers(command, reference):
     table = command("mcq", "--model.max_new_tokens", "3", "--data.limit", "4").predictions()
-    assert table.groupby(["prompt", "order"]).size().tolist() == [4] * 4
+    assert table.groupby(["split", "prompt", "order"]).size().tolist() == [4] * 8
     for output, whole in zip(table["output"], reference.generate(table["text"], 3, START), strict=True):
         assert output == whole or (whole.startswith(output) and "\n" in output.lstrip())
 
@@ -74,6 +74,7 @@ def test_other_weights_are_refused_unless_overwritten(command, tmp_path, capsys)
     [
         ("mcq", ["--model.pmi"], "--model.pmi goes with --model.method logprob"),
         ("logprob", ["--model.calibration_items=-1"], "calibration_items is -1"),
+        ("mcq", ["--model.validation_items=-1"], "validation_items is -1"),
         ("logprob", ["--model.pmi_context", "Answer:"], "pmi is off"),
         ("logprob", ["--model.chat", "--data.task", "scan"], "scan has no prompt template that can be asked"),
         ("logprob", ["--model.device_map=auto", "--model.device=auto", "--trainer.devices=2"], "Leave devices and num"),

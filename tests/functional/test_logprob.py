@@ -65,8 +65,21 @@ def test_under_cross_validation_the_other_folds_fit_the_biases(new_job):
 def test_without_calibration_there_is_no_calibrated_score(new_job, caplog, items, task):
     result = finished(LogProbability(calibration_items=items), new_job(**task))
     assert {score.method for score in result.scores} == {"logprob", "constant", "chance", "best_guess"}
-    assert (result.predictions()["split"] == "validation").any() == (items == 1)
+    assert (result.predictions()["split"] == "validation").any() == (items > 0)
     assert ('no calibration item with label "yes"' in caplog.text) == (items == 1)
+
+
+@pytest.mark.parametrize(("items", "templates", "expected"), [(512, 2, 64), (9, 2, 9), (0, 2, 0), (512, 1, 0)])
+def test_a_candidates_task_asks_validation_items_to_choose_a_template(
+    new_job, plant, tmp_path, items, templates, expected
+):
+    plant(biased_but_informed)
+    rows = pd.DataFrame({"adjective": [f"a{number}" for number in range(70)], "noun": "dog", "label": "yes"})
+    rows.to_csv(tmp_path / "validation.csv", index=False)
+    result = finished(LogProbability(items), new_job(label=None, answer="yes", prompts=WORDINGS[:templates]))
+    validation = result.predictions().query("split == 'validation'")
+    assert (validation["item"].nunique(), len(validation)) == (expected, expected * templates)
+    assert {score.n for score in result.scores} == {15}
 
 
 def test_ties_are_counted_and_favour_neither_gold_nor_first(new_job, plant):

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from compose.engine.backbone import Backbone
-from functional.stage import MultipleChoice
+from functional.stage import LogProbability, MultipleChoice
 from tests.functional.conftest import WORDINGS
 from tests.functional.outcome import assert_scored_as_by_sklearn, finished, values
 
@@ -62,6 +62,23 @@ def test_knowing_is_told_from_habit(new_job, plant, answer, task, accuracy, foll
     assert values(result, "mcq_contains")["accuracy"] == pytest.approx(contains)
 
 
+def test_validation_items_are_asked_in_both_orders_and_change_no_score(new_job, plant):
+    plant(knowing)
+    before = finished(MultipleChoice(validation_items=0), new_job())
+    result = finished(MultipleChoice(validation_items=6), new_job())
+    assert result.scores == before.scores
+    sample = finished(LogProbability(6), new_job()).predictions().query("split == 'validation' and prompt == '1'")
+    validation = result.predictions().query("split == 'validation'")
+    assert validation.groupby(["prompt", "order"])["item"].agg(list).tolist() == [sample["item"].tolist()] * 4
+    assert set(validation["prediction"]) == {1} and not validation["follows_position"].any()
+
+
+@pytest.mark.parametrize("task", [{"source": {"files": "test.csv"}}, {"probe": False}], ids=["folds", "not probed"])
+def test_a_task_without_validation_items_asks_only_test_items(new_job, plant, task):
+    plant(knowing)
+    assert set(finished(MultipleChoice(), new_job(**task)).predictions()["split"]) == {"test"}
+
+
 def test_mixed_answers_are_scored_over_both_orders(new_job, plant):
     def answer(prompt):
         if "gun" in prompt:
@@ -95,5 +112,5 @@ def test_one_order_says_nothing_of_position(new_job, plant, both_orders, choices
     plant(lambda _: "B")
     wording = WORDINGS[0] | {"choices": dict(zip(("no", "yes"), choices, strict=True))}
     result = finished(MultipleChoice(both_orders=both_orders), new_job(prompts=[wording]))
-    assert result.predictions()["prediction"].tolist() == [1] * 15
+    assert result.predictions()["prediction"].tolist() == [1] * 30
     assert "follows_position_share" not in values(result, "mcq_strict")

@@ -10,7 +10,7 @@ from compose.engine.backbone import Backbone
 from compose.errors import ComposeError
 from compose.job import Cost
 from compose.results import StageResult
-from functional import logprob
+from functional import scorer
 from functional.stage import LogProbability, MultipleChoice
 from tests.functional.conftest import WORDINGS
 from tests.functional.outcome import finished, values
@@ -39,15 +39,17 @@ def test_a_changed_option_asks_only_what_is_new(new_job, asked, monkeypatch):
         result = finished(stage, new_job(prompts=WORDINGS[:1], **changes))
         return len(asked), {s.method.removeprefix("logprob") for s in result.scores if s.view == "behaviour"}
 
-    monkeypatch.setattr(logprob, "_CALIBRATION_CHUNK_ITEMS", 5)
+    monkeypatch.setattr(scorer, "_SAMPLE_CHUNK_ITEMS", 5)
     assert newly_asked(LogProbability(0)) == (15, {""})
     assert newly_asked(LogProbability(10)) == (10, {"", "_calibrated"})
     assert newly_asked(LogProbability(15)) == (5, {"", "_calibrated"})
     assert newly_asked(LogProbability(5, length_normalised=True)) == (0, {"", "_calibrated", "_length"})
     assert newly_asked(LogProbability(0, pmi=True)) == (15, {"", "_pmi"}) and set(asked) == {""}
-    assert newly_asked(MultipleChoice(1, both_orders=False))[0] == 15
-    assert newly_asked(MultipleChoice(1))[0] == 15 and all("A. Yes" in text for text in asked)
-    assert newly_asked(MultipleChoice(2))[0] == 30
+    assert newly_asked(MultipleChoice(1, both_orders=False, validation_items=0))[0] == 15
+    assert newly_asked(MultipleChoice(1, validation_items=0))[0] == 15 and all("A. Yes" in text for text in asked)
+    assert newly_asked(MultipleChoice(1, validation_items=5))[0] == 10
+    assert newly_asked(MultipleChoice(1))[0] == 20
+    assert newly_asked(MultipleChoice(2))[0] == 60
 
 
 def test_a_newly_named_subset_is_scored_without_asking(new_job, asked):
@@ -97,7 +99,8 @@ def test_a_damaged_part_is_named_and_alone_asked_again(new_job, asked, damage):
     assert len(asked) == 15
 
 
-@pytest.mark.parametrize(("stage", "split"), [(STAGES[0], "test"), (STAGES[0], "validation"), (STAGES[1], "test")])
+@pytest.mark.parametrize("split", ["test", "validation"])
+@pytest.mark.parametrize("stage", STAGES, ids=lambda stage: stage.name)
 def test_too_long_a_text_names_its_row_before_anything_is_asked(new_job, asked, tmp_path, stage, split):
     rows = pd.read_csv(tmp_path / f"{split}.csv")
     rows.loc[6, "adjective"] = "z " * 2000  # the eighth row, counting the header
