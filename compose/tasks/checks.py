@@ -63,7 +63,12 @@ def _leaked_rows(task: Task) -> Iterator[str]:
 
 
 def _unused_split(task: Task) -> Iterator[str]:
-    if WHOLE in task.origins and task.spec.source.files and (column := find_split_column(task.cells)):
+    if (
+        WHOLE in task.origins
+        and not task.spec.hold_out
+        and not task.spec.source.generator
+        and (column := find_split_column(task.cells))
+    ):
         yield f'"{column}" seems to name splits, and is ignored. To use it, add `split_column: {column}` to `source`.'
 
 
@@ -74,7 +79,7 @@ def _shared_groups(task: Task) -> Iterator[str]:
     train, test = (set(items["group"][items["split"] == split]) for split in ("train", "test"))
     if shared := sorted(train & test):
         yield (
-            f'train and test share {len(shared):,} of the {len(test):,} test values of "{task.spec.group}" '
+            f'train and test share {len(shared):,} of the {len(test):,} test values of "{task.spec.group_columns[0]}" '
             f"({', '.join(shared[:3])}). A probe can score by remembering them, so compare it with the baselines."
         )
 

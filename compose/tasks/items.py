@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from compose.errors import ComposeError, TextError
+from compose.errors import ComposeError, TextError, notice
 from compose.storage import fingerprint
 from compose.tasks import sampling, splits
 from compose.tasks.kinds import Kind
-from compose.tasks.readers.table import Origin, column_key
+from compose.tasks.readers.table import Origin, column_key, refuse_row
 from compose.tasks.rows import labelled_rows
+from compose.tasks.selection import selected
 from compose.tasks.sources import read_source
 from compose.tasks.spec import TaskSpec, find_task, read_spec
 
@@ -44,6 +45,8 @@ class Task:
     examples: list[tuple[dict[str, str], int]]
     """Training rows and their labels, in the order in which they serve as worked examples."""
     origins: dict[str, Origin]
+    skipped: tuple[str, ...] = ()
+    """The place and the fault of each row that `skip_invalid` left out."""
 
     @property
     def name(self) -> str:
@@ -116,8 +119,13 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
         raise ComposeError(f"{spec.name} has {folds}, not fold {fold}. Choose another fold.")
     if not 0 <= seed < 2**32:
         raise ComposeError(f"the seed is {seed}. Choose one from 0 to {2**32 - 1}.")
-    tables = read_source(spec.source, file.parent, fold, set().union(*spec.columns.values()))
-    items, cells = labelled_rows(spec, file, tables)
+    skipped: list[str] = []
+    # A row that is missing would shift every later set.
+    on_invalid = (lambda problem, fix: skipped.append(problem)) if spec.skip_invalid and not spec.sets else refuse_row
+    tables = selected(spec, file, read_source(spec.source, file.parent, fold, spec.source_columns, on_invalid))
+    items, cells = labelled_rows(spec, file, tables, skipped)
+    if skipped:
+        notice(f"{spec.name} leaves out invalid rows: {len(skipped):,} ({skipped[0]}). `compose show` lists them all.")
 
     crossed = splits.is_cross_validated(spec, items)
     items = splits.all_tested(spec, items, seed) if crossed else splits.completed(spec, items, seed)
@@ -130,7 +138,8 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
         raise ComposeError(f'every row of {spec.name} has the same "{spec.label}". Add others, or set `probe: false`.')
     cells = cells.loc[items.index].reset_index(drop=True)
     origins = {split: table.origin for split, table in tables.items()}
-    return Task(spec, file, fold, seed, items.drop(columns="unit").reset_index(drop=True), cells, examples, origins)
+    items = items.drop(columns="unit").reset_index(drop=True)
+    return Task(spec, file, fold, seed, items, cells, examples, origins, tuple(skipped))
 
 
 def split_limits(limit: Limit) -> dict[str, int]:

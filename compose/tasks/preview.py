@@ -32,6 +32,9 @@ def overview(task: Task) -> Iterator[str]:
     yield pd.DataFrame(rows, [name for name, _ in listed], ["items", "groups", *classes]).to_string()
     if crossed:
         yield "Cross-validated: each fold is tested by a probe that was trained and tuned on the others."
+    if task.skipped:
+        yield f"\nInvalid rows that are left out: {len(task.skipped):,}"
+        yield from (f"  {row}" for row in task.skipped)
 
 
 def prompts(task: Task, count: int, pooling: Pooling, encoder: "Encoder | None") -> Iterator[str]:

@@ -6,26 +6,32 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from compose.errors import ComposeError
+from compose.errors import ComposeError, notice
+from compose.tasks.groups import groups, linked_groups
 from compose.tasks.labels import NO_LABEL, class_of, label_key
-from compose.tasks.readers.table import Origin, Table, find_column, folded
+from compose.tasks.readers.table import InvalidRows, Origin, Table, find_column, folded
+from compose.tasks.selection import meeting
 from compose.tasks.spec import TaskSpec
+from compose.tasks.templates import fill
+
+_SORTING_KEYS = ("slices", "subsets", "hold_out")
+"""An empty cell in a column that only sorts the items means "in no slice", and is no fault."""
 
 
-def labelled_rows(spec: TaskSpec, file: Path, tables: dict[str, Table]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the items (`item`, `split`, `label`, `group`, `unit` and slices), and row for row their cells."""
+def labelled_rows(
+    spec: TaskSpec, file: Path, tables: dict[str, Table], skipped: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the items (`item`, `split`, `label`, `group`, `unit` and slices), and row for row their cells.
+
+    Each row that `skip_invalid` leaves out is described in `skipped`.
+    """
     items, cells = [], []
     for split, table in tables.items():
-        rows = _as_the_task_names_them(spec, file, table.origin, _with_sets(spec, file, table))
+        renamed = replace(table, cells=_as_the_task_names_them(spec, file, table.origin, table.cells))
+        rows, labels = _valid_rows(spec, file, renamed, skipped)
         names = f"{split}/" + (rows.index + 1).astype(str)
-        units = f"{split}/" + (rows.index // len(spec.sets.members) + 1).astype(str) if spec.sets else names
-        about = {
-            "item": names,
-            "split": split,
-            "label": spec.task_kind.read_labels(spec, file, replace(table, cells=rows)),
-            "group": _groups(spec, rows, units),
-            "unit": units,
-        }
+        units = f"{split}/" + (_set_numbers(spec, rows.index) + 1).astype(str)
+        about = {"item": names, "split": split, "label": labels, "group": groups(spec, rows, units), "unit": units}
         slices = {f"slice:{name}": rows[name].str.strip().to_numpy() for name in spec.slices}
         items.append(pd.DataFrame(about | slices))
         cells.append(rows)
@@ -35,50 +41,25 @@ def labelled_rows(spec: TaskSpec, file: Path, tables: dict[str, Table]) -> tuple
     for column in [*(["group"] if spec.group else []), *(f"slice:{name}" for name in spec.slices)]:
         first: dict[str, str] = {}
         whole[column] = whole[column].map({v: first.setdefault(folded(v), v) for v in whole[column].unique()})
-    return whole, joined
+    if len(spec.group_columns) > 1:
+        linked = linked_groups(spec, joined)
+        whole = whole.loc[linked.index].assign(group=linked)
+    return (_with_held_out(spec, file, whole, joined) if spec.hold_out else whole), joined
 
 
-def _with_sets(spec: TaskSpec, file: Path, table: Table) -> pd.DataFrame:
-    """Return the rows, indexed by their place in the source, with the columns that `sets` adds."""
-    rows, sets = table.cells, spec.sets
-    if rows.empty:
-        raise ComposeError(f"{table.origin} has no rows. Add some, or leave it out of `source`.")
-    if sets is None:
-        return rows
-    size = len(sets.members)
-    if len(rows) % size:
-        raise ComposeError(
-            f"{table.origin} has {len(rows)} rows, which do not make whole sets of {size}. Complete the last set."
-        )
-    named = rows.assign(**{sets.column: np.resize(sets.members, len(rows))})
-    if sets.ask is not None:
-        others = {
-            f"{member}_{column}": rows[column].to_numpy()[place::size]
-            for place, member in enumerate(sets.members)
-            for column in rows
-        }
-        named = named[named[sets.column] == sets.ask].assign(**others)
-    group = spec.group and find_column(table.origin, named, spec.group, f"`group` in {file.name}")
-    if group in rows and (broken := rows[group].groupby(rows.index // size).nunique() > 1).any():
-        raise ComposeError(
-            f'{table.origin.at(broken.argmax() * size)}: the set that starts here differs in "{group}". '
-            "Keep the rows of a set next to each other."
-        )
-    return named
+def _set_numbers(spec: TaskSpec, places: pd.Index) -> pd.Index:
+    return places // len(spec.sets.members) if spec.sets else places
 
 
 def _as_the_task_names_them(spec: TaskSpec, file: Path, origin: Origin, rows: pd.DataFrame) -> pd.DataFrame:
-    """Check that every column that the task uses is filled, and rename it to the task's spelling."""
-    found: dict[str, str] = {}
-    for key, names in spec.columns.items():
-        for name in sorted(names):
-            column = find_column(origin, rows, name, f"`{key}` in {file.name}")
-            if key == "label":
-                _check_labelled(spec, origin, rows[column])
-            # An empty cell in a column that only sorts the items means "in no slice".
-            if key not in ("slices", "subsets") and (empty := rows[column].str.strip() == "").any():
-                raise ComposeError(f'{origin.at(empty.idxmax())}: "{column}" is empty. Fill it in, or remove the row.')
-            found[name] = column
+    """Find every column that the task uses, and rename it to the task's spelling."""
+    found = {
+        name: find_column(origin, rows, name, f"`{key}` in {file.name}")
+        for key, names in spec.columns.items()
+        for name in sorted(names)
+    }
+    if spec.label:
+        _check_labelled(spec, origin, rows[found[spec.label]])
     renamed = rows.rename(columns={column: name for name, column in found.items() if column not in found})
     return renamed.assign(**{name: rows[column] for name, column in found.items() if name not in renamed})
 
@@ -92,25 +73,68 @@ def _check_labelled(spec: TaskSpec, origin: Origin, cells: pd.Series) -> None:
         raise ComposeError(f'{origin} is unlabelled: "{cells.name}" is {NO_LABEL} or empty in every row. {fix}')
 
 
-def _groups(spec: TaskSpec, rows: pd.DataFrame, units: pd.Index) -> np.ndarray:
-    if spec.group:
-        return rows[spec.group].str.strip().to_numpy()
-    if spec.sets:
-        return units.to_numpy()
-    # Copies of a row are one group, so that a probe is never tested on a text that it was trained on.
-    copies = rows.groupby(sorted(spec.shown_columns), sort=False).ngroup().to_numpy()
-    return units.to_numpy()[np.unique(copies, return_index=True)[1][copies]]
+def _valid_rows(spec: TaskSpec, file: Path, table: Table, skipped: list[str]) -> tuple[pd.DataFrame, np.ndarray]:
+    """Return the rows that can be items, and their labels. A set with an invalid row is left out whole."""
+    rows = table.cells
+    while True:
+        try:
+            _check_filled(spec, table.origin, rows)
+            labels = spec.task_kind.read_labels(spec, file, replace(table, cells=rows))
+            if spec.skip_invalid:  # otherwise such a row is refused when it is asked
+                _check_candidates(spec, table.origin, rows, labels)
+            return rows, labels
+        except InvalidRows as invalid:
+            if not spec.skip_invalid:
+                raise
+            problems = invalid.problems
+            faulty = _set_numbers(spec, rows.index).isin(_set_numbers(spec, problems.index))
+            skipped += [
+                f"{table.origin.at(i)}: {problems.get(i, 'its set has an invalid row')}" for i in rows.index[faulty]
+            ]
+            if faulty.all():
+                raise ComposeError(
+                    f"every row of {table.origin} is invalid ({skipped[-1]}). Correct {file.name}."
+                ) from None
+            rows = rows[~faulty]
+
+
+def _check_filled(spec: TaskSpec, origin: Origin, rows: pd.DataFrame) -> None:
+    for name in (name for key, names in spec.columns.items() if key not in _SORTING_KEYS for name in sorted(names)):
+        if (empty := rows[name].str.strip() == "").any():
+            raise InvalidRows(origin, pd.Series(f'"{name}" is empty', rows.index[empty]), "Fill it in")
+
+
+def _check_candidates(spec: TaskSpec, origin: Origin, rows: pd.DataFrame, labels: np.ndarray) -> None:
+    for prompt in (prompt for prompt in spec.prompts if prompt.choice_columns):
+        shown = (
+            spec.task_kind.shown(spec, row, label) for row, label in zip(rows.to_dict("records"), labels, strict=True)
+        )
+        equal = [
+            len({fill(text, row).strip() for text in prompt.choices.values()}) < len(prompt.choices) for row in shown
+        ]
+        if any(equal):
+            problem = f"two candidates are equal in prompt {prompt.name}"
+            raise InvalidRows(origin, pd.Series(problem, rows.index[equal]), "Change one")
 
 
 def _subsets(spec: TaskSpec, file: Path, rows: pd.DataFrame) -> dict[str, np.ndarray]:
     """Make a slice column for each subset: its description in the rows that belong to it, and empty elsewhere."""
-    columns = {}
-    for name, wanted in spec.subsets.items():
-        inside = np.ones(len(rows), dtype=bool)
-        for column, values in wanted.items():
-            matches = {cell: class_of(cell, values) for cell in rows[column].unique()}
-            if absent := [value for number, value in enumerate(values) if number not in matches.values()]:
-                raise ComposeError(f'no row has "{absent[0]}" under "{column}". Correct `subsets` in {file.name}.')
-            inside &= rows[column].map(matches).notna().to_numpy()
-        columns[f"slice:{name}"] = np.where(inside, ", ".join(" or ".join(values) for values in wanted.values()), "")
-    return columns
+    return {
+        f"slice:{name}": np.where(
+            meeting(rows, wanted, f"`subsets` in {file.name}"), ", ".join(" or ".join(v) for v in wanted.values()), ""
+        )
+        for name, wanted in spec.subsets.items()
+    }
+
+
+def _with_held_out(spec: TaskSpec, file: Path, items: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
+    """Make the rows that meet `hold_out` the test split, in place of any that the source brings."""
+    held = meeting(cells.loc[items.index], spec.hold_out, f"`hold_out` in {file.name}")
+    unused = ~held & (items["split"] == "test")
+    if not held.any() or (spec.trains_probe and (held | unused).all()):
+        what = "leaves no rows to train on" if held.any() else "is met by no row"
+        raise ComposeError(f"`hold_out` in {file.name} {what}. Correct its conditions.")
+    if unused.any():
+        notice(f"{spec.name} leaves out the {unused.sum():,} test rows of its source that do not meet `hold_out`.")
+    split = np.select([held, items["split"] == "validation"], ["test", "validation"], "train")
+    return items.assign(split=split)[~unused]

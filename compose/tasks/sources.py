@@ -1,19 +1,19 @@
-"""A task's rows, from files, the hub or a generator. Every cell comes back as text."""
+"""A task's rows, from files, downloads, the hub or a generator. Every cell comes back as text."""
 
 import os
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from compose.errors import ComposeError
 from compose.tasks import scan
+from compose.tasks.entries import Source
+from compose.tasks.readers.downloads import downloaded
 from compose.tasks.readers.files import read_file
-from compose.tasks.readers.table import Origin, Table, find_column, folded
-from compose.tasks.spec import Source
+from compose.tasks.readers.table import OnInvalid, Origin, Table, column_key, find_column, folded, refuse_row
 
 WHOLE = "rows"
 """The name of a source's only table, when it has no splits."""
@@ -25,7 +25,9 @@ _SPLIT_NAMES = {
 }
 
 
-def read_source(source: Source, folder: Path, fold: int, wanted: Collection[str]) -> dict[str, Table]:
+def read_source(
+    source: Source, folder: Path, fold: int, wanted: Collection[str], on_invalid: OnInvalid = refuse_row
+) -> dict[str, Table]:
     """Read a table for each split, or a single one under `WHOLE`. Paths are relative to `folder`."""
     if source.generator:
         rows = {"scan": scan.rows, "scan-swapped": scan.swapped_rows}[source.generator]()
@@ -34,11 +36,21 @@ def read_source(source: Source, folder: Path, fold: int, wanted: Collection[str]
         from compose.tasks.readers.hub import read_hub  # `datasets` takes seconds to import
 
         return read_hub(source, source.hub, fold)
-    if column := source.split_column:
-        table = read_file(_path(folder, str(source.files)), {*wanted, column}, source.sheet, source.encoding)
-        return _by_split(table, column)
-    files: dict[Any, str] = {WHOLE: source.files} if isinstance(source.files, str) else source.files or {}
-    return {split: read_file(_path(folder, f), wanted, source.sheet, source.encoding) for split, f in files.items()}
+    wanted = {*wanted, source.split_column} if source.split_column else wanted
+
+    def read(name: str, path: Path) -> Table:
+        table = read_file(path, wanted, source.sheet, source.encoding, source.columns, on_invalid)
+        return _with_file_column(table, source.file_column, name) if source.file_column else table
+
+    if isinstance(source.files, dict):
+        return {split: read(name, _path(folder, name)) for split, name in source.files.items()}
+    names = [source.files] if isinstance(source.files, str) else source.files or []
+    paths = downloaded(source) if source.url else {name: _path(folder, name) for name in names}
+    tables = [read(name, path) for name, path in paths.items()]
+    if empty := [table for table in tables if table.cells.empty]:
+        return {WHOLE: empty[0]}  # which the task then refuses by name
+    table = Table.joined(tables)
+    return _by_split(table, source.split_column, on_invalid) if source.split_column else {WHOLE: table}
 
 
 def find_split_column(cells: pd.DataFrame) -> str | None:
@@ -55,20 +67,22 @@ def _split_of(cell: str) -> str | None:
     return next((split for split, names in _SPLIT_NAMES.items() if folded(cell) in names), None)
 
 
-def _by_split(table: Table, name: str) -> dict[str, Table]:
+def _with_file_column(table: Table, column: str, name: str) -> Table:
+    if column_key(column) in map(column_key, table.cells):
+        raise ComposeError(f'{table.origin} already has a column "{column}". Choose another name for `file_column`.')
+    return replace(table, cells=table.cells.assign(**{column: re.sub(r"(?i)\.\w+(\.gz)?$", "", name)}))
+
+
+def _by_split(table: Table, name: str, on_invalid: OnInvalid) -> dict[str, Table]:
     origin, cells = table.origin, table.cells
-    if cells.empty:
-        return {WHOLE: table}
     column = find_column(origin, cells, name, "`split_column`")
     splits = cells[column].map({cell: _split_of(cell) for cell in cells[column].unique()})
-    if (unknown := splits.isna()).any():
-        raise ComposeError(
-            f'{origin.at(unknown.argmax())}: "{column}" is "{cells[column][unknown].iloc[0][:80]}". '
-            "Write train, validation or test."
-        )
-    numbers = np.arange(1, len(cells) + 1) if origin.numbers is None else np.array(origin.numbers)
+    for index, cell in cells[column][splits.isna()].items():
+        on_invalid(f'{origin.at(index)}: "{column}" is "{cell[:80]}"', "Write train, validation or test")
+    if splits.isna().all():
+        raise ComposeError(f'"{column}" names no split in any row of {origin}. Correct `split_column`.')
     return {
-        split: Table(replace(origin, numbers=numbers[inside].tolist()), cells[inside].reset_index(drop=True))
+        split: Table(origin.select(cells.index[inside]), cells[inside].reset_index(drop=True))
         for split in _SPLIT_NAMES
         if (inside := (splits == split).to_numpy()).any()
     }

@@ -5,120 +5,35 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-    PositiveInt,
-    ValidationError,
-    model_validator,
-)
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
 from compose import bundled
 from compose.errors import ComposeError, first_line
+from compose.tasks.entries import Conditions, Entry, Names, Prompt, Sets, Source
 from compose.tasks.kinds import KINDS, Kind
 from compose.tasks.readers.decoding import read_text
 from compose.tasks.readers.files import SUFFIXES
 from compose.tasks.templates import columns_of
 
 _TASKS = bundled.ROOT / "configs" / "tasks"
-_TURN_ENDINGS = tuple(":?.!\uff1a\uff1f\u3002\uff01\u061f")
-
-Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
-"""A list, which may be written without brackets if it has one entry."""
 
 
-class _Entry(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class Source(_Entry):
-    """A source says where a task's rows are: in files, on the hub, or made by a generator."""
-
-    files: dict[Literal["train", "validation", "test"], str] | str | None = None
-    split_column: str | None = None
-    sheet: str | None = None
-    encoding: str | None = None
-    hub: str | None = None
-    config: str | None = None
-    splits: dict[Literal["train", "validation", "test"], str] | None = None
-    generator: Literal["scan", "scan-swapped"] | None = None
-    local: str | None = None
-    fields: dict[Literal["train", "validation", "test"], str] | None = None
-    folds: PositiveInt = 1
-
-    @model_validator(mode="after")
-    def _one_origin(self) -> Self:
-        if sum(map(bool, (self.files, self.hub, self.generator))) != 1:
-            raise ValueError("give exactly one of `files`, `hub` and `generator`")
-        if not self.hub and (self.config or self.splits or self.local or self.fields or self.folds > 1):
-            raise ValueError("`config`, `splits`, `local`, `fields` and `folds` go with `hub`")
-        if not self.files and (self.sheet or self.encoding):
-            raise ValueError("`sheet` and `encoding` go with `files`")
-        if self.split_column and not isinstance(self.files, str):
-            raise ValueError("`split_column` goes with one path under `files`")
-        for named in (self.files, self.splits, self.fields):
-            if isinstance(named, dict) and len(set(named.values())) < len(named):
-                raise ValueError("two splits name the same rows. Give each other rows, or give one table to be split")
-        if self.folds > 1 and not all("{fold}" in field for field in (self.fields or {"test": ""}).values()):
-            raise ValueError("`folds` needs `fields` whose names hold {fold}")
-        return self
-
-
-class Sets(_Entry):
-    """A set is a run of consecutive rows that belong together, one for each member."""
-
-    column: str
-    members: list[str] = Field(min_length=2)
-    ask: str | None = None
-
-    @model_validator(mode="after")
-    def _asks_a_member(self) -> Self:
-        if self.ask is not None and self.ask not in self.members:
-            raise ValueError(f"`ask` must be one of the members: {', '.join(self.members)}")
-        return self
-
-
-class Prompt(_Entry):
-    """A prompt template has a context, and the candidates that may continue it."""
-
-    context: str
-    choices: dict[str, str] = Field(min_length=2, max_length=26)
-    name: str = ""
-    example: str | None = None
-    mid_sentence: bool | None = None
-
-    @property
-    def columns(self) -> frozenset[str]:
-        """Return the columns that the context and the choices use."""
-        return columns_of(self.context) | self.choice_columns
-
-    @property
-    def choice_columns(self) -> frozenset[str]:
-        """Return the columns that the choices use."""
-        return frozenset().union(*map(columns_of, self.choices.values()))
-
-    @property
-    def is_whole_turn(self) -> bool:
-        """Say whether the context can stand as a user's turn, with a candidate as the reply."""
-        if self.mid_sentence is not None:
-            return not self.mid_sentence
-        return self.context.endswith("\n") or self.context.rstrip().endswith(_TURN_ENDINGS)
-
-
-class TaskSpec(_Entry, *(kind.Keys for kind in KINDS.values() if kind.Keys is not Kind.Keys)):  # type: ignore[misc]
+class TaskSpec(Entry, *(kind.Keys for kind in KINDS.values() if kind.Keys is not Kind.Keys), BaseModel):  # type: ignore[misc]
     """This holds the keys of a task file, which docs/tasks.md describes. Each kind of task adds its `Keys`."""
 
     name: str = Field(min_length=1)
     kind: str = "choice"
     description: str = ""
+    extends: str | None = None
     source: Source
+    derived: dict[str, str] = {}
+    where: Conditions = {}
+    hold_out: Conditions = {}
+    skip_invalid: bool = False
     label: str | None = None
-    group: str | None = None
+    group: str | list[str] | None = None
     slices: Names = []
-    subsets: dict[str, Annotated[dict[str, Annotated[Names, Field(min_length=1)]], Field(min_length=1)]] = {}
+    subsets: dict[str, Annotated[Conditions, Field(min_length=1)]] = {}
     words: Names = []
     pairs: Names = []
     sets: Sets | None = None
@@ -145,15 +60,27 @@ class TaskSpec(_Entry, *(kind.Keys for kind in KINDS.values() if kind.Keys is no
         return self.probe and self.task_kind.trains_probe
 
     @property
+    def group_columns(self) -> list[str]:
+        """Return the columns that `group` names."""
+        return [self.group] if isinstance(self.group, str) else self.group or []
+
+    @property
+    def source_columns(self) -> set[str]:
+        """Return every column that the task looks for in its source."""
+        return set().union(*self.columns.values(), self.where, *map(columns_of, self.derived.values()))
+
+    @property
     def columns(self) -> dict[str, set[str]]:
         """Return the columns that each key of the file names."""
-        named = {key: {getattr(self, key)} - {None} for key in ("label", "group", *self.task_kind.column_keys)}
+        named = {key: {getattr(self, key)} - {None} for key in ("label", *self.task_kind.column_keys)}
+        named["group"] = set(self.group_columns)
         named["prompts"] = set().union(*(p.columns | columns_of(p.example or "") for p in self.prompts))
         named["prompts"] -= self.task_kind.template_names
         named["probe_text"] = set(columns_of(self.probe_text or ""))
         return named | {
             "slices": set(self.slices),
             "subsets": set().union(*self.subsets.values()),
+            "hold_out": set(self.hold_out),
             "words": set(self.words),
             "pairs": set(self.pairs),
         }
@@ -187,6 +114,8 @@ class TaskSpec(_Entry, *(kind.Keys for kind in KINDS.values() if kind.Keys is no
             raise ValueError(f'"{min(shared)}" names both a slice and a subset. Rename the subset')
         if self.cross_validate and (self.test_size or not self.trains_probe):
             raise ValueError("`cross_validate` goes with none of `test_size`, `probe: false` and `kind: similarity`")
+        if self.cross_validate and self.hold_out:
+            raise ValueError("`hold_out` makes a test split, and `cross_validate` makes none. Remove one")
         self.task_kind.check(self)
         return self
 
@@ -203,9 +132,14 @@ class _Loader(yaml.BaseLoader):
         return mapping
 
 
+def built_in_tasks() -> dict[str, Path]:
+    """Return the file of each task that comes with Compose, by name."""
+    return dict(sorted((file.stem, file) for file in _TASKS.glob("*.yaml")))
+
+
 def find_task(task: str) -> Path:
     """Find the task file that a built-in task's name or a path stands for."""
-    built_in = {file.stem: file for file in sorted(_TASKS.glob("*.yaml"))}
+    built_in = built_in_tasks()
     if task in built_in:
         return built_in[task]
     for path in (Path(task).expanduser(), bundled.ROOT / task):
@@ -219,6 +153,15 @@ def find_task(task: str) -> Path:
 def read_spec(path: Path) -> TaskSpec:
     """Read and check a task file."""
     try:
+        return TaskSpec.model_validate({"name": path.stem} | _keys(path))
+    except ValidationError as error:
+        # A misspelt key also shows up as a missing one; the misspelling is the cause.
+        first = min(error.errors(), key=lambda found: (found["type"] != "extra_forbidden", "_type" in found["type"]))
+        raise ComposeError(f"{path}: {_explain(first)}") from None
+
+
+def _keys(path: Path) -> dict[str, Any]:
+    try:
         content = yaml.load(read_text(path), Loader=_Loader)
     except yaml.YAMLError as error:
         raise ComposeError(_not_yaml(path, error)) from None
@@ -230,12 +173,20 @@ def read_spec(path: Path) -> TaskSpec:
     if isinstance(prompts := content.get("prompts"), list):
         named = ({"name": str(i)} | p if isinstance(p, dict) else p for i, p in enumerate(prompts, start=1))
         content["prompts"] = list(named)
-    try:
-        return TaskSpec.model_validate({"name": path.stem} | content)
-    except ValidationError as error:
-        # A misspelt key also shows up as a missing one; the misspelling is the cause.
-        first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-        raise ComposeError(f"{path}: {_explain(first)}") from None
+    return _inherited(path, str(content["extends"])) | content if "extends" in content else content
+
+
+def _inherited(path: Path, task: str) -> dict[str, Any]:
+    """Return the keys that the file at `path` takes from the built-in task that it extends."""
+    built_in = built_in_tasks()
+    if task not in built_in:
+        raise ComposeError(f'{path}: `extends` is "{task}". Name a built-in task: {", ".join(built_in)}.')
+    keys = {key: value for key, value in _keys(built_in[task]).items() if key != "name"}
+    if isinstance(files := keys["source"].get("files"), dict):
+        keys["source"]["files"] = {split: str(_TASKS / file) for split, file in files.items()}
+    elif files:
+        keys["source"]["files"] = str(_TASKS / files)
+    return keys
 
 
 def _not_yaml(path: Path, error: yaml.YAMLError) -> str:
@@ -252,6 +203,8 @@ def _explain(error: Any) -> str:
         keys = [key for entry in (TaskSpec, Source, Sets, Prompt) for key in entry.model_fields]
         close = [key for key in difflib.get_close_matches(error["loc"][-1], keys) if key != error["loc"][-1]]
         return f"`{where}` is not a key of a task file. " + (f"Did you mean `{close[0]}`?" if close else "Remove it.")
+    if error["type"] == "string_pattern_mismatch":
+        return "a `sha256` has 64 hexadecimal digits. `sha256sum FILE` prints it."
     if error["type"] == "missing":
         return f"`{where}` is missing. Add it."
     message = error["msg"].removeprefix("Value error, ")

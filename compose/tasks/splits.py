@@ -116,6 +116,6 @@ def _no_training_rows(spec: TaskSpec) -> ComposeError:
 
 
 def _too_few(spec: TaskSpec, purpose: str) -> ComposeError:
-    what = f'values of "{spec.group}"' if spec.group else "different rows"
+    what = f'values of "{" and ".join(spec.group_columns)}"' if spec.group else "different rows"
     fix = "Add some, choose another `group`" if spec.group else "Add some"
     return ComposeError(f"{spec.name} has too few {what} {purpose}. {fix}, raise any limit, or set `probe: false`.")

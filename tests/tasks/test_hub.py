@@ -107,7 +107,7 @@ def test_an_unlabelled_split_is_named_with_a_fix_that_works(hub, load, features,
 
 def test_a_missing_class_label_is_not_the_class_named_minus_one(hub, load):
     hub({"test": {"text": ["a", "b"], "label": [0, -1]}}, label=datasets.ClassLabel(names=["-1", "0", "1"]))
-    with pytest.raises(ComposeError, match="record 2 is unlabelled"):
+    with pytest.raises(ComposeError, match="record 2: the row is unlabelled"):
         load(source=HUB, prompts=asking("-1", "0", "1"), probe=False)
 
 
@@ -124,7 +124,7 @@ def test_the_real_library_keeps_dev_and_class_names_in_the_hubs_layout(load, mon
 
 def test_minus_one_is_a_class_only_where_the_task_says_so(load):
     assert load("text,label\na,-1\n", prompts=asking("1", "-1"), probe=False).items["label"].tolist() == [1]
-    with pytest.raises(ComposeError, match=r"row 3 is unlabelled \(-1\)\. Leave such rows out"):
+    with pytest.raises(ComposeError, match=r"row 3: the row is unlabelled \(-1\).*skip_invalid"):
         load("text,label\na,0\nb,-1\n", prompts=asking("0", "1"), probe=False)
 
 

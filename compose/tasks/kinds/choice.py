@@ -11,7 +11,7 @@ from compose.conditions import Pooling
 from compose.errors import ComposeError, notice
 from compose.tasks.kinds.kind import Kind
 from compose.tasks.labels import NO_LABEL, class_of, label_key
-from compose.tasks.readers.table import Table, column_key, folded
+from compose.tasks.readers.table import InvalidRows, Origin, Table, column_key, folded
 from compose.tasks.templates import columns_of
 
 if TYPE_CHECKING:
@@ -49,17 +49,7 @@ class Choice(Kind):
             )
         numbers = cells.map(by_name if use_names else by_value)
         if (unknown := numbers.isna()).any():
-            cell, place = cells[unknown.idxmax()], table.origin.at(unknown.idxmax())
-            if label_key(cell) == NO_LABEL:
-                raise ComposeError(
-                    f"{place} is unlabelled ({cell}). Leave such rows out: there are {(cells == cell).sum():,}."
-                )
-            several = sum(folded(name) == folded(cell) for name in classes) > 1
-            shown = " ".join(cell.split())[:80] + (f" ({names[cell]})" if cell in names else "")
-            raise ComposeError(
-                f'{place}: the label "{shown}" is {"more than one" if several else "none"} of {", ".join(classes)}. '
-                f"Correct it, or add it to `choices` in {file.name}."
-            )
+            _refuse(table.origin, cells[unknown], classes, names, file)
         return numbers.to_numpy(dtype="int64")
 
     def probed(
@@ -73,3 +63,16 @@ class Choice(Kind):
             )
         # Stripped, so that the probed token is the one from which the answer is predicted.
         return task.items.assign(text=[context.rstrip() for context in contexts]), pooling
+
+
+def _refuse(origin: Origin, cells: pd.Series, classes: tuple[str, ...], names: dict[str, str], file: Path) -> None:
+    """Refuse the rows whose labels name no class: first those that are unlabelled, then the others."""
+    if (unlabelled := cells.map(label_key) == NO_LABEL).any():
+        raise InvalidRows(origin, cells[unlabelled].map("the row is unlabelled ({})".format), "Label it")
+
+    def problem(cell: str) -> str:
+        several = sum(folded(name) == folded(cell) for name in classes) > 1
+        shown = " ".join(cell.split())[:80] + (f" ({names[cell]})" if cell in names else "")
+        return f'the label "{shown}" is {"more than one" if several else "none"} of {", ".join(classes)}'
+
+    raise InvalidRows(origin, cells.map(problem), f"Correct it, add it to `choices` in {file.name}")

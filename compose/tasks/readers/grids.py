@@ -6,8 +6,9 @@ import io
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ import pandas as pd
 
 from compose.errors import ComposeError
 from compose.tasks.readers import table
-from compose.tasks.readers.table import Origin, Table, check_row, column_key
+from compose.tasks.readers.table import OnInvalid, Origin, Table, check_row, column_key
 
 Row = tuple[int, list[str]]
 
@@ -24,36 +25,48 @@ _TOP = 50
 """The header is among so many first rows that are not blank."""
 
 
-def read_delimited(path: Path, text: str, wanted: Collection[str]) -> Table:
+@dataclass(frozen=True)
+class Layout:
+    """A layout says how to find the columns of a grid, and what to do with a row that does not fit them."""
+
+    wanted: Collection[str]
+    columns: Sequence[str]
+    """The names of all the columns, where the grid has no header."""
+    on_invalid: OnInvalid
+
+
+def read_delimited(path: Path, text: str, layout: Layout) -> Table:
     """Read separated text, with the delimiter under which its first rows look most like a table."""
     csv.field_size_limit(table.MAX_BYTES)  # `check_row` holds the real limit
     text = re.sub(r"\Asep=.\n", "", text)  # a hint for Excel, which does not count it as a row
-    delimiter = max(",;\t|", key=lambda mark: _fit(_top(text, mark), wanted))
+    if layout.columns:
+        widths = {mark: [_reach(cells) for cells in _top(text, mark)] for mark in "\t,;|"}
+        delimiter = max(widths, key=lambda mark: widths[mark].count(len(layout.columns)))
+    else:
+        delimiter = max(",;\t|", key=lambda mark: _fit(_top(text, mark), layout.wanted))
+    quoting = csv.QUOTE_MINIMAL if delimiter != "\t" or _is_quoted(text) else csv.QUOTE_NONE
     try:
-        return _table(str(path), _records(text, delimiter, csv.QUOTE_MINIMAL), wanted, can_shift=True)
+        return _table(str(path), _records(text, delimiter, quoting), layout, can_shift=True)
     except csv.Error as error:
-        if delimiter != "\t":
-            raise ComposeError(
-                f"{path}, {error}: a quotation mark does not close at the end of its cell. "
-                'Put the cell in quotation marks and double those inside it ("a ""b"" c").'
-            ) from None
-    # Scripts write tab-separated text with no quoting, so a quotation mark is part of the cell.
-    return _table(str(path), _records(text, delimiter, csv.QUOTE_NONE), wanted, can_shift=True)
+        raise ComposeError(
+            f"{path}, {error}: a quotation mark does not close at the end of its cell. "
+            'Put the cell in quotation marks and double those inside it ("a ""b"" c").'
+        ) from None
 
 
-def read_workbook(path: Path, sheet: str | None, wanted: Collection[str]) -> Table:
-    """Read the named sheet of an xlsx file, or else the one that has the `wanted` columns."""
+def read_workbook(path: Path, sheet: str | None, layout: Layout) -> Table:
+    """Read the named sheet of an xlsx file, or else the one that has the wanted columns."""
     from openpyxl import load_workbook
 
     # It warns of styles and extensions that it skips.
     with warnings.catch_warnings(action="ignore"), closing(load_workbook(path, read_only=True, data_only=True)) as book:
         sheets = {worksheet.title: worksheet for worksheet in book.worksheets}
-        sheet = sheet or _only_sheet(path, sheets, wanted)
+        sheet = sheet or _only_sheet(path, sheets, layout.wanted)
         if sheet not in sheets:
             raise ComposeError(f'{path} has no sheet "{sheet}". It has: {", ".join(sheets)}. Correct `sheet`.')
         name = f'{path}, sheet "{sheet}"' if len(sheets) > 1 else str(path)
         merged = load_workbook(path)[sheet].merged_cells.ranges  # a read-only sheet does not list them
-        return _table(name, _unmerged(sheets[sheet], merged, wanted), wanted, can_shift=False)
+        return _table(name, _unmerged(sheets[sheet], merged, layout), layout, can_shift=False)
 
 
 def _records(text: str, delimiter: str, quoting: Any) -> Iterator[Row]:
@@ -61,12 +74,23 @@ def _records(text: str, delimiter: str, quoting: Any) -> Iterator[Row]:
     number = 0
     try:
         for cells in reader:
-            if delimiter == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
-                raise csv.Error("a cell holds other rows")
             number += 1
             yield number, [cell.strip() for cell in cells]
     except csv.Error:
         raise csv.Error(f"row {number + 1}") from None
+
+
+def _is_quoted(text: str) -> bool:
+    """Say whether tab-separated text quotes its cells. Scripts often do not, and then a quotation mark is text."""
+    try:
+        rows = [cells for _, cells in _records(text, "\t", csv.QUOTE_MINIMAL)] if '"' in text else []
+    except csv.Error:
+        return False
+    # A stray mark that a later one closes swallows the lines between them, each of which is a whole row.
+    swallows = [cells for cells in rows if any("\t" in cell and "\n" in cell for cell in cells)]
+    width = Counter(map(len, rows)).most_common(1)[0][0] if swallows else 0
+    lines = (line for cells in swallows for line in "\t".join(cells).split("\n") if line.strip())
+    return not swallows or any(line.count("\t") + 1 != width for line in lines)
 
 
 def _top(text: str, delimiter: str) -> list[list[str]]:
@@ -97,11 +121,11 @@ def _sheet_rows(sheet: Any) -> Iterator[Row]:
             yield number, shown
 
 
-def _unmerged(sheet: Any, merged: Iterable[Any], wanted: Collection[str]) -> Iterable[Row]:
+def _unmerged(sheet: Any, merged: Iterable[Any], layout: Layout) -> Iterable[Row]:
     """Give a merged cell below the header its value in every place that it covers."""
     rows = dict(_sheet_rows(sheet))
     if top := list(islice(rows, _TOP)):
-        header = top[_header([rows[number] for number in top], wanted)]
+        header = 0 if layout.columns else top[_header([rows[number] for number in top], layout.wanted)]
         for left, first, right, last in (area.bounds for area in merged):
             if first > header and (value := rows.get(first, [])[left - 1 : left]):
                 for cells in filter(None, map(rows.get, range(first, last + 1))):
@@ -147,15 +171,21 @@ def _fit(top: list[list[str]], wanted: Collection[str]) -> tuple[int, int, int]:
     return _named(top[place], wanted), sum(1 < width == len(cells) for cells in top[place:]), width
 
 
-def _table(name: str, rows: Iterable[Row], wanted: Collection[str], can_shift: bool) -> Table:
-    rest = (row for row in rows if any(row[1]))
+def _table(name: str, rows: Iterable[Row], layout: Layout, can_shift: bool) -> Table:
+    rest, wanted = (row for row in rows if any(row[1])), layout.wanted
     top = list(islice(rest, _TOP))
     if not top:
         return Table(Origin(name), pd.DataFrame())
-    place = _header([cells for _, cells in top], wanted)
-    header = top[place][1][: _reach(top[place][1])]
+    if layout.columns:
+        place, header, namer = -1, list(layout.columns), "`columns`"
+        if _named(top[0][1], header) == len(header):
+            place = 0  # the header was there after all
+            header = top[0][1][: _reach(top[0][1])]
+    else:
+        place = _header([cells for _, cells in top], wanted)
+        header, namer = top[place][1][: _reach(top[place][1])], f"the header in row {top[place][0]}"
     if twice := [title for title, count in Counter(header).items() if count > 1 and _named([title], wanted)]:
-        raise ComposeError(f'{name}, row {top[place][0]}: two columns are named "{twice[0]}". Rename one.')
+        raise ComposeError(f'{name}, row {top[max(place, 0)][0]}: two columns are named "{twice[0]}". Rename one.')
     width, body = len(header), list[list[str]]()
     numbers: list[int] = []
     origin = Origin(name, "row", numbers)
@@ -165,11 +195,12 @@ def _table(name: str, rows: Iterable[Row], wanted: Collection[str], can_shift: b
         numbers.append(number)
         check_row(origin, len(body), cells)
         if can_shift and any(cells[width:]) and (not wanted or _named(header, wanted)):
-            raise ComposeError(
-                f"{name}, row {number} has {_reach(cells)} cells, but the header in row {top[place][0]} names {width}. "
-                "Put text that holds the separator in quotation marks, or name the further column."
+            layout.on_invalid(
+                f"{name}, row {number} has {_reach(cells)} cells, but {namer} names {width}",
+                "Put text that holds the separator in quotation marks, or name the further column",
             )
-        if any(cells[:width]):
+            numbers.pop()
+        elif any(cells[:width]):
             body.append(cells[:width] + [""] * (width - len(cells)))
         else:  # a note beside the table
             numbers.pop()

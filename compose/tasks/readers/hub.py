@@ -14,8 +14,8 @@ import pandas as pd
 from datasets.data_files import SPLIT_KEYWORDS
 
 from compose.errors import ComposeError, first_line, notice
+from compose.tasks.entries import Source
 from compose.tasks.readers.table import Origin, Table, check_row, column_key
-from compose.tasks.spec import Source
 
 # Left to itself, the reader turns `null`, `NA` and `007` into other values, and shifts the columns
 # of a row with one cell too many.

@@ -2,8 +2,8 @@
 
 import difflib
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -31,6 +31,44 @@ class Origin:
         """Name the place of the table's row `index`, as the user would look it up."""
         return f"{self.name}, {self.unit} {index + 1 if self.numbers is None else self.numbers[index]}"
 
+    def select(self, indices: Iterable[int]) -> "Origin":
+        """Return the origin of a table that is made of the rows at `indices`."""
+        return replace(self, numbers=[i + 1 if self.numbers is None else self.numbers[i] for i in indices])
+
+
+@dataclass(frozen=True)
+class JoinedOrigin(Origin):
+    """A joined origin names the places of rows that came from several files."""
+
+    places: Sequence[tuple[Origin, int]] = ()
+
+    def at(self, index: int) -> str:
+        origin, row = self.places[index]
+        return origin.at(row)
+
+    def select(self, indices: Iterable[int]) -> Origin:
+        return replace(self, places=[self.places[index] for index in indices])
+
+
+class InvalidRows(ComposeError):
+    """Some rows of a table cannot be items. The message names the first, and `skip_invalid` leaves them all out."""
+
+    def __init__(self, origin: Origin, problems: pd.Series, fix: str) -> None:
+        """`problems` says what is wrong with each of the rows, under its index in the table."""
+        count = "it" if len(problems) == 1 else f"all {len(problems):,} such rows"
+        first = f"{origin.at(problems.index[0])}: {problems.iloc[0]}"
+        super().__init__(f"{first}. {fix}, or leave {count} out with `skip_invalid: true`.")
+        self.problems = problems
+
+
+OnInvalid = Callable[[str, str], None]
+"""A reader calls this with the problem and the fix of a row that it cannot read. If it returns, the row is left out."""
+
+
+def refuse_row(problem: str, fix: str) -> None:
+    """Stop at a row that cannot be read."""
+    raise ComposeError(f"{problem}. {fix}.")
+
 
 @dataclass(frozen=True)
 class Table:
@@ -49,6 +87,21 @@ class Table:
             rows.append(dict(cell for name, value in record.items() for cell in _cells(name, value)))
             check_row(origin, len(rows) - 1, rows[-1].values())
         return cls(origin, pd.DataFrame(rows, dtype=str).fillna(""))
+
+    @classmethod
+    def joined(cls, tables: Sequence["Table"]) -> "Table":
+        """Put tables below one another. A column keeps the spelling of the first table that has it."""
+        if len(tables) == 1:
+            return tables[0]
+        frames, spellings = [], dict[str, str]()
+        for cells in (table.cells for table in tables):
+            earlier = {name: spellings.get(column_key(name), name) for name in cells}
+            frames.append(cells.rename(columns={name: first for name, first in earlier.items() if first not in cells}))
+            spellings = {column_key(name): name for name in cells} | spellings
+        places = [(table.origin, row) for table in tables for row in range(len(table.cells))]
+        origin = JoinedOrigin(f"{tables[0].origin} (joined with {len(tables) - 1} more)", places=places)
+        check_row(origin, len(places) - 1)
+        return cls(origin, pd.concat(frames, ignore_index=True).fillna(""))
 
 
 def check_row(origin: Origin, index: int, cells: Iterable[str] = ()) -> None:

@@ -1,0 +1,120 @@
+"""The entries of a task file that have keys of their own: its source, its sets and its prompt templates."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, StringConstraints, model_validator
+
+from compose.tasks.templates import columns_of
+
+_TURN_ENDINGS = tuple(":?.!\uff1a\uff1f\u3002\uff01\u061f")
+
+Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+"""A list, which may be written without brackets if it has one entry."""
+
+Conditions = dict[str, Annotated[Names, Field(min_length=1)]]
+"""The values that each of some columns may have. A row meets the conditions if it has one in every column."""
+
+_Checksum = Annotated[str, StringConstraints(pattern="^[0-9a-fA-F]{64}$", to_lower=True)]
+
+
+class Entry(BaseModel):
+    """An entry is a part of a task file, and refuses keys that it does not know."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Source(Entry):
+    """A source says where a task's rows are: in files, at an address, on the hub, or made by a generator."""
+
+    files: dict[Literal["train", "validation", "test"], str] | str | list[str] | None = None
+    url: str | None = None
+    sha256: _Checksum | dict[str, _Checksum] | None = None
+    file_column: str | None = None
+    split_column: str | None = None
+    columns: Names = []
+    sheet: str | None = None
+    encoding: str | None = None
+    hub: str | None = None
+    config: str | None = None
+    splits: dict[Literal["train", "validation", "test"], str] | None = None
+    generator: Literal["scan", "scan-swapped"] | None = None
+    local: str | None = None
+    fields: dict[Literal["train", "validation", "test"], str] | None = None
+    folds: PositiveInt = 1
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if sum(map(bool, (self.files, self.url, self.hub, self.generator))) != 1:
+            raise ValueError("give exactly one of `files`, `url`, `hub` and `generator`")
+        if not self.hub and (self.config or self.splits or self.fields or self.folds > 1):
+            raise ValueError("`config`, `splits`, `fields` and `folds` go with `hub`")
+        if self.local and not (self.hub or self.url):
+            raise ValueError("`local` can only go with `hub` or `url`")
+        of_files = (self.sheet, self.encoding, self.columns, self.file_column, self.split_column)
+        if any(of_files) and not (self.files or self.url):
+            raise ValueError(
+                "`sheet`, `encoding`, `columns`, `file_column` and `split_column` go with `files` or `url`"
+            )
+        if self.split_column and isinstance(self.files, dict):
+            raise ValueError("`split_column` goes with one path under `files`, or a list of paths")
+        if isinstance(self.files, list) and len(set(self.files)) < len(self.files):
+            raise ValueError("`files` lists a file twice. Remove one")
+        for named in (self.files, self.splits, self.fields):
+            if isinstance(named, dict) and len(set(named.values())) < len(named):
+                raise ValueError("two splits name the same rows. Give each other rows, or give one table to be split")
+        if self.folds > 1 and not all("{fold}" in field for field in (self.fields or {"test": ""}).values()):
+            raise ValueError("`folds` needs `fields` whose names hold {fold}")
+        return self
+
+    @model_validator(mode="after")
+    def _pinned(self) -> Self:
+        if bool(self.url) != bool(self.sha256):
+            raise ValueError("`url` and `sha256` go together. `sha256sum FILE` prints a file's checksum")
+        if self.url and not self.url.lower().startswith(("http://", "https://")):
+            raise ValueError("`url` starts with https:// or http://. Give a local path under `files`")
+        if self.url and self.url.endswith("/") != isinstance(self.sha256, dict):
+            raise ValueError(
+                "give a file's `url` with one checksum, or a folder's that ends in / with `sha256: {FILE: CHECKSUM}`"
+            )
+        return self
+
+
+class Sets(Entry):
+    """A set is a run of consecutive rows that belong together, one for each member."""
+
+    column: str
+    members: list[str] = Field(min_length=2)
+    ask: str | None = None
+
+    @model_validator(mode="after")
+    def _asks_a_member(self) -> Self:
+        if self.ask is not None and self.ask not in self.members:
+            raise ValueError(f"`ask` must be one of the members: {', '.join(self.members)}")
+        return self
+
+
+class Prompt(Entry):
+    """A prompt template has a context, and the candidates that may continue it."""
+
+    context: str
+    choices: dict[str, str] = Field(min_length=2, max_length=26)
+    name: str = ""
+    example: str | None = None
+    mid_sentence: bool | None = None
+
+    @property
+    def columns(self) -> frozenset[str]:
+        """Return the columns that the context and the choices use."""
+        return columns_of(self.context) | self.choice_columns
+
+    @property
+    def choice_columns(self) -> frozenset[str]:
+        """Return the columns that the choices use."""
+        return frozenset().union(*map(columns_of, self.choices.values()))
+
+    @property
+    def is_whole_turn(self) -> bool:
+        """Say whether the context can stand as a user's turn, with a candidate as the reply."""
+        if self.mid_sentence is not None:
+            return not self.mid_sentence
+        return self.context.endswith("\n") or self.context.rstrip().endswith(_TURN_ENDINGS)
