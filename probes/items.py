@@ -1,5 +1,6 @@
 """A cache's items as a probe sees them: their rows, their folds, and how predictions of them are judged."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +10,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from compose.activations.saved_probes import best
 from compose.errors import ComposeError
 from compose.metrics import choose
 from compose.statistics import metric_value
 from compose.tasks.kinds import Kind
 
 Index = NDArray[np.integer]
+
+# Among so many models a lead this small is luck, and an overfitted baseline would flatter the probe.
+_SLACK = 0.01
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,11 @@ class Fold:
     train: Index
     validation: Index
     test: Index
+
+    @property
+    def held_out(self) -> Index:
+        """These are the validation items, and then the test items."""
+        return np.concatenate([self.validation, self.test])
 
 
 class Items:
@@ -61,6 +71,17 @@ class Items:
         """Return these items' part of `table`, with their `logits` [items, classes] and their `prediction`."""
         rows, values = self.table.iloc[index], logits.numpy()
         return rows.assign(logits=list(values), prediction=choose(values, rows["item"].tolist())[0])
+
+    def chosen(self, fold: Fold, offered: Sequence[Tensor]) -> Tensor:
+        """Let validation choose among logits [held-out rows, outputs], for logits [held-out items, classes]."""
+        n = len(fold.validation) * self.rows_each
+        return self.by_item(offered[best([self.judge(fold.validation, logits[:n]) for logits in offered], _SLACK)])
+
+    def held_out(self, fold: Fold, logits: Tensor) -> pd.DataFrame:
+        """Predict a fold's held-out items. Each row has the `split` in which it serves that fold, and its number."""
+        splits = ["validation"] * len(fold.validation) + ["test"] * len(fold.test)
+        rows = self.predicted(fold.held_out, logits).assign(split=splits)
+        return rows.assign(cv_fold=fold.number) if fold.number >= 0 else rows
 
     def check_trainable(self, task: str) -> None:
         """Refuse a task in which some class has no training item."""

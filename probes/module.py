@@ -126,6 +126,8 @@ class ProbeModule(LightningModule, ABC):
             if logits is None:
                 logits = self.logits(probes.by_layer[layer], self.cache.take([layer], items.rows(index))[0])
             rows = items.predicted(index, items.by_item(logits))
+            if fold.number >= 0:  # a validation item is tested by another fold than the one that it serves
+                rows = rows.assign(cv_fold=fold.number)
             parts.append(rows.assign(layer=layer, chosen=layer == probes.best_layer))
         return pd.concat(parts).sort_index()
 

@@ -8,30 +8,33 @@ from typing import Any
 
 import pandas as pd
 from lightning.pytorch.callbacks import LambdaCallback
-from lightning.pytorch.loggers import Logger
+from lightning.pytorch.loggers import Logger, WandbLogger
 
 from compose.activations import Activations, Embeddings
-from compose.activations.embeddings import own_texts
 from compose.activations.saved_probes import SavedProbes
-from compose.errors import ComposeError, notice
+from compose.errors import ComposeError
 from compose.loops.trainer import progress_bar, quiet_trainer
 from compose.results import StageResult
-from compose.results.agreement import resting_on
+from compose.results.agreement import BESIDE_PROBES, resting_on
 from compose.results.layout import folder_name
 from compose.results.stage_files import withdraw
 from compose.storage import fingerprint, write_lock
 from compose.tasks.kinds import KINDS
 from compose.tracking.logger import log_scores, tracked
 from compose.tracking.settings import Wandb
-from probes.baselines import baseline_predictions
 from probes.cosine import cosine_predictions, token_overlap
 from probes.data import ShardData
+from probes.items import Items
 from probes.linear import LinearProbe
 from probes.module import ProbeModule
 from probes.network import NetworkProbe
-from probes.scores import Tables, cosine_scores, probe_scores
+from probes.rungs import Rungs, read_embeddings
+from probes.scores import Tables, cosine_scores, probe_scores, training_size
 from probes.settings import ProbeSettings, user_class
 from probes.transfer import SourceProbes
+
+_CONTROLS = {"control": "control", "code_length": "code"}
+"""Each control's setting, and the name of its table."""
 
 
 def probe_module(settings: ProbeSettings, trainer_options: Mapping[str, Any]) -> ProbeModule:
@@ -70,10 +73,13 @@ class Probing:
         )
 
     def keep_if_current(self) -> bool:
-        """Tell whether the result in `folder` stands. If only its subject is described anew, write that in."""
-        old, subject = StageResult.read(self.folder), self.cache.manifest.subject
-        if old is None or old.inputs != self._inputs():
+        """Tell whether the result in `folder` stands, after bringing up to date what needs no hidden states."""
+        old, subject, now = StageResult.read(self.folder), self.cache.manifest.subject, self._inputs()
+        if old is None:
             return False
+        names = [] if self._is_cosine or self._source else self._rungs.table_names
+        if old.inputs != now or not all((self.folder / f"{name}.parquet").is_file() for name in names):
+            return bool(names) and self._renew_rungs(old, now)
         if old.subject != subject:
             with write_lock(self.folder):
                 self._write(replace(old, subject=subject), _tables(old))
@@ -89,15 +95,44 @@ class Probing:
             with tracked(self.wandb, self.out, subject, self.folder.name, self._config(inputs)) as logger:
                 if self._is_cosine:
                     tables = {"predictions": cosine_predictions(cache)}
-                    if self.settings.baselines and (embeddings := self._embeddings("token-overlap")):
+                    if self.settings.baselines and (embeddings := read_embeddings(cache, "token-overlap")):
                         tables["baselines"] = token_overlap(cache, embeddings)
-                    scores, shown = cosine_scores(tables), tables["predictions"].query(f"layer == {cache.layers[-1]}")
                 else:
                     tables = self._probe_tables(saved, inputs, logger)
-                    scores = probe_scores(tables, len(subject.classes), self._method, cache.manifest.prompt)
-                    shown = tables["predictions"].query("chosen").drop(columns="chosen")
-                self._write(StageResult(self.folder, subject, inputs, scores), tables)
-                log_scores(logger, subject, scores, shown)
+                self._finish(inputs, tables, logger)
+
+    def _renew_rungs(self, old: StageResult, now: dict[str, Any]) -> bool:
+        """Fit the rungs again beside probes that still stand, and tell whether that was enough."""
+        others = (old.inputs.keys() | now.keys()) - {"words", "baselines", *BESIDE_PROBES, *_CONTROLS}
+        if any(old.inputs.get(key) != now.get(key) for key in others):
+            return False
+        tables, controls = _tables(old), [name for key, name in _CONTROLS.items() if now[key]]
+        if (probe := _validation_rows(tables)) is None or any(now[key] > old.inputs[key] for key in _CONTROLS):
+            return False
+        tables = {name: rows for name, rows in tables.items() if name in ("predictions", *controls)}
+        subject, config = self.cache.manifest.subject, self._config(now)
+        with write_lock(self.folder), tracked(self.wandb, self.out, subject, self.folder.name, config) as logger:
+            self._finish(now, tables | self._rungs.tables(self._items, probe), logger)
+        return True
+
+    def _finish(self, inputs: dict[str, Any], tables: Tables, logger: WandbLogger | None) -> None:
+        subject, prompt, predictions = self.cache.manifest.subject, self.cache.manifest.prompt, tables["predictions"]
+        if self._is_cosine:
+            scores, shown = cosine_scores(tables), predictions.query(f"layer == {self.cache.layers[-1]}")
+        else:
+            scores = probe_scores(tables, len(subject.classes), self._method, prompt)
+            scores += [] if self._source else [training_size(self._items, self._method, prompt)]
+            shown = predictions.query("chosen").drop(columns="chosen")
+        self._write(StageResult(self.folder, subject, inputs, scores), tables)
+        log_scores(logger, subject, scores, shown)
+
+    @cached_property
+    def _items(self) -> Items:
+        return ShardData(self.cache).items
+
+    @cached_property
+    def _rungs(self) -> Rungs:
+        return Rungs(self.cache, self.settings.baselines)
 
     @property
     def _is_cosine(self) -> bool:
@@ -129,8 +164,8 @@ class Probing:
             in_run = source.folder.resolve().is_relative_to(self.out.resolve())  # a run must open wherever it is moved
             inputs["source"] = fingerprint([self._source.saved.inputs])
             return inputs | (resting_on(self.folder, source) if in_run else {})
-        extras = {key: getattr(settings, key) for key in ("baselines", "control", "code_length")}
-        return inputs | extras | {"seed": manifest.subject.seed}
+        controls = {key: getattr(settings, key) for key in _CONTROLS}
+        return inputs | self._rungs.inputs | controls | {"seed": manifest.subject.seed}
 
     def _config(self, inputs: dict[str, Any]) -> dict[str, Any]:
         source = {"source": str(self._source.result.folder)} if self._source else {}
@@ -149,15 +184,8 @@ class Probing:
         if not self.settings.describes(saved.inputs["probe"]):
             raise ComposeError(f"{self.folder} holds another network than this config's. Run `probes fit` again.")
         inputs = old.inputs if old else saved.inputs | {"control": False, "code_length": False}
-        return replace(saved, inputs=inputs | {key: now[key] for key in ("words", "prompt", "labels")})
-
-    def _embeddings(self, baseline: str) -> Embeddings | None:
-        if (embeddings := Embeddings.read(self.cache)) is None:
-            notice(
-                f"{self.cache.manifest.subject} gets no {baseline} baseline, as {Embeddings.path(self.cache)} is "
-                "missing. Run the same extraction again, which adds only that."
-            )
-        return embeddings
+        inputs = inputs | Rungs(self.cache, inputs["baselines"]).inputs
+        return replace(saved, inputs=inputs | {key: now[key] for key in ("prompt", "labels")})
 
     def _fit(self, module: ProbeModule, data: ShardData, logger: Logger | None) -> None:
         options = {} if self.settings.network else self.trainer_options  # a network's own trainers take those
@@ -192,14 +220,24 @@ class Probing:
             predictions = pd.concat([predictions, validation.assign(chosen=False)]).sort_index()
         tables["predictions"] = predictions.sort_values("layer", kind="stable", ignore_index=True)
         if saved is not None and (old := StageResult.read(self.folder)):
-            tables |= {name: table for name, table in _tables(old).items() if name in ("control", "code")}
-        if inputs.get("baselines"):
-            texts = own_texts(self.cache.items)
-            tables["baselines"] = baseline_predictions(data.items, texts, self._embeddings("lexical"))
+            tables |= {name: table for name, table in _tables(old).items() if name in _CONTROLS.values()}
+        if validation is not None:
+            tables |= Rungs(self.cache, inputs["baselines"]).tables(data.items, validation.query("chosen"))
         if saved is None and source is None:  # last, so that the old result stands for as long as it can
             withdraw(self.folder)
             SavedProbes(module.probes, inputs).write(self.folder)
         return tables
+
+
+def _validation_rows(tables: Tables) -> pd.DataFrame | None:
+    """Find a stored probe's validation rows. A cross-validated result of format 1 has none."""
+    if "validation" in tables:
+        return tables["validation"].query("method == 'probe'")
+    if "predictions" not in tables:
+        return None
+    rows = tables["predictions"]
+    rows = rows[(rows["split"] == "validation") & rows["layer"].isin(rows.loc[rows["chosen"], "layer"])]
+    return rows if len(rows) else None
 
 
 def _tables(result: StageResult) -> dict[str, pd.DataFrame]:

@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from statistics import fmean
 
 import pandas as pd
 
 from compose import metrics
 from compose.results import Score
 from compose.statistics import mean_estimate
+from probes.items import Items
 
 Tables = Mapping[str, pd.DataFrame]
-"""The per-item tables by name: `predictions`, and any of `baselines`, `control` and `code`."""
+"""The per-item tables by name: `predictions`, and any of `baselines`, `token_probabilities`, `control` and `code`."""
 
 
 def probe_scores(tables: Tables, classes: int, method: str, prompt: str) -> list[Score]:
@@ -27,12 +29,21 @@ def probe_scores(tables: Tables, classes: int, method: str, prompt: str) -> list
     scores += metrics.baselines(chosen, classes)
     for name, rows in tables["baselines"].groupby("method") if "baselines" in tables else []:
         scores += metrics.class_scores(rows, classes, "baseline", name, logits="logits")
+    if "token_probabilities" in tables:
+        rows = tables["token_probabilities"]
+        scores += metrics.class_scores(rows, classes, "behaviour", "token_probabilities", logits="logits")
     if "control" in tables:
         scores += _control_scores(tables["control"], test, method, prompt)
     for layer, rows in tables["code"].groupby("layer") if "code" in tables else []:
         share = float(rows["bits"].sum() / rows["uniform_bits"].sum())
         scores.append(Score("probe", method, "code_length", share, int(rows["items"].sum()), prompt, int(layer)))
     return scores
+
+
+def training_size(items: Items, method: str, prompt: str) -> Score:
+    """Count the items that a probe was fitted on, as a mean over the folds."""
+    size = fmean(len(fold.train) for fold in items.folds)
+    return Score("probe", method, "train_items", size, sum(len(fold.test) for fold in items.folds), prompt)
 
 
 def cosine_scores(tables: Tables) -> list[Score]:

@@ -42,7 +42,7 @@ class ProbeSettings:
             probes.network.NetworkModule.
         name: The name of your own probe in the results. By default its class's, in lower case.
         training: How your own network is trained.
-        baselines: Fit the baselines that see only the text.
+        baselines: Fit the baselines that see only the text, and the classifier on the model's token probabilities.
         control: Fit the control task, and report the selectivity over it.
         code_length: Report the online code length too, which fits about ten more probes a layer.
         source: Fit nothing, and test the probe of this other task of the run, or of this probes folder.

@@ -1,7 +1,7 @@
 """Probing as a stage: probes for a choice task, the cosine test for a similarity task."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +55,10 @@ class Probe(ProbeSettings):
         if not job.task.is_probed or Manifest.read(folder) is None:
             return
         cache, options = Activations.open(folder, whole=False), placement(job.model.spec.device)
-        probing = Probing(cache, self, job.out, job.wandb, options, self.memory_mb, job.alias)
+        # The untrained model is itself a baseline, and the trained one's result has the others.
+        bare = replace(self, baselines=False, control=False, code_length=False)
+        settings = bare if job.subject.setting.random_weights else self
+        probing = Probing(cache, settings, job.out, job.wandb, options, self.memory_mb, job.alias)
         if probing.applies and not probing.keep_if_current():
             probing.run(fit=True)
 

@@ -10,20 +10,27 @@ from compose.results.layout import same_items
 from compose.results.stage_files import StageResult
 from compose.storage import fingerprint
 
+BESIDE_PROBES = ("baselines_version", "token_probabilities")
+"""These inputs of a probe's result shape only what the probe is compared with, so no other result rests on them."""
+
 
 def resting_on(folder: Path, upstream: StageResult) -> dict[str, dict[str, str]]:
     """The entry among the inputs of the result in `folder` that ties it to another result of its run."""
     place = Path(os.path.relpath(upstream.folder.resolve(), folder.resolve())).as_posix()
-    return {"rests_on": {place: fingerprint([upstream.inputs])}}
+    return {"rests_on": {place: _foundation(upstream)}}
 
 
 def is_outdated(result: StageResult) -> bool:
     """Whether a result that this one was made from has since been replaced or withdrawn."""
     for place, made_from in result.inputs.get("rests_on", {}).items():
         upstream = StageResult.read(result.folder / place)
-        if upstream is None or fingerprint([upstream.inputs]) != made_from:
+        if upstream is None or _foundation(upstream) != made_from:
             return True
     return False
+
+
+def _foundation(result: StageResult) -> str:
+    return fingerprint([{key: value for key, value in result.inputs.items() if key not in BESIDE_PROBES}])
 
 
 def within_subjects(results: Sequence[StageResult]) -> Iterator[str]:

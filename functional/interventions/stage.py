@@ -14,6 +14,7 @@ from compose.job import Cost, Job
 from compose.loops.chunks import run_chunks
 from compose.loops.trainer import progress_bar
 from compose.results import StageResult
+from compose.results.agreement import resting_on
 from compose.storage import fingerprint, write_lock
 from compose.tasks import ProbeTexts, probe_texts
 from compose.tracking.logger import log_scores, tracked
@@ -48,7 +49,7 @@ class Intervene(EditSettings):
         inputs = job.model_inputs | {"test items": job.subject.test_items, "prompt": texts.prompt, "edits": edits}
         # With "states" and "rests_on", the result goes when its cache or its probe is replaced.
         inputs["states"] = probe.cache.manifest.inputs
-        inputs["rests_on"] = {f"../{probe.result.folder.name}": fingerprint([probe.result.inputs])}
+        inputs |= resting_on(job.stage_folder(self.folder), probe.result)
         with write_lock(folder):
             job.refuse_to_replace(old := StageResult.read(folder))
             if old is not None and (old.inputs, old.subject) == (inputs, job.subject):

@@ -18,7 +18,7 @@ from tests.probes.caches import embeddings_of, planted, probed, score, table, wr
 def predictions(items, embeddings=None):
     classes = tuple(map(str, sorted(set(items["label"]))))
     own = Items(items.drop(columns="text"), classes, "accuracy", KINDS["choice"])
-    return baseline_predictions(own, items["text"].tolist(), embeddings)
+    return baseline_predictions(own, items["text"].tolist(), embeddings).query("split == 'test'")
 
 
 def accuracies(items, embeddings=None):

@@ -1,0 +1,78 @@
+"""What a probe is compared with: the text's baselines and the token probabilities. None reads a hidden state."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from compose.activations import Activations, Embeddings, TokenLogProbabilities
+from compose.activations.embeddings import own_texts
+from compose.errors import notice
+from probes import baselines
+from probes.items import Items
+from probes.token_probabilities import METHOD, token_probability_predictions
+
+NOT_AVAILABLE = "not available"
+_VALIDATION_COLUMNS = ["item", "group", "label", "cv_fold", "method", "prediction", "logits"]
+
+
+@dataclass(frozen=True)
+class Rungs:
+    """These are the rungs beside a cache's probe. Unless they are `wanted`, there are only its validation rows."""
+
+    cache: Activations
+    wanted: bool
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        """The rungs are made from these, and the probes' weights from none of them."""
+        found = {"baselines": self.wanted, "words": Embeddings.made_from(self.cache)}
+        if not self.wanted:
+            return found
+        if self._log_probabilities is not None and not self._log_probabilities.available:
+            made_from: str | None = NOT_AVAILABLE
+        else:
+            made_from = TokenLogProbabilities.made_from(self.cache)
+        return found | {"baselines_version": baselines.VERSION, METHOD: made_from}
+
+    @property
+    def table_names(self) -> list[str]:
+        """A whole result has these of the tables."""
+        return ["validation", *["baselines"] * self.wanted, *[METHOD] * self._has_probabilities]
+
+    def tables(self, items: Items, probe: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        """Fit the rungs. The table `validation` has their validation rows, after those of the `probe`."""
+        fitted = {}
+        if self.wanted:
+            embeddings = read_embeddings(self.cache, "lexical")
+            fitted["baselines"] = baselines.baseline_predictions(items, own_texts(self.cache.items), embeddings)
+            if self._log_probabilities is None:
+                notice(
+                    f"{self.cache.manifest.subject} gets no {METHOD}, as its cache has no log-probabilities of the "
+                    "tokens yet. Run the same extraction again, which adds only those."
+                )
+            elif self._has_probabilities:
+                fitted[METHOD] = token_probability_predictions(items, self._log_probabilities.rows)
+        parts = [probe.assign(method="probe"), *(rows.query("split == 'validation'") for rows in fitted.values())]
+        # Only `cv_fold` can be missing, and is then -1.
+        validation = pd.concat([rows.reindex(columns=_VALIDATION_COLUMNS, fill_value=-1) for rows in parts])
+        return {name: rows.query("split == 'test'") for name, rows in fitted.items()} | {"validation": validation}
+
+    @cached_property
+    def _log_probabilities(self) -> TokenLogProbabilities | None:
+        return TokenLogProbabilities.read(self.cache) if self.wanted else None
+
+    @property
+    def _has_probabilities(self) -> bool:
+        return self._log_probabilities is not None and self._log_probabilities.available
+
+
+def read_embeddings(cache: Activations, baseline: str) -> Embeddings | None:
+    """Read a cache's embeddings. If it has none, tell the user that it gets no such `baseline`."""
+    if (embeddings := Embeddings.read(cache)) is None:
+        notice(
+            f"{cache.manifest.subject} gets no {baseline} baseline, as {Embeddings.path(cache)} is "
+            "missing. Run the same extraction again, which adds only that."
+        )
+    return embeddings
