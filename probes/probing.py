@@ -11,8 +11,9 @@ from lightning.pytorch.callbacks import LambdaCallback
 from lightning.pytorch.loggers import Logger, WandbLogger
 
 from compose.activations import Activations, Embeddings
+from compose.activations.pruning import MARK, is_pruned
 from compose.activations.saved_probes import SavedProbes
-from compose.errors import ComposeError
+from compose.errors import ComposeError, notice
 from compose.loops.trainer import progress_bar, quiet_trainer
 from compose.results import StageResult
 from compose.results.agreement import BESIDE_PROBES, resting_on
@@ -77,8 +78,17 @@ class Probing:
         old, subject, now = StageResult.read(self.folder), self.cache.manifest.subject, self._inputs()
         if old is None:
             return False
+        if subject.setting.random_weights:  # a study no longer fits the controls there, but loses none that it has
+            now |= {key: True for key in _CONTROLS if old.inputs.get(key)}
         names = [] if self._is_cosine or self._source else self._rungs.table_names
-        if old.inputs != now or not all((self.folder / f"{name}.parquet").is_file() for name in names):
+        missing = {name for name in names if not (self.folder / f"{name}.parquet").is_file()}
+        if "validation" in missing and "cv_fold" in self.cache.items and is_pruned(self.cache.folder):
+            missing.remove("validation")  # format 1 did not keep these rows, and no shard is computed unasked
+            notice(
+                f"{subject} is pruned, and has no validation predictions to show what the states add to the words. "
+                f"Delete {self.cache.folder / MARK} and run the study again to get them."
+            )
+        if old.inputs != now or missing:
             return bool(names) and self._renew_rungs(old, now)
         if old.subject != subject:
             with write_lock(self.folder):
@@ -107,8 +117,11 @@ class Probing:
         if any(old.inputs.get(key) != now.get(key) for key in others):
             return False
         tables, controls = _tables(old), [name for key, name in _CONTROLS.items() if now[key]]
-        if (probe := _validation_rows(tables)) is None or any(now[key] > old.inputs[key] for key in _CONTROLS):
+        if "predictions" not in tables or any(now[key] > old.inputs[key] for key in _CONTROLS):
             return False
+        if (probe := _validation_rows(tables)) is None and not is_pruned(self.cache.folder):
+            self.run(fit=not any(self.folder.glob("weights*")))
+            return self.keep_if_current()
         tables = {name: rows for name, rows in tables.items() if name in ("predictions", *controls)}
         subject, config = self.cache.manifest.subject, self._config(now)
         with write_lock(self.folder), tracked(self.wandb, self.out, subject, self.folder.name, config) as logger:
@@ -233,8 +246,6 @@ def _validation_rows(tables: Tables) -> pd.DataFrame | None:
     """Find a stored probe's validation rows. A cross-validated result of format 1 has none."""
     if "validation" in tables:
         return tables["validation"].query("method == 'probe'")
-    if "predictions" not in tables:
-        return None
     rows = tables["predictions"]
     rows = rows[(rows["split"] == "validation") & rows["layer"].isin(rows.loc[rows["chosen"], "layer"])]
     return rows if len(rows) else None

@@ -41,8 +41,8 @@ class Rungs:
         """A whole result has these of the tables."""
         return ["validation", *["baselines"] * self.wanted, *[METHOD] * self._has_probabilities]
 
-    def tables(self, items: Items, probe: pd.DataFrame) -> dict[str, pd.DataFrame]:
-        """Fit the rungs. The table `validation` has their validation rows, after those of the `probe`."""
+    def tables(self, items: Items, probe: pd.DataFrame | None) -> dict[str, pd.DataFrame]:
+        """Fit the rungs. The table `validation` has their validation rows, and is made if the `probe` has its own."""
         fitted = {}
         if self.wanted:
             embeddings = read_embeddings(self.cache, "lexical")
@@ -54,10 +54,12 @@ class Rungs:
                 )
             elif self._has_probabilities:
                 fitted[METHOD] = token_probability_predictions(items, self._log_probabilities.rows)
-        parts = [probe.assign(method="probe"), *(rows.query("split == 'validation'") for rows in fitted.values())]
-        # Only `cv_fold` can be missing, and is then -1.
-        validation = pd.concat([rows.reindex(columns=_VALIDATION_COLUMNS, fill_value=-1) for rows in parts])
-        return {name: rows.query("split == 'test'") for name, rows in fitted.items()} | {"validation": validation}
+        tables = {name: rows.query("split == 'test'") for name, rows in fitted.items()}
+        if probe is not None:
+            parts = [probe.assign(method="probe"), *(rows.query("split == 'validation'") for rows in fitted.values())]
+            # Only `cv_fold` can be missing, and is then -1.
+            tables["validation"] = pd.concat(rows.reindex(columns=_VALIDATION_COLUMNS, fill_value=-1) for rows in parts)
+        return tables
 
     @cached_property
     def _log_probabilities(self) -> TokenLogProbabilities | None:

@@ -49,7 +49,7 @@ class Intervene(EditSettings):
         inputs = job.model_inputs | {"test items": job.subject.test_items, "prompt": texts.prompt, "edits": edits}
         # With "states" and "rests_on", the result goes when its cache or its probe is replaced.
         inputs["states"] = probe.cache.manifest.inputs
-        inputs |= resting_on(job.stage_folder(self.folder), probe.result)
+        inputs |= resting_on(folder, probe.result)
         with write_lock(folder):
             job.refuse_to_replace(old := StageResult.read(folder))
             if old is not None and (old.inputs, old.subject) == (inputs, job.subject):

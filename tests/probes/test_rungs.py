@@ -8,6 +8,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
+from compose.activations.pruning import mark_pruned, unprune
 from compose.activations.saved_probes import SavedProbes
 from compose.activations.token_log_probabilities import part_paths, write_part
 from compose.results import StageResult
@@ -126,3 +127,17 @@ def test_baselines_of_an_older_version_or_a_deleted_file_are_fitted_again(tmp_pa
     del content["inputs"]["baselines_version"]
     (result.folder / "result.json").write_text(json.dumps(content | {"scores": []}))
     assert probing(cache, baselines=True).keep_if_current() and StageResult.read(result.folder) == result
+
+
+def test_a_cross_validated_result_without_validation_rows_gets_them_once_its_states_are_back(tmp_path, caplog):
+    items = crossed()
+    cache = write_cache(tmp_path, items, planted(items["label"]))
+    result = probed(cache)
+    validation, weights = result.predictions("validation"), result.folder / "weights-fold-0.safetensors"
+    written = weights.stat().st_mtime_ns
+    (result.folder / "validation.parquet").unlink()
+    mark_pruned(cache.folder)
+    assert probing(cache).keep_if_current() and "has no validation predictions" in caplog.text
+    unprune(cache.folder)
+    assert probing(cache).keep_if_current() and weights.stat().st_mtime_ns == written
+    np.testing.assert_allclose(logits_of(result.predictions("validation")), logits_of(validation), atol=1e-5)
