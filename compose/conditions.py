@@ -13,15 +13,16 @@ Chars = tuple[int, int]
 
 _NAME = re.compile(
     r"(?:default\+)?(?:fold-(?P<fold>\d+)\+)?(?:revision-(?P<revision>.+?)\+)?(?P<chat>chat\+)?"
+    r"(?:masking-(?P<masking>\w+)\+)?(?:stack-(?P<stack>\w+)\+)?"
     r"(?:pooling-(?P<pooling>.+?)\+)?(?P<random>random-weights\+)?"
 )
 
 
 @dataclass(frozen=True)
 class Pooling:
-    """Which tokens of a text are read: the `last`, the `mean` over all of them, or the mean over a `word`."""
+    """Which tokens of a text are read: the `last`, the `first`, the `mean` over all, or the mean over a `word`."""
 
-    method: Literal["last", "mean", "word"] = "last"
+    method: Literal["last", "first", "mean", "word"] = "last"
     column: str = ""
     """The column of the task that holds the word."""
     ranges: tuple[Chars, ...] = ()
@@ -29,25 +30,25 @@ class Pooling:
 
     @classmethod
     def of(cls, given: "Pooling | str | Sequence[Chars]") -> "Pooling":
-        """The pooling that a user wrote as `last`, `mean` or `word:COLUMN`, or gave as a range for each text."""
+        """Parse a pooling written as `last`, `first`, `mean` or `word:COLUMN`, or given as a range for each text."""
         if isinstance(given, Pooling):
             return given
         if not isinstance(given, str):
             return cls("word", ranges=tuple(given))
         match given.partition(":"):
-            case ("last" | "mean") as method, "", "":
+            case ("last" | "first" | "mean") as method, "", "":
                 return cls(method)
             case "word", _, column if column:
                 return cls("word", column)
-        raise ComposeError(f'pooling is last, mean or word:COLUMN, not "{given}".')
+        raise ComposeError(f'pooling is last, first, mean or word:COLUMN, not "{given}".')
 
     def select(self, texts: Sequence[int]) -> "Pooling":
-        """The same pooling for some of its texts, given by their positions."""
+        """Narrow the pooling to some of its texts, given by their positions."""
         return replace(self, ranges=tuple(self.ranges[text] for text in texts)) if self.ranges else self
 
     @property
     def identity(self) -> str:
-        """What a cache records. It changes whenever other tokens are read."""
+        """The name that a cache records for this pooling. It changes whenever other tokens are read."""
         return f"words:{fingerprint(self.ranges)}" if self.method == "word" else self.method
 
     def __str__(self) -> str:
@@ -63,6 +64,10 @@ class Condition:
     chat: bool = False
     pooling: Pooling = Pooling()
     random_weights: bool = False
+    masking: str | None = None
+    """A masked encoder's way of masking, unless it is the default."""
+    stack: str | None = None
+    """The stack of an encoder-decoder that is probed, unless it is the default."""
 
     @classmethod
     def parse(cls, name: str) -> "Condition":
@@ -70,13 +75,16 @@ class Condition:
         if (found := _NAME.fullmatch(f"{name}+")) is None:
             raise ComposeError(f'"{name}" is no condition that this Compose knows. Upgrade Compose.')
         pooling = Pooling.of(found["pooling"].replace("-", ":", 1)) if found["pooling"] else Pooling()
-        return cls(int(found["fold"] or 1), found["revision"], bool(found["chat"]), pooling, bool(found["random"]))
+        fold, chat, random = int(found["fold"] or 1), bool(found["chat"]), bool(found["random"])
+        return cls(fold, found["revision"], chat, pooling, random, found["masking"], found["stack"])
 
     def __str__(self) -> str:
         parts = [
             f"fold-{self.fold}" if self.fold != 1 else "",
             f"revision-{self.revision}" if self.revision else "",
             "chat" if self.chat else "",
+            f"masking-{self.masking}" if self.masking else "",
+            f"stack-{self.stack}" if self.stack else "",
             f"pooling-{self.pooling}".replace(":", "-") if self.pooling != Pooling() else "",
             "random-weights" if self.random_weights else "",
         ]

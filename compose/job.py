@@ -45,7 +45,12 @@ class Job:
         """What the results record about the model, the task and the condition."""
         model, task = self.model, self.task
         condition = Condition(
-            task.fold, model.spec.revision, self.chat, self.pooling, model.spec.random_weights is not None
+            task.fold,
+            model.spec.revision,
+            self.chat,
+            self.pooling,
+            model.spec.random_weights is not None,
+            **model.settings,
         )
         asked = [questions(task, prompt) for prompt in task.spec.prompts]
         return Subject(
@@ -79,7 +84,8 @@ class Job:
     @property
     def model_inputs(self) -> dict[str, Any]:
         """What shapes the model's values, beside the text."""
-        return {"weights": self.subject.weights, "dtype": self.model.spec.dtype, "chat": self.chat}
+        inputs = {"weights": self.subject.weights, "dtype": self.model.spec.dtype, "chat": self.chat}
+        return inputs | self.model.settings
 
     def departs_from(self, result: StageResult) -> list[str]:
         """Which of the things that may not change under a finished result are different in this job."""

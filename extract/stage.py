@@ -10,9 +10,7 @@ from compose.activations.manifest import ITEMS, MANIFEST
 from compose.activations.pruning import is_pruned, mark_pruned, unprune
 from compose.activations.token_log_probabilities import is_current, own_ranges, part_paths
 from compose.engine.backbone import choose_layers
-from compose.engine.encoding import count_nodes
 from compose.engine.steps import Span
-from compose.engine.token_scores import covering
 from compose.errors import ComposeError, notice
 from compose.job import Cost, Job
 from compose.loops.chunks import run_chunks
@@ -171,11 +169,10 @@ def _pooled(job: Job, texts: ProbeTexts) -> list[Span]:
 
 def _pass_cost(job: Job, texts: ProbeTexts, shard: Shard) -> Cost:
     """The tokens of a shard's pass, and the bytes of its token log-probabilities."""
-    rows = texts[shard.index]
-    spans, size = _pooled(job, rows), 0
-    if shard.part and (scored := job.model.encoder(job.chat).scored(rows.texts, shard.ranges)):
-        spans, size = list(map(covering, spans, scored)), sum(16 + 4 * len(span) for span in scored)
-    return Cost(count_nodes([span.tokens for span in spans]), size)
+    rows, encoder = texts[shard.index], job.model.encoder(job.chat)
+    pooled = _pooled(job, rows)
+    scored = encoder.scored(rows.texts, shard.ranges) if shard.part else None
+    return Cost(encoder.reading_cost(pooled, scored), sum(16 + 4 * len(span) for span in scored or ()))
 
 
 def _results_on(folder: Path) -> list[StageResult]:

@@ -38,21 +38,37 @@ ARCHITECTURES = {
     "gpt_neo": _COMMON | _CONTEXT | {"attention_types": [[["global", "local"], 3]], "window_size": WINDOW},
 }
 
+_BERT = _COMMON | {"intermediate_size": 48, "max_position_embeddings": 512}
+MASKED = {
+    "bert": _BERT,
+    "roberta": _BERT,
+    "albert": _BERT | {"embedding_size": 16},
+    "electra": _BERT | {"embedding_size": 16},
+    "deberta-v2": _BERT | {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]},
+    "distilbert": _COMMON | {"hidden_dim": 48},
+    "modernbert": _BERT | {"local_attention": WINDOW, "cls_token_id": 0, "sep_token_id": 1},
+}
+MASK = "<mask>"
+
 
 def save_tiny(folder: Path, architecture: str = "llama", *, seed: int = 0, **config_overrides) -> Path:
     """Save a model and its tokenizer in `folder`. A model type that is not listed takes Llama's sizes."""
-    tokenizer = tiny_tokenizer()
-    settings = ARCHITECTURES.get(architecture, _LLAMA) | {
+    tokenizer, auto_class = tiny_tokenizer(), transformers.AutoModelForCausalLM
+    sizes = ARCHITECTURES.get(architecture, _LLAMA) | {"pad_token_id": None}
+    if architecture in MASKED:
+        tokenizer, auto_class = tiny_tokenizer(f"{START} $A {END}", None), transformers.AutoModelForMaskedLM
+        tokenizer.add_special_tokens({"mask_token": MASK, "cls_token": START, "sep_token": END, "pad_token": USER})
+        sizes = MASKED[architecture] | {"pad_token_id": tokenizer.pad_token_id}
+    settings = sizes | {
         "vocab_size": len(tokenizer),
         "bos_token_id": tokenizer.bos_token_id,
         "eos_token_id": tokenizer.eos_token_id,
-        "pad_token_id": None,
         "tie_word_embeddings": False,  # a random tied model only repeats its last token
     }
     config = transformers.AutoConfig.for_model(architecture, **settings | config_overrides)
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(seed)
-        model = transformers.AutoModelForCausalLM.from_config(config)
+        model = auto_class.from_config(config)
         # Norms start as ones and biases as zeros, which would hide one that is skipped or applied twice.
         for weight in model.parameters():
             if weight.ndim == 1:

@@ -82,7 +82,14 @@ def show(
 
         # The fields of ModelSpec become flags of this command, except those about weights, which are fixed here.
         spec = ModelSpec(
-            model, dtype="float32", device="cpu", device_map=None, pack_size=None, random_weights=None, **options
+            model,
+            dtype="float32",
+            device="cpu",
+            device_map=None,
+            pack_size=None,
+            random_weights=None,
+            masking="within_word",
+            **options,
         )
         encoder = LazyModel(spec).encoder(chat)
     lines = [*preview.overview(loaded), *preview.prompts(loaded, items, Pooling.of(pooling), encoder)]

@@ -83,7 +83,7 @@ class Backbone:
 
     def with_chat(self, chat: bool) -> "Backbone":
         """Make a backbone on the same weights, with or without the chat template."""
-        return replace(self, encoder=type(self.encoder)(self.encoder.tokenizer, self.encoder.limit, chat))
+        return replace(self, encoder=replace(self.encoder, chat=chat))
 
     def score(self, pairs: Sequence[tuple[str, str]], *, progress: Progress = unwatched) -> Tensor:
         """Sum the log-probabilities of each (context, candidate) pair's candidate. The result is [pairs].
@@ -140,7 +140,8 @@ class Backbone:
             texts: What the model reads.
             layers: By default every fifth, and the last. 0 is the embedding output; the last includes the final norm.
             pooling: `last` token, `mean` over the text's tokens, or for each text a (start, stop) range
-                of characters whose tokens are averaged. No mean includes the first position.
+                of characters whose tokens are averaged. No mean includes a causal model's first position.
+                An encoder also has `first`, which is its [CLS] token.
             token_scores: Filled in, if it is given. The pass then runs through every block.
         """
         layers = choose_layers(layers, self.n_layers)
@@ -173,6 +174,8 @@ class Backbone:
         progress: Progress = unwatched,
     ) -> list[str]:
         """Continue each prompt greedily, until an end token comes or `stop` holds of the text so far."""
+        if not self.kind.can_generate:
+            raise ComposeError(f"{self.kind.description} cannot generate text. Score the candidates instead.")
         if max_new_tokens < 1:
             raise ComposeError(f"max_new_tokens must be at least 1, not {max_new_tokens}.")
         decode = self.encoder.decode

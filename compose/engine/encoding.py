@@ -1,26 +1,44 @@
 """From text to the tokens that a model is given, and the positions that are read."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 from jinja2 import TemplateError
 
 from compose.conditions import Chars, Pooling
 from compose.engine.prefix_tree import PrefixTree, shared_length
 from compose.engine.steps import Span
+from compose.engine.token_scores import covering
 from compose.errors import ComposeError, TextError, first_line
 
 _SHORTER = "Shorten it, or choose a model with a longer context."
 
 
+@dataclass(frozen=True)
+class Located:
+    """A text's tokens, each with its range of characters and the number of its word."""
+
+    tokens: list[int]
+    offsets: list[Chars]
+    words: list[int | None]
+
+
+@dataclass
 class Encoder:
     """An encoder turns texts into tokens, with or without the chat template, for a model that reads `limit` at most."""
 
-    def __init__(self, tokenizer: Any, limit: int | None, chat: bool) -> None:
-        self.tokenizer, self.limit, self.chat = tokenizer, limit, chat
+    tokenizer: Any
+    limit: int | None
+    chat: bool
+
+    first_readable: ClassVar[int] = 1
+    """A causal model's first position is an attention sink, whose state would swamp a mean, and nothing predicts it."""
+
+    def __post_init__(self) -> None:
         # A chat template writes whatever opening the model was trained with.
-        self._opening = [] if chat else _opening_tokens(tokenizer)
-        self._before_reply = self._space_before_reply() if chat else ""
+        self._opening = [] if self.chat else wrapping_tokens(self.tokenizer)[0]
+        self._before_reply = self._space_before_reply() if self.chat else ""
         self._header = shared_length(self.render("a"), self.render("b"))
 
     def render(self, text: str) -> str:
@@ -36,6 +54,10 @@ class Encoder:
 
     def pooled(self, texts: Sequence[str], pooling: Pooling) -> list[Span]:
         """Tokenise texts, and mark in each the positions whose states are averaged."""
+        if pooling.method == "first":
+            raise ComposeError(
+                'this model\'s first token sees none of the text after it. Use pooling "last" or "mean".'
+            )
         if pooling.method == "last":
             return [Span(tokens, len(tokens) - 1) for tokens in self.prompts(texts)]
         ranges = [(0, len(text)) for text in texts] if pooling.method == "mean" else pooling.ranges
@@ -44,17 +66,16 @@ class Encoder:
         if not self.tokenizer.is_fast:
             raise ComposeError('this tokenizer cannot say where its tokens lie. Use pooling "last".')
         rendered = list(map(self.render, texts))
-        encoded = self.tokenizer(rendered, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        encoded = self._located(rendered)
         spans = []
         for index, (text, (low, high)) in enumerate(zip(texts, ranges, strict=True)):
             shift = self._shift(index, text, rendered[index])
             if self.chat:  # a template may trim the turn, and its own tokens are not the text's
                 low, high = max(low, len(text) - len(text.lstrip())), min(high, len(text.rstrip()))
-            # The first position is left out as an attention sink, whose state would swamp any mean.
-            tokens, inside = self._overlapping(encoded, index, low + shift, high + shift)
+            tokens, inside = self._overlapping(encoded[index], index, low + shift, high + shift)
             if not inside:
                 raise TextError(index, "has no token to average after its first. Put some words before it.")
-            spans.append(Span(tokens[: inside[-1] + 1], inside[0]))
+            spans.append(self._span(tokens, inside[0], inside[-1] + 1))
         return spans
 
     def probed(self, texts: Sequence[str], pooling: Pooling) -> list[Span]:
@@ -73,25 +94,19 @@ class Encoder:
         if not self.tokenizer.is_fast:
             return None
         rendered = list(map(self.render, texts))
-        encoded = self.tokenizer(rendered, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        encoded = self._located(rendered)
         spans = []
         for index, (text, (low, high)) in enumerate(zip(texts, ranges, strict=True)):
             if self.chat:  # a template may trim or rewrite the turn, so see what it leaves on either side of a mark
                 whole, marked = rendered[index], self.render(text[:low] + "\0" + text[high:])
                 low, high = shared_length(whole, marked), len(whole) - shared_length(whole[::-1], marked[::-1])
-            tokens, inside = self._overlapping(encoded, index, low, high)
-            spans.append(Span(tokens[: inside[-1] + 1], inside[0]) if inside else Span(tokens[:1], 1))
+            tokens, inside = self._overlapping(encoded[index], index, low, high)
+            spans.append(self._span(tokens, inside[0], inside[-1] + 1) if inside else self._span(tokens, 1, 1))
         return spans
 
     def choices(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[Span]:
         """Tokenise each context with each of its candidates. One context's spans start at the same position."""
-        # A space belongs to the word after it, on whichever side of the join it was written.
-        if self.chat:
-            heads = [self.render(context.rstrip(" ")) for context in contexts]
-            joined = [h + self._before_reply + c.lstrip() for h, cs in zip(heads, candidates, strict=True) for c in cs]
-        else:
-            heads = [context.rstrip() for context in contexts]
-            joined = [context + c for context, cs in zip(contexts, candidates, strict=True) for c in cs]
+        heads, joined = self._joined(contexts, candidates)
         encoded = iter(self._encode(joined))
         spans = []
         for index, (head, options) in enumerate(zip(self._encode(heads), candidates, strict=True)):
@@ -102,15 +117,40 @@ class Encoder:
                 raise TextError(index, "has an empty candidate. Give each candidate some text.")
             # Where a token spans the join, go back to the last boundary that all candidates share.
             start = min(min(shared_length(head, whole), len(whole) - 1) for whole in wholes)
-            if start == 0:
+            if start < self.first_readable:
                 wholes, start = [self._start(index) + whole for whole in wholes], 1
             self._check_length(index, max(map(len, wholes)))
-            spans += [Span(whole, start) for whole in wholes]
+            spans += [self._span(whole, start, len(whole)) for whole in wholes]
         return spans
+
+    def scoring_cost(self, spans: Sequence[Span]) -> int:
+        """Count the tokens that are computed to score the spans of `choices`."""
+        return count_nodes([span.tokens[:-1] for span in spans])
+
+    def reading_cost(self, pooled: Sequence[Span], scored: Sequence[Span] | None = None) -> int:
+        """Count the tokens that are computed to read the spans of `pooled`, and with them those of `scored`."""
+        return count_nodes([span.tokens for span in (map(covering, pooled, scored) if scored else pooled)])
 
     def decode(self, tokens: Sequence[int]) -> str:
         """Turn tokens into text, leaving out the special ones."""
         return self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+
+    def _joined(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> tuple[list[str], list[str]]:
+        """Each context as it is read, and each context followed by each of its candidates."""
+        # A space belongs to the word after it, on whichever side of the join it was written.
+        if not self.chat:
+            joined = [context + c for context, cs in zip(contexts, candidates, strict=True) for c in cs]
+            return [context.rstrip() for context in contexts], joined
+        heads = [self.render(context.rstrip(" ")) for context in contexts]
+        return heads, [h + self._before_reply + c.lstrip() for h, cs in zip(heads, candidates, strict=True) for c in cs]
+
+    def _span(self, tokens: list[int], start: int, stop: int) -> Span:
+        """The span that reads a text's tokens from `start` to `stop`. A causal model needs none of the later ones."""
+        return Span(tokens[:stop], start)
+
+    def _located(self, texts: list[str]) -> list[Located]:
+        found = self.tokenizer(texts, add_special_tokens=False, verbose=False).encodings
+        return [Located(one.ids, one.offsets, one.word_ids) for one in found]
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
         if not texts:
@@ -118,12 +158,12 @@ class Encoder:
         encoded = self.tokenizer(texts, add_special_tokens=False, return_attention_mask=False, verbose=False)
         return list(map(self._opened, encoded["input_ids"]))
 
-    def _overlapping(self, encoded: Any, index: int, low: int, high: int) -> tuple[list[int], list[int]]:
-        """One text's tokens, and the positions after the first of those that overlap the given characters."""
-        offsets, tokens = encoded["offset_mapping"][index], self._opened(encoded["input_ids"][index])
+    def _overlapping(self, found: Located, index: int, low: int, high: int) -> tuple[list[int], list[int]]:
+        """One text's tokens, and the readable positions of those that overlap the given characters."""
+        offsets, tokens = found.offsets, self._opened(found.tokens)
         self._check_length(index, len(tokens))
         numbered = enumerate(offsets, start=len(tokens) - len(offsets))
-        return tokens, [at for at, (a, b) in numbered if at > 0 and a < high and b > low]
+        return tokens, [at for at, (a, b) in numbered if at >= self.first_readable and a < high and b > low]
 
     def _opened(self, tokens: list[int]) -> list[int]:
         return tokens if tokens[: len(self._opening)] == self._opening else self._opening + tokens
@@ -172,7 +212,8 @@ def count_nodes(sequences: Sequence[Sequence[int]]) -> int:
     return len(PrefixTree.of(sequences).nodes)
 
 
-def _opening_tokens(tokenizer: Any) -> list[int]:
-    """The special tokens put before a text. Those put after it would be read as its last token."""
+def wrapping_tokens(tokenizer: Any) -> tuple[list[int], list[int]]:
+    """Find the special tokens that a tokenizer puts before a text, and those that it puts after it."""
     bare, full = (tokenizer("a", add_special_tokens=special)["input_ids"] for special in (False, True))
-    return next((full[:i] for i in range(len(full)) if full[i : i + len(bare)] == bare), [])
+    places = (i for i in range(len(full)) if full[i : i + len(bare)] == bare)
+    return next(((full[:i], full[i + len(bare) :]) for i in places), ([], []))

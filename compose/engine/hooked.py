@@ -27,18 +27,21 @@ class HookedModel:
     """A transformers model with hooks into its layers. `at` indexes the flattened [batch, position] of the inputs."""
 
     def __init__(self, model: Any) -> None:
-        self.model = model
-        self.config = model.config.get_text_config(decoder=True)
-        self.device = model.device if model.device.type != "meta" else torch.device("cpu")  # meta: offloaded
-        self.dtype: torch.dtype = model.dtype
-        self.arguments = set(inspect.signature(model.forward).parameters)
-        self._is_spread = len(set(getattr(model, "hf_device_map", {}).values())) > 1
+        self._describe(model)
         self.decoder = _decoder_of(model)
         self.blocks = _blocks_of(self.decoder, self.config.num_hidden_layers)
         self.n_layers = len(self.blocks)
         attention = "sdpa" if self.config._attn_implementation == "sdpa" else "other"
         self.default_pack_size = _PACK_SIZE["cpu" if self.device.type == "cpu" else "gpu", attention]
         use_faster_products(self.blocks)
+
+    def _describe(self, model: Any) -> None:
+        self.model = model
+        self.config = model.config.get_text_config(decoder=True)
+        self.device = model.device if model.device.type != "meta" else torch.device("cpu")  # meta: offloaded
+        self.dtype: torch.dtype = model.dtype
+        self.arguments = set(inspect.signature(model.forward).parameters)
+        self._is_spread = len(set(getattr(model, "hf_device_map", {}).values())) > 1
         self.skips_unread = False
         """Whether `reading_only` takes its short cut. The check at load decides."""
 
@@ -59,8 +62,8 @@ class HookedModel:
     def reading_only(self, at: Tensor, layer: int | None = None) -> Iterator[None]:
         """Run the MLP of the block that gives `layer` only `at` some tokens, for a pass that reads nothing else."""
         layer = self.n_layers if layer is None else layer
-        mlp = getattr(self.blocks[layer - 1], "mlp", None)
-        if not (self.skips_unread and layer and len(at) and isinstance(mlp, nn.Module)):
+        mlp = getattr(self.blocks[layer - 1], "mlp", None) if self.skips_unread else None
+        if not (layer and len(at) and isinstance(mlp, nn.Module)):
             yield
             return
         shapes = []

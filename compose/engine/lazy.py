@@ -24,6 +24,7 @@ class LazyModel:
         self.family, self.variant = known.family, known.variant
         self.checkpoint = Checkpoint(self.spec)
         self._loaded: Backbone | None = None
+        self._encoders: dict[bool, Encoder] = {}
 
     @cached_property
     def kind(self) -> type[ModelKind]:
@@ -38,13 +39,20 @@ class LazyModel:
         return saved if seed is None else f"random:{seed}:{saved}"
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """The options that only this kind of model heeds, where they are not the default."""
+        return self.kind.settings(self.spec)
+
+    @property
     def config(self) -> dict[str, Any]:
         """The model's settings, as a result records them."""
         return asdict(self.spec) | {"family": self.family, "variant": self.variant}
 
     def encoder(self, chat: bool) -> Encoder:
         """Make the model's encoder, with or without the chat template. No weights are loaded."""
-        return self.kind.encoder(self.checkpoint, chat)
+        if chat not in self._encoders:
+            self._encoders[chat] = self.kind.encoder(self.checkpoint, chat)
+        return self._encoders[chat]
 
     def backbone(self, chat: bool) -> Backbone:
         """Load the model unless that is done, and return it with or without the chat template."""

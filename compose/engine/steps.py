@@ -21,13 +21,25 @@ Finished = Callable[[list[int]], bool]
 
 @dataclass(frozen=True)
 class Span:
-    """A sequence, of which every position from `start` on is read."""
+    """A sequence, of which the positions from `start` on are read."""
 
     tokens: Tokens
     start: int
+    unread: int = 0
+    """The tokens at the end that are not read. Only a model that looks ahead is given any."""
+
+    @property
+    def stop(self) -> int:
+        """The position after the last one that is read."""
+        return len(self.tokens) - self.unread
+
+    @property
+    def read(self) -> Tokens:
+        """The tokens that are read."""
+        return self.tokens[self.start : self.stop]
 
     def __len__(self) -> int:
-        return len(self.tokens) - self.start
+        return self.stop - self.start
 
 
 @dataclass(frozen=True)

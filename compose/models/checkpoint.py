@@ -103,6 +103,11 @@ class Checkpoint:
             wanted = [*weights, "*.index.json", *_OTHER_FILES]
             snapshot_download(self.name, revision=self.revision, allow_patterns=wanted, ignore_patterns="*/*")
 
+    def skeleton(self, auto_class: Any) -> Any:
+        """Build the model's modules without any weights, for what its config does not tell."""
+        with self._explained(), torch.device("meta"):
+            return auto_class.from_config(deepcopy(self.config), trust_remote_code=self.spec.trust_remote_code)
+
     def load_model(self, auto_class: Any) -> Any:
         """Load the model for inference through an Auto class. Random weights are drawn afresh, and none are read."""
         spec, target = self.spec, find_device(self.spec.device)
@@ -123,7 +128,7 @@ class Checkpoint:
                 model = auto_class.from_config(trust_remote_code=spec.trust_remote_code, **options)
             model = _spread(model, spec.device_map) if spec.device_map else model.to(target)
         # Greedy means greedy: of the checkpoint's generation settings, only its end tokens are kept.
-        ends = (getattr(model, "generation_config", None) or model.config).eos_token_id
+        ends = getattr(getattr(model, "generation_config", None) or model.config, "eos_token_id", None)
         model.generation_config = transformers.GenerationConfig(eos_token_id=ends, pad_token_id=0)
         return model.eval().requires_grad_(False)
 

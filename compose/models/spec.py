@@ -6,6 +6,7 @@ from typing import Literal, get_args
 from compose.errors import ComposeError
 
 DType = Literal["float32", "bfloat16", "float16"]
+Masking = Literal["within_word", "original"]
 
 _DEVICE_MAPS = ("auto", "balanced", "sequential")
 
@@ -23,6 +24,7 @@ class ModelSpec:
         device_map: Spread a model that is too large for one device: `auto`, `balanced` or `sequential`.
         pack_size: Tokens in one forward pass. Lower it if the device runs out of memory; values do not change.
         random_weights: A seed. The architecture and tokenizer are loaded, but with untrained weights.
+        masking: What a masked encoder hides to score a token: the rest of its word too, or that token alone.
     """
 
     name: str
@@ -33,10 +35,12 @@ class ModelSpec:
     device_map: str | None = None
     pack_size: int | None = None
     random_weights: int | None = None
+    masking: Masking = "within_word"
 
     def __post_init__(self) -> None:
-        if self.dtype not in get_args(DType):
-            raise ComposeError(f'dtype is one of {", ".join(get_args(DType))}, not "{self.dtype}".')
+        for option, allowed in {"dtype": get_args(DType), "masking": get_args(Masking)}.items():
+            if (value := getattr(self, option)) not in allowed:
+                raise ComposeError(f'{option} is one of {", ".join(allowed)}, not "{value}".')
         if self.device_map is not None and (self.device_map not in _DEVICE_MAPS or self.device != "auto"):
             raise ComposeError(f"device_map is one of {', '.join(_DEVICE_MAPS)}, and goes with device auto only.")
         if self.pack_size is not None and self.pack_size < 1:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from compose.conditions import Pooling
 from compose.models.families import ModelChoice
-from compose.models.spec import DType, ModelSpec
+from compose.models.spec import DType, Masking, ModelSpec
 from compose.tracking.settings import Wandb
 
 MODEL_OPTIONS = frozenset(option.name for option in fields(ModelSpec)) - {"name", "revision", "random_weights"}
@@ -46,7 +46,7 @@ class Study:
         seed: Decides the samples, the splits that the data does not bring, and random weights.
         chat: Ask every model through its chat template.
         chat_variants: Ask the models of these variants (such as instruct) a second time, through their template.
-        pooling: Which tokens are probed: `last`, `mean`, or `word:COLUMN` for the word in that column.
+        pooling: Which tokens are probed: `last`, `mean`, `word:COLUMN` for that column's word, or an encoder's `first`.
         random_weights: Also probe each model's architecture with random weights, as a control.
         interventions: Also test whether the model uses what the probe reads, which takes further passes.
         stages: Changes to configs/stages.yaml, as in '{mcq: null, extract: {init_args: {layers: [0, 10]}}}'.
@@ -82,6 +82,7 @@ class Study:
     num_nodes: int = 1
     pack_size: int | None = ModelSpec.pack_size
     trust_remote_code: bool = ModelSpec.trust_remote_code
+    masking: Masking = ModelSpec.masking
     model_index: int | None = None
     scratch: Path | None = None
     prune: bool = False

@@ -63,7 +63,7 @@ def _scored(task: Task, asked: Questions, encoder: "Encoder | None") -> Iterator
             with task.naming_rows(asked.items.iloc[[index]]):
                 spans = encoder.choices([context], [candidates])
             context = _spelt(encoder, spans[0].tokens[: spans[0].start])
-            shown = [_pieces(encoder, span.tokens[span.start :]) for span in spans]
+            shown = [_pieces(encoder, span.read) for span in spans]
         yield f"\nPrompt {asked.prompt}, {task.where(item)}"
         yield _block(context)
         yield from (f"  {'right' if place == label else 'wrong'}: {text}" for place, text in enumerate(shown))
@@ -83,9 +83,11 @@ def _probed(task: Task, pooling: Pooling, encoder: "Encoder | None") -> Iterator
             with task.naming_rows(probed.items):
                 (span,) = encoder.probed(probed.texts, probed.pooling)
             text = _spelt(encoder, span.tokens)
-            read = _pieces(encoder, span.tokens[span.start :])
+            read = _pieces(encoder, span.read)
         elif not probed.pooling.ranges:
-            read = {"last": "the last token", "mean": "the mean of the tokens"}[probed.pooling.method]
+            read = {"last": "the last token", "first": "the first token", "mean": "the mean of the tokens"}[
+                probed.pooling.method
+            ]
         else:
             read = f"the tokens of {_quoted(text[slice(*probed.pooling.ranges[0])])}"
         yield f"\nProbed text, {task.where(item)}"

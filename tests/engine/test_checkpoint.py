@@ -44,24 +44,25 @@ def test_a_misspelt_folder(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("auto_class", "architecture", "kind"),
+    ("auto_class", "architecture", "message"),
     [
-        ("AutoModel", "bert", "encoder-only"),
-        ("AutoModelForMaskedLM", "bert", "encoder-only"),
-        ("AutoModelForSequenceClassification", "roberta", "encoder-only"),
-        ("AutoModelForSeq2SeqLM", "t5", "encoder-decoder"),
+        ("AutoModel", "bert", "has no weights for cls.predictions"),
+        ("AutoModelForSequenceClassification", "roberta", "has no weights for lm_head"),
+        ("AutoModel", "vit", "(vit) is not a causal language model, a masked encoder or"),
     ],
 )
-def test_a_model_that_is_not_causal(auto_class, architecture, kind, tmp_path):
+def test_a_model_that_predicts_no_tokens(auto_class, architecture, message, tmp_path):
     config = transformers.AutoConfig.for_model(architecture, **SIZES)
     getattr(transformers, auto_class).from_config(config).save_pretrained(tmp_path)
-    tiny_tokenizer().save_pretrained(tmp_path)
-    assert f"is an {kind} model" in refusal(tmp_path)
+    tokenizer = tiny_tokenizer()
+    tokenizer.add_special_tokens({"mask_token": "<mask>"})
+    tokenizer.save_pretrained(tmp_path)
+    assert message in refusal(tmp_path)
 
 
 def test_a_decoder_that_was_made_to_look_ahead(tmp_path):
     save_tiny(tmp_path, "gemma3_text", head_dim=8, use_bidirectional_attention=True)
-    assert "is an encoder-only model" in refusal(tmp_path)
+    assert "is not a causal language model" in refusal(tmp_path)
 
 
 def test_missing_weights_are_not_left_random(copy):

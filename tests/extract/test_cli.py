@@ -131,7 +131,7 @@ def test_a_rerun_does_only_what_is_missing(extract, monkeypatch):
     extract("--shard_size", 100)
     assert list(map(len, done)) == [5] and not list(cache.folder.glob(".*"))
     assert stamps(cache)["shard-00001.h5"] == before["shard-00001.h5"] and torch.equal(states(cache), values)
-    monkeypatch.delattr(Backbone, "load")
+    monkeypatch.delattr(Backbone, "of")
     extract()
 
 

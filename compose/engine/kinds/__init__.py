@@ -2,9 +2,10 @@
 
 from compose.engine.kinds.causal import CausalDecoder
 from compose.engine.kinds.kind import ModelKind, unsupported
+from compose.engine.kinds.masked import MaskedEncoder
 from compose.models.checkpoint import Checkpoint
 
-KINDS: list[type[ModelKind]] = [CausalDecoder]
+KINDS: list[type[ModelKind]] = [CausalDecoder, MaskedEncoder]
 
 
 def kind_of(checkpoint: Checkpoint) -> type[ModelKind]:

@@ -30,6 +30,7 @@ class CausalDecoder(ModelKind):
     batching: Packed | Padded
     head_runs_alone: bool = False
 
+    description = "a causal language model"
     can_generate = can_be_edited = True
 
     @classmethod

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from torch import Tensor
 
@@ -12,6 +12,7 @@ from compose.engine.prefix_tree import Tokens
 from compose.engine.steps import Batching, Finished, Progress, Span
 from compose.errors import ComposeError
 from compose.models.checkpoint import Checkpoint
+from compose.models.spec import ModelSpec
 
 
 @dataclass
@@ -20,6 +21,8 @@ class ModelKind(ABC):
 
     batching: Batching
 
+    description: ClassVar[str]
+    """What a message calls a model of this kind, such as "a masked encoder"."""
     can_generate: ClassVar[bool] = False
     can_be_edited: ClassVar[bool] = False
 
@@ -27,6 +30,11 @@ class ModelKind(ABC):
     @abstractmethod
     def accepts(cls, checkpoint: Checkpoint) -> bool:
         """Say whether a checkpoint's config describes a model of this kind."""
+
+    @classmethod
+    def settings(cls, spec: ModelSpec) -> dict[str, Any]:
+        """Pick out the options that only this kind heeds, where they are not the default. They join the `Condition`."""
+        return {}
 
     @classmethod
     @abstractmethod
@@ -57,13 +65,12 @@ class ModelKind(ABC):
 
     def generate(self, prompts: Sequence[Tokens], limit: int, done: Finished, progress: Progress) -> list[list[int]]:
         """Continue each prompt greedily, by at most `limit` tokens. A kind with `can_generate` overrides this."""
-        raise ComposeError("this kind of model cannot generate text. Score the candidates instead.")
+        raise NotImplementedError
 
 
 def unsupported(checkpoint: Checkpoint) -> ComposeError:
     """Make the error for a model of no known kind."""
-    kind = "an encoder-decoder" if checkpoint.config.is_encoder_decoder else "an encoder-only"
     return ComposeError(
-        f"{checkpoint.name} is {kind} model, not a causal language model. "
-        "Choose one that predicts the next token, such as HuggingFaceTB/SmolLM2-135M."
+        f"{checkpoint.name} ({checkpoint.config.model_type}) is not a causal language model, a masked encoder or a "
+        "text-to-text encoder-decoder. Choose one that is, such as HuggingFaceTB/SmolLM2-135M."
     )

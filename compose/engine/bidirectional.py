@@ -1,0 +1,108 @@
+"""What all models share that read a text in both directions: they need it whole, and no two texts share work."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from compose.conditions import Pooling
+from compose.engine.encoding import Encoder, wrapping_tokens
+from compose.engine.hooked import HookedModel
+from compose.engine.linear import use_faster_products
+from compose.engine.prefix_tree import Tokens
+from compose.engine.steps import Span, Step
+from compose.errors import ComposeError, TextError
+
+# Tokens in a pass. Attention stays within a row, so a pass can be larger than a causal model's pack.
+_CPU_BATCH, _GPU_BATCH = 1536, 8192
+
+
+class WholeTextEncoder(Encoder):
+    """An encoder that keeps every text whole, between the special tokens that its tokenizer puts around it."""
+
+    first_readable = 0
+
+    @cached_property
+    def closing(self) -> list[int]:
+        """The special tokens that follow every text, such as [SEP]."""
+        return [] if self.chat else wrapping_tokens(self.tokenizer)[1]
+
+    def prompts(self, texts: Sequence[str], room: int = 0) -> list[list[int]]:
+        sequences = self._encode(list(map(self.render, texts)))
+        for index, tokens in enumerate(sequences):
+            self._check_length(index, len(tokens))
+        return [tokens + self.closing for tokens in sequences]
+
+    def pooled(self, texts: Sequence[str], pooling: Pooling) -> list[Span]:
+        if pooling.method not in ("first", "last"):
+            return super().pooled(texts, pooling)
+        spans = []
+        for index, tokens in enumerate(self.prompts(texts)):
+            last = len(tokens) - len(self.closing) - 1
+            if last < len(self._opening):
+                raise TextError(index, "has no tokens. Give it some text.")
+            at = last if pooling.method == "last" else 0
+            spans.append(Span(tokens, at, len(tokens) - at - 1))
+        return spans
+
+    def probed(self, texts: Sequence[str], pooling: Pooling) -> list[Span]:
+        return self.pooled(texts, pooling)
+
+    def reading_cost(self, pooled: Sequence[Span], scored: Sequence[Span] | None = None) -> int:
+        return sum(len(span.tokens) for span in pooled)
+
+    def _span(self, tokens: list[int], start: int, stop: int) -> Span:
+        return Span(tokens + self.closing, start, len(tokens) + len(self.closing) - stop)
+
+    def _check_length(self, index: int, length: int, room: int = 0) -> None:
+        super()._check_length(index, length + len(self.closing), room)
+
+
+class Stack(HookedModel):
+    """A model whose states are those that one stack of its blocks reports. No block needs to be found or hooked."""
+
+    def __init__(self, model: Any, stack: nn.Module, n_layers: int) -> None:
+        self._describe(model)
+        self.decoder, self.n_layers = stack, n_layers
+        self.default_pack_size = _CPU_BATCH if self.device.type == "cpu" else _GPU_BATCH
+        use_faster_products(model)
+
+    def states(self, inputs: dict[str, Any], at: Tensor, layers: Sequence[int], whole: bool = False) -> Tensor:
+        return self.picked(self.decoder(**inputs, output_hidden_states=True).hidden_states, inputs, at, layers)
+
+    def picked(self, found: Sequence[Tensor], inputs: dict[str, Any], at: Tensor, layers: Sequence[int]) -> Tensor:
+        """Take [at, layers, width] in float32 from the hidden states that transformers reports."""
+        shape = (*inputs["input_ids"].shape, found[-1].shape[-1])
+        if len(found) != self.n_layers + 1 or any(found[layer].shape != shape for layer in layers):
+            raise ComposeError("this model's layers are not one vector for each token. Choose another model.")
+        rows = (found[layer].flatten(0, 1)[at.to(found[layer].device)] for layer in layers)
+        return torch.stack([row.to(self.device, torch.float32) for row in rows], dim=1)
+
+
+@dataclass
+class EqualLengths:
+    """A way of batching that puts sequences of one length together, so that no padding is computed or attended to."""
+
+    network: HookedModel
+    size: int
+
+    def steps(self, spans: Sequence[Span]) -> Iterator[Step]:
+        first_read = np.cumsum([0, *map(len, spans)])
+        for batch, tokens in self.batches([span.tokens for span in spans]):
+            reads = [np.arange(first_read[i], first_read[i + 1]) for i in batch]
+            at = [row * tokens.shape[1] + np.arange(spans[i].start, spans[i].stop) for row, i in enumerate(batch)]
+            inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+            yield Step(inputs, np.concatenate(reads), np.concatenate(at))
+
+    def batches(self, sequences: Sequence[Tokens]) -> Iterator[tuple[list[int], Tensor]]:
+        """Yield the numbers and the tokens of each batch. The longest come first, so a lack of memory shows early."""
+        order = sorted(range(len(sequences)), key=lambda i: -len(sequences[i]))
+        for length, group in groupby(order, key=lambda i: len(sequences[i])):
+            members = list(group)
+            for batch in np.array_split(members, -(-len(members) // max(1, self.size // length))):
+                yield batch.tolist(), self.network.tensor([sequences[i] for i in batch])
