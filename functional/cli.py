@@ -79,7 +79,11 @@ def _check_applies(stage: ScorerStage | Intervene, job: Job) -> None:
     task = job.task
     if isinstance(stage, Intervene):
         if reason := obstacle(job, stage):
-            raise ComposeError(f"{task.name} can have no interventions, because {reason}. Choose another task.")
+            raise ComposeError(
+                f"{task.name} can have no interventions, because {reason}. Choose another task or model."
+            )
+    elif reason := stage.obstacle(job):
+        raise ComposeError(f"{job.model.spec} cannot be asked, because {reason}. Use --model.method logprob.")
     elif not any(stage.passes(task, prompt, job.chat) for prompt in task.spec.prompts):
         fix = "Turn chat off, or use --model.method mcq" if task.spec.prompts else "Add `prompts` to its file"
         raise ComposeError(f"{task.name} has no prompt template that can be asked. {fix}.")

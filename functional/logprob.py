@@ -9,7 +9,7 @@ import pandas as pd
 
 from compose import metrics
 from compose.engine.backbone import Backbone
-from compose.engine.encoding import Encoder, count_nodes
+from compose.engine.encoding import Encoder
 from compose.engine.steps import Progress
 from compose.errors import ComposeError, notice
 from compose.results import Score
@@ -53,7 +53,7 @@ class LogProbScorer(Scorer):
         return {"asked": chunks} | ({"context_free": list(map(self._context_free, chunks))} if self.pmi else {})
 
     def tokens(self, encoder: Encoder, asked: Questions) -> int:
-        return count_nodes([span.tokens[:-1] for span in encoder.choices(asked.contexts, asked.candidates)])
+        return encoder.scoring_cost(encoder.choices(asked.contexts, asked.candidates))
 
     def ask(self, backbone: Backbone, asked: Questions, progress: Progress) -> list[Any]:
         return [row.numpy() for row in backbone.score_choices(asked.contexts, asked.candidates, progress=progress)]

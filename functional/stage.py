@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from compose import metrics
 from compose.errors import notice
@@ -23,8 +23,18 @@ _BYTES_PER_ITEM = 200
 class ScorerStage(Scorer):
     """Mixed into a scorer, this makes it a stage of a study."""
 
+    generates: ClassVar[bool] = False
+
+    def obstacle(self, job: Job) -> str | None:
+        """Say why the job's model cannot be asked in this way, or return None if it can."""
+        kind = job.model.kind
+        return f"{kind.description} cannot generate text" if self.generates and not kind.can_generate else None
+
     def run(self, job: Job, trainer_options: Mapping[str, Any] | None = None) -> None:
         """Bring the job's result up to date."""
+        if reason := self.obstacle(job):
+            notice(f"{job.subject}: {self.name} is skipped, because {reason}.")
+            return
         folder, chunks = job.stage_folder(self.name), plan_chunks(job, self)
         for name in (prompt.name for prompt in job.task.spec.prompts):
             if name not in {chunk.asked.prompt for chunk in chunks}:
@@ -52,6 +62,8 @@ class ScorerStage(Scorer):
 
     def cost(self, job: Job) -> Cost:
         """Check the job's texts, and count the tokens that are still to be computed."""
+        if self.obstacle(job):
+            return Cost()
         chunks = plan_chunks(job, self)
         missing = [] if self._is_current(job, chunks) else unwritten(chunks)
         return Cost(self._count_tokens(job, missing), _BYTES_PER_ITEM * _count_items(missing))
@@ -90,6 +102,7 @@ class MultipleChoice(MultipleChoiceScorer, ScorerStage):
     """The stage that shows lettered options, and reads the answer that the model generates."""
 
     folder = MultipleChoiceScorer.name
+    generates = True
 
 
 def _count_items(chunks: list[AnswerChunk]) -> int:

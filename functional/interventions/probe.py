@@ -18,6 +18,8 @@ from functional.interventions.settings import EditSettings
 def obstacle(job: Job, settings: EditSettings) -> str | None:
     """Say why the job can have no interventions, or return None if it can."""
     task, spec = job.task, job.task.spec
+    if not job.model.kind.can_be_edited:
+        return f"the model is {job.model.kind.description}, and only a causal one's states can be edited"
     if not spec.trains_probe:
         return "it has no linear probe"
     if not task.kind.has_fixed_classes:
