@@ -16,7 +16,7 @@ import torch
 from compose import Activations
 from compose.__main__ import main
 from compose.errors import ComposeError
-from compose.loops.processes import launch
+from compose.loops.processes import _cluster, launch
 from tests.study.harness import errors
 from tests.tiny import save_tiny
 
@@ -100,10 +100,17 @@ def test_two_processes_on_one_node(tiny_llama, alone, tmp_path):
     pd.testing.assert_frame_equal(ours, theirs, atol=1e-3)
 
 
-def test_two_nodes(tiny_llama, alone, tmp_path):
+def srun_in_salloc(rank, tasks):
+    """The variables of one task on each of two nodes. Lightning does not take a job of this name for SLURM's."""
+    job = {"JOB_ID": 7, "JOB_NAME": "interactive", "NNODES": 2, "NTASKS": 2, "NTASKS_PER_NODE": 1}
+    step = {"STEP_NUM_TASKS": tasks, "PROCID": rank, "NODEID": rank, "LOCALID": 0} if tasks else {}
+    return {f"SLURM_{name}": str(value) for name, value in (job | step).items()}
+
+
+def test_two_nodes_under_srun_in_an_interactive_job(tiny_llama, alone, tmp_path):
     args = ["functional", "test", "--model.name", tiny_llama, "--data.task", "mini-plane", "--data.limit", 21]
     args, port = [*args, "--out", tmp_path, "--trainer.num_nodes", 2], free_port()
-    codes, printed = finish(*(start(*args, NODE_RANK=rank, MASTER_PORT=port) for rank in "01"))
+    codes, printed = finish(*(start(*args, **srun_in_salloc(rank, 2), MASTER_PORT=port) for rank in "01"))
     assert codes == [0, 0] and "Scores: " not in printed[1], printed
     assert_same_predictions(tmp_path, alone, "logprob")
 
@@ -173,3 +180,14 @@ def test_processes_agree_on_decisions_and_failures(tmp_path):
 def test_what_cannot_be_launched_is_refused(options, said):
     with pytest.raises(ComposeError, match=said):
         launch(print, *options)
+
+
+@pytest.mark.parametrize("job_name", ["interactive", "batch-job"])
+@pytest.mark.parametrize(("tasks", "devices"), [(0, 1), (1, 1), (2, 4)], ids=["no srun", "one task", "too few"])
+def test_nodes_do_not_wait_for_ranks_that_slurm_has_not_started(monkeypatch, job_name, tasks, devices):
+    for name, value in (srun_in_salloc(0, tasks) | {"SLURM_JOB_NAME": job_name}).items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(ComposeError, match=f"{2 * devices} are needed.* --nodes 2 --ntasks-per-node {devices}` before"):
+        _cluster(devices, 2)
+    monkeypatch.setenv("NODE_RANK", "0")  # the user starts the nodes in another way
+    assert _cluster(devices, 2) is None

@@ -125,7 +125,6 @@ def _abort(*_: object) -> NoReturn:
 def _start(devices: int, num_nodes: int) -> Any:
     import torch
     from lightning.fabric import Fabric
-    from lightning.fabric.plugins.environments import LightningEnvironment
     from lightning.fabric.strategies import DDPStrategy
 
     if torch.cuda.is_available() and devices > torch.cuda.device_count():
@@ -139,8 +138,7 @@ def _start(devices: int, num_nodes: int) -> Any:
     # No model's tensors travel between the processes, so the CPU backend serves GPUs too.
     strategy = DDPStrategy(process_group_backend="gloo", timeout=_PATIENCE)
     try:
-        # On one node, a scheduler's variables describe other jobs, not this one's processes.
-        cluster = LightningEnvironment() if num_nodes == 1 else None
+        cluster = _cluster(devices, num_nodes)
         fabric = Fabric(accelerator="cpu", strategy=strategy, devices=devices, num_nodes=num_nodes, plugins=cluster)
         fabric.launch()
     except (RuntimeError, ValueError) as error:
@@ -148,3 +146,21 @@ def _start(devices: int, num_nodes: int) -> Any:
     if torch.cuda.is_available():
         torch.cuda.set_device(fabric.local_rank)
     return fabric
+
+
+def _cluster(devices: int, num_nodes: int) -> Any:
+    """Where the processes learn their ranks. None leaves that to Lightning."""
+    from lightning.fabric.plugins.environments import LightningEnvironment, SLURMEnvironment
+
+    if num_nodes == 1:  # a scheduler's variables then describe other jobs, not this one's processes
+        return LightningEnvironment()
+    started = int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))  # unlike SLURM_NTASKS, only srun sets this
+    if started == devices * num_nodes:
+        # Lightning overlooks srun in a job named "interactive" or "bash", which is what salloc names it.
+        return SLURMEnvironment(auto_requeue=False)
+    if "SLURM_JOB_ID" in os.environ and not {"NODE_RANK", "GROUP_RANK"} & set(os.environ):
+        raise ComposeError(
+            f"{devices * num_nodes} are needed, and SLURM has started {started}. "
+            f"Put `srun --nodes {num_nodes} --ntasks-per-node {devices}` before the command."
+        )
+    return None
