@@ -3,8 +3,10 @@
 import multiprocessing
 import os
 import re
+import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -79,6 +81,22 @@ def test_the_example_sbatch_file_covers_its_study(tmp_path):
     parser = run_parser("")
     study = study_of(parser.instantiate(parser.parse_args(args.splitlines()[3:])))
     assert [model.name for model in chosen_models(study).values()] == ["google/gemma-2-9b"]
+
+
+def test_the_example_sbatch_file_moves_the_cache_and_keeps_the_users_token(tmp_path):
+    token = tmp_path / "home/.cache/huggingface/token"
+    token.parent.mkdir(parents=True)
+    token.write_text("made-up")
+    python = Path(".venv/bin/python")
+    python.parent.mkdir(parents=True)
+    code = "import huggingface_hub as hub; print(hub.get_token(), hub.constants.HF_HUB_CACHE)"
+    python.write_text(f"#!/bin/sh\nexec {shlex.join([sys.executable, '-c', code])}\n")
+    python.chmod(0o755)
+    places = {"HOME": str(tmp_path / "home"), "SCRATCH": str(tmp_path / "scratch")}
+    environment = {"PATH": os.defpath, "SLURM_ARRAY_TASK_ID": "0"} | places
+    script = bundled.ROOT / "docs/examples/study.sbatch"
+    printed = subprocess.check_output(["bash", script], env=environment, text=True)
+    assert printed.strip() == f"made-up {tmp_path}/scratch/huggingface/hub"
 
 
 def test_activations_on_scratch_are_found_through_the_run_folder():
