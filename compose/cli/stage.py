@@ -13,7 +13,7 @@ from compose.tracking.settings import Wandb
 
 
 @dataclass(frozen=True)
-class Command:
+class StageCommand:
     """A subcommand as the user gave it."""
 
     name: str
@@ -36,7 +36,7 @@ def stage_parser(description: str, accelerator: str = "auto") -> Parser:
     return parser
 
 
-def parse_command(args: list[str], prog: str, description: str, parsers: dict[str, Parser]) -> Command:
+def parse_command(args: list[str], prog: str, description: str, parsers: dict[str, Parser]) -> StageCommand:
     """Parse a command line whose subcommands are `parsers`, each of which comes from `stage_parser`."""
     parser = Parser(prog=prog, description=description)
     parser.add_argument("-c", "--config", action="config", help="A YAML file of flags, under their subcommand.")
@@ -46,7 +46,7 @@ def parse_command(args: list[str], prog: str, description: str, parsers: dict[st
     parsed = parser.instantiate(parser.parse_args(args))
     flags = parsed[parsed.subcommand]
     wandb = replace(flags.wandb, mode="disabled") if flags.trainer.logger is False else flags.wandb
-    return Command(parsed.subcommand, flags, dict(vars(flags.trainer)), wandb)
+    return StageCommand(parsed.subcommand, flags, dict(vars(flags.trainer)), wandb)
 
 
 def announce(out: Path, folders: list[Path]) -> None:

@@ -7,17 +7,17 @@ from itertools import groupby
 from compose.report.series import Series
 
 
-class Block:
+class ReportBlock:
     """A part of the page."""
 
     @property
     def kind(self) -> str:
         """The name by which the page's template knows how to show the block."""
-        return type(self).__name__.lower()
+        return type(self).__name__
 
 
 @dataclass(frozen=True)
-class Paragraph(Block):
+class Paragraph(ReportBlock):
     """A paragraph of prose, which stands out if it is a `caution`."""
 
     text: str
@@ -25,7 +25,7 @@ class Paragraph(Block):
 
 
 @dataclass(frozen=True)
-class Terms(Block):
+class Terms(ReportBlock):
     """A list of terms, each with its meaning."""
 
     meanings: Mapping[str, str]
@@ -59,7 +59,7 @@ class Heading:
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     """One series' cells in a table. The `group` is a title above this row and its neighbours."""
 
     series: Series
@@ -68,13 +68,13 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table(Block):
+class ReportTable(ReportBlock):
     """A table for the page and for LaTeX. If it is `folded`, the page shows it only on a click."""
 
     name: str
     caption: str
     headings: Sequence[Heading]
-    rows: Sequence[Row]
+    rows: Sequence[TableRow]
     notes: Sequence[str]
     folded: bool
 
@@ -95,7 +95,7 @@ class Drawing:
 
 
 @dataclass(frozen=True)
-class Figure(Block):
+class Figure(ReportBlock):
     """A figure in every format. `narrow` is rearranged for a phone, if `wide` would be too small there."""
 
     name: str
@@ -108,7 +108,7 @@ class Figure(Block):
 
 
 @dataclass(frozen=True)
-class Example:
+class Disagreement:
     """A test item on which the probe and the model's answer differ."""
 
     item: str
@@ -120,18 +120,18 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Examples(Block):
+class Disagreements(ReportBlock):
     """How often one series' probe and answers differ, with a few of those items."""
 
     series: Series
     tally: str
     text: str
-    examples: Sequence[Example]
+    examples: Sequence[Disagreement]
     open: bool = False
 
 
 @dataclass(frozen=True)
-class Verdicts(Block):
+class Verdicts(ReportBlock):
     """The verdicts on one task: for each series, its sentences and the warnings that stand beside them."""
 
     title: str
@@ -141,14 +141,14 @@ class Verdicts(Block):
 
 
 @dataclass(frozen=True)
-class Section(Block):
+class Section(ReportBlock):
     """A title with the blocks below it."""
 
     title: str
-    blocks: Sequence[Block]
+    blocks: Sequence[ReportBlock]
     folded: bool = False
 
-    def walk(self) -> Iterator[Block]:
+    def walk(self) -> Iterator[ReportBlock]:
         """Yield the section's blocks, and those of the sections within it."""
         for block in self.blocks:
             yield block
@@ -156,7 +156,7 @@ class Section(Block):
                 yield from block.walk()
 
 
-def section(title: str, blocks: Iterable[Block | None], folded: bool = False) -> Section | None:
+def section(title: str, blocks: Iterable[ReportBlock | None], folded: bool = False) -> Section | None:
     """Make a section of the blocks that exist, or return None if they hold nothing but prose."""
     present = [block for block in blocks if block]
     return None if all(isinstance(block, Paragraph | Terms) for block in present) else Section(title, present, folded)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from compose.report.blocks import Cell, Row, Table
+from compose.report.blocks import Cell, ReportTable, TableRow
 from compose.report.names import one_line
 
 _ROWS_A_PAGE = 36
@@ -35,7 +35,7 @@ def escape(text: str) -> str:
     return re.sub(r"-(?=-)", "-{}", one_line(text).translate(_ESCAPES))  # two hyphens would become a dash
 
 
-def to_latex(table: Table, label: str) -> str:
+def to_latex(table: ReportTable, label: str) -> str:
     """Write a table as a float to `\\input`. A float cannot break across pages, so a long table becomes several."""
     lines = [r"% Needs \usepackage{booktabs,graphicx}."]
     for start in range(0, len(table.rows), _ROWS_A_PAGE):
@@ -60,7 +60,7 @@ def to_latex(table: Table, label: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _head(table: Table) -> Iterator[str]:
+def _head(table: ReportTable) -> Iterator[str]:
     if groups := table.column_groups:
         yield _line(["", *(rf"\multicolumn{{{span}}}{{c}}{{{escape(title)}}}" for title, span in groups)])
         first = 2
@@ -71,7 +71,7 @@ def _head(table: Table) -> Iterator[str]:
     yield _line(["Model", *(escape(heading.title) for heading in table.headings)])
 
 
-def _body(rows: Sequence[Row]) -> Iterator[str]:
+def _body(rows: Sequence[TableRow]) -> Iterator[str]:
     group = None
     for row in rows:
         if row.group != group:

@@ -8,7 +8,7 @@ from jinja2 import PackageLoader, StrictUndefined
 from jinja2.sandbox import SandboxedEnvironment
 
 from compose.errors import notice
-from compose.report.blocks import Figure, Section, Table
+from compose.report.blocks import Figure, ReportTable, Section
 from compose.report.comparison import Comparison
 from compose.report.latex import to_latex
 from compose.report.names import file_stem, numbered
@@ -40,7 +40,7 @@ def write_report(runs: Sequence[Run], out: Path | None = None, reading: str | No
     sections = [section for build in _SECTIONS if (section := build(comparison))]
     blocks = [block for section in sections for block in section.walk()]
     figures = [block for block in blocks if isinstance(block, Figure)]
-    tables = [block for block in blocks if isinstance(block, Table)]
+    tables = [block for block in blocks if isinstance(block, ReportTable)]
     files: dict[str, bytes] = {}
     for stem, figure in zip(_stems(figures), figures, strict=True):
         files |= {f"figures/{stem}.png": figure.png, f"figures/{stem}.pdf": figure.pdf}
@@ -55,7 +55,7 @@ def write_report(runs: Sequence[Run], out: Path | None = None, reading: str | No
     return out / _PAGE
 
 
-def _stems(blocks: Sequence[Figure | Table]) -> list[str]:
+def _stems(blocks: Sequence[Figure | ReportTable]) -> list[str]:
     return numbered([file_stem(block.name) for block in blocks], "-")
 
 

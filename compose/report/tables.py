@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from compose.report.blocks import Cell, Heading, Mark, Row, Table
+from compose.report.blocks import Cell, Heading, Mark, ReportTable, TableRow
 from compose.report.comparison import TaskResults
 from compose.report.entry import Entry
 from compose.report.published import Paper, Role
@@ -29,16 +29,18 @@ _FOLDED_FROM = 17
 
 def table(
     name: str, caption: str, rows: Sequence[Line], notes: Iterable[str] = (), folded: bool = False
-) -> Table | None:
+) -> ReportTable | None:
     """Make a table of the rows and columns that hold anything. Return None if none does."""
     columns = [c for c in dict.fromkeys(c for *_, cells in rows for c in cells) if any(r[2].get(c) for r in rows)]
-    kept = [Row(series, list(map(cells.get, columns)), group) for series, group, cells in rows if any(cells.values())]
+    kept = [
+        TableRow(series, list(map(cells.get, columns)), group) for series, group, cells in rows if any(cells.values())
+    ]
     shown = [cell for row in kept for cell in row.cells if cell]
     marks = [f"{mark.sign} {mark.meaning}" for cell in shown for mark in cell.marks]
     footnotes = filter(None, [*marks, _INTERVALS * any(cell.detail.startswith("[") for cell in shown), *notes])
     headings = [Heading(column) if isinstance(column, str) else column for column in columns]
     folded = folded or (len(kept) >= _FOLDED_FROM and len({row.group for row in kept}) > 1)
-    return Table(name, caption, headings, kept, list(dict.fromkeys(footnotes)), folded) if kept else None
+    return ReportTable(name, caption, headings, kept, list(dict.fromkeys(footnotes)), folded) if kept else None
 
 
 def number(score: Score | None) -> Cell | None:

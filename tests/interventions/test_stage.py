@@ -316,8 +316,8 @@ def test_results_reach_the_tables_the_report_and_wandb(done):
     (log,) = done.out.glob("wandb/offline-run-*/run-*.wandb")
     assert b"intervention/erase_item/auroc_drop_excess" in log.read_bytes()
     blocks = list(interventions(Comparison.of([Run.open(done.out)])).walk())
-    (figure,) = (block for block in blocks if block.kind == "figure")
+    (figure,) = (block for block in blocks if block.kind == "Figure")
     assert all(word in figure.wide.svg for word in (b"Steering", b"Erasure", b"Patching", b"random directions"))
-    table = next(block for block in blocks if block.kind == "table")
+    table = next(block for block in blocks if block.kind == "ReportTable")
     (row,) = (row for row in table.rows if (row.group, row.cells[0].text) == ("Patching: last token", "Effect"))
     assert row.cells[-1].text == "+1.000"

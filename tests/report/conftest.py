@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import matplotlib
 import pytest
 
-from compose.report.blocks import Drawing, Figure, Section, Table
+from compose.report.blocks import Drawing, Figure, ReportTable, Section
 from compose.report.comparison import Comparison
 from compose.report.plots import canvas
 
@@ -19,7 +19,7 @@ class Built:
         return [block for block in self.section.walk() if isinstance(block, kind)]
 
     def table(self, name):
-        return next(table for table in self.blocks(Table) if table.name == name)
+        return next(table for table in self.blocks(ReportTable) if table.name == name)
 
     def cells(self, name):
         """A table's text, by (row group, row label) and then by (column group, heading)."""

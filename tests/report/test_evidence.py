@@ -5,7 +5,7 @@ import pytest
 
 from compose.bundled import ROOT
 from compose.report import summary, tables, write_report
-from compose.report.blocks import Table, Verdicts
+from compose.report.blocks import ReportTable, Verdicts
 from compose.report.comparison import Comparison
 from compose.report.sections.evidence import evidence
 from compose.report.sections.interventions import interventions
@@ -144,5 +144,5 @@ def test_a_second_stage_of_interventions_gets_a_part_of_its_own(build):
     scores = [replace(score, method=f"{score.method}:again") for score in first.scores]
     second = replace(first, folder=first.folder.with_name("interventions-again"), scores=scores)
     built = build(interventions, replace(run, results=[*run.results, second]))
-    (again,) = (table for table in built.blocks(Table) if re.fullmatch("effects-.* again", table.name))
+    (again,) = (table for table in built.blocks(ReportTable) if re.fullmatch("effects-.* again", table.name))
     assert again.rows == built.table(again.name.removesuffix(" again")).rows

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from compose.report.blocks import Examples, Paragraph
+from compose.report.blocks import Disagreements, Paragraph
 from compose.report.published import published
 from compose.report.sections.disagreements import disagreements
 from compose.report.sections.overview import overview
@@ -170,7 +170,7 @@ def test_a_users_task_is_in_neither_study_but_has_its_details(tmp_path, build):
 
 
 def test_disagreements_join_the_chosen_layer_to_the_wording_that_the_probe_read(tmp_path, build):
-    (found,) = build(disagreements, make_run(tmp_path, Made())).blocks(Examples)
+    (found,) = build(disagreements, make_run(tmp_path, Made())).blocks(Disagreements)
     assert found.tally == "4 of 8 items differ"  # the tied item 8 is not one of them
     assert [(example.item, example.outcome) for example in found.examples] == [
         ("test/6", "Only the probe is right"),
@@ -184,7 +184,7 @@ def test_disagreements_join_the_chosen_layer_to_the_wording_that_the_probe_read(
 
 @pytest.mark.parametrize(("read", "tally", "other"), [("2", "6 of 8", False), ("probe_text", "4 of 8", True)])
 def test_disagreements_say_when_the_probe_read_another_text(tmp_path, build, read, tally, other):
-    (found,) = build(disagreements, make_run(tmp_path, Made(probe_prompt=read))).blocks(Examples)
+    (found,) = build(disagreements, make_run(tmp_path, Made(probe_prompt=read))).blocks(Disagreements)
     assert found.tally.startswith(tally)
     assert ("another text" in found.text) == other
 

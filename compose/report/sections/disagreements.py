@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from compose.report.blocks import Example, Examples, Paragraph, Section, section
+from compose.report.blocks import Disagreement, Disagreements, Paragraph, Section, section
 from compose.report.comparison import Comparison
 from compose.report.entry import Entry
 from compose.results import leading_probe, same_items
@@ -28,7 +28,7 @@ def disagreements(comparison: Comparison) -> Section | None:
     return section("Where probe and answer disagree", [introduction, *tasks])
 
 
-def _examples(entry: Entry) -> Examples | None:
+def _examples(entry: Entry) -> Disagreements | None:
     probes, logprob = leading_probe(entry.stages), entry.stage("logprob")
     best, prompts = entry.probed("accuracy"), entry.prompts("logprob")
     if not (probes and logprob and best and prompts):
@@ -58,7 +58,7 @@ def _examples(entry: Entry) -> Examples | None:
     if prompt != best.prompt:
         text += f" The probe read another text ({best.prompt}) than the prompts shown."
     examples = [_example(outcome, row, theirs.classes) for outcome, items in outcomes.items() for row in _sample(items)]
-    return Examples(entry.series, f"{len(differ):,} of {len(both):,} items differ", text, examples)
+    return Disagreements(entry.series, f"{len(differ):,} of {len(both):,} items differ", text, examples)
 
 
 def _sample(items: pd.DataFrame) -> list[Any]:
@@ -66,9 +66,9 @@ def _sample(items: pd.DataFrame) -> list[Any]:
     return sorted(items.itertuples(), key=lambda row: fingerprint([row.item]))[:_EACH_WAY]
 
 
-def _example(outcome: str, row: Any, classes: Sequence[str]) -> Example:
+def _example(outcome: str, row: Any, classes: Sequence[str]) -> Disagreement:
     def name(index: int) -> str:
         candidate = f"“{row.candidates[index].strip()}”"
         return f"{candidate} ({classes[index]})" if index < len(classes) else candidate
 
-    return Example(row.item, outcome, row.text, name(row.label), name(row.prediction), name(row.probe))
+    return Disagreement(row.item, outcome, row.text, name(row.label), name(row.prediction), name(row.probe))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from compose.report import tables
-from compose.report.blocks import Cell, Heading, Section, Table, section
+from compose.report.blocks import Cell, Heading, ReportTable, Section, section
 from compose.report.comparison import Comparison
 from compose.report.entry import Entry, control_method
 from compose.report.names import probe_title
@@ -40,7 +40,7 @@ _BASELINES = {
 def evidence(comparison: Comparison) -> Section | None:
     """Build the section of tables that let a reader check a verdict."""
 
-    def table(name: str, caption: str, cells: Callable[[Entry, str], Cells], *notes: str) -> Table | None:
+    def table(name: str, caption: str, cells: Callable[[Entry, str], Cells], *notes: str) -> ReportTable | None:
         rows = [(e.series, t.heading(t.metric), cells(e, t.metric)) for t in comparison.tasks for e in t.entries]
         return tables.table(name, caption, rows, notes, folded=name not in ("gap", "contrasts"))
 
@@ -164,7 +164,7 @@ def _cosine(entry: Entry, _: str) -> Cells:
     }
 
 
-def _other_probes(comparison: Comparison) -> Table | None:
+def _other_probes(comparison: Comparison) -> ReportTable | None:
     def cells(entry: Entry, method: str, metric: str) -> Cells:
         return {
             Heading("Probe", numeric=False): Cell(probe_title(method)),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from compose.report import tables
-from compose.report.blocks import Block, Cell, Figure, Heading, Paragraph, Section, Table, Terms, section
+from compose.report.blocks import Cell, Figure, Heading, Paragraph, ReportBlock, ReportTable, Section, Terms, section
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
 from compose.report.plots import canvas
@@ -63,7 +63,7 @@ def interventions(comparison: Comparison) -> Section | None:
         for result in entry.stages
         if any(score.view == "intervention" for score in result.scores)
     ]
-    blocks: list[Block | None] = [Terms(_TERMS), Paragraph(_RULES)]
+    blocks: list[ReportBlock | None] = [Terms(_TERMS), Paragraph(_RULES)]
     for effects in found:
         parts = [
             Paragraph(use_verdict(effects.result).sentence),
@@ -117,7 +117,7 @@ class _Effects:
         colour, last = self.entry.series.look.colour, int(depth.value)
         return canvas.render(self._name("effects"), caption, draw_effects, panels, colour, last, JUDGED_DEPTH * last)
 
-    def table(self) -> Table | None:
+    def table(self) -> ReportTable | None:
         # Layers run across, since they are fewer than the measures.
         layers = {score.layer: Heading(str(score.layer), "Layer") for score in self.scores("probe", "auroc")}
         rows: list[tables.Line] = []
@@ -137,7 +137,7 @@ class _Effects:
         caption = f"{self.title}. The table gives each effect, and its paired difference from its control."
         return tables.table(self._name("effects"), caption, rows, folded=True)
 
-    def strengths(self) -> Table | None:
+    def strengths(self) -> ReportTable | None:
         parts = list(dict.fromkeys(score.slice for score in self.result.scores if score.metric == "flip_share"))
         rows: list[tables.Line] = []
         for method, name in _STEERING.methods.items():

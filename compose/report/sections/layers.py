@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from compose.report import tables
-from compose.report.blocks import Figure, Heading, Table
+from compose.report.blocks import Figure, Heading, ReportTable
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry, control_method
 from compose.report.names import axis_title, metric_title, probe_title, sentence_case
@@ -35,7 +35,7 @@ def layer_figure(comparison: Comparison, task: TaskResults, method: str = "") ->
     return canvas.render(f"layers-{name}", caption, draw_curves, title, axis_title(task.metric), view, curves)
 
 
-def layer_table(task: TaskResults) -> Table | None:
+def layer_table(task: TaskResults) -> ReportTable | None:
     """Tabulate the probe or the cosine test at each layer, with its controls."""
     kinds: dict[str, Callable[[Entry], dict[int, Score]]] = {
         sentence_case(_view(task)): lambda entry: entry.curve(task.metric),

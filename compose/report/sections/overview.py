@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from compose.report import tables
-from compose.report.blocks import Cell, Figure, Heading, Paragraph, Section, Table, Terms, Verdicts, section
+from compose.report.blocks import Cell, Figure, Heading, Paragraph, ReportTable, Section, Terms, Verdicts, section
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
 from compose.report.names import axis_title
@@ -150,7 +150,7 @@ def _strip(task: TaskResults, entry: Entry, mcq: str) -> Strip:
     return Strip(entry.series, dots, baseline=entry.strongest(task.metric), flagged=flagged, verdict=verdict)
 
 
-def _table(comparison: Comparison) -> Table | None:
+def _table(comparison: Comparison) -> ReportTable | None:
     rows = [
         (entry.series, task.heading(metric), cells)
         for task in comparison.tasks

@@ -6,7 +6,7 @@ These are accuracies whatever the headline metric: a slice often holds one class
 from collections.abc import Sequence
 
 from compose.report import tables
-from compose.report.blocks import Figure, Table
+from compose.report.blocks import Figure, ReportTable
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry, value
 from compose.report.names import sentence_case
@@ -34,7 +34,7 @@ def breakdown_figure(comparison: Comparison, task: TaskResults) -> Figure | None
     return strip_figure(f"{task.name}-by-{by}", f"{caption} {_CONSTANT}", panels, comparison.labels)
 
 
-def slice_table(comparison: Comparison, task: TaskResults, column: str) -> Table | None:
+def slice_table(comparison: Comparison, task: TaskResults, column: str) -> ReportTable | None:
     """Tabulate the accuracy of the answers and of the probe in each slice of `column`."""
 
     def cells(entry: Entry, part: str) -> tables.Cells:
@@ -52,7 +52,7 @@ def slice_table(comparison: Comparison, task: TaskResults, column: str) -> Table
     return tables.table(f"{task.name}-by-{by}", f"{task.title}: the table gives accuracy by {by}.", rows, notes, True)
 
 
-def auroc_table(task: TaskResults, columns: Sequence[str], folded: bool) -> Table | None:
+def auroc_table(task: TaskResults, columns: Sequence[str], folded: bool) -> ReportTable | None:
     """Tabulate AUROC within each slice, which no preference for an answer and no difference between them can raise."""
 
     def cells(entry: Entry, part: str) -> tables.Cells:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from compose.report import tables
-from compose.report.blocks import Cell, Figure, Heading, Mark, Paragraph, Section, Table, Terms, section
+from compose.report.blocks import Cell, Figure, Heading, Mark, Paragraph, ReportTable, Section, Terms, section
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
 from compose.report.names import axis_title
@@ -55,7 +55,7 @@ def _definition(comparison: Comparison, tasks: Sequence[TaskResults]) -> str:
     return f"the mean of log-probability and {choice}. {tables.option_orders(tasks)}"
 
 
-def _table(comparison: Comparison, roles: Sequence[tuple[Role, TaskResults]]) -> Table | None:
+def _table(comparison: Comparison, roles: Sequence[tuple[Role, TaskResults]]) -> ReportTable | None:
     paper, notes, credits = published().study1, [], []
     cells: dict[Series, tables.Cells] = {series: {} for series in comparison.series}
     blank: tables.Cells = {}  # keeps the columns in the order of the roles, even if the first series lacks one

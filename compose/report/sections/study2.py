@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from compose.report import tables
-from compose.report.blocks import Cell, Figure, Heading, Paragraph, Section, Table, section
+from compose.report.blocks import Cell, Figure, Heading, Paragraph, ReportTable, Section, section
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import COSINE_CHANCE, Entry, value
 from compose.report.names import axis_title, clip
@@ -134,7 +134,7 @@ def _radars(roles: Sequence[tuple[Role, TaskResults]]) -> Iterator[Figure]:
             yield canvas.render(f"study2-radar-{family}", caption, draw_radar, clip(family), spokes, scores)
 
 
-def _generated(comparison: Comparison, task: TaskResults) -> Table | None:
+def _generated(comparison: Comparison, task: TaskResults) -> ReportTable | None:
     rows = [
         (entry.series, "", _answer_cells(task, entry, comparison.mcq) | {"Unreadable": unreadable})
         for entry in task.entries

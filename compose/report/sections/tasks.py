@@ -1,7 +1,7 @@
 """Each task on its own: its data, each prompt template's scores, and its slices and layers."""
 
 from compose.report import tables
-from compose.report.blocks import Figure, Heading, Paragraph, Section, Table, section
+from compose.report.blocks import Figure, Heading, Paragraph, ReportTable, Section, section
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
 from compose.report.names import metric_title
@@ -35,7 +35,7 @@ def _task(comparison: Comparison, task: TaskResults) -> Section | None:
     return section(task.facts.title, blocks, folded=not any(isinstance(block, Figure) for block in blocks))
 
 
-def _prompt_table(task: TaskResults) -> Table | None:
+def _prompt_table(task: TaskResults) -> ReportTable | None:
     prompts = dict.fromkeys(p for e in task.entries for method in ("logprob", "mcq_strict") for p in e.prompts(method))
     rows = [(e.series, f"Prompt template {p}", _cells(e, task.metric, p)) for p in prompts for e in task.entries]
     notes = [
