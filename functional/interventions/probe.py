@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from compose.activations import Activations, Manifest
+from compose.activations.saved_probes import SavedProbes
 from compose.errors import ComposeError
 from compose.job import Job
 from compose.results import StageResult
 from compose.storage import fingerprint
 from compose.tasks import ProbeTexts
-from functional.interventions.directions import load_tensors
 from functional.interventions.settings import EditSettings
 
 
@@ -54,9 +54,9 @@ class FittedProbe:
     @classmethod
     def of(cls, job: Job, texts: ProbeTexts) -> "FittedProbe":
         """Load the probe, and refuse it unless it has read the job's `texts`."""
-        folder, file = job.folder / "activations", job.folder / "probes" / "weights.safetensors"
-        manifest, result = Manifest.read(folder), StageResult.read(file.parent)
-        if manifest is None or result is None or not file.is_file():
+        folder = job.folder / "activations"
+        manifest, result = Manifest.read(folder), StageResult.read(job.folder / "probes")
+        if manifest is None or result is None:
             raise ComposeError(
                 f"{job.out} has no linear probe of {job.subject}. Run `python -m extract` and `python -m probes fit` "
                 "first, with the same model, task, chat setting and pooling; or keep those stages in the study."
@@ -72,11 +72,11 @@ class FittedProbe:
                 f"the probe of {job.subject} was fitted with other {' and '.join(other)}, so its directions do not "
                 "apply. Give the dtype, limit and seed that it was extracted with, or extract and fit it again."
             )
-        probe = load_tensors(file)
+        (saved,) = SavedProbes.read(result.folder).folds  # a cross-validated task has no interventions
+        probe, layers = saved.stacked(), list(saved.by_layer)
         # The weights apply to standardised states, and edits to raw ones.
         normals = (probe["weight"][:, 1] - probe["weight"][:, 0]) * probe["inverse_std"]
         offsets = probe["bias"][:, 1] - probe["bias"][:, 0] - (normals * probe["mean"]).sum(dim=1)
-        layers = probe["layers"].tolist()
         digest = hashlib.sha256(normals.numpy().tobytes() + offsets.numpy().tobytes()).hexdigest()
         identity = fingerprint([manifest.fingerprint, digest, current])
         by_layer = dict(zip(layers, normals, strict=True)), dict(zip(layers, offsets.tolist(), strict=True))

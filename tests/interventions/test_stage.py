@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save
 from sklearn.metrics import roc_auc_score
 
 from compose.activations import Pruned, prune
@@ -259,6 +259,17 @@ def test_the_result_goes_with_its_probe_and_only_other_weights_cost_edits(job):
     Probe(l2=[77.0], baselines=False, control=False).run(job)
     assert STAGE.cost(job).tokens > 0
     assert not is_listed()
+
+
+@pytest.mark.parametrize(("version", "said"), [("99", "has format 99.* Upgrade"), (None, "holds no weights")])
+def test_weights_that_the_probe_stage_would_refuse_are_refused(job, version, said):
+    file = job.folder / "probes" / "weights.safetensors"
+    content = save(load_file(file), metadata={"format": version}) if version else None
+    file.unlink()
+    if content:
+        file.write_bytes(content)
+    with pytest.raises(ComposeError, match=said):
+        STAGE.run(job)
 
 
 def test_the_result_goes_with_its_cache(job):
