@@ -15,7 +15,7 @@ from compose.errors import ComposeError, notice
 from compose.results import Score
 from compose.tasks import Prompt, Questions, Task, questions
 from functional.calibration import Floats, cross_fitted_biases, fit_biases
-from functional.scorer import CHOOSING_ITEMS, Scorer, answer_scores, habit_scores, in_chunks
+from functional.scorer import CHOOSING_ITEMS, VIEW, Scorer, habit_scores, in_chunks
 
 _SUFFIXES = ("", "_calibrated", "_length", "_pmi")  # of the methods' names, and of their columns
 
@@ -74,13 +74,13 @@ class LogProbScorer(Scorer):
             table = table.assign(**derived, **{f"prediction{suffix}": prediction, f"tie{suffix}": tie})
         return table
 
-    def scores(self, test: pd.DataFrame, classes: int) -> list[Score]:
+    def scores(self, test: pd.DataFrame) -> list[Score]:
         scores = []
         for suffix in (suffix for suffix in _SUFFIXES if f"scores{suffix}" in test):
             method, prediction = f"logprob{suffix}", f"prediction{suffix}"
             # A bias does not reorder two classes' margins, so an AUROC would only repeat the plain one.
             logits = None if suffix == "_calibrated" else f"scores{suffix}"
-            scores += answer_scores(test, classes, method, prediction, logits)
+            scores += metrics.prompt_scores(test, VIEW, method, prediction, logits)
             scores += habit_scores(test, method, [prediction], {"tie_share": f"tie{suffix}"})
         return scores
 

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from compose import metrics
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder, count_nodes
 from compose.engine.steps import Progress
@@ -16,7 +17,7 @@ from compose.metrics import UNREADABLE
 from compose.results import Score
 from compose.tasks import Prompt, Questions, Task, multiple_choice
 from functional import reading
-from functional.scorer import CHOOSING_ITEMS, Scorer, answer_scores, habit_scores, in_chunks
+from functional.scorer import CHOOSING_ITEMS, VIEW, Scorer, habit_scores, in_chunks
 
 _ORDERS = ("as_written", "reversed")
 
@@ -76,14 +77,14 @@ class MultipleChoiceScorer(Scorer):
         moved = orders[0]["prediction"] != orders[1]["prediction"]
         return table.assign(follows_position=np.tile(moved & (orders[0]["position"] == orders[1]["position"]), 2))
 
-    def scores(self, test: pd.DataFrame, classes: int) -> list[Score]:
+    def scores(self, test: pd.DataFrame) -> list[Score]:
         test = test.assign(unreadable=test["prediction"] == UNREADABLE)
         shares = {f"{column}_share": column for column in ("unreadable", "follows_position") if column in test}
         return [
-            *answer_scores(test, classes, "mcq_strict", "prediction"),
+            *metrics.prompt_scores(test, VIEW, "mcq_strict", "prediction"),
             # Over both orders, always "A" is each class half of the time, and is one answer all the same.
             *habit_scores(test, "mcq_strict", ["prediction", "position"], shares),
-            *answer_scores(test, classes, "mcq_contains", "prediction_contains"),
+            *metrics.prompt_scores(test, VIEW, "mcq_contains", "prediction_contains"),
         ]
 
 

@@ -53,7 +53,7 @@ class Scorer(ABC):
         """Make the table of predictions from each pass's rows, which cover all the prompt templates."""
 
     @abstractmethod
-    def scores(self, test: pd.DataFrame, classes: int) -> list[Score]:
+    def scores(self, test: pd.DataFrame) -> list[Score]:
         """Score the predictions of the test items."""
 
 
@@ -77,17 +77,6 @@ def in_chunks(task: Task, render: Callable[[str], Questions], validation_items: 
 def with_alias(scores: list[Score], alias: str) -> list[Score]:
     """Add the key of a study's second stage of one class to its methods, as in `logprob:KEY`."""
     return [replace(score, method=f"{score.method}:{alias}") if alias else score for score in scores]
-
-
-def answer_scores(
-    test: pd.DataFrame, classes: int, method: str, prediction: str, logits: str | None = None
-) -> list[Score]:
-    """Score how right the answers are under each prompt template, and on average over the templates."""
-    columns: dict[str, Any] = {"prediction": prediction, "logits": logits}
-    scores = []
-    for prompt, rows in test.groupby("prompt", sort=False):
-        scores += metrics.class_scores(rows, classes, VIEW, method, prompt, **columns)
-    return scores + metrics.mean_scores(test, classes, VIEW, method, **columns)
 
 
 def habit_scores(test: pd.DataFrame, method: str, answers: list[str], shares: dict[str, str]) -> list[Score]:

@@ -54,9 +54,9 @@ class ScorerStage(Scorer):
                     with progress_bar(f"{job.subject}: {folder.name}", done + _count_items(missing), done) as bar:
                         run_chunks(job, AnswerModule(self), missing, bar.update, logger, trainer_options)
                 table = self.read(job.task, read_passes(job, self, chunks))
-                test, classes = table[table["split"] == "test"], len(job.task.classes)
-                scores = with_alias(self.scores(test, classes), job.alias)
-                scores += metrics.baselines(test.drop_duplicates("item"), classes)
+                test = table[table["split"] == "test"]
+                scores = with_alias(self.scores(test), job.alias)
+                scores += metrics.baselines(test.drop_duplicates("item"), len(job.task.classes))
                 StageResult(folder, job.subject, self._inputs(job, chunks), scores).write(table, config)
                 log_scores(logger, job.subject, scores, test)
 

@@ -1,15 +1,15 @@
 """Turns per-item predictions into a result's scores. The metrics themselves are in `compose.statistics`."""
 
 from compose.metrics.predictions import UNREADABLE, choose
-from compose.metrics.scoring import baselines, class_scores, mean_scores, over_prompts, scores_by_slice, share_scores
+from compose.metrics.scoring import baselines, class_scores, over_prompts, prompt_scores, scores_by_slice, share_scores
 
 __all__ = [
     "UNREADABLE",
     "baselines",
     "choose",
     "class_scores",
-    "mean_scores",
     "over_prompts",
+    "prompt_scores",
     "scores_by_slice",
     "share_scores",
 ]

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from statistics import fmean, pstdev
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,6 @@ def class_scores(
     prompt: str = "",
     layer: int | None = None,
     *,
-    prediction: str = "prediction",
     logits: str | None = None,
 ) -> list[Score]:
     """Compute accuracy, balanced accuracy and weighted F1 by slice, and AUROC if `logits` names a column of lists.
@@ -33,35 +33,22 @@ def class_scores(
     `table` has `label` and `group`, and may have several rows an item. The whole split gets intervals, and so
     does AUROC on a slice.
     """
-    return [
-        Score(view, method, metric, n=n, prompt=prompt, layer=layer, slice=name, **asdict(found))
-        for name, n, metric, found in _estimates([table], prediction, logits)
-    ]
+    return list(_scores([table], "prediction", logits, view=view, method=method, prompt=prompt, layer=layer))
 
 
-def mean_scores(
-    table: pd.DataFrame,
-    classes: int,
-    view: str,
-    method: str,
-    *,
-    prediction: str = "prediction",
-    logits: str | None = None,
+def prompt_scores(
+    table: pd.DataFrame, view: str, method: str, prediction: str, logits: str | None = None
 ) -> list[Score]:
-    """Average `class_scores` over the table's prompt templates, which hold the same items, and add their spread."""
-    by_prompt = [rows for _, rows in table.groupby("prompt", sort=False)]
-    if "item" in table:
-        by_prompt = [rows.sort_values("item", kind="stable") for rows in by_prompt]
-    means = [
-        Score(view, method, metric, n=n, prompt="mean", slice=name, **asdict(found))
-        for name, n, metric, found in _estimates(by_prompt, prediction, logits)
+    """Compute `class_scores` for each prompt template, then their mean and spread. All hold the same items."""
+    by_prompt = dict(list(table.groupby("prompt", sort=False)))
+    each = [
+        score
+        for prompt, rows in by_prompt.items()
+        for score in _scores([rows], prediction, logits, view=view, method=method, prompt=prompt)
     ]
-
-    def measure(part: pd.DataFrame) -> dict[str, float]:
-        return _class_metrics(part["label"], part[prediction])
-
-    each = [score for rows in by_prompt for score in scores_by_slice(rows, measure, view, method)]
-    return means + [score for score in over_prompts(each) if score.metric.endswith("_spread")]
+    paired = [rows.sort_values("item", kind="stable") for rows in by_prompt.values()]
+    means = _scores(paired, prediction, logits, view=view, method=method, prompt="mean")
+    return [*each, *means, *(score for score in over_prompts(each) if score.metric.endswith("_spread"))]
 
 
 def share_scores(
@@ -124,10 +111,8 @@ def _class_metrics(labels: ArrayLike, predictions: ArrayLike) -> dict[str, float
     return {metric: metric_value(metric, labels, predictions) for metric in _OF_CLASSES}
 
 
-def _estimates(
-    tables: Sequence[pd.DataFrame], prediction: str, logits: str | None
-) -> Iterator[tuple[str, int, str, Estimate]]:
-    """The slice, its number of items, the metric, and its mean over tables whose rows correspond."""
+def _scores(tables: Sequence[pd.DataFrame], prediction: str, logits: str | None, **about: Any) -> Iterator[Score]:
+    """Each metric on each slice, as its mean over tables whose rows correspond. `about` holds the other fields."""
     first = tables[0]
     labels, groups = first["label"].to_numpy(), pd.factorize(first["group"], sort=True)[0]
     if not all(np.array_equal(table["label"], labels) for table in tables):
@@ -135,12 +120,12 @@ def _estimates(
     answers = np.array([table[prediction] for table in tables])
     margins = np.array([table[logits].tolist() for table in tables]) if logits else None
     for name, rows in _slices(first):
-        n = _count(first[rows])
-        for metric in _OF_CLASSES:
-            # A task can have thousands of slices, too many to resample.
-            yield name, n, metric, _mean(metric, labels[rows], None if name else groups, answers[:, rows])
+        # A task can have thousands of slices, too many to resample.
+        found = {key: _mean(key, labels[rows], None if name else groups, answers[:, rows]) for key in _OF_CLASSES}
         if margins is not None and len(np.unique(labels[rows])) > 1:
-            yield name, n, "auroc", _mean("auroc", labels[rows], groups[rows], margins[:, rows])
+            found["auroc"] = _mean("auroc", labels[rows], groups[rows], margins[:, rows])
+        n = _count(first[rows])
+        yield from (Score(metric=metric, n=n, slice=name, **about, **asdict(value)) for metric, value in found.items())
 
 
 def _mean(metric: str, labels: NDArray, groups: NDArray | None, predictions: NDArray) -> Estimate:

@@ -50,8 +50,10 @@ def test_auroc_of_several_classes_is_the_mean_of_each_against_the_rest():
 def test_a_perfect_score_is_1_and_inside_its_interval(prompts):
     labels = np.arange(30) % 3
     table = pd.DataFrame({"label": labels, "prediction": labels, "group": range(30), "logits": list(np.eye(3)[labels])})
-    asked = pd.concat([table.assign(prompt=str(prompt)) for prompt in range(prompts)])
-    scores = metrics.mean_scores(asked, 3, "behaviour", "logprob", logits="logits")[:4]
+    asked = pd.concat([table.assign(item=range(30), prompt=str(prompt)) for prompt in range(prompts)])
+    scores = metrics.prompt_scores(asked, "behaviour", "logprob", "prediction", "logits")
+    scores = [score for score in scores if not score.metric.endswith("_spread")]
+    assert len(scores) == 4 * (prompts + 1)
     assert all(score.low < score.value == score.high == 1 for score in scores)
 
 

@@ -49,12 +49,13 @@ def test_an_item_asked_in_two_orders_counts_once():
 def test_the_mean_over_wordings_joins_them_by_item():
     first, second = table(), table(1, "2")
     both = pd.concat([first, second.sample(frac=1, random_state=0)])
-    scores = by_name(metrics.mean_scores(both, 2, "behaviour", "logprob", logits="logits"))
+    found = metrics.prompt_scores(both, "behaviour", "logprob", "prediction", "logits")
+    scores = by_name(score for score in found if score.prompt == "mean")
     expected = estimate("weighted_f1", first["label"], first["group"], [first["prediction"], second["prediction"]])
     mean = scores["", "weighted_f1"]
     assert (mean.value, mean.low) == pytest.approx(((f1(first) + f1(second)) / 2, expected.low))
     assert scores["", "weighted_f1_spread"].value == pytest.approx(abs(f1(first) - f1(second)) / 2, abs=1e-6)
-    assert {score.prompt for score in scores.values()} == {"mean"}
+    assert {score.prompt for score in found} == {"1", "2", "mean"}
 
 
 def test_shares_count_half_credit_and_average_over_wordings():
