@@ -1,6 +1,7 @@
 """One bias per class, which takes a model's liking for an answer out of its log-probabilities."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from compose.statistics.bootstrap import Groups
@@ -53,12 +54,9 @@ def sample_order(labels: ArrayLike, groups: ArrayLike, seed: int) -> Ints:
     return np.lexsort((label, through_label))
 
 
-def _ranks(kinds: Ints, keys: Floats) -> Ints:
+def _ranks(kinds: Ints, keys: Floats) -> Floats:
     """Each item's place, by its key, among the items of its kind."""
-    order = np.lexsort((keys, kinds))
-    ranks = np.empty_like(order)
-    ranks[order] = np.arange(len(order)) - np.searchsorted(kinds[order], kinds[order])
-    return ranks
+    return pd.Series(keys).groupby(kinds).rank(method="first").to_numpy() - 1
 
 
 def _best_bias(scores: Floats, labels: Ints, biases: Floats, label: int, metric: str) -> tuple[float, float]:

@@ -28,7 +28,7 @@ ITEMS = pd.DataFrame({"item": ["test/1"], "split": "test"})
 def notices(monkeypatch):
     said = []
     monkeypatch.setattr(tracking, "notice", said.append)
-    monkeypatch.setattr(tracking, "_said", set())
+    tracking._say_once.cache_clear()
     monkeypatch.setattr(tracking, "_unreachable", set())
     return said
 

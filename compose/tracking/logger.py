@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,7 +28,6 @@ _UPLOAD_SECONDS = 300
 _TABLE_ROWS = 2_000  # W&B checks each cell's type in Python, which takes longer than a small stage does
 _ABOUT = ("model", "family", "variant", "task", "condition", "metric")
 
-_said: set[str] = set()
 _unreachable: set[tuple[str | None, str]] = set()
 """Projects that did not answer. A study has dozens of runs, and each would wait for them again."""
 
@@ -205,7 +205,6 @@ def _harmless(action: str = "log") -> Iterator[None]:
         _say_once(f"W&B could not {action} ({first_line(error)}). The results are written all the same.")
 
 
+@cache
 def _say_once(message: str) -> None:
-    if message not in _said:
-        _said.add(message)
-        notice(message)
+    notice(message)

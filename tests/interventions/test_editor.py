@@ -6,7 +6,7 @@ import torch
 
 from compose import Backbone
 from compose.engine.edit.editor import Editor, count_tokens, encode_items, steering_sweep
-from compose.engine.edit.trials import Donor, Trial, unedited
+from compose.engine.edit.trials import Donor, Trial
 from compose.engine.encoding import count_nodes
 from compose.engine.steps import Span
 from compose.errors import ComposeError
@@ -94,7 +94,7 @@ def assert_plain(backbone, plain):
     for index, item in enumerate(items):
         giver = (index + 2) % len(items)
         trials += [
-            unedited(index, item, LAST, [0, 3, LAST]),
+            Trial(index, LAST, item.last, read=(0, 3, LAST)),
             Trial(index, (0, 2, LAST, 5, 3)[index], item.last, vector(index).add, (1, LAST)),
             Trial(index, 2, range(2, 4), vector(9).mul, (2, 4)),  # nodes that several items share
             Trial(index, 3, range(1, 2), Donor(giver, items[giver].last), (5,)),
@@ -129,7 +129,7 @@ def test_sweep_equals_hooks_and_strength_zero_changes_nothing(llama, tiny_llama)
 def test_patching_the_last_token_at_the_last_layer_gives_the_donors_scores(llama):
     items = encode_items(llama.encoder, CONTEXTS[3:], [SHORT] * 2)
     assert {len(span) for item in items for span in item.spans} == {1}
-    trials = [unedited(1, items[1], LAST), Trial(0, LAST, items[0].last, Donor(1, items[1].last))]
+    trials = [Trial(1, LAST, items[1].last), Trial(0, LAST, items[0].last, Donor(1, items[1].last))]
     donor, patched = Editor.of(llama).run(items, trials)
     close(patched.scores, donor.scores)
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from torch import Tensor
 
-from compose.engine.prefix_tree import shared_length
+from compose.engine.encoding import count_nodes
 from compose.engine.steps import Span
 
 Change = Callable[[Tensor], Tensor]
@@ -40,8 +40,7 @@ class Item:
     @cached_property
     def n_nodes(self) -> int:
         """The number of tokens that are computed for the item, with each shared one counted once."""
-        ordered = sorted(self.sequences)
-        return sum(map(len, ordered)) - sum(map(shared_length, ordered, ordered[1:]))
+        return count_nodes(self.sequences)
 
 
 @dataclass(frozen=True)
@@ -78,8 +77,3 @@ class Outcome:
     """[candidates]: summed log-probabilities."""
     states: dict[int, Tensor]
     """For each layer that the trial reads, [width]: the mean over the item's probed positions."""
-
-
-def unedited(index: int, item: Item, last_layer: int, read: Sequence[int] = ()) -> Trial:
-    """Make the trial that leaves an item as it is. It costs only the head, as no block lies above the last layer."""
-    return Trial(index, last_layer, item.last, None, tuple(read))
