@@ -22,7 +22,7 @@ _SUFFIXES = ("", "_calibrated", "_length", "_pmi")  # of the methods' names, and
 
 @dataclass(frozen=True)
 class LogProbScorer(Scorer):
-    """The candidate with the highest summed log-probability is the answer.
+    """This scorer takes the candidate with the highest summed log-probability as the answer.
 
     Args:
         calibration_items: At most this many validation items fit one bias per class. 0 turns calibration off.

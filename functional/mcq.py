@@ -24,7 +24,7 @@ _ORDERS = ("as_written", "reversed")
 
 @dataclass(frozen=True)
 class MultipleChoiceScorer(Scorer):
-    """The model is shown lettered options, and the first line that it generates is read.
+    """This scorer shows the model lettered options, and reads the first line that it generates.
 
     Args:
         max_new_tokens: The longest answer. It ends sooner, with its first line.

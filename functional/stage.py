@@ -21,7 +21,7 @@ _BYTES_PER_ITEM = 200
 
 
 class ScorerStage(Scorer):
-    """Mixed into a scorer, this makes it a stage of a study."""
+    """This mixin makes a scorer a stage of a study."""
 
     generates: ClassVar[bool] = False
 

@@ -23,6 +23,7 @@ _TASK_COMMANDS: dict[str, Callable[..., None]] = {"new": task_commands.new, "sho
 
 
 def main(args: list[str]) -> None:
+    """Run the subcommand that `args` name, with a user's error as one line."""
     with exit_on_error():
         parser = _parser(args[0] if args else None)
         parsed = parser.instantiate(parser.parse_args(args))
@@ -42,7 +43,7 @@ def main(args: list[str]) -> None:
 
 
 def _parser(command: str | None) -> Parser:
-    """With the flags of `command` alone: reading every command's signature would slow each one's start."""
+    """Make a parser with the flags of `command` alone, as reading every command's signature would slow the start."""
     parser = Parser(prog="python -m compose", description="Does a language model know more than it says?")
     commands = parser.add_subcommands()
     for name, about in _ABOUT.items():

@@ -19,18 +19,23 @@ _ERASURE = {"erase_probed": "the probed tokens", "erase_item": "the item's token
 
 @dataclass(frozen=True)
 class UseVerdict:
+    """A use verdict says whether the model's answers depend on what the probe reads."""
+
     code: str
     """`used`, `present_unused` or `cannot_tell`."""
     sentence: str
 
 
 def is_judged(layer: int, depth: int) -> bool:
-    """Near the end a state all but is the answer, so erasing the label there harms any model that beats chance."""
+    """Say whether the edits at a layer count in the verdict.
+
+    Near the end a state all but is the answer, so erasing the label there harms any model that beats chance.
+    """
     return layer <= JUDGED_DEPTH * depth
 
 
 def use_verdict(result: StageResult) -> UseVerdict:
-    """From the scores of an `interventions` stage."""
+    """Judge from the scores of an `interventions` stage whether the model uses what the probe reads."""
     found: dict[int | None, dict[tuple[str, str, str], Estimate]] = {}
     for s in result.scores:
         found.setdefault(s.layer, {})[s.method, s.metric, s.slice] = Estimate(s.value, s.low, s.high)
@@ -41,7 +46,7 @@ def use_verdict(result: StageResult) -> UseVerdict:
             "to lose"
         )
     fresh = {s.layer: s.value - 0.5 for s in result.scores if (s.method, s.metric) == ("unedited", "fresh_auroc")}
-    layers = [_Layer(number or 0, own, behaviour.value - 0.5, fresh) for number, own in sorted(found.items())]
+    layers = [_Layer(number or 0, scores, behaviour.value - 0.5, fresh) for number, scores in sorted(found.items())]
     if not (judged := [layer for layer in layers if layer.is_tested]):
         return _cannot_tell(
             "a verdict needs both erasure and steering along the probe's direction, at a layer in the first four "
@@ -78,8 +83,8 @@ class _Layer:
     def fresh(self, erasure: str) -> dict[int, Estimate]:
         """The AUROC of fresh probes after the erasure, by the layer that they read."""
         return {
-            int(part.removeprefix("read_layer=")): own
-            for (method, metric, part), own in self.scores.items()
+            int(part.removeprefix("read_layer=")): auroc
+            for (method, metric, part), auroc in self.scores.items()
             if (method, metric) == (erasure, "fresh_auroc")
         }
 
@@ -114,14 +119,14 @@ class _Layer:
 
     def stays_erased(self, erasure: str) -> bool:
         """Whether every fresh probe, as estimated, had a lead over chance and has lost more than half of it."""
-        leads = [(own.value - 0.5, self.fresh_leads[layer]) for layer, own in self.fresh(erasure).items()]
+        leads = [(auroc.value - 0.5, self.fresh_leads[layer]) for layer, auroc in self.fresh(erasure).items()]
         return bool(leads) and all(max(after, 0) < before / 2 for after, before in leads)
 
     @property
     def is_inert(self) -> bool:
         """Erasure at the item's other tokens does not count here: it also takes what the probe never read."""
         slopes, movements = (self.corrected(_STEERING, metric) for metric in ("slope", "movement"))
-        unmoved = all(_within(own, 0, MARGIN) for own in slopes) and all(own.below(MARGIN) for own in movements)
+        unmoved = all(_within(slope, 0, MARGIN) for slope in slopes) and all(move.below(MARGIN) for move in movements)
         harmless = any(_within(drop, 0, MARGIN * self.lead) for drop in self.corrected(["erase_probed"], "auroc_drop"))
         return bool(movements) and unmoved and harmless
 
@@ -129,11 +134,11 @@ class _Layer:
     def may_return(self) -> bool:
         """Whether a fresh probe after erasure at the probed tokens may keep half of this layer's lead over chance."""
         half = self.fresh_leads[self.number] / 2
-        return not all(_within(own, 0.5, half) for own in self.fresh("erase_probed").values())
+        return not all(_within(auroc, 0.5, half) for auroc in self.fresh("erase_probed").values())
 
 
 def _use(used: list[_Layer], auroc: float) -> str:
-    drop, method, number = max((drop, method, own.number) for own in used for method, drop in own.lasting_harms.items())
+    drop, method, number = max((drop, method, at.number) for at in used for method, drop in at.lasting_harms.items())
     sentence = (
         f"Used at {_named(used)}: steering along the probe's direction moves the answers and erasing the label harms "
         f"them, each by more than random edits of the same size. Erasure at {_ERASURE[method]} in layer {number} "

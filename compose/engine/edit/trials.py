@@ -34,7 +34,7 @@ class Item:
 
     @cached_property
     def sequence_of(self) -> list[int]:
-        """For each candidate, its place in `sequences`."""
+        """The place of each candidate in `sequences`."""
         return [self.sequences.index(tuple(span.tokens[:-1])) for span in self.spans]
 
     @cached_property
