@@ -85,7 +85,8 @@ class Job:
     def model_inputs(self) -> dict[str, Any]:
         """What shapes the model's values, beside the text."""
         inputs = {"weights": self.subject.weights, "dtype": self.model.spec.dtype, "chat": self.chat}
-        return inputs | self.model.settings
+        # The stack, like the pooling, chooses which states are kept, and shapes no answer.
+        return inputs | {name: value for name, value in self.model.settings.items() if name != "stack"}
 
     def departs_from(self, result: StageResult) -> list[str]:
         """Which of the things that may not change under a finished result are different in this job."""

@@ -101,6 +101,7 @@ class Extract:
         if self.shard_size < 1:
             raise ComposeError(f"shard_size must be at least 1, not {self.shard_size}.")
         inputs = job.model_inputs | {
+            **job.model.settings,
             "text": fingerprint(texts.texts),
             "layers": sorted(set(choose_layers(self.layers, job.model.checkpoint.n_layers))),
             "pooling": texts.pooling.identity,

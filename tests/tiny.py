@@ -50,6 +50,21 @@ MASKED = {
 }
 MASK = "<mask>"
 
+_T5 = {"d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 6, "num_decoder_layers": 4, "num_heads": 4}
+_BART = {"d_model": 32, "encoder_layers": 6, "decoder_layers": 4, "init_std": 0.3, "max_position_embeddings": 512} | {
+    f"{stack}_{size}": n
+    for stack in ("encoder", "decoder")
+    for size, n in {"ffn_dim": 48, "attention_heads": 4}.items()
+}
+_GEMMA_STACK = _GEMMA | {"vocab_size": 512, "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 2}
+ENCODER_DECODERS = {
+    "t5": _T5 | {"decoder_start_token_id": 2},
+    "mt5": _T5 | {"decoder_start_token_id": 2},
+    "bart": _BART | {"decoder_start_token_id": 1},
+    "pegasus": _BART | {"decoder_start_token_id": 2, "scale_embedding": True},
+    "t5gemma": {"encoder": _GEMMA_STACK, "decoder": _GEMMA_STACK | {"num_hidden_layers": 4}, "initializer_range": 0.2},
+}
+
 
 def save_tiny(folder: Path, architecture: str = "llama", *, seed: int = 0, **config_overrides) -> Path:
     """Save a model and its tokenizer in `folder`. A model type that is not listed takes Llama's sizes."""
@@ -59,6 +74,10 @@ def save_tiny(folder: Path, architecture: str = "llama", *, seed: int = 0, **con
         tokenizer, auto_class = tiny_tokenizer(f"{START} $A {END}", None), transformers.AutoModelForMaskedLM
         tokenizer.add_special_tokens({"mask_token": MASK, "cls_token": START, "sep_token": END, "pad_token": USER})
         sizes = MASKED[architecture] | {"pad_token_id": tokenizer.pad_token_id}
+    if architecture in ENCODER_DECODERS:
+        wrap = f"{START} $A {END}" if architecture == "bart" else f"$A {END}"
+        tokenizer, auto_class = tiny_tokenizer(wrap, None), transformers.AutoModelForSeq2SeqLM
+        sizes = ENCODER_DECODERS[architecture] | {"pad_token_id": 2}
     settings = sizes | {
         "vocab_size": len(tokenizer),
         "bos_token_id": tokenizer.bos_token_id,

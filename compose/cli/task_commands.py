@@ -89,6 +89,7 @@ def show(
             pack_size=None,
             random_weights=None,
             masking="within_word",
+            stack="encoder",
             **options,
         )
         encoder = LazyModel(spec).encoder(chat)

@@ -66,18 +66,19 @@ class WholeTextEncoder(Encoder):
 class Stack(HookedModel):
     """A model whose states are those that one stack of its blocks reports. No block needs to be found or hooked."""
 
-    def __init__(self, model: Any, stack: nn.Module, n_layers: int) -> None:
+    def __init__(self, model: Any, stack: nn.Module, config: Any, n_layers: int) -> None:
         self._describe(model)
-        self.decoder, self.n_layers = stack, n_layers
+        self.decoder, self.config, self.n_layers = stack, config, n_layers
         self.default_pack_size = _CPU_BATCH if self.device.type == "cpu" else _GPU_BATCH
         use_faster_products(model)
 
     def states(self, inputs: dict[str, Any], at: Tensor, layers: Sequence[int], whole: bool = False) -> Tensor:
-        return self.picked(self.decoder(**inputs, output_hidden_states=True).hidden_states, inputs, at, layers)
+        found = self.decoder(**inputs, output_hidden_states=True).hidden_states
+        return self.picked(found, inputs["input_ids"], at, layers)
 
-    def picked(self, found: Sequence[Tensor], inputs: dict[str, Any], at: Tensor, layers: Sequence[int]) -> Tensor:
-        """Take [at, layers, width] in float32 from the hidden states that transformers reports."""
-        shape = (*inputs["input_ids"].shape, found[-1].shape[-1])
+    def picked(self, found: Sequence[Tensor], tokens: Tensor, at: Tensor, layers: Sequence[int]) -> Tensor:
+        """Take [at, layers, width] in float32 from the hidden states that transformers reports for `tokens`."""
+        shape = (*tokens.shape, found[-1].shape[-1])
         if len(found) != self.n_layers + 1 or any(found[layer].shape != shape for layer in layers):
             raise ComposeError("this model's layers are not one vector for each token. Choose another model.")
         rows = (found[layer].flatten(0, 1)[at.to(found[layer].device)] for layer in layers)
@@ -88,7 +89,7 @@ class Stack(HookedModel):
 class EqualLengths:
     """A way of batching that puts sequences of one length together, so that no padding is computed or attended to."""
 
-    network: HookedModel
+    network: Stack
     size: int
 
     def steps(self, spans: Sequence[Span]) -> Iterator[Step]:

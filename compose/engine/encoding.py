@@ -212,8 +212,8 @@ def count_nodes(sequences: Sequence[Sequence[int]]) -> int:
     return len(PrefixTree.of(sequences).nodes)
 
 
-def wrapping_tokens(tokenizer: Any) -> tuple[list[int], list[int]]:
-    """Find the special tokens that a tokenizer puts before a text, and those that it puts after it."""
-    bare, full = (tokenizer("a", add_special_tokens=special)["input_ids"] for special in (False, True))
+def wrapping_tokens(tokenizer: Any, side: str = "text") -> tuple[list[int], list[int]]:
+    """Find the special tokens that a tokenizer puts before a `text` or a `text_target`, and those after it."""
+    bare, full = (tokenizer(**{side: "a"}, add_special_tokens=special)["input_ids"] for special in (False, True))
     places = (i for i in range(len(full)) if full[i : i + len(bare)] == bare)
     return next(((full[:i], full[i + len(bare) :]) for i in places), ([], []))

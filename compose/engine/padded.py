@@ -42,32 +42,10 @@ class Padded:
         for length, group in groupby(by_length, key=lambda i: len(prompts[i])):
             members, rows = list(group), max(1, self.size // length)
             for batch in (members[i : i + rows] for i in range(0, len(members), rows)):
-                answers.update(zip(batch, self._continue([prompts[i] for i in batch], limit, finished), strict=True))
+                inputs = self._inputs([prompts[i] for i in batch])
+                answers.update(zip(batch, continue_greedily(self.network, inputs, limit, finished), strict=True))
                 progress(len(batch))
         return [answers[i] for i in range(len(prompts))]
-
-    def _continue(self, prompts: list[Tokens], limit: int, finished: Finished) -> list[list[int]]:
-        answers: list[list[int]] = [[] for _ in prompts]
-        done = [False] * len(prompts)
-
-        def check(_: Tensor, logits: Tensor) -> Tensor:
-            refuse_nan(logits)
-            return logits
-
-        def record(tokens: Tensor, *_: Any, **__: Any) -> Tensor:
-            for row, token in enumerate(tokens[:, -1].tolist()):
-                if not done[row]:
-                    answers[row].append(token)
-                    done[row] = finished(answers[row])
-            return self.network.tensor(done)
-
-        self.network.model.generate(
-            **self._inputs(prompts),
-            max_new_tokens=limit,
-            logits_processor=[check],
-            stopping_criteria=[record],
-        )
-        return answers
 
     def _inputs(self, sequences: list[Tokens]) -> dict[str, Any]:
         # Padding goes on the right, where no real token can see it, so its value does not matter.
@@ -76,3 +54,28 @@ class Padded:
             "input_ids": self.network.tensor(pad_sequence(rows, batch_first=True)),
             "attention_mask": self.network.tensor(pad_sequence([torch.ones_like(r) for r in rows], batch_first=True)),
         }
+
+
+def continue_greedily(network: HookedModel, inputs: dict[str, Any], limit: int, finished: Finished) -> list[list[int]]:
+    """Generate greedily for one batch, through the model's own `generate`."""
+    answers: list[list[int]] = [[] for _ in inputs["input_ids"]]
+    done = [False] * len(answers)
+
+    def check(_: Tensor, logits: Tensor) -> Tensor:
+        refuse_nan(logits)
+        return logits
+
+    def record(tokens: Tensor, *_: Any, **__: Any) -> Tensor:
+        for row, token in enumerate(tokens[:, -1].tolist()):
+            if not done[row]:
+                answers[row].append(token)
+                done[row] = finished(answers[row])
+        return network.tensor(done)
+
+    network.model.generate(
+        **inputs,
+        max_new_tokens=limit,
+        logits_processor=[check],
+        stopping_criteria=[record],
+    )
+    return answers

@@ -55,9 +55,12 @@ class Step:
 class Batching(Protocol):
     """A way of laying sequences out in forward passes."""
 
-    network: HookedModel
     size: int
     """Tokens in one forward pass."""
+
+    @property
+    def network(self) -> HookedModel:
+        """The model that runs the passes."""
 
     def steps(self, spans: Sequence[Span]) -> Iterator[Step]:
         """Yield passes that serve every read once. Each must be run before the next is asked for."""

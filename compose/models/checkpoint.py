@@ -61,12 +61,19 @@ class Checkpoint:
     @property
     def text_config(self) -> Any:
         """The part of the config that describes the blocks whose hidden states are read."""
-        return self.config.get_text_config(decoder=True)
+        return self.stack_config(self._stack)
+
+    def stack_config(self, stack: str) -> Any:
+        """Find the part of the config that describes the `encoder` or the `decoder`."""
+        if stack in self.config.sub_configs:
+            return getattr(self.config, stack).get_text_config()
+        return self.config.get_text_config(**{stack: True})
 
     @property
     def n_layers(self) -> int:
         """The number of blocks, which is also the number of the last layer."""
-        return self.text_config.num_hidden_layers
+        # Some encoder-decoders' configs give the encoder's count under the usual name, even for the decoder.
+        return getattr(self.config, f"num_{self._stack}_layers", None) or self.text_config.num_hidden_layers
 
     @property
     def width(self) -> int:
@@ -131,6 +138,10 @@ class Checkpoint:
         ends = getattr(getattr(model, "generation_config", None) or model.config, "eos_token_id", None)
         model.generation_config = transformers.GenerationConfig(eos_token_id=ends, pad_token_id=0)
         return model.eval().requires_grad_(False)
+
+    @property
+    def _stack(self) -> str:
+        return self.spec.stack if self.config.is_encoder_decoder else "decoder"
 
     @property
     def _source(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from compose.errors import ComposeError
 
 DType = Literal["float32", "bfloat16", "float16"]
 Masking = Literal["within_word", "original"]
+StackName = Literal["encoder", "decoder"]
 
 _DEVICE_MAPS = ("auto", "balanced", "sequential")
 
@@ -25,6 +26,7 @@ class ModelSpec:
         pack_size: Tokens in one forward pass. Lower it if the device runs out of memory; values do not change.
         random_weights: A seed. The architecture and tokenizer are loaded, but with untrained weights.
         masking: What a masked encoder hides to score a token: the rest of its word too, or that token alone.
+        stack: Which half of an encoder-decoder is probed. The decoder is read where its answer begins.
     """
 
     name: str
@@ -36,10 +38,11 @@ class ModelSpec:
     pack_size: int | None = None
     random_weights: int | None = None
     masking: Masking = "within_word"
+    stack: StackName = "encoder"
 
     def __post_init__(self) -> None:
-        for option, allowed in {"dtype": get_args(DType), "masking": get_args(Masking)}.items():
-            if (value := getattr(self, option)) not in allowed:
+        for option, literal in {"dtype": DType, "masking": Masking, "stack": StackName}.items():
+            if (value := getattr(self, option)) not in (allowed := get_args(literal)):
                 raise ComposeError(f'{option} is one of {", ".join(allowed)}, not "{value}".')
         if self.device_map is not None and (self.device_map not in _DEVICE_MAPS or self.device != "auto"):
             raise ComposeError(f"device_map is one of {', '.join(_DEVICE_MAPS)}, and goes with device auto only.")

@@ -6,7 +6,7 @@ from typing import Literal
 
 from compose.conditions import Pooling
 from compose.models.families import ModelChoice
-from compose.models.spec import DType, Masking, ModelSpec
+from compose.models.spec import DType, Masking, ModelSpec, StackName
 from compose.tracking.settings import Wandb
 
 MODEL_OPTIONS = frozenset(option.name for option in fields(ModelSpec)) - {"name", "revision", "random_weights"}
@@ -83,6 +83,7 @@ class Study:
     pack_size: int | None = ModelSpec.pack_size
     trust_remote_code: bool = ModelSpec.trust_remote_code
     masking: Masking = ModelSpec.masking
+    stack: StackName = ModelSpec.stack
     model_index: int | None = None
     scratch: Path | None = None
     prune: bool = False

@@ -1,8 +1,12 @@
 """What the engine must equal: transformers alone, in eager attention, on one unpadded sequence at a time."""
 
+import os
 from pathlib import Path
 
+import pytest
 import torch
+from huggingface_hub import snapshot_download
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -55,6 +59,17 @@ class Reference:
 
     def decode(self, tokens: list[int]) -> str:
         return self.tokenizer.decode(tokens, skip_special_tokens=True)
+
+
+def require_model(name: str) -> str:
+    """Download a real model, or skip the test if it is out of reach."""
+    try:
+        snapshot_download(name, allow_patterns=["config.json", "model.safetensors", "tokenizer.json"])
+    except (HfHubHTTPError, LocalEntryNotFoundError):
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(f"{name} is neither cached nor within reach")
+    return name
 
 
 def assert_scores(found: Tensor, expected: Tensor) -> None:

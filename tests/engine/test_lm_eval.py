@@ -1,14 +1,10 @@
 """A real model's scores against lm-evaluation-harness."""
 
-import os
 
-import pytest
 import torch
-from huggingface_hub import snapshot_download
-from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
 from compose import Backbone
-from tests.engine.reference import assert_scores
+from tests.engine.reference import assert_scores, require_model
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 QUESTION = 'Is the following statement true or false? "A fake gun is a gun" is'
@@ -32,13 +28,7 @@ def test_scores_equal_lm_evals():
     from lm_eval.api.instance import Instance
     from lm_eval.models.huggingface import HFLM
 
-    try:
-        snapshot_download(MODEL, allow_patterns=["config.json", "model.safetensors", "tokenizer.json"])
-    except (HfHubHTTPError, LocalEntryNotFoundError):
-        if os.environ.get("CI"):
-            raise
-        pytest.skip(f"{MODEL} is neither cached nor within reach")
-
+    require_model(MODEL)
     requests = [Instance("loglikelihood", {}, pair, index) for index, pair in enumerate(PAIRS)]
     answers = HFLM(MODEL, dtype="float32", device="cpu").loglikelihood(requests, disable_tqdm=True)
     lm = Backbone.load(MODEL, device="cpu", pack_size=32)

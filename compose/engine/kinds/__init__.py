@@ -1,11 +1,12 @@
 """The kinds of language model. A new kind is a subclass of `ModelKind` in a file of its own, listed in `KINDS`."""
 
 from compose.engine.kinds.causal import CausalDecoder
+from compose.engine.kinds.encoder_decoder import EncoderDecoder
 from compose.engine.kinds.kind import ModelKind, unsupported
 from compose.engine.kinds.masked import MaskedEncoder
 from compose.models.checkpoint import Checkpoint
 
-KINDS: list[type[ModelKind]] = [CausalDecoder, MaskedEncoder]
+KINDS: list[type[ModelKind]] = [CausalDecoder, MaskedEncoder, EncoderDecoder]
 
 
 def kind_of(checkpoint: Checkpoint) -> type[ModelKind]:

@@ -103,7 +103,7 @@ class MaskedEncoder(ModelKind):
     @classmethod
     def load(cls, checkpoint: Checkpoint) -> Self:
         model = checkpoint.load_model(transformers.AutoModelForMaskedLM)
-        network = Stack(model, model.base_model, checkpoint.n_layers)
+        network = Stack(model, model.base_model, checkpoint.text_config, checkpoint.n_layers)
         size = checkpoint.spec.pack_size or network.default_pack_size
         return cls(EqualLengths(network, size), checkpoint.tokenizer.mask_token_id)
 
