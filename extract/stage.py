@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from compose.activations import Activations, Embeddings, Manifest, TokenLogProbabilities
+from compose.activations import Activations, Manifest, TokenLogProbabilities
 from compose.activations.manifest import ITEMS, MANIFEST
 from compose.activations.pruning import is_pruned, mark_pruned, unprune
 from compose.activations.token_log_probabilities import is_current, own_ranges, part_paths
@@ -68,9 +68,7 @@ class Extract:
             _claim(job, plan)
             if plan.shards:
                 self._extract(job, texts, plan.cache, plan.shards)
-            if Embeddings.made_from(plan.cache) != plan.words.identity:
-                with write_lock(Embeddings.path(plan.cache).parent):
-                    plan.words.embedded().write(plan.cache, plan.words.identity)
+            plan.words.store(plan.cache)
 
     def cost(self, job: Job) -> Cost:
         """Count the tokens that are still to be computed, and the bytes that their states will take."""

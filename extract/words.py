@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from compose.activations import Embeddings
+from compose.activations import Activations, Embeddings
 from compose.activations.embeddings import own_texts, without_template
 from compose.conditions import Pooling
 from compose.engine.encoding import Encoder
 from compose.job import Job
-from compose.storage import fingerprint
+from compose.storage import fingerprint, write_lock
 from compose.tasks import ProbeTexts
 
 _CHUNK = 1024
@@ -34,10 +34,21 @@ class Words:
         """A hash of the named words. With the cache's fingerprint, which covers the text, it settles the values."""
         return fingerprint(self._named())
 
-    def embedded(self) -> Embeddings:
+    def store(self, cache: Activations) -> None:
+        """Write the embeddings that the cache lacks. Named words come beside the whole text, and never in its place."""
+        task = self.job.task
+        names_words = bool(task.spec.words) and task.kind.trains_probe
+        for whole_text in (False, True) if names_words else (False,):
+            if Embeddings.made_from(cache, whole_text) != self.identity:
+                with write_lock(Embeddings.path(cache).parent):
+                    self._embedded([] if whole_text else self._named()).write(cache, self.identity, whole_text)
+        if not names_words:
+            Embeddings.path(cache, whole_text=True).unlink(missing_ok=True)
+
+    def _embedded(self, named: list[list[str]]) -> Embeddings:
         """Tokenise the words and look up their input embeddings."""
         texts = without_template(own_texts(self.texts.items))
-        columns = self.job.task.kind.words(self.texts.items, self._named(), texts)
+        columns = self.job.task.kind.words(self.texts.items, named, texts)
         repeated = np.array([list(map(_is_repeated, column, texts)) for column in columns]).T.copy()
         number, distinct = pd.factorize(np.array(columns, dtype=object).T.ravel())
         # Without the model's length limit, which the carrier might pass, as nothing is run.

@@ -6,43 +6,68 @@ import torch
 from torch import Tensor
 
 from compose.activations import Embeddings
+from compose.activations.embeddings import between_template
 from probes import lexical
 from probes.items import Fold, Items
+from probes.patterns import Patterns
 from probes.surface import Surface
 
-VERSION = 2
+VERSION = 3
 """Raise this whenever a baseline or the token probabilities change, so that stored results are brought up to date."""
+CANDIDATES_ONLY = "candidates_only"
+
+_ITEMS_TO_FIND_PATTERNS = 3000
 
 
-def baseline_predictions(items: Items, texts: list[str], embeddings: Embeddings | None) -> pd.DataFrame:
-    """Fit each baseline, and return a row per validation or test item and `method`."""
-    surface = Surface.of(texts)
-    tables = [
-        items.held_out(fold, logits).assign(method=method)
-        for fold in items.folds
-        for method, logits in _held_out_logits(items, fold, surface, embeddings).items()
-    ]
+def baseline_predictions(
+    items: Items, texts: list[str], embeddings: Embeddings | None, whole_text: Embeddings | None = None
+) -> pd.DataFrame:
+    """Fit each baseline, and return a row per validation or test item and `method`.
+
+    Where `embeddings` are those of the words that a task names, `whole_text` has those that it would have otherwise.
+    """
+    surface, patterns, tables = Surface.of(texts), Patterns(between_template(texts)), []
+    for fold in items.folds:
+        models = _Models(items, fold, surface)
+        offered = {"surface": models.of_surface(patterns)}
+        if whole_text is not None:  # a method of its own, as the named words may win on validation items by luck
+            offered["lexical_whole_text"] = models.of_embeddings(whole_text)
+        if embeddings is not None:
+            offered["lexical"] = models.of_embeddings(embeddings) + offered.get("lexical_whole_text", [])
+        found = {method: items.chosen(fold, logits) for method, logits in offered.items()}
+        seen = np.isin(items.groups[fold.test], items.groups[fold.train]).any()
+        if "group_majority" in items.kind.baselines and seen:
+            found["group_majority"] = _group_majority(items, fold)
+        tables += [items.held_out(fold, logits).assign(method=method) for method, logits in found.items()]
     return pd.concat(tables).sort_index(kind="stable").sort_values("method", kind="stable", ignore_index=True)
 
 
-def _held_out_logits(items: Items, fold: Fold, surface: Surface, embeddings: Embeddings | None) -> dict[str, Tensor]:
-    train, held = items.rows(fold.train), items.rows(fold.held_out)
-    y = items.targets(items.labels[fold.train])
-    seen = items.groups[fold.train]
-    # Where the held-out groups are new, an n-gram of a single training group can only be learnt by heart.
-    units = fold.train if np.isin(items.groups[fold.validation], seen).any() else seen
-    shape, ngrams = lexical.surface_blocks(surface, train, units.repeat(items.rows_each))
+def candidate_predictions(items: Items, candidates: list[str]) -> pd.DataFrame:
+    """Fit the surface baseline on the candidates without their contexts."""
+    return baseline_predictions(items, candidates, None).assign(method=CANDIDATES_ONLY)
 
-    def chosen(embedded: list[lexical.Block], again: list[lexical.Block]) -> Tensor:
-        return items.chosen(fold, list(lexical.fits(shape, ngrams, embedded, again, train, y, held)))
 
-    found = {"surface": chosen([], [])}
-    if embeddings is not None:
-        embedded = lexical.embedding_blocks(embeddings, train)
-        found["lexical"] = chosen(embedded, lexical.repetition_blocks(embedded, embeddings.repeated, train))
-    if "group_majority" in items.kind.baselines and np.isin(items.groups[fold.test], seen).any():
-        found["group_majority"] = _group_majority(items, fold)
-    return found
+class _Models:
+    """This fits the models among which a fold's validation items choose. Each gives logits [rows, outputs]."""
+
+    def __init__(self, items: Items, fold: Fold, surface: Surface) -> None:
+        y, seen = items.targets(items.labels[fold.train]), items.groups[fold.train]
+        self.rows = lexical.Rows(items.rows(fold.train), y, items.rows(fold.held_out), items.rows_each)
+        # Where the held-out groups are new, an n-gram of a single training group can only be learnt by heart.
+        units = fold.train if np.isin(items.groups[fold.validation], seen).any() else seen
+        self.units = units.repeat(items.rows_each)
+        self.shape, self.ngrams = lexical.surface_blocks(surface, self.rows.train, self.units)
+        self.sample = items.rows(np.random.default_rng(0).permutation(len(fold.train))[:_ITEMS_TO_FIND_PATTERNS])
+
+    def of_surface(self, patterns: Patterns) -> list[Tensor]:
+        rows, sample = self.rows, self.sample
+        telling = patterns.telling(rows.train[sample], rows.y.numpy()[sample], self.units[sample], lexical.MOST_PATTERNS)
+        return [*lexical.fits(self.shape, self.ngrams, [], [], rows), *lexical.pattern_fits(self.shape, *telling, rows)]
+
+    def of_embeddings(self, words: Embeddings) -> list[Tensor]:
+        embedded = lexical.embedding_blocks(words, self.rows.train)
+        again = lexical.repetition_blocks(embedded, words.repeated, self.rows.train)
+        return list(lexical.fits(self.shape, self.ngrams, embedded, again, self.rows))
 
 
 def _group_majority(items: Items, fold: Fold) -> Tensor:

@@ -41,7 +41,7 @@ class Items:
     """A task's items, with a row each in `table`. Each has `rows_each` states, which a probe sorts into `outputs`."""
 
     def __init__(self, rows: pd.DataFrame, classes: tuple[str, ...], metric: str, kind: Kind) -> None:
-        rows = rows.drop(columns=["text", "own_start", "candidate"], errors="ignore")
+        rows = rows.drop(columns=["text", "own_start", "candidate", "candidate_start"], errors="ignore")
         self.table = rows.drop_duplicates("item", ignore_index=True)
         self.classes, self.metric, self.kind = classes, metric, kind
         self.labels: Index = self.table["label"].to_numpy()

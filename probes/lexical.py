@@ -22,7 +22,11 @@ from probes.surface import MEASURES, Surface
 # Penalties on the summed loss, so that a rare n-gram counts the same in a set of any size.
 _NGRAM_PENALTIES = (30.0, 3.0, 0.3, 0.03)
 _NGRAM_PENALTIES_WITH_EMBEDDINGS = (10.0, 0.3)
+MOST_PATTERNS = 256
+_PATTERN_PENALTIES = {8: (0.3,), MOST_PATTERNS: (10.0, 1.0)}
+"""These go by the number of patterns that are kept of each family."""
 _SHAPE_PENALTY = 1.0
+_SHAPE_PENALTY_WITH_PATTERNS = 10.0
 _MOST_NGRAMS = 20_000
 _SAMPLE = 4096
 _TOLERANCE = 1e-5
@@ -30,7 +34,7 @@ _MAX_ITERATIONS = 100
 
 
 @dataclass(frozen=True)
-class Block:
+class FeatureBlock:
     """A block holds the features `weights @ table`, or without a table the weights themselves."""
 
     weights: sparse.csr_matrix
@@ -38,7 +42,17 @@ class Block:
     table: Tensor | None = None
 
 
-def surface_blocks(surface: Surface, train: Index, units: Index) -> tuple[Block, Block]:
+@dataclass(frozen=True)
+class Rows:
+    """A model is fitted to the targets `y` of the `train` rows, and predicts the `held` ones. An item has `each`."""
+
+    train: Index
+    y: Tensor
+    held: Index
+    each: int = 1
+
+
+def surface_blocks(surface: Surface, train: Index, units: Index) -> tuple[FeatureBlock, FeatureBlock]:
     """Make blocks of the shapes, and of the commonest n-grams that occur in two or more training `units`."""
     std = _variance(surface.shape[train]).sqrt().numpy()
     scale = np.where(np.arange(len(std)) < MEASURES, 1 / np.maximum(std, 1e-2), 1).astype(np.float32)
@@ -47,10 +61,10 @@ def surface_blocks(surface: Surface, train: Index, units: Index) -> tuple[Block,
     spread = (membership @ surface.ngrams).getnnz(axis=0)
     commonest = np.argsort(-spread, kind="stable")[:_MOST_NGRAMS]
     ngrams = surface.ngrams[:, np.sort(commonest[spread[commonest] > 1])]
-    return Block(shape, _variance(shape[train])), Block(ngrams, _variance(ngrams[train]))
+    return FeatureBlock(shape, _variance(shape[train])), FeatureBlock(ngrams, _variance(ngrams[train]))
 
 
-def embedding_blocks(embeddings: Embeddings, train: Index) -> list[Block]:
+def embedding_blocks(embeddings: Embeddings, train: Index) -> list[FeatureBlock]:
     """Make a block for each column of words: the mean of their tokens' vectors, standardised and in principal axes."""
     lengths = np.diff(embeddings.starts)
     shares = np.repeat(1 / np.maximum(lengths, 1), lengths).astype(np.float32)
@@ -66,11 +80,11 @@ def embedding_blocks(embeddings: Embeddings, train: Index) -> list[Block]:
         rows = torch.from_numpy(weights[sample] @ vectors.numpy())
         mean, inverse_std = scaling(rows)
         variance, axes = principal_axes(rows.sub_(mean).mul_(inverse_std))
-        blocks.append(Block(weights, variance, vectors.sub_(mean).mul_(inverse_std) @ axes))
+        blocks.append(FeatureBlock(weights, variance, vectors.sub_(mean).mul_(inverse_std) @ axes))
     return blocks
 
 
-def repetition_blocks(embedded: Sequence[Block], repeated: NDArray, train: Index) -> list[Block]:
+def repetition_blocks(embedded: Sequence[FeatureBlock], repeated: NDArray, train: Index) -> list[FeatureBlock]:
     """Make two blocks for each column whose word is sometimes repeated: a flag, and the embedding again in those rows.
 
     A word may count one way when it is said once and another way when twice, which no sum of the two can say.
@@ -80,36 +94,46 @@ def repetition_blocks(embedded: Sequence[Block], repeated: NDArray, train: Index
         if 0 < (share := float(flags[train].mean())) < 1:
             flag = sparse.csr_matrix(flags[:, None] / np.float32(np.sqrt(share * (1 - share))))
             again = (sparse.diags(flags) @ block.weights).tocsr()
-            blocks += [Block(flag, torch.ones(1)), Block(again, share * block.variance, block.table)]
+            blocks += [FeatureBlock(flag, torch.ones(1)), FeatureBlock(again, share * block.variance, block.table)]
     return blocks
 
 
+def pattern_fits(shape: FeatureBlock, counts: sparse.csr_matrix, rank: NDArray, rows: Rows) -> Iterator[Tensor]:
+    """Yield the logits [held, outputs] of models of a few of the most telling patterns, and of many."""
+    n = len(rows.train)
+    for most, penalties in _PATTERN_PENALTIES.items() if len(rank) else []:
+        kept = counts[:, rank < most]
+        design = _Design([FeatureBlock(kept, _variance(kept[rows.train])), shape], rows)
+        yield from design.logits([[l2 / n, _SHAPE_PENALTY_WITH_PATTERNS / n] for l2 in penalties])
+
+
 def fits(
-    shape: Block, ngrams: Block, embedded: Sequence[Block], again: Sequence[Block], train: Index, y: Tensor, held: Index
+    shape: FeatureBlock, ngrams: FeatureBlock, embedded: Sequence[FeatureBlock], again: Sequence[FeatureBlock], rows: Rows
 ) -> Iterator[Tensor]:
     """Yield the logits [held, outputs] of each model on offer: plain, with the repetitions `again`, or with n-grams."""
-    n, strengths = len(train), STRENGTHS if embedded else STRENGTHS[:1]
+    n, strengths = len(rows.train), STRENGTHS if embedded else STRENGTHS[:1]
     plain = [[_SHAPE_PENALTY / n, *[l2] * len(embedded)] for l2 in strengths]
-    yield from _Design([shape, *embedded], train).logits(y, plain, held)
+    yield from _Design([shape, *embedded], rows).logits(plain)
     if again:
         penalties = [[*l2, *[_SHAPE_PENALTY / n, l2[-1]] * (len(again) // 2)] for l2 in plain]
-        yield from _Design([shape, *embedded, *again], train).logits(y, penalties, held)
+        yield from _Design([shape, *embedded, *again], rows).logits(penalties)
     if len(ngrams.variance):
-        design = _Design([ngrams, shape, *embedded], train)
+        design = _Design([ngrams, shape, *embedded], rows)
         for together in [[l2] for l2 in _NGRAM_PENALTIES_WITH_EMBEDDINGS] if embedded else [_NGRAM_PENALTIES]:
-            yield from design.logits(y, [[l2 / n, *others] for l2 in together for others in plain], held)
+            yield from design.logits([[l2 / n, *others] for l2 in together for others in plain])
 
 
 class _Design:
     """The blocks side by side on the training rows, centred."""
 
-    def __init__(self, blocks: Sequence[Block], train: Index) -> None:
-        self.blocks, self.rows = blocks, [block.weights[train] for block in blocks]
+    def __init__(self, blocks: Sequence[FeatureBlock], rows: Rows) -> None:
+        self.blocks, self.split, self.rows = blocks, rows, [block.weights[rows.train] for block in blocks]
         self.sizes = [len(block.variance) for block in blocks]
         self.variance = torch.cat([block.variance for block in blocks])[None]
 
-    def logits(self, y: Tensor, penalties: list[list[float]], held: Index) -> Tensor:
+    def logits(self, penalties: list[list[float]]) -> Tensor:
         """[models, held, outputs], for a penalty for each model and block."""
+        y, held = self.split.y, self.split.held
         l2 = torch.tensor(penalties).repeat_interleave(torch.tensor(self.sizes), dim=1)
         found = minimise(self, y, int(y.max()) + 1, l2, _TOLERANCE, _MAX_ITERATIONS)
         weight, rows = found.weight[0].flatten(0, 1), [block.weights[held] for block in self.blocks]
@@ -118,13 +142,17 @@ class _Design:
         return torch.nn.functional.pad(logits, (1, 0)) if logits.shape[2] == 1 else logits
 
     def forward(self, layer: int, weight: Tensor) -> Tensor:
-        logits = self._times(self.rows, weight)
-        return logits - logits.mean(dim=1, keepdim=True)
+        return self._centred(self._times(self.rows, weight))
 
     def backward(self, layer: int, residual: Tensor) -> Tensor:
-        centred = (residual - residual.mean(dim=1, keepdim=True)).T.contiguous().numpy()
+        centred = self._centred(residual).T.contiguous().numpy()
         parts = [torch.from_numpy(rows.T @ centred).T for rows in self.rows]
         return torch.cat([p if b.table is None else p @ b.table for p, b in zip(parts, self.blocks, strict=True)], 1)
+
+    def _centred(self, values: Tensor) -> Tensor:
+        """Only an item's candidates compete, so what they share is taken off. Other rows lose the mean of all."""
+        together = values.view(len(values), -1, self.split.each if self.split.each > 1 else values.shape[1])
+        return (together - together.mean(dim=2, keepdim=True)).view_as(values)
 
     def _times(self, rows: Sequence[sparse.csr_matrix], weight: Tensor) -> Tensor:
         total: NDArray = np.zeros((rows[0].shape[0], len(weight)), np.float32)

@@ -9,6 +9,7 @@ import pandas as pd
 from compose.activations import Activations, Embeddings, TokenLogProbabilities
 from compose.activations.embeddings import own_texts
 from compose.errors import notice
+from compose.storage import fingerprint
 from probes import baselines
 from probes.items import Items
 from probes.token_probabilities import METHOD, token_probability_predictions
@@ -34,7 +35,12 @@ class Rungs:
             made_from: str | None = NOT_AVAILABLE
         else:
             made_from = TokenLogProbabilities.made_from(self.cache)
-        return found | {"baselines_version": baselines.VERSION, METHOD: made_from}
+        return found | {
+            "baselines_version": baselines.VERSION,
+            METHOD: made_from,
+            "whole_text": Embeddings.made_from(self.cache, whole_text=True),
+            "candidates": fingerprint(self._candidates) if self._candidates else None,
+        }
 
     @property
     def table_names(self) -> list[str]:
@@ -45,21 +51,31 @@ class Rungs:
         """Fit the rungs. The table `validation` has their validation rows, and is made if the `probe` has its own."""
         fitted = {}
         if self.wanted:
-            embeddings = read_embeddings(self.cache, "lexical")
-            fitted["baselines"] = baselines.baseline_predictions(items, own_texts(self.cache.items), embeddings)
+            embeddings = read_embeddings(self.cache, "lexical"), Embeddings.read(self.cache, whole_text=True)
+            found = [baselines.baseline_predictions(items, own_texts(self.cache.items), *embeddings)]
+            found += [baselines.candidate_predictions(items, self._candidates)] if self._candidates else []
+            fitted["baselines"] = pd.concat(found)
             if self._log_probabilities is None:
                 notice(
                     f"{self.cache.manifest.subject} gets no {METHOD}, as its cache has no log-probabilities of the "
                     "tokens yet. Run the same extraction again, which adds only those."
                 )
             elif self._has_probabilities:
-                fitted[METHOD] = token_probability_predictions(items, self._log_probabilities.rows)
+                fitted[METHOD] = token_probability_predictions(items, self._log_probabilities.rows, *embeddings)
         tables = {name: rows.query("split == 'test'") for name, rows in fitted.items()}
         if probe is not None:
             parts = [probe.assign(method="probe"), *(rows.query("split == 'validation'") for rows in fitted.values())]
             # Only `cv_fold` can be missing, and is then -1.
             tables["validation"] = pd.concat(rows.reindex(columns=_VALIDATION_COLUMNS, fill_value=-1) for rows in parts)
         return tables
+
+    @cached_property
+    def _candidates(self) -> list[str]:
+        """Each row's candidate without its context. Extraction adds the column to an older cache."""
+        rows = self.cache.items
+        if "candidate_start" not in rows:
+            return []
+        return [text[start:] for text, start in zip(rows["text"], rows["candidate_start"], strict=True)]
 
     @cached_property
     def _log_probabilities(self) -> TokenLogProbabilities | None:

@@ -10,7 +10,9 @@ import torch
 from compose.activations import Activations, Manifest
 from compose.job import Cost, Job
 from compose.results.layout import folder_name
+from compose.results.stage_files import withdraw
 from compose.tasks import Task
+from probes import unprobed
 from probes.items import Items
 from probes.network import NetworkProbe
 from probes.probing import Probing, probe_module
@@ -51,6 +53,10 @@ class Probe(ProbeSettings):
         return self.source is None
 
     def run(self, job: Job) -> None:
+        if job.task.is_probed:
+            withdraw(job.folder / unprobed.FOLDER)  # from when it was not
+        elif self.baselines and self.source is None:
+            unprobed.write_candidates_baseline(job)
         folder = job.folder / "activations"
         if not job.task.is_probed or Manifest.read(folder) is None:
             return

@@ -52,7 +52,13 @@ class Surface:
 
 
 def words_of(text: str) -> list[str]:
-    return _WORD.findall(text.casefold())
+    """Split a text into its words and marks, in lower case."""
+    return cased_words(text.casefold())
+
+
+def cased_words(text: str) -> list[str]:
+    """Split a text into its words and marks, as they are written."""
+    return _WORD.findall(text)
 
 
 def _ngrams(text: str, words: list[str]) -> list[str]:

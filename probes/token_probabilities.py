@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from compose.activations import Embeddings
 from probes.items import Fold, Items
 from probes.solver import STRENGTHS, Centred, scaling
 
@@ -21,23 +22,37 @@ _ROUNDING = 1e-3
 _FLOOR = -100.0
 
 
-def token_probability_predictions(items: Items, rows: Sequence[NDArray]) -> pd.DataFrame:
-    """Fit the classifier on each fold, and return a row for each of its validation and test items."""
-    x = torch.from_numpy(features(rows, items.rows_each))
-    tables = [items.held_out(fold, _logits(items, fold, x)) for fold in items.folds]
+def token_probability_predictions(
+    items: Items, rows: Sequence[NDArray], named: Embeddings | None = None, whole_text: Embeddings | None = None
+) -> pd.DataFrame:
+    """Fit the classifier on each fold, and return a row for each of its validation and test items.
+
+    If the task has `named` words, their tokens and those of the `whole_text` say where in a row the words stand.
+    """
+    rows = [np.maximum(row, _FLOOR) for row in rows]
+    x = features(rows, items.rows_each)
+    widths = [_SUMMARY, x.shape[1]]
+    if named is not None and whole_text is not None:
+        x = np.hstack([x, _within_items(_at_named_words(rows, named, whole_text), items.rows_each)])
+        widths.append(x.shape[1])
+    tables = [items.held_out(fold, _logits(items, fold, torch.from_numpy(x), widths)) for fold in items.folds]
     return pd.concat(tables).sort_index(kind="stable").assign(method=METHOD)
 
 
 def features(rows: Sequence[NDArray], rows_each: int) -> NDArray[np.float32]:
     """Describe each row's log-probabilities by a few dozen numbers: [rows, features]."""
-    rows = [np.maximum(row, _FLOOR) for row in rows]
-    x = np.array([_describe(row) for row in rows], np.float32)
-    if rows_each == 1:
-        return x
-    parted = [_where_they_part(rows[start : start + rows_each]) for start in range(0, len(rows), rows_each)]
-    by_item = np.concatenate([x.reshape(len(parted), rows_each, -1), parted], axis=2, dtype=np.float32)
-    # Only an item's candidates compete, and items differ far more than their candidates do.
-    return (by_item - by_item.mean(axis=1, keepdims=True)).reshape(len(x), -1)
+    x = np.array([_describe(row) for row in rows])
+    if rows_each > 1:
+        parted = [_where_they_part(rows[start : start + rows_each]) for start in range(0, len(rows), rows_each)]
+        x = np.hstack([x, np.vstack(parted)])
+    return _within_items(x, rows_each)
+
+
+def _within_items(x: NDArray, rows_each: int) -> NDArray[np.float32]:
+    """Only an item's candidates compete, and items differ far more than their candidates do."""
+    if rows_each > 1:
+        x = x - x.reshape(-1, rows_each, x.shape[1]).mean(axis=1).repeat(rows_each, axis=0)
+    return x.astype(np.float32)
 
 
 def _describe(row: NDArray) -> NDArray:
@@ -58,16 +73,35 @@ def _where_they_part(candidates: Sequence[NDArray]) -> NDArray:
     return np.array([_first(row[start:], _LOWEST) for row in candidates])
 
 
+def _at_named_words(rows: Sequence[NDArray], named: Embeddings, whole_text: Embeddings) -> NDArray:
+    """Take the log-probabilities in and around each named word, where it first and where it last occurs.
+
+    The text's tokens are counted from its end. They were made apart from the template and may be one off, which the
+    neighbours cover.
+    """
+    x = np.zeros((*named.words.shape, 2, 6))
+    words, texts = (np.split(stored.tokens, stored.starts[1:-1]) for stored in (named, whole_text))
+    for (at, column), number in np.ndenumerate(named.words):
+        word, text, row = words[number].tolist(), texts[whole_text.words[at, 0]].tolist(), rows[at]
+        places = [place for place in range(len(text)) if word and text[place : place + len(word)] == word]
+        for which, place in enumerate(places[:1] + places[-1:]):
+            if (start := place + len(row) - len(text)) >= 0:
+                end = start + len(word)
+                before = row[start - 1] if start else 0
+                x[at, column, which] = row[start:end].sum(), row[start], row[end - 1], before, *_first(row[end:], 2)
+    return x.reshape(len(rows), -1)
+
+
 def _first(values: NDArray, count: int) -> NDArray:
     return np.concatenate([values[:count], np.zeros(max(0, count - len(values)))])
 
 
-def _logits(items: Items, fold: Fold, x: Tensor) -> Tensor:
-    """Validation items choose the strength, and between all the features and the summary, which needs fewer items."""
+def _logits(items: Items, fold: Fold, x: Tensor, widths: list[int]) -> Tensor:
+    """Validation items choose the strength, and how many of the features are used, as fewer need fewer items."""
     train, y = items.rows(fold.train), items.targets(items.labels[fold.train])
     mean, inverse_std = scaling(x[train])
     x, offered = (x - mean) * inverse_std, []
-    for part in (x[:, :_SUMMARY], x):
+    for part in (x[:, :width] for width in widths):
         fit = Centred.of(part[train][None]).solve(y, STRENGTHS)
         weight, bias = fit.weight[0].view(len(STRENGTHS), -1, part.shape[1]), fit.bias[0].view(len(STRENGTHS), 1, -1)
         logits = part[items.rows(fold.held_out)] @ weight.mT + bias

@@ -29,28 +29,29 @@ class Embeddings:
     """[rows, columns]: whether the word occurs more than once in the row's text."""
 
     @staticmethod
-    def path(cache: Activations) -> Path:
-        """Name the file that holds a cache's embeddings."""
-        return cache.folder.parent / "embeddings" / "tokens.h5"
+    def path(cache: Activations, whole_text: bool = False) -> Path:
+        """Name the file that holds a cache's embeddings. A task that names words has another for the `whole_text`."""
+        return cache.folder.parent / "embeddings" / ("whole-text.h5" if whole_text else "tokens.h5")
 
     @classmethod
-    def made_from(cls, cache: Activations) -> str | None:
+    def made_from(cls, cache: Activations, whole_text: bool = False) -> str | None:
         """Return the hash of the words that are stored for this cache, or None if none are."""
-        if not cls.path(cache).is_file():
+        if not (path := cls.path(cache, whole_text)).is_file():
             return None
-        with opened(cls.path(cache)) as file:
+        with opened(path) as file:
             return file.attrs["words"] if file.attrs["fingerprint"] == cache.manifest.fingerprint else None
 
     @classmethod
-    def read(cls, cache: Activations) -> "Embeddings | None":
+    def read(cls, cache: Activations, whole_text: bool = False) -> "Embeddings | None":
         """Read a cache's embeddings, or return None if it has none."""
-        if cls.made_from(cache) is None:
+        if cls.made_from(cache, whole_text) is None:
             return None
-        return cls(*read_arrays(cls.path(cache), cache.manifest.fingerprint, [field.name for field in fields(cls)]))
+        names = [field.name for field in fields(cls)]
+        return cls(*read_arrays(cls.path(cache, whole_text), cache.manifest.fingerprint, names))
 
-    def write(self, cache: Activations, made_from: str) -> None:
+    def write(self, cache: Activations, made_from: str, whole_text: bool = False) -> None:
         """Store the embeddings for a cache, with the hash of the words that they were made from."""
-        write_arrays(self.path(cache), vars(self), fingerprint=cache.manifest.fingerprint, words=made_from)
+        write_arrays(self.path(cache, whole_text), vars(self), fingerprint=cache.manifest.fingerprint, words=made_from)
 
 
 def own_texts(items: pd.DataFrame) -> list[str]:
@@ -62,9 +63,14 @@ def own_texts(items: pd.DataFrame) -> list[str]:
 
 def without_template(texts: Sequence[str]) -> list[str]:
     """Cut from texts the beginning and the end that they all share, such as an instruction. No word is split."""
+    return [text.strip() for text in between_template(texts)]
+
+
+def between_template(texts: Sequence[str]) -> list[str]:
+    """Cut texts as `without_template` does, but keep the spaces at their ends, which may give a label away."""
     start = _common_words(texts)
     cut = _common_words([text[start:][::-1] for text in texts])
-    return [text[start : len(text) - cut].strip() for text in texts]
+    return [text[start : len(text) - cut] for text in texts]
 
 
 def common_length(texts: Sequence[str]) -> int:

@@ -54,6 +54,11 @@ def probe_texts(task: Task, pooling: Pooling = Pooling()) -> ProbeTexts | None:
     return ProbeTexts(first.name, items, pooling, first.is_whole_turn)
 
 
+def candidate_texts(task: Task) -> pd.DataFrame:
+    """Return a row for each candidate of each item, whose `text` is the candidate without its context."""
+    return task.kind.probed(task, Pooling(), [""] * len(task.items), _candidates(task))[0]
+
+
 def word_ranges(task: Task, column: str, items: pd.DataFrame, texts: Sequence[str]) -> tuple[Chars, ...]:
     """Find where each item's value of `column` last stands in its text, as a whole word if possible."""
     name = find_column(task.name, task.cells, column, "the name of the word's column")

@@ -75,9 +75,9 @@ def probed(cache, fit=True, **settings):
 
 def score(result, method, metric="accuracy", layer=None):
     (found,) = [
-        own
-        for own in result.scores
-        if (own.method, own.metric, own.slice) == (method, metric, "") and layer in (None, own.layer)
+        each
+        for each in result.scores
+        if (each.method, each.metric, each.slice) == (method, metric, "") and layer in (None, each.layer)
     ]
     return found
 

@@ -25,9 +25,9 @@ def test_selectivity_tells_a_layer_that_knows_the_label_from_one_that_knows_the_
     result = probed(write_cache(tmp_path, items, states), control=True, code_length=True)
     assert score(result, "control", layer=0).value > 0.9 and score(result, "control", layer=5).value < 0.65
     for layer in (0, 5):
-        own = result.predictions("control").query(f"layer == {layer}")
-        assert len(own) == 96 and own["item"].str.startswith("train/").all()
-        expected = score(result, "linear", layer=layer).value - (own["label"] == own["prediction"]).mean()
+        control = result.predictions("control").query(f"layer == {layer}")
+        assert len(control) == 96 and control["item"].str.startswith("train/").all()
+        expected = score(result, "linear", layer=layer).value - (control["label"] == control["prediction"]).mean()
         assert score(result, "linear", "selectivity", layer).value == pytest.approx(expected)
     assert score(result, "linear", "code_length", 5).value < 0.25
     assert score(result, "linear", "code_length", 0).value > 0.95
@@ -53,4 +53,4 @@ def test_online_code_by_hand():
 def test_the_controls_bear_a_single_group_and_rare_classes(tmp_path):
     items = table(n=40, per_group=40).assign(label=[0] * 8 + [1, 2] + [0] * 30)
     result = probed(write_cache(tmp_path, items, planted(items["label"])), control=True, code_length=True)
-    assert all(np.isfinite(own.value) for own in result.scores)
+    assert all(np.isfinite(each.value) for each in result.scores)

@@ -15,13 +15,13 @@ def test_cosines_are_scipys_before_and_after_centring_and_a_tie_is_no_success(tm
     states = np.random.default_rng(0).normal(size=(60, 2, 4)) + 9 * np.eye(4)[0]
     states[2] = states[1]
     result = probed(write_cache(tmp_path, triples(20), states, kind="similarity"))
-    own = result.predictions().query("layer == 5")
+    rows = result.predictions().query("layer == 5")
     for ending, x in (("", states[:, 1]), ("_centred", states[:, 1] - states[:, 1].mean(axis=0))):
         near, far = np.array([[1 - cosine(a, b), 1 - cosine(a, c)] for a, b, c in x.reshape(20, 3, 4)]).T
-        np.testing.assert_allclose(own[[f"cos_near{ending}", f"cos_far{ending}"]].T, [near, far], atol=1e-5)
-        assert own[f"correct{ending}"].tolist() == (near > far).tolist()
+        np.testing.assert_allclose(rows[[f"cos_near{ending}", f"cos_far{ending}"]].T, [near, far], atol=1e-5)
+        assert rows[f"correct{ending}"].tolist() == (near > far).tolist()
         assert score(result, f"cosine{ending}", layer=5).value == (near > far).mean()
-    assert not own["correct"].equals(own["correct_centred"])
+    assert not rows["correct"].equals(rows["correct_centred"])
 
 
 def test_token_overlap_by_hand(tmp_path):

@@ -26,16 +26,16 @@ def test_predictions_scores_and_weights_agree_with_scikit_learn(tmp_path, classe
     assert weights["best_layer"] == score(result, "linear_best").layer == 5
     assert predictions.query("chosen")[["item", "layer"]].to_numpy().tolist() == [[i, 5] for i in items["item"][test]]
     for at, layer in enumerate(LAYERS):
-        x, own = states[test, at], predictions.query(f"layer == {layer} and split == 'test'")
+        x, rows = states[test, at], predictions.query(f"layer == {layer} and split == 'test'")
         expected = peer(states[train, at], items["label"][train], weights["l2"][at]).predict_proba(x)
-        shares = np.exp(logits_of(own)) / np.exp(logits_of(own)).sum(axis=1, keepdims=True)
+        shares = np.exp(logits_of(rows)) / np.exp(logits_of(rows)).sum(axis=1, keepdims=True)
         np.testing.assert_allclose(shares, expected, atol=2e-3)
         saved = (x - weights["mean"][at]) * weights["inverse_std"][at] @ weights["weight"][at].T + weights["bias"][at]
-        np.testing.assert_allclose(logits_of(own), saved, atol=1e-4)
-        f1 = f1_score(own["label"], own["prediction"], average="weighted")
+        np.testing.assert_allclose(logits_of(rows), saved, atol=1e-4)
+        f1 = f1_score(rows["label"], rows["prediction"], average="weighted")
         assert score(result, "linear", "weighted_f1", layer).value == pytest.approx(f1)
         if classes == 2:
-            area = roc_auc_score(own["label"], logits_of(own)[:, 1])
+            area = roc_auc_score(rows["label"], logits_of(rows)[:, 1])
             assert score(result, "linear", "auroc", layer).value == pytest.approx(area)
 
 
@@ -89,7 +89,7 @@ def test_a_class_missing_from_training_is_named_and_one_missing_from_test_is_har
         items.loc[(items["split"] == split) & (items["label"] == 2), "label"] = 0
         cache = write_cache(tmp_path / split, items, planted(items["label"]))
         if split == "test":
-            assert all(np.isfinite(own.value) for own in probed(cache).scores)
+            assert all(np.isfinite(each.value) for each in probed(cache).scores)
     with pytest.raises(ComposeError, match='no training item of the class "c2"'):
         probed(cache)
 

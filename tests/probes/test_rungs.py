@@ -14,7 +14,7 @@ from compose.activations.token_log_probabilities import part_paths, write_part
 from compose.results import StageResult
 from probes.solver import STRENGTHS
 from probes.token_probabilities import features
-from tests.probes.caches import logits_of, planted, probed, probing, score, table, write_cache
+from tests.probes.caches import embeddings_of, logits_of, planted, probed, probing, score, table, write_cache
 
 
 def write_log_probabilities(cache, rows):
@@ -45,6 +45,19 @@ def test_one_token_at_a_place_from_either_end_gives_the_label_away(tmp_path, pla
     assert list(result.predictions("token_probabilities")) == list(result.predictions("baselines"))
     assert score(result, "linear", "train_items").value == 200
     assert set(result.predictions("validation")["cv_fold"]) == {-1}
+
+
+def test_the_probability_of_a_named_word_is_found_wherever_it_stands(tmp_path):
+    items, rng = table(400), np.random.default_rng(0)
+    texts, rows = [rng.permutation(30) for _ in range(400)], -rng.uniform(0, 3, size=(400, 31))
+    for row, text, label in zip(rows, texts, items["label"], strict=True):
+        row[1 + text.argmin()] = -1 - label
+    cache = write_cache(tmp_path, items, planted(items["label"]))
+    write_log_probabilities(cache, list(rows))
+    embeddings_of([0] * 400, [[0]], np.eye(30)).write(cache, "words")
+    assert score(probed(cache, baselines=True), "token_probabilities").value < 0.7
+    embeddings_of(np.arange(400), texts, np.eye(30)).write(cache, "words", whole_text=True)
+    assert score(probed(cache, baselines=True), "token_probabilities").value > 0.95
 
 
 def test_the_classifier_is_scikit_learns_and_test_labels_choose_nothing(tmp_path):

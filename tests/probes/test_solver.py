@@ -37,11 +37,11 @@ def test_objective_and_weights_are_scikit_learns(n, width, classes, offset):
     assert fit.converged.all()
     assert fit.weight.shape == ((2, 3, width) if classes == 2 else (2, 3, classes, width))
     assert np.array_equal(given, x)
-    for layer, own in enumerate(x.astype(np.float64)):
+    for layer, states in enumerate(x.astype(np.float64)):
         for place, l2 in enumerate(L2):
-            peer = LogisticRegression(C=1 / (l2 * n), solver="newton-cholesky", tol=1e-10).fit(own, y)
-            ours = objective(own, y, fit.weight[layer, place], fit.bias[layer, place], l2)
-            assert ours == pytest.approx(objective(own, y, peer.coef_, peer.intercept_, l2), abs=1e-6)
+            peer = LogisticRegression(C=1 / (l2 * n), solver="newton-cholesky", tol=1e-10).fit(states, y)
+            ours = objective(states, y, fit.weight[layer, place], fit.bias[layer, place], l2)
+            assert ours == pytest.approx(objective(states, y, peer.coef_, peer.intercept_, l2), abs=1e-6)
             np.testing.assert_allclose(fit.weight[layer, place], peer.coef_.squeeze(), atol=2e-2)
 
 

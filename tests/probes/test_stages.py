@@ -6,10 +6,12 @@ import pandas as pd
 from safetensors.numpy import load_file
 
 from compose.__main__ import main
-from tests.study.harness import write_task
+from tests.probes.caches import logits_of
+from tests.study.harness import run, scores, write_task, written_at
 from tests.tiny import save_tiny
 
 BARE = {"baselines": False, "control": False}
+NO_ANSWERS = ("--stages.logprob", "null", "--stages.mcq", "null")
 MLP = {"network": {"class_path": "probes.mlp.MLP", "init_args": {"hidden": 2}}, "training": {"max_epochs": 1}}
 
 
@@ -36,3 +38,49 @@ def test_each_stage_is_known_by_its_key_and_runs_on_the_random_weights_control(t
     before = written()
     main(command)
     assert written() == before and len(before) == 3
+
+
+def write_pairs(folder, name, wrong, **keys):
+    """Write a task whose right candidate repeats the context's word, and whose wrong one is `wrong` of two words."""
+    words = [f"{letter}{number}" for letter in "abcdef" for number in range(10)]
+    rows = [(word, wrong(word, words[at ^ 1]), at // 2) for at, word in enumerate(words)]
+    pd.DataFrame(rows, columns=["word", "wrong", "pair"]).to_csv(folder / f"{name}.csv", index=False)
+    prompt = {"context": "Say {{ word }}:", "choices": {"right": " {{ word }}", "wrong": " {{ wrong }}"}}
+    task = {"name": name, "source": {"files": f"{name}.csv"}, "answer": "right", "group": "pair", "prompts": [prompt]}
+    (folder / f"{name}.yaml").write_text(json.dumps(task | keys))
+
+
+def test_the_candidates_alone_are_a_baseline_whether_or_not_the_task_is_probed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_tiny(tmp_path / "a", num_hidden_layers=1)
+    write_pairs(tmp_path, "marked", lambda word, other: other.upper(), probe=False)
+    write_pairs(tmp_path, "swapped", lambda word, other: other, test_size=20)
+    run(*NO_ANSWERS, tasks="marked.yaml swapped.yaml")
+    found = scores().query("view == 'baseline' and metric == 'accuracy'").set_index(["task", "method"])["value"]
+    assert found["marked", "candidates_only"] == found["swapped", "surface"] == 1
+    assert found["swapped", "candidates_only"] < 0.75
+    rows = pd.read_parquet("run/a/marked/default/baselines/predictions.parquet")
+    assert len(rows) == 60 and rows.groupby("group")["cv_fold"].nunique().max() == 1
+    assert "candidates_only" in set(pd.read_parquet("run/a/swapped/default/probes/validation.parquet")["method"])
+    before = written_at()
+    run(*NO_ANSWERS, tasks="marked.yaml swapped.yaml")
+    assert written_at() == before
+
+
+def test_naming_words_keeps_every_baseline_and_the_untrained_model_gets_none(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_tiny(tmp_path / "a", num_hidden_layers=1)
+    write_task(tmp_path)
+    task, folder = tmp_path / "sizes.yaml", tmp_path / "run" / "a" / "sizes"
+
+    def baselines(*options):
+        run(*NO_ANSWERS, *options)
+        rows = pd.read_parquet(folder / "default" / "probes" / "baselines.parquet")
+        return {method: logits_of(part).tolist() for method, part in rows.groupby("method")}
+
+    plain = baselines("--random_weights")
+    assert {file.stem for file in folder.glob("random-weights/probes/*.parquet")} == {"predictions", "validation"}
+    task.write_text(task.read_text() + "words: [noun]\n")
+    named = baselines()
+    assert (named["surface"], named["lexical_whole_text"]) == (plain["surface"], plain["lexical"])
+    assert named.keys() - plain.keys() == {"lexical_whole_text"}

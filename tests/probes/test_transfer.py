@@ -62,13 +62,13 @@ def test_an_unfitted_source_is_refused(tmp_path):
 
 def test_a_cross_validated_source_is_averaged_and_a_refit_makes_the_result_stale(tmp_path):
     items = table().assign(split="test", cv_fold=np.arange(240) // 4 % 3)
-    own, cache = write_cache(tmp_path, items, planted(items["label"]), task="source"), target(tmp_path)
-    folds = sorted(probed(own).folder.glob("*.safetensors"))
+    source, cache = write_cache(tmp_path, items, planted(items["label"]), task="source"), target(tmp_path)
+    folds = sorted(probed(source).folder.glob("*.safetensors"))
     expected = np.mean([applied(path, 1, cache.layer(5, "test")) for path in folds], axis=0)
     found = probed(cache, source="source").predictions().query("chosen")
     np.testing.assert_allclose(logits_of(found), expected, atol=1e-5)
-    assert probing(cache, source="source").keep_if_current() and not probing(own, source="source").applies
-    probed(own, l2=[1.0])
+    assert probing(cache, source="source").keep_if_current() and not probing(source, source="source").applies
+    probed(source, l2=[1.0])
     assert not probing(cache, source="source").keep_if_current()
 
 

@@ -19,7 +19,7 @@ class Candidates(Kind):
     """In a candidates task a class is a place among the row's candidates. The probe rates each, and picks the best."""
 
     name = "candidates"
-    baselines = ("surface", "lexical")
+    baselines = ("surface", "lexical", "lexical_whole_text", "candidates_only")
 
     class Keys(Kind.Keys):
         answer: str | None = None
@@ -45,10 +45,12 @@ class Candidates(Kind):
     def probed(
         self, task: "Task", pooling: Pooling, contexts: Iterable[str], candidates: Iterable[list[str]]
     ) -> tuple[pd.DataFrame, Pooling]:
-        pairs, count = zip(contexts, candidates, strict=True), len(task.classes)
+        contexts, count = list(contexts), len(task.classes)
+        pairs = zip(contexts, candidates, strict=True)
         texts = [(context + candidate).rstrip() for context, options in pairs for candidate in options]
+        starts = np.repeat(list(map(len, contexts)), count)
         repeated = task.items.loc[task.items.index.repeat(count)].reset_index(drop=True)
-        return repeated.assign(candidate=repeated.index % count, text=texts), pooling
+        return repeated.assign(candidate=repeated.index % count, candidate_start=starts, text=texts), pooling
 
     def words(self, rows: pd.DataFrame, named: list[list[str]], texts: list[str]) -> list[list[str]]:
         return [*named, texts]  # named words are the same for all of an item's candidates

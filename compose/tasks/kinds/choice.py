@@ -24,7 +24,7 @@ class Choice(Kind):
 
     name = "choice"
     metric = "weighted_f1"
-    baselines = ("surface", "lexical", "group_majority")
+    baselines = ("surface", "lexical", "lexical_whole_text", "group_majority")
     has_fixed_classes = True
 
     def describes(self, spec: "TaskSpec") -> bool:
