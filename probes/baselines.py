@@ -61,7 +61,9 @@ class _Models:
 
     def of_surface(self, patterns: Patterns) -> list[Tensor]:
         rows, sample = self.rows, self.sample
-        telling = patterns.telling(rows.train[sample], rows.y.numpy()[sample], self.units[sample], lexical.MOST_PATTERNS)
+        telling = patterns.telling(
+            rows.train[sample], rows.y.numpy()[sample], self.units[sample], lexical.MOST_PATTERNS
+        )
         return [*lexical.fits(self.shape, self.ngrams, [], [], rows), *lexical.pattern_fits(self.shape, *telling, rows)]
 
     def of_embeddings(self, words: Embeddings) -> list[Tensor]:

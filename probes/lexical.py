@@ -108,7 +108,11 @@ def pattern_fits(shape: FeatureBlock, counts: sparse.csr_matrix, rank: NDArray, 
 
 
 def fits(
-    shape: FeatureBlock, ngrams: FeatureBlock, embedded: Sequence[FeatureBlock], again: Sequence[FeatureBlock], rows: Rows
+    shape: FeatureBlock,
+    ngrams: FeatureBlock,
+    embedded: Sequence[FeatureBlock],
+    again: Sequence[FeatureBlock],
+    rows: Rows,
 ) -> Iterator[Tensor]:
     """Yield the logits [held, outputs] of each model on offer: plain, with the repetitions `again`, or with n-grams."""
     n, strengths = len(rows.train), STRENGTHS if embedded else STRENGTHS[:1]
@@ -129,7 +133,7 @@ class _Design:
     def __init__(self, blocks: Sequence[FeatureBlock], rows: Rows) -> None:
         self.blocks, self.split, self.rows = blocks, rows, [block.weights[rows.train] for block in blocks]
         self.sizes = [len(block.variance) for block in blocks]
-        self.variance = torch.cat([block.variance for block in blocks])[None]
+        self.variance = torch.cat(list(map(self._variance, blocks, self.rows)))[None]
 
     def logits(self, penalties: list[list[float]]) -> Tensor:
         """[models, held, outputs], for a penalty for each model and block."""
@@ -148,6 +152,14 @@ class _Design:
         centred = self._centred(residual).T.contiguous().numpy()
         parts = [torch.from_numpy(rows.T @ centred).T for rows in self.rows]
         return torch.cat([p if b.table is None else p @ b.table for p, b in zip(parts, self.blocks, strict=True)], 1)
+
+    def _variance(self, block: FeatureBlock, rows: sparse.csr_matrix) -> Tensor:
+        """Candidates vary far less within their items than overall, and the solver would stop early unless told."""
+        if (each := self.split.each) == 1:
+            return block.variance
+        overall = _variance(rows)
+        within = (overall - _variance(sum(rows[place::each] for place in range(each)) / each)).clamp(min=0)
+        return within if block.table is None else block.variance * within.sum() / overall.sum().clamp(min=1e-12)
 
     def _centred(self, values: Tensor) -> Tensor:
         """Only an item's candidates compete, so what they share is taken off. Other rows lose the mean of all."""

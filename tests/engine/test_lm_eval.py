@@ -1,6 +1,5 @@
 """A real model's scores against lm-evaluation-harness."""
 
-
 import torch
 
 from compose import Backbone

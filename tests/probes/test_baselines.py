@@ -73,7 +73,9 @@ def _inserted(words, places, inserted):
 
 SHORTCUTS = {
     "characters": lambda words, label, rng: " ".join(words) + ["ish", "ly"][label] + f" w{rng.integers(999)}",
-    "case": lambda words, label, rng: _inserted(words[1:], [rng.integers(7)], [words[0].title() if label else words[0]]),
+    "case": lambda words, label, rng: _inserted(
+        words[1:], [rng.integers(7)], [words[0].title() if label else words[0]]
+    ),
     "spacing": lambda words, label, rng: _inserted(words[1:], [rng.integers(1, 7)], [" " * label + words[0]]),
     "space at the end": lambda words, label, rng: " ".join(words) + " " * label,
     "order": lambda words, label, rng: _inserted(
@@ -81,7 +83,9 @@ SHORTCUTS = {
     ),
     "position": lambda words, label, rng: _inserted(words, [2 * rng.integers(1, 3) + label], ["sun"]),
     "exclusive or": lambda words, label, rng: _inserted(
-        words, [rng.integers(3), rng.integers(5, 9)], [["sun", "ice"][one := rng.integers(2)], ["up", "on"][one ^ label]]
+        words,
+        [rng.integers(3), rng.integers(5, 9)],
+        [["sun", "ice"][one := rng.integers(2)], ["up", "on"][one ^ label]],
     ),
 }
 
@@ -137,7 +141,9 @@ def test_the_sparse_fit_is_scikit_learns_on_dense_features(classes):
     words, vectors, y = rng.integers(40, size=(200, 2)), rng.normal(size=(30, 5)), rng.integers(classes, size=150)
     shape, ngrams = lexical.surface_blocks(Surface.of(texts), train, train)
     embedded = lexical.embedding_blocks(embeddings_of(words, tokens, vectors), train)
-    ours = list(lexical.fits(shape, ngrams, embedded, [], lexical.Rows(train, torch.tensor(y), held)))[7]  # penalties 10 and 0.1
+    ours = list(lexical.fits(shape, ngrams, embedded, [], lexical.Rows(train, torch.tensor(y), held)))[
+        7
+    ]  # penalties 10 and 0.1
 
     means = np.array([vectors[word].mean(axis=0) for word in tokens])[words].reshape(200, -1)
     means = means / means[train].std(axis=0) / np.sqrt(0.1 * 150)
@@ -160,7 +166,9 @@ def test_candidates_are_fitted_on_their_differences_from_their_items_mean():
 
 def test_group_majority_by_hand():
     groups = {"train": "aaabbbbcc", "validation": "ab", "test": "abcd"}
-    items = pd.DataFrame([(split, group) for split, names in groups.items() for group in names], columns=["split", "group"])
+    items = pd.DataFrame(
+        [(split, group) for split, names in groups.items() for group in names], columns=["split", "group"]
+    )
     items = items.assign(item=list(map(str, items.index)), text="", label=list(map(int, "110000110101010")))
     # c is tied and d is new, so both get the commonest label of all.
     assert predictions(items).query("method == 'group_majority'")["prediction"].tolist() == [1, 0, 0, 0]

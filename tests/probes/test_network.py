@@ -44,7 +44,10 @@ def test_training_is_seeded_stops_early_and_keeps_the_best_epoch(tmp_path):
     cache = write_cache(tmp_path, table(), np.random.default_rng(1).normal(size=(240, 1, 30)))
     endless = Training(learning_rate=0.01, max_epochs=10**6, patience=3)
     result = probed(cache, network=MLP, training=endless)
-    stopped, held = load_file(result.folder / "weights.safetensors"), result.predictions().query("split == 'validation'")
+    stopped, held = (
+        load_file(result.folder / "weights.safetensors"),
+        result.predictions().query("split == 'validation'"),
+    )
     shares = torch.tensor(logits_of(held)).softmax(dim=1)
     assert stopped["validation_loss"][0] == pytest.approx(log_loss(held["label"], shares), abs=1e-5)
     torch.manual_seed(123)
