@@ -9,7 +9,7 @@ from compose.models.spec import ModelSpec
 from compose.tasks import load_task
 from tests.engine.reference import Reference
 
-WORDINGS = [
+TEMPLATES = [
     {"context": "Is a {{ adjective }} {{ noun }} a {{ noun }}?\nAnswer:", "choices": {"no": " No", "yes": " Yes"}},
     {"context": "A {{ adjective }} {{ noun }} is", "choices": {"no": " not a {{ noun }}", "yes": " a {{ noun }}"}},
 ]
@@ -27,7 +27,7 @@ def write_task(tmp_path):
 
     def write(**changes):
         files = {split: f"{split}.csv" for split in ADJECTIVES}
-        content = {"source": {"files": files}, "label": "label", "prompts": WORDINGS} | changes
+        content = {"source": {"files": files}, "label": "label", "prompts": TEMPLATES} | changes
         given = {key: value for key, value in content.items() if value is not None}
         (tmp_path / "toy.yaml").write_text(yaml.safe_dump(given, sort_keys=False))
         return str(tmp_path / "toy.yaml")

@@ -18,11 +18,11 @@ def values(result, method, prompt="mean", slice=""):
 
 
 def assert_scored_as_by_sklearn(result, method, column):
-    """In each wording, in their mean and spread, and on a slice: all from the test rows of the predictions."""
+    """In each template, in their mean and spread, and on a slice: all from the test rows of the predictions."""
     test = result.predictions().query("split == 'test'")
     for name, part in [("", test), ("noun=dog", test[test["slice:noun"] == "dog"])]:
-        each = {prompt: _by_sklearn(own["label"], own[column]) for prompt, own in part.groupby("prompt")}
-        across = {metric: [own[metric] for own in each.values()] for metric in each["1"]}
+        each = {prompt: _by_sklearn(rows["label"], rows[column]) for prompt, rows in part.groupby("prompt")}
+        across = {metric: [scores[metric] for scores in each.values()] for metric in each["1"]}
         mean = {metric: np.mean(found) for metric, found in across.items()}
         spread = {f"{metric}_spread": np.std(found) for metric, found in across.items()}
         for prompt, expected in (each | {"mean": mean | spread}).items():

@@ -37,7 +37,7 @@ def test_log_probabilities_are_those_of_a_plain_forward_pass(command, reference,
         assert row.scores_length == pytest.approx(plain / characters, rel=1e-4)
         assert row.scores_pmi == pytest.approx(plain - prior, abs=1e-3)
     for suffix in ("", "_calibrated", "_length", "_pmi"):
-        assert table[f"prediction{suffix}"].tolist() == [own.argmax() for own in table[f"scores{suffix}"]]
+        assert table[f"prediction{suffix}"].tolist() == [row.argmax() for row in table[f"scores{suffix}"]]
         assert_scored_as_by_sklearn(result, f"logprob{suffix}", f"prediction{suffix}")
     first, found = table.query("split == 'test' and prompt == '1'"), values(result, "logprob", "1")
     assert found["auroc"] == pytest.approx(roc_auc_score(first["label"], [yes - no for no, yes in first["scores"]]))

@@ -8,7 +8,7 @@ import torch
 from compose.engine.backbone import Backbone
 from functional.calibration import fit_biases
 from functional.stage import LogProbability
-from tests.functional.conftest import WORDINGS
+from tests.functional.conftest import TEMPLATES
 from tests.functional.outcome import finished, values
 from tests.tiny import ASSISTANT, END, START, USER
 
@@ -26,12 +26,12 @@ def plant(monkeypatch):
 
 
 def biased_but_informed(context):
-    """Always no in the first wording and always yes in the second, but a little less so where that is wrong."""
+    """Always no in the first template and always yes in the second, but a little less so where that is wrong."""
     liking = -9.0 if context.endswith("Answer:") else 4.0
     return [-5.0, -5.0 + liking - 0.01 * any(word in context for word in ("fake", "false", "toy"))]
 
 
-def test_calibration_frees_each_wording_of_its_own_bias(new_job, plant):
+def test_calibration_frees_each_template_of_its_own_bias(new_job, plant):
     plant(biased_but_informed)
     result = finished(LogProbability(), new_job())
     raw, calibrated = values(result, "logprob"), values(result, "logprob_calibrated")
@@ -55,10 +55,10 @@ def test_validation_labels_fit_the_biases_and_test_labels_do_not(new_job, plant,
 def test_under_cross_validation_the_other_folds_fit_the_biases(new_job):
     table = finished(LogProbability(), new_job(source={"files": "test.csv"})).predictions()
     assert set(table["split"]) == {"test"} and table["cv_fold"].nunique() >= 3
-    for (prompt, fold), own in table.groupby(["prompt", "cv_fold"]):
+    for (prompt, fold), rows in table.groupby(["prompt", "cv_fold"]):
         others = table[(table["prompt"] == prompt) & (table["cv_fold"] != fold)]
         biases = fit_biases(np.stack(others["scores"]), others["label"], "weighted_f1")
-        assert np.stack(own["scores_calibrated"]) == pytest.approx(np.stack(own["scores"]) + biases)
+        assert np.stack(rows["scores_calibrated"]) == pytest.approx(np.stack(rows["scores"]) + biases)
 
 
 @pytest.mark.parametrize(("items", "task"), [(0, {}), (1, {}), (512, {"label": None, "answer": "yes"})])
@@ -76,7 +76,7 @@ def test_a_candidates_task_asks_validation_items_to_choose_a_template(
     plant(biased_but_informed)
     rows = pd.DataFrame({"adjective": [f"a{number}" for number in range(70)], "noun": "dog", "label": "yes"})
     rows.to_csv(tmp_path / "validation.csv", index=False)
-    result = finished(LogProbability(items), new_job(label=None, answer="yes", prompts=WORDINGS[:templates]))
+    result = finished(LogProbability(items), new_job(label=None, answer="yes", prompts=TEMPLATES[:templates]))
     validation = result.predictions().query("split == 'validation'")
     assert (validation["item"].nunique(), len(validation)) == (expected, expected * templates)
     assert {score.n for score in result.scores} == {15}
@@ -91,9 +91,9 @@ def test_ties_are_counted_and_favour_neither_gold_nor_first(new_job, plant):
 
 
 def test_the_side_of_a_space_changes_no_score(new_job, reference):
-    spaced = {"context": WORDINGS[0]["context"] + " ", "choices": {"no": "No", "yes": "Yes"}}
+    spaced = {"context": TEMPLATES[0]["context"] + " ", "choices": {"no": "No", "yes": "Yes"}}
     stage = LogProbability(0, length_normalised=True, pmi=True, pmi_context="Answer:")
-    table = finished(stage, new_job(prompts=[WORDINGS[0], spaced])).predictions()
+    table = finished(stage, new_job(prompts=[TEMPLATES[0], spaced])).predictions()
     for column in ("scores", "scores_length", "scores_pmi"):
         first, second = np.split(np.stack(table[column]), 2)
         assert first == pytest.approx(second, abs=1e-3)
@@ -101,7 +101,7 @@ def test_the_side_of_a_space_changes_no_score(new_job, reference):
     assert table["scores"][0] - table["scores_pmi"][0] == pytest.approx(prior, rel=1e-4)
 
 
-def test_chat_skips_a_wording_that_ends_in_mid_sentence(new_job, reference, caplog):
+def test_chat_skips_a_template_that_ends_in_mid_sentence(new_job, reference, caplog):
     result = finished(LogProbability(pmi=True), new_job(chat=True))
     table = result.predictions()
     assert "logprob skips prompt template 2" in caplog.text and set(table["prompt"]) == {"1"}

@@ -4,10 +4,10 @@ import pytest
 
 from compose.engine.backbone import Backbone
 from functional.stage import LogProbability, MultipleChoice
-from tests.functional.conftest import WORDINGS
+from tests.functional.conftest import TEMPLATES
 from tests.functional.outcome import assert_scored_as_by_sklearn, finished, values
 
-THREE = [WORDINGS[0] | {"choices": {"no": " No", "maybe": " Maybe", "yes": " Yes"}}]
+THREE = [TEMPLATES[0] | {"choices": {"no": " No", "maybe": " Maybe", "yes": " Yes"}}]
 
 
 @pytest.fixture
@@ -98,9 +98,9 @@ def test_mixed_answers_are_scored_over_both_orders(new_job, plant):
 def test_a_similarity_task_is_asked_in_its_two_word_orders_only(new_job, plant, tmp_path, answer, accuracy, follows):
     plant(lambda _: answer)
     (tmp_path / "words.csv").write_text("noun,near,far\nworm,earthworm,bookworm\nworm,earthworm,earworm\n")
-    wording = {"context": "Closer to {{ anchor }}?", "choices": {"first": " {{ first }}", "second": " {{ second }}"}}
+    template = {"context": "Closer to {{ anchor }}?", "choices": {"first": " {{ first }}", "second": " {{ second }}"}}
     columns = {"label": None, "anchor": "noun", "near": "near", "far": "far"}
-    job = new_job(kind="similarity", source={"files": "words.csv"}, prompts=[wording], **columns)
+    job = new_job(kind="similarity", source={"files": "words.csv"}, prompts=[template], **columns)
     result = finished(MultipleChoice(), job)
     found = values(result, "mcq_strict")
     assert result.predictions()["order"].tolist() == [0] * 4
@@ -110,7 +110,7 @@ def test_a_similarity_task_is_asked_in_its_two_word_orders_only(new_job, plant, 
 @pytest.mark.parametrize(("both_orders", "choices"), [(False, (" No", " Yes")), (True, (" A", " B"))])
 def test_one_order_says_nothing_of_position(new_job, plant, both_orders, choices):
     plant(lambda _: "B")
-    wording = WORDINGS[0] | {"choices": dict(zip(("no", "yes"), choices, strict=True))}
-    result = finished(MultipleChoice(both_orders=both_orders), new_job(prompts=[wording]))
+    template = TEMPLATES[0] | {"choices": dict(zip(("no", "yes"), choices, strict=True))}
+    result = finished(MultipleChoice(both_orders=both_orders), new_job(prompts=[template]))
     assert result.predictions()["prediction"].tolist() == [1] * 30
     assert "follows_position_share" not in values(result, "mcq_strict")

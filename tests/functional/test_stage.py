@@ -12,15 +12,15 @@ from compose.job import Cost
 from compose.results import StageResult
 from functional import scorer
 from functional.stage import LogProbability, MultipleChoice
-from tests.functional.conftest import WORDINGS
+from tests.functional.conftest import TEMPLATES
 from tests.functional.outcome import finished, values
 
 STAGES = [LogProbability(), MultipleChoice(max_new_tokens=2)]
 
 
 @pytest.mark.parametrize("stage", STAGES, ids=lambda stage: stage.name)
-def test_a_new_wording_alone_is_asked(new_job, asked, stage):
-    before = finished(stage, new_job(prompts=WORDINGS[:1]))
+def test_a_new_template_alone_is_asked(new_job, asked, stage):
+    before = finished(stage, new_job(prompts=TEMPLATES[:1]))
     asked.clear()
     job = new_job()
     assert stage.cost(job).tokens > 0
@@ -36,7 +36,7 @@ def test_a_new_wording_alone_is_asked(new_job, asked, stage):
 def test_a_changed_option_asks_only_what_is_new(new_job, asked, monkeypatch):
     def newly_asked(stage, **changes):
         asked.clear()
-        result = finished(stage, new_job(prompts=WORDINGS[:1], **changes))
+        result = finished(stage, new_job(prompts=TEMPLATES[:1], **changes))
         return len(asked), {s.method.removeprefix("logprob") for s in result.scores if s.view == "behaviour"}
 
     monkeypatch.setattr(scorer, "_SAMPLE_CHUNK_ITEMS", 5)
@@ -81,7 +81,7 @@ def test_a_stopped_stage_goes_on_from_its_parts(new_job, asked, monkeypatch):
 
 @pytest.mark.parametrize("damage", ["cut", "altered", "other rows"])
 def test_a_damaged_part_is_named_and_alone_asked_again(new_job, asked, damage):
-    job = new_job(prompts=WORDINGS[:1])
+    job = new_job(prompts=TEMPLATES[:1])
     part = min((finished(LogProbability(), job).folder / "parts").iterdir())
     content, table = part.read_bytes(), pd.read_parquet(part)
     if damage == "other rows":
@@ -112,7 +112,7 @@ def test_too_long_a_text_names_its_row_before_anything_is_asked(new_job, asked, 
 
 def test_a_study_sets_the_options(tiny_llama, write_task, tmp_path):
     options = {"logprob": {"calibration_items": 0, "pmi": True}, "mcq": {"both_orders": False, "max_new_tokens": 1}}
-    stages = {"extract": None, "probes": None} | {name: {"init_args": own} for name, own in options.items()}
+    stages = {"extract": None, "probes": None} | {name: {"init_args": given} for name, given in options.items()}
     study = {"models": [tiny_llama], "tasks": [write_task()], "out": str(tmp_path / "run"), "stages": stages}
     (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
     main(["run", "--config", str(tmp_path / "study.yaml"), "--device", "cpu"])

@@ -26,7 +26,7 @@ class Plain:
         """[tokens, width], at layer 3."""
         return self.model.run(self.tokens(self.contexts[item]))[1][:, 3]
 
-    def own(self, item):
+    def filled(self, item):
         tokens, fixed = self.tokens(self.contexts[item]), len(self.tokens("True or false:"))
         return range(fixed + (self.model.tokenizer.decode(tokens[fixed]) == " "), len(tokens))
 

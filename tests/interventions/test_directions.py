@@ -70,7 +70,7 @@ _RETURNS, _UNSURE = (0.71, 0.65, 0.77), (0.2, -0.01, 0.4)
 
 def layer_scores(changes, layer=4, steer=("probe",), erase=("probed",)):
     """Scores that say "used", but for the `changes`, which are by metric or by method/metric."""
-    kinds = {"steer_probe": [f"steer_{own}" for own in steer], "erase_probed": [f"erase_{own}" for own in erase]}
+    kinds = {"steer_probe": [f"steer_{kind}" for kind in steer], "erase_probed": [f"erase_{kind}" for kind in erase]}
     for (kind, metric, at, part), usual in _USED.items():
         for method in kinds.get(kind, [kind]):
             value, low, high = changes.get(f"{method}/{metric}") or changes.get(metric) or usual
@@ -157,8 +157,8 @@ def test_one_layer_shows_use_and_all_must_show_its_absence(first, second, openin
 def test_for_use_each_fresh_probe_is_held_against_its_own_layer():
     scores = list(layer_scores({}))
     for weak, code in ((4, "used"), (8, "cannot_tell")):
-        own = [replace(s, value=0.65) if (s.method, s.layer) == ("unedited", weak) else s for s in scores]
-        assert verdict_of(own).code == code
+        weakened = [replace(s, value=0.65) if (s.method, s.layer) == ("unedited", weak) else s for s in scores]
+        assert verdict_of(weakened).code == code
 
 
 def test_sentiment_is_minimal_pairs_with_no_word_in_two_splits():

@@ -84,13 +84,13 @@ def test_the_items_own_tokens_are_erased_and_no_others(done):
     plain, table = Plain(done), result_of(done).predictions()
     fitted_on = done.task.items.iloc[[case.row for chunk in plan_of(done, STAGE).training for case in chunk]]
     assert fitted_on["split"].tolist() == ["train"] * 12
-    states = [plain.states(item)[plain.own(item).start : -1] for item in fitted_on["item"]]
+    states = [plain.states(item)[plain.filled(item).start : -1] for item in fitted_on["item"]]
     before = leace(torch.cat(states), np.repeat(fitted_on["label"].to_numpy(), list(map(len, states))))
     training = done.task.items.query("split == 'train'")
     last = leace(torch.stack([plain.states(item)[-1] for item in training["item"]]), training["label"].tolist())
     both = lambda states: torch.cat([before(states[:-1]), last(states[-1:])])  # noqa: E731
     for row in table.query("layer == 3 and control == 0 and method == 'erase_item'").head(3).itertuples():
-        assert row.margin == plain.margin(row.item, 3, both, plain.own(row.item))
+        assert row.margin == plain.margin(row.item, 3, both, plain.filled(row.item))
 
 
 def test_the_controls_margins_equal_plain_hooks(done):
@@ -171,18 +171,18 @@ def test_strength_zero_changes_nothing_and_the_last_layer_recovers_everything(do
 def test_partners_are_minimal_pairs_and_controls_share_the_label(done):
     rows = done.task.cells.set_index(done.task.items["item"])
     table = result_of(done).predictions().query("method == 'patch_word'")
-    own, donor = (rows.loc[table[column]].reset_index() for column in ("item", "donor"))
+    patched, donor = (rows.loc[table[column]].reset_index() for column in ("item", "donor"))
     is_control = table["control"].to_numpy() == 1
-    assert ((own["label"] == donor["label"]) == is_control).all()
-    assert (own["item"] != donor["item"]).all()
-    assert (own == donor).loc[~is_control, ["Nn", "Hy", "inference_type"]].all(axis=None)
+    assert ((patched["label"] == donor["label"]) == is_control).all()
+    assert (patched["item"] != donor["item"]).all()
+    assert (patched == donor).loc[~is_control, ["Nn", "Hy", "inference_type"]].all(axis=None)
 
 
 def test_the_probe_reads_what_it_read_in_its_own_stage(done):
-    own = result_of(done).predictions("readings").query("method == 'probe' and layer == 3").set_index("item")
+    ours = result_of(done).predictions("readings").query("method == 'probe' and layer == 3").set_index("item")
     theirs = StageResult.read(done.folder / "probes").predictions().query("layer == 3").set_index("item")
-    expected = [second - first for first, second in theirs["logits"][own.index]]
-    assert own["logit"].tolist() == pytest.approx(expected, abs=1e-3)
+    expected = [second - first for first, second in theirs["logits"][ours.index]]
+    assert ours["logit"].tolist() == pytest.approx(expected, abs=1e-3)
 
 
 def test_chat_and_word_pooling_steer_the_tokens_that_the_probe_read(tmp_path, tiny_llama, probed):

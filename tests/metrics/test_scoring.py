@@ -46,7 +46,7 @@ def test_an_item_asked_in_two_orders_counts_once():
     assert twice.n == 120 and twice.low <= once.low + 0.003
 
 
-def test_the_mean_over_wordings_joins_them_by_item():
+def test_the_mean_over_templates_joins_them_by_item():
     first, second = table(), table(1, "2")
     both = pd.concat([first, second.sample(frac=1, random_state=0)])
     found = metrics.prompt_scores(both, "behaviour", "logprob", "prediction", "logits")
@@ -58,7 +58,7 @@ def test_the_mean_over_wordings_joins_them_by_item():
     assert {score.prompt for score in found} == {"1", "2", "mean"}
 
 
-def test_shares_count_half_credit_and_average_over_wordings():
+def test_shares_count_half_credit_and_average_over_templates():
     rows = table().assign(correct=np.tile([1, 0.5, 0.5, 1], 30))
     scores = metrics.share_scores(rows, "correct", "baseline", "token_overlap", "accuracy", "1")
     assert scores[0].low < scores[0].value == 0.75 < scores[0].high

@@ -35,7 +35,7 @@ class Made:
     description: str = "Does a sentence still hold with an adjective added?"
     classes: tuple[str, ...] = ("non-entailment", "entailment")
     logprob: tuple[float, ...] = (0.6, 0.7)
-    """A score for each wording."""
+    """A score for each template."""
     strict: tuple[float, ...] = (0.4, 0.5)
     probe: dict[int, float] = field(default_factory=lambda: {0: 0.55, 5: 0.82, 10: 0.91})
     best: int = 5
@@ -106,20 +106,20 @@ class Made:
         """The score on the whole split, and a tenth lower on each further slice."""
         sure = method in ("constant", "chance") or metric.endswith(("_share", "_spread"))
         return [
-            Score(view, method, metric, own, 100 if name else 387, slice=name, **where, **({} if sure else ends))
+            Score(view, method, metric, sliced, 100 if name else 387, slice=name, **where, **({} if sure else ends))
             for index, name in enumerate(("", *self.slices))
-            for own in [value * (1 - index / 10)]
-            for ends in [{"low": max(own - 0.04, 0), "high": min(own + 0.03, 1)}]
+            for sliced in [value * (1 - index / 10)]
+            for ends in [{"low": max(sliced - 0.04, 0), "high": min(sliced + 0.03, 1)}]
         ]
 
     def _words(self, metrics):
         return [s for name, v in self.words.items() for m in metrics for s in self._score("baseline", name, m, v)]
 
     def _answers(self, method, values, shares):
-        wordings = {str(index): value for index, value in enumerate(values, 1)}
+        templates = {str(index): value for index, value in enumerate(values, 1)}
         series = pd.Series(values)
         scores = []
-        for prompt, value in (wordings | {"mean": float(series.mean())}).items():
+        for prompt, value in (templates | {"mean": float(series.mean())}).items():
             found = dict.fromkeys(METRICS, value) | {"balanced_accuracy": value * 0.9} | shares
             if prompt == "mean":
                 found |= {f"{metric}_spread": float(series.std(ddof=0)) for metric in METRICS}
@@ -144,7 +144,7 @@ class Made:
         ]
 
     def _answer_rows(self):
-        """The gold class is 1. Wording 1 is right on items 1 to 4 and tied on item 8; wording 2 is wrong."""
+        """The gold class is 1. Template 1 is right on items 1 to 4 and tied on item 8; template 2 is wrong."""
         return pd.DataFrame(
             {
                 "item": f"test/{item}",
@@ -152,7 +152,7 @@ class Made:
                 "group": item,
                 "label": 1,
                 "prompt": prompt,
-                "text": self.text.replace("{}", f"{item} in wording {prompt}"),
+                "text": self.text.replace("{}", f"{item} in template {prompt}"),
                 "candidates": [" No", " Yes"],
                 "prediction": int(prompt == "1" and item <= 4),
                 "tie": item == 8,

@@ -29,7 +29,7 @@ def test_overview_shows_says_probe_and_the_strongest_baseline(tmp_path, build):
     built = build(overview, make_run(tmp_path, made))
     assert built.cells("overview")[ADDONE, "tiny"] == {
         ("", "Items"): "387",
-        ("Says", "Log-probability"): "0.600†",  # of wording 1, which the probe read
+        ("Says", "Log-probability"): "0.600†",  # of template 1, which the probe read
         ("Says", "Calibrated"): "0.750",
         ("Says", "Multiple choice (strict)"): "0.450",
         ("Says", "Unreadable"): "12.5%",
@@ -139,7 +139,7 @@ def test_study_2(tmp_path, build):
     )
 
 
-def test_one_wording_has_no_spread_and_one_condition_no_radar(tmp_path, build):
+def test_one_template_has_no_spread_and_one_condition_no_radar(tmp_path, build):
     built = build(study2, make_run(tmp_path, replace(TASKS["scan"], logprob=(0.7,), strict=())))
     assert built.cells("study2-scan")["", "tiny"]["Accuracy", "Measured"] == "0.700"
     assert set(built.figures) == {"study2-scan"}
@@ -169,7 +169,7 @@ def test_a_users_task_is_in_neither_study_but_has_its_details(tmp_path, build):
     assert built.cells("mine-by-kind")["kind=a=b", "tiny"]["", "Probe"] == "0.738"
 
 
-def test_disagreements_join_the_chosen_layer_to_the_wording_that_the_probe_read(tmp_path, build):
+def test_disagreements_join_the_chosen_layer_to_the_template_that_the_probe_read(tmp_path, build):
     (found,) = build(disagreements, make_run(tmp_path, Made())).blocks(Disagreements)
     assert found.tally == "4 of 8 items differ"  # the tied item 8 is not one of them
     assert [(example.item, example.outcome) for example in found.examples] == [
@@ -178,7 +178,7 @@ def test_disagreements_join_the_chosen_layer_to_the_wording_that_the_probe_read(
         ("test/1", "Only the answer is right"),
     ]
     last = found.examples[-1]
-    assert last.prompt == "Premise 1 in wording 1\nAnswer:"
+    assert last.prompt == "Premise 1 in template 1\nAnswer:"
     assert (last.answer, last.probe) == ("“Yes” (entailment)", "“No” (non-entailment)")
 
 
@@ -196,6 +196,6 @@ def test_stages_on_different_items_are_named_and_not_joined(tmp_path, build):
 
 
 @pytest.mark.parametrize(("chat", "warned"), [((0.5,), True), ((0.5, 0.6), False), ((), False)])
-def test_means_over_different_wordings_come_with_a_warning(tmp_path, build, chat, warned):
+def test_means_over_different_templates_come_with_a_warning(tmp_path, build, chat, warned):
     built = build(overview, make_run(tmp_path, Made(), Made(condition="chat", logprob=chat)))
     assert any("the same prompt templates" in paragraph.text for paragraph in built.blocks(Paragraph)) == warned
