@@ -5,6 +5,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any, ClassVar, Literal
 
+from lightning import LightningModule
 from lightning.pytorch.loggers import Logger
 
 from compose.engine.backbone import Backbone
@@ -12,16 +13,19 @@ from compose.engine.steps import Progress
 from compose.errors import ComposeError
 from compose.job import Job, Stage
 from compose.loops.processes import add_progress, on_first, rank_and_size, together
-from compose.loops.trainer import ChunkModule, chunk_loader, quiet_trainer
+from compose.loops.trainer import chunk_loader, quiet_trainer
 from compose.storage import fingerprint
 
 
-class ModelModule(ChunkModule):
+class ModelModule(LightningModule):
     """A module whose steps each write the file at their chunk's `path`. It is lent `backbone` and `progress`."""
 
     loop: ClassVar[Literal["test", "predict"]] = "test"
     backbone: Backbone
     progress: Progress
+
+    def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
+        return batch  # a chunk only describes work, and holds no tensor
 
 
 def run_shared(action: Callable[[], None], steps: Sequence[tuple[Job, Stage]]) -> None:

@@ -52,16 +52,14 @@ def prompt_scores(
 
 
 def share_scores(
-    table: pd.DataFrame, column: str, view: str, method: str, metric: str, prompt: str = "", layer: int | None = None
+    table: pd.DataFrame, column: str, view: str, method: str, metric: str, layer: int | None = None
 ) -> list[Score]:
     """Average a column of booleans, or of numbers from 0 to 1, by slice and with intervals."""
     scores = []
     for name, rows in _slices(table):
         part = table[rows]
         found = mean_estimate(part[column].to_numpy(float), part["group"], bounds=(0.0, 1.0))
-        scores.append(
-            Score(view, method, metric, n=_count(part), prompt=prompt, layer=layer, slice=name, **asdict(found))
-        )
+        scores.append(Score(view, method, metric, n=_count(part), layer=layer, slice=name, **asdict(found)))
     return scores
 
 

@@ -60,9 +60,9 @@ def test_the_mean_over_templates_joins_them_by_item():
 
 def test_shares_count_half_credit_and_average_over_templates():
     rows = table().assign(correct=np.tile([1, 0.5, 0.5, 1], 30))
-    scores = metrics.share_scores(rows, "correct", "baseline", "token_overlap", "accuracy", "1")
+    scores = metrics.share_scores(rows, "correct", "baseline", "token_overlap", "accuracy")
     assert scores[0].low < scores[0].value == 0.75 < scores[0].high
-    scores += metrics.share_scores(rows.assign(correct=True), "correct", "baseline", "token_overlap", "accuracy", "2")
+    scores += metrics.share_scores(rows.assign(correct=True), "correct", "baseline", "token_overlap", "accuracy")
     mean = by_name(metrics.over_prompts(scores))["", "accuracy"]
     assert (mean.value, mean.low) == (0.875, None)
 
