@@ -1,6 +1,7 @@
 #!/bin/bash
 # One job for each of a study's models. Where there is a network, first run
 #   export HF_HUB_CACHE=$SCRATCH/huggingface/hub HF_DATASETS_CACHE=$SCRATCH/huggingface/datasets
+#   export HF_ASSETS_CACHE=$SCRATCH/huggingface/assets
 #   .venv/bin/python -m compose fetch --config configs/studies/study1.yaml
 # and then: sbatch docs/examples/study.sbatch
 # Submit it again after any failure or time-out: finished work is not done again.
@@ -16,6 +17,7 @@ set -euo pipefail
 
 # These move only the caches. HF_HOME would also hide the token that `hf auth login` saved.
 export HF_HUB_CACHE=$SCRATCH/huggingface/hub HF_DATASETS_CACHE=$SCRATCH/huggingface/datasets
+export HF_ASSETS_CACHE=$SCRATCH/huggingface/assets
 export HF_HUB_OFFLINE=1 WANDB_MODE=offline
 
 # With exec, the SIGTERM that ends a job reaches Compose itself.

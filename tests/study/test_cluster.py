@@ -89,14 +89,16 @@ def test_the_example_sbatch_file_moves_the_cache_and_keeps_the_users_token(tmp_p
     token.write_text("made-up")
     python = Path(".venv/bin/python")
     python.parent.mkdir(parents=True)
-    code = "import huggingface_hub as hub; print(hub.get_token(), hub.constants.HF_HUB_CACHE)"
+    code = (
+        "from huggingface_hub import constants as c, get_token; print(get_token(), c.HF_HUB_CACHE, c.HF_ASSETS_CACHE)"
+    )
     python.write_text(f"#!/bin/sh\nexec {shlex.join([sys.executable, '-c', code])}\n")
     python.chmod(0o755)
     places = {"HOME": str(tmp_path / "home"), "SCRATCH": str(tmp_path / "scratch")}
     environment = {"PATH": os.defpath, "SLURM_ARRAY_TASK_ID": "0"} | places
     script = bundled.ROOT / "docs/examples/study.sbatch"
     printed = subprocess.check_output(["bash", script], env=environment, text=True)
-    assert printed.strip() == f"made-up {tmp_path}/scratch/huggingface/hub"
+    assert printed.strip() == f"made-up {tmp_path}/scratch/huggingface/hub {tmp_path}/scratch/huggingface/assets"
 
 
 def test_activations_on_scratch_are_found_through_the_run_folder():
