@@ -90,6 +90,13 @@ class Task:
         test = self.cells[self.items["split"] == "test"]
         return {column_key(name): fingerprint(test[name].tolist()) for name in sorted(self.spec.shown_columns)}
 
+    @property
+    def literal_cells(self) -> Iterator[str]:
+        """Yield the cells that reach the model and must stay text, even where they spell a special token."""
+        for name in () if self.spec.special_tokens else self.spec.shown_columns:
+            yield from self.cells[name].tolist()
+            yield from (row[name] for row, _ in self.examples)
+
     def rows(self, index: pd.Index) -> Iterator[dict[str, str]]:
         """Yield the cells of the items at `index`, by column."""
         columns = list(self.cells)

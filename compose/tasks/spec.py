@@ -45,6 +45,7 @@ class TaskSpec(Entry, *(kind.Keys for kind in KINDS.values() if kind.Keys is not
     prompts: list[Prompt] = []
     probe: bool = True
     probe_text: str | None = None
+    special_tokens: bool = False
 
     @property
     def task_kind(self) -> Kind:
@@ -58,6 +59,13 @@ class TaskSpec(Entry, *(kind.Keys for kind in KINDS.values() if kind.Keys is not
     def trains_probe(self) -> bool:
         """Say whether a probe is fitted, for which the task needs training and validation items."""
         return self.probe and self.task_kind.trains_probe
+
+    @property
+    def templates(self) -> list[str]:
+        """Return the texts of the task file that reach the model."""
+        values = [value for prompt in self.prompts for value in prompt.model_dump().values()]
+        texts = [text for value in values for text in (value.values() if isinstance(value, dict) else [value])]
+        return [text for text in (*texts, self.probe_text, self.carrier) if isinstance(text, str)]
 
     @property
     def group_columns(self) -> list[str]:
