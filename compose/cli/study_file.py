@@ -52,7 +52,7 @@ def study_of(settings: Namespace) -> Study:
 def _beside(folder: Path, entry: Any, may_be_folder: bool) -> Any:
     if isinstance(entry, Namespace):
         # Halfway through parsing, a dataclass in a union may still be in the form of a class path.
-        for key in ("name", "init_args.name"):
+        for key in ("name", "init_args.name", "tokenizer", "init_args.tokenizer"):
             if key in entry:
                 entry[key] = _beside(folder, entry[key], may_be_folder)
     elif isinstance(entry, str) and ((path := folder / entry).is_file() or (may_be_folder and path.is_dir())):

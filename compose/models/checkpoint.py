@@ -1,9 +1,6 @@
-"""Finding, identifying and loading a model, with one clear line for each way that can fail."""
+"""A model as the user has it: its weights, perhaps an adapter, and a tokenizer that may lie elsewhere."""
 
-import hashlib
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
@@ -11,52 +8,43 @@ from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import errors as hub_errors
-from huggingface_hub import hf_hub_download, snapshot_download
 
-from compose.errors import ComposeError, first_line
+from compose.errors import ComposeError
+from compose.models.adapter import Adapter
+from compose.models.devices import find_device, spread
+from compose.models.digests import sha256
+from compose.models.files import ModelFiles
 from compose.models.spec import ModelSpec
 from compose.storage import fingerprint
 
-_WEIGHT_FILES = ("*.safetensors", "pytorch_model*.bin")
-_HUB_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # some repositories hold a second copy by another name
-_OTHER_FILES = (
-    "config.json",
-    "generation_config.json",
-    "*token*",
-    "vocab*",
-    "merges.txt",
-    "*.model",
-    "*.jinja",
-    "*.py",
-)
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
+_GIVE_TOKENIZER = "Name the model that it was trained from with --tokenizer, or save the tokenizer beside the weights."
 
 
 class Checkpoint:
     """A model's files, on the hub or in a folder. Only `load_model` and `fetch` download or load the weights."""
 
     def __init__(self, spec: ModelSpec) -> None:
-        self.spec, self.name, self.revision = spec, spec.name, spec.revision
-        self.is_local = Path(self.name).is_dir()
-        if self.is_local and self.revision:
-            raise ComposeError(f"{self.name} is a folder, which has no revisions. Leave the revision out.")
+        self.spec, self.name = spec, spec.name
+        self._named = ModelFiles(spec.name, spec.revision, spec.trust_remote_code)
 
     @cached_property
     def identity(self) -> str:
-        """A name that changes whenever the weights, the config or the tokenizer do."""
-        folder = self._config_file.parent
-        if not self.is_local:
-            return f"commit:{folder.name}"
-        files = {file for pattern in (*_WEIGHT_FILES, *_OTHER_FILES) for file in folder.glob(pattern)}
-        return "files:" + fingerprint((file.name, _sha256(file)) for file in sorted(files) if file.is_file())
+        """A name that changes whenever the weights, the adapter, the config or the tokenizer do."""
+        parts = [*self._weights, *([self._tokenizer_files] if self.spec.tokenizer else [])]
+        names = [part.identity for part in parts]
+        if file := self._processor_template:
+            names.append(sha256(file))
+        return names[0] if len(names) == 1 else "parts:" + fingerprint(names)
 
     @cached_property
     def config(self) -> Any:
         """The model's transformers config."""
-        folder = self._config_file.parent
-        source = self.name if self.spec.trust_remote_code else folder
-        with self._explained():
-            return transformers.AutoConfig.from_pretrained(source, **self._source)
+        base, folder = self._base, self._base.folder
+        with base.explained():
+            return transformers.AutoConfig.from_pretrained(
+                base.name if base.trust_remote_code else folder, **base.source
+            )
 
     @property
     def text_config(self) -> Any:
@@ -84,155 +72,107 @@ class Checkpoint:
     def tokenizer(self) -> Any:
         """The model's tokenizer, which is loaded once."""
         self.config  # noqa: B018  (its errors are the clearer ones)
-        with self._explained():
-            tokenizer = transformers.AutoTokenizer.from_pretrained(self.name, **self._source)
-        # Without its files, transformers may hand back a tokenizer that knows only special tokens.
-        if len(tokenizer) <= len(tokenizer.all_special_ids):
-            raise ComposeError(f"{self.name} has no tokenizer files. Save the tokenizer beside the weights.")
+        files = self._tokenizer_files
+        missing = ComposeError(f"{files.name} has no tokenizer files. {_GIVE_TOKENIZER}")
+        try:
+            with files.explained():
+                tokenizer = transformers.AutoTokenizer.from_pretrained(files.name, **files.source)
+        except ComposeError as error:
+            raise (error if any(map(files.find, _TOKENIZER_FILES)) else missing) from error.__cause__
+        # Without its files, transformers may hand back a tokenizer that knows only special tokens and a space.
+        if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+            raise missing
+        if self.spec.tokenizer and tokenizer.vocab_size > (known := self.text_config.vocab_size):
+            raise ComposeError(
+                f"{files.name} has {tokenizer.vocab_size:,} tokens, but {self.name} knows {known:,}. "
+                "Give the --tokenizer that it was trained with."
+            )
+        if file := self._processor_template:
+            with files.explained():
+                tokenizer.chat_template = json.loads(file.read_bytes())["chat_template"]
         return tokenizer
 
     def download_size(self) -> int:
         """Count the bytes of weights that are still to be downloaded. This fails if they are out of reach."""
-        if self._has_weights():
-            return 0
-        if self.is_local:
-            raise ComposeError(f"{self.name} holds no weights. Save the model there with save_pretrained.")
-        return sum(file.file_size or 0 for file in self._hub_weights() if file.will_download)
+        return sum(files.download_size() for files in self._weights)
 
     def fetch(self) -> None:
         """Download all that a run needs, so that it can do without the network."""
         self.tokenizer  # noqa: B018  (its faults show before the long download)
-        if self.is_local:
-            self.download_size()
-            return
-        weights = [file.filename for file in self._hub_weights()]
-        with self._explained(bars=True):
-            wanted = [*weights, "*.index.json", *_OTHER_FILES]
-            snapshot_download(self.name, revision=self.revision, allow_patterns=wanted, ignore_patterns="*/*")
+        for files in self._weights:
+            files.fetch()
 
     def skeleton(self, auto_class: Any) -> Any:
         """Build the model's modules without any weights, for what its config does not tell."""
-        with self._explained(), torch.device("meta"):
+        with self._base.explained(), torch.device("meta"):
             return auto_class.from_config(deepcopy(self.config), trust_remote_code=self.spec.trust_remote_code)
 
     def load_model(self, auto_class: Any) -> Any:
         """Load the model for inference through an Auto class. Random weights are drawn afresh, and none are read."""
-        spec, target = self.spec, find_device(self.spec.device)
-        options = {"config": deepcopy(self.config), "dtype": getattr(torch, spec.dtype)}
-        if spec.random_weights is None:
-            with self._explained(bars=not self._has_weights()):
-                options |= self._source | {"device_map": spec.device_map or {"": target}}
-                model, found = auto_class.from_pretrained(self.name, output_loading_info=True, **options)
-            if missing := sorted(found["missing_keys"]):
-                raise ComposeError(
-                    f"{self.name} has no weights for {missing[0]} ({len(missing)} missing in all), "
-                    "which would be random. Choose a checkpoint of a whole language model."
-                )
-        else:
-            # Drawn on the CPU, so that a seed means the same weights on every device.
-            with self._explained(), torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(spec.random_weights)
-                model = auto_class.from_config(trust_remote_code=spec.trust_remote_code, **options)
-            model = _spread(model, spec.device_map) if spec.device_map else model.to(target)
+        options = {"config": deepcopy(self.config), "dtype": getattr(torch, self.spec.dtype)}
+        if getattr(self.text_config, "attn_logit_softcapping", None):
+            # Some versions of transformers would choose PyTorch's fused attention, which drops the cap in silence.
+            options["attn_implementation"] = "eager"
+        model = (self._trained if self.spec.random_weights is None else self._untrained)(auto_class, options)
         # Greedy means greedy: of the checkpoint's generation settings, only its end tokens are kept.
         ends = getattr(getattr(model, "generation_config", None) or model.config, "eos_token_id", None)
         model.generation_config = transformers.GenerationConfig(eos_token_id=ends, pad_token_id=0)
         return model.eval().requires_grad_(False)
 
+    def _trained(self, auto_class: Any, options: dict[str, Any]) -> Any:
+        base, device_map = self._base, self.spec.device_map or {"": find_device(self.spec.device)}
+        with base.explained(bars=not base.has_weights()):
+            options |= base.source | {"device_map": device_map, "output_loading_info": True}
+            model, found = auto_class.from_pretrained(base.name, **options)
+        if missing := sorted(found["missing_keys"]):
+            raise ComposeError(
+                f"{base.name} has no weights for {missing[0]} ({len(missing)} missing in all), "
+                "which would be random. Choose a checkpoint of a whole language model."
+            )
+        return self._adapter.applied_to(model) if self._adapter else model
+
+    def _untrained(self, auto_class: Any, options: dict[str, Any]) -> Any:
+        spec, target = self.spec, find_device(self.spec.device)
+        # Drawn on the CPU, so that a seed means the same weights on every device.
+        with self._base.explained(), torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(spec.random_weights or 0)
+            model = auto_class.from_config(trust_remote_code=spec.trust_remote_code, **options)
+            if self._adapter:
+                self._adapter.grow_vocabulary(model)
+        return spread(model, spec.device_map) if spec.device_map else model.to(target)
+
+    @cached_property
+    def _adapter(self) -> Adapter | None:
+        return Adapter.within(self._named)
+
+    @property
+    def _base(self) -> ModelFiles:
+        return self._adapter.base if self._adapter else self._named
+
+    @property
+    def _weights(self) -> list[ModelFiles]:
+        return [self._base, self._adapter.files] if self._adapter else [self._base]
+
+    @cached_property
+    def _tokenizer_files(self) -> ModelFiles:
+        if given := self.spec.tokenizer:
+            folder = Path(given).expanduser()
+            name, _, revision = (str(folder), "", "") if folder.is_dir() else given.partition("@")
+            files = ModelFiles(name, revision or None, self.spec.trust_remote_code, _TOKENIZER_FILES, weight_names=())
+            files.folder  # noqa: B018  (its errors are the clearer ones)
+            return files
+        return self._named if self._adapter and any(map(self._named.find, _TOKENIZER_FILES)) else self._base
+
+    @cached_property
+    def _processor_template(self) -> Path | None:
+        """The file in which a multimodal model may keep its only chat template, where the tokenizer does not look."""
+        files = self._tokenizer_files
+        if not self.config.sub_configs or files.find("chat_template.jinja"):
+            return None
+        with files.explained():
+            settings = json.loads(file.read_bytes()) if (file := files.find("tokenizer_config.json")) else {}
+        return None if settings.get("chat_template") else files.find("chat_template.json")
+
     @property
     def _stack(self) -> str:
         return self.spec.stack if self.config.is_encoder_decoder else "decoder"
-
-    @property
-    def _source(self) -> dict[str, Any]:
-        return {"revision": self.revision, "trust_remote_code": self.spec.trust_remote_code}
-
-    def _has_weights(self) -> bool:
-        """Whether all the weights are on this machine."""
-        folder = self._config_file.parent
-        for index in folder.glob("*.index.json"):
-            with self._explained():
-                if all((folder / name).is_file() for name in json.loads(index.read_bytes())["weight_map"].values()):
-                    return True
-        return any((folder / name).is_file() for name in ("model.safetensors", "pytorch_model.bin"))
-
-    def _hub_weights(self) -> list[Any]:
-        with self._explained():
-            for pattern in _HUB_WEIGHTS:
-                files = snapshot_download(self.name, revision=self.revision, allow_patterns=pattern, dry_run=True)
-                if files := [file for file in files if "/" not in file.filename]:
-                    return files
-        raise ComposeError(f"{self.name} has no PyTorch weights on the hub. Choose another model.")
-
-    @cached_property
-    def _config_file(self) -> Path:
-        if not self.is_local:
-            with self._explained():
-                return Path(hf_hub_download(self.name, "config.json", revision=self.revision))
-        if not (file := Path(self.name) / "config.json").is_file():
-            raise ComposeError(f"{self.name} has no config.json. Give the folder that save_pretrained wrote.")
-        return file
-
-    @contextmanager
-    def _explained(self, bars: bool = False) -> Iterator[None]:
-        """Turn failures into one line. Progress `bars` are for downloads of weights."""
-        silenced = not bars and transformers.logging.is_progress_bar_enabled()
-        if silenced:
-            transformers.logging.disable_progress_bar()
-        try:
-            yield
-        except (ComposeError, torch.OutOfMemoryError):
-            raise
-        except Exception as error:  # the hub, transformers and safetensors share no base class
-            raise ComposeError(self._explain(error)) from error
-        finally:
-            if silenced:
-                transformers.logging.enable_progress_bar()
-
-    def _explain(self, error: BaseException) -> str:
-        name = self.name
-        cause: BaseException | None = error
-        while cause is not None:
-            if isinstance(cause, hub_errors.GatedRepoError):
-                return f"{name} is gated. Accept its terms at https://huggingface.co/{name}, then run `hf auth login`."
-            if isinstance(cause, hub_errors.RevisionNotFoundError):
-                return f'{name} has no revision "{self.revision}". Give a branch, tag or commit of it.'
-            if isinstance(cause, hub_errors.RepositoryNotFoundError | hub_errors.HFValidationError):
-                return (
-                    f"{name} is neither a folder nor a model on the hub. Check its spelling, "
-                    "or run `hf auth login` if it is private."
-                )
-            cause = cause.__cause__
-        if isinstance(error, hub_errors.LocalEntryNotFoundError | hub_errors.HfHubHTTPError):
-            return (
-                f"{name} is not a folder, and the hub did not hand it over. Check its spelling, your network "
-                "and your access (`hf auth login`), or give a local folder."
-            )
-        if "trust_remote_code" in str(error) and not self.spec.trust_remote_code:
-            return f"{name} comes with code of its own. If you trust its authors, pass --trust_remote_code."
-        return f"{name} cannot be loaded: {first_line(error)}"
-
-
-def find_device(name: str) -> torch.device:
-    """Find the named device and check that it works. `auto` is CUDA if there is one, and otherwise the CPU."""
-    try:
-        device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
-        torch.zeros(1, device=device).item()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise ComposeError(f'device "{name}" cannot be used ({first_line(error)}). Use "auto" or "cpu".') from None
-    return torch.device("cuda", torch.cuda.current_device()) if device == torch.device("cuda") else device
-
-
-def _spread(model: Any, device_map: str) -> Any:
-    """What `from_pretrained` does with a device map, for a model that is already in memory."""
-    from accelerate import dispatch_model, infer_auto_device_map
-    from accelerate.utils import get_balanced_memory
-
-    whole = {"no_split_module_classes": list(model._no_split_modules or [])}
-    memory = None if device_map == "sequential" else get_balanced_memory(model, **whole)
-    return dispatch_model(model, infer_auto_device_map(model, max_memory=memory, **whole))
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -22,6 +23,8 @@ class ModelChoice:
         variant: `base`, `instruct` or `large`.
         revision: A branch, tag or commit of a hub model.
         trust_remote_code: Let this model run the Python code that it comes with.
+        tokenizer: A hub name or a folder to take this model's tokenizer from.
+        chat_template_kwargs: Arguments for this model's chat template.
     """
 
     name: str
@@ -29,6 +32,8 @@ class ModelChoice:
     variant: str = ""
     revision: str | None = None
     trust_remote_code: bool = False
+    tokenizer: str | None = None
+    chat_template_kwargs: dict[str, Any] | None = None
 
     def __str__(self) -> str:
         return f"{self.name}@{self.revision}" if self.revision else self.name

@@ -1,7 +1,7 @@
 """Which model to load, and how. Light to import, so that --help answers at once."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from compose.errors import ComposeError
 
@@ -17,7 +17,7 @@ class ModelSpec:
     """A model and how it is loaded. The commands and `Backbone.load` take their options and defaults from here.
 
     Args:
-        name: A hub name or a local folder.
+        name: A hub name or a local folder, of a model or of a LoRA adapter.
         revision: A branch, tag or commit of a hub model.
         trust_remote_code: Run the Python code that comes with the model. Read it first.
         dtype: The precision that the model runs in. Scores and stored states are always float32.
@@ -27,6 +27,8 @@ class ModelSpec:
         random_weights: A seed. The architecture and tokenizer are loaded, but with untrained weights.
         masking: What a masked encoder hides to score a token: the rest of its word too, or that token alone.
         stack: Which half of an encoder-decoder is probed. The decoder is read where its answer begins.
+        tokenizer: A hub name or a folder to take the tokenizer from, for a checkpoint that was saved without one.
+        chat_template_kwargs: Arguments for the chat template, as in '{reasoning_effort: low}'.
     """
 
     name: str
@@ -39,6 +41,8 @@ class ModelSpec:
     random_weights: int | None = None
     masking: Masking = "within_word"
     stack: StackName = "encoder"
+    tokenizer: str | None = None
+    chat_template_kwargs: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         for option, literal in {"dtype": DType, "masking": Masking, "stack": StackName}.items():

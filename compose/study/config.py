@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from compose.conditions import Pooling
 from compose.models.families import ModelChoice
@@ -84,6 +84,8 @@ class Study:
     trust_remote_code: bool = ModelSpec.trust_remote_code
     masking: Masking = ModelSpec.masking
     stack: StackName = ModelSpec.stack
+    tokenizer: str | None = ModelSpec.tokenizer
+    chat_template_kwargs: dict[str, Any] | None = ModelSpec.chat_template_kwargs
     model_index: int | None = None
     scratch: Path | None = None
     prune: bool = False

@@ -34,7 +34,7 @@ def refusal(name, **options):
     ids=["gated", "misspelt", "revision", "offline"],
 )
 def test_the_hubs_refusals_are_told_apart(error, cause, fix, monkeypatch):
-    monkeypatch.setattr("compose.models.checkpoint.hf_hub_download", Mock(side_effect=error))
+    monkeypatch.setattr("compose.models.files.hf_hub_download", Mock(side_effect=error))
     message = refusal("owner/model", revision="v2")
     assert message.startswith("owner/model ") and cause in message and fix in message
 

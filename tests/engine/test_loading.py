@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from huggingface_hub.errors import EntryNotFoundError
 from transformers import AutoModelForCausalLM
 
 from compose import Backbone
@@ -13,7 +14,7 @@ from compose.engine.hooked import HookedModel
 from compose.engine.kinds import CausalDecoder
 from compose.engine.packed import Packed
 from compose.errors import ComposeError
-from compose.models import checkpoint
+from compose.models import files
 from compose.models.checkpoint import Checkpoint
 from compose.models.spec import ModelSpec
 from tests.engine.reference import Reference, assert_scores, assert_states
@@ -93,8 +94,13 @@ def test_only_missing_weights_are_counted_and_fetched(copy, monkeypatch):
             return fetched.extend(allow_patterns)
         return [SimpleNamespace(filename=f, file_size=n, will_download=n > 10) for f, n in listed.items()]
 
-    monkeypatch.setattr(checkpoint, "hf_hub_download", lambda *_, **__: copy / "config.json")
-    monkeypatch.setattr(checkpoint, "snapshot_download", snapshot)
+    def download(name, file, revision):
+        if not (copy / file).is_file():
+            raise EntryNotFoundError(file)
+        return copy / file
+
+    monkeypatch.setattr(files, "hf_hub_download", download)
+    monkeypatch.setattr(files, "snapshot_download", snapshot)
     hub = Checkpoint(ModelSpec("owner/model"))
     hub.tokenizer = Checkpoint(ModelSpec(str(copy))).tokenizer
     assert hub.download_size() == 0
