@@ -1,7 +1,7 @@
 """What the study runner and the stages know of each other."""
 
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -15,6 +15,8 @@ from compose.tasks import Task, questions
 from compose.tracking.settings import Wandb
 
 if TYPE_CHECKING:
+    from compose.engine.backbone import Backbone
+    from compose.engine.encoding import Encoder
     from compose.engine.lazy import LazyModel
 
 
@@ -72,6 +74,15 @@ class Job:
             kind=task.kind.name,
         )
 
+    @cached_property
+    def encoder(self) -> "Encoder":
+        """The model's encoder for this job's texts, in which a special token that a cell spells stays text."""
+        return self.model.encoder(self.chat).for_cells(self.task.literal_cells, self.task.spec.templates)
+
+    def backbone(self) -> "Backbone":
+        """Load the model unless that is done, and return it with this job's encoder."""
+        return replace(self.model.backbone(self.chat), encoder=self.encoder)
+
     @property
     def folder(self) -> Path:
         """Where the stages of this model, task and condition keep their folders."""
@@ -85,15 +96,18 @@ class Job:
     def model_inputs(self) -> dict[str, Any]:
         """What shapes the model's values, beside the text."""
         inputs = {"weights": self.subject.weights, "dtype": self.model.spec.dtype, "chat": self.chat}
+        inputs |= self.encoder.settings
         # The stack, like the pooling, chooses which states are kept, and shapes no answer.
         return inputs | {name: value for name, value in self.model.settings.items() if name != "stack"}
 
     def departs_from(self, result: StageResult) -> list[str]:
         """Which of the things that may not change under a finished result are different in this job."""
         old, dtype = result.subject, self.model.spec.dtype
+        made = result.inputs.get("states", result.inputs)
         same = {
             "weights": old.weights == self.subject.weights,
-            "dtype": result.inputs.get("states", result.inputs).get("dtype", dtype) == dtype,
+            "dtype": made.get("dtype", dtype) == dtype,
+            "chat template": "chat" not in made or made.get("chat template") == self.model_inputs.get("chat template"),
             "test items": same_items([old, self.subject]),
             "seed": old.seed == self.subject.seed,
         }

@@ -64,7 +64,7 @@ class Extract:
             for shard in plan.shards:  # a text that is too long fails now, before anything is touched
                 _pooled(job, texts[shard.index])
             if plan.shards:
-                job.model.backbone(job.chat)  # and so does a model that cannot be loaded
+                job.backbone()  # and so does a model that cannot be loaded
             _claim(job, plan)
             if plan.shards:
                 self._extract(job, texts, plan.cache, plan.shards)
@@ -163,12 +163,12 @@ class Extract:
 
 def _pooled(job: Job, texts: ProbeTexts) -> list[Span]:
     with job.task.naming_rows(texts.items):
-        return job.model.encoder(job.chat).probed(texts.texts, texts.pooling)
+        return job.encoder.probed(texts.texts, texts.pooling)
 
 
 def _pass_cost(job: Job, texts: ProbeTexts, shard: Shard) -> Cost:
     """The tokens of a shard's pass, and the bytes of its token log-probabilities."""
-    rows, encoder = texts[shard.index], job.model.encoder(job.chat)
+    rows, encoder = texts[shard.index], job.encoder
     pooled = _pooled(job, rows)
     scored = encoder.scored(rows.texts, shard.ranges) if shard.part else None
     return Cost(encoder.reading_cost(pooled, scored), sum(16 + 4 * len(span) for span in scored or ()))

@@ -52,7 +52,7 @@ class Words:
         repeated = np.array([list(map(_is_repeated, column, texts)) for column in columns]).T.copy()
         number, distinct = pd.factorize(np.array(columns, dtype=object).T.ravel())
         # Without the model's length limit, which the carrier might pass, as nothing is run.
-        encoder = Encoder(self.job.model.checkpoint.tokenizer, None, chat=False)
+        encoder = Encoder(self.job.model.checkpoint.tokenizer, None, chat=False, verbatim=self.job.encoder.verbatim)
         lengths, parts = [0], []
         for start in range(0, len(distinct), _CHUNK):
             chunk = self._tokens(encoder, list(distinct[start : start + _CHUNK]))
@@ -76,12 +76,12 @@ class Words:
             spans = encoder.pooled(texts, Pooling.of([(len(_CARRIER) + 1, len(text)) for text in texts]))
         else:
             spans = encoder.choices([_CARRIER] * len(words), [[f" {word}"] for word in words])
-        return [list(span.tokens[span.start :]) for span in spans]
+        return [list(span.read) for span in spans]
 
     def _vectors(self, ids: NDArray) -> NDArray:
         if not self.job.task.kind.trains_probe:
             return np.empty((len(ids), 0), np.float32)
-        return self.job.model.backbone(self.job.chat).embeddings(ids.tolist()).numpy()
+        return self.job.backbone().embeddings(ids.tolist()).numpy()
 
 
 def _is_repeated(word: str, text: str) -> bool:

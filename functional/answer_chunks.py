@@ -44,7 +44,9 @@ def plan_chunks(job: Job, scorer: Scorer) -> list[AnswerChunk]:
     for prompt in job.task.spec.prompts:
         for pass_name, questions in scorer.passes(job.task, prompt, job.chat).items():
             for asked in questions:
-                name = fingerprint([job.model_inputs, scorer.settings, asked.contexts, asked.candidates]) + ".parquet"
+                with job.task.naming_rows(asked.items):
+                    texts = [asked.contexts, asked.candidates, *scorer.adjustments(job.encoder, asked)]
+                name = fingerprint([job.model_inputs, scorer.settings, *texts]) + ".parquet"
                 chunks.append(AnswerChunk(stored.get(name, folder / name), pass_name, asked))
     return chunks
 
@@ -56,7 +58,7 @@ def unwritten(chunks: list[AnswerChunk]) -> list[AnswerChunk]:
 
 def read_passes(job: Job, scorer: Scorer, chunks: list[AnswerChunk]) -> dict[str, pd.DataFrame]:
     """Read each pass as a table with a row per prompt template and item, in the task's order."""
-    render = job.model.encoder(job.chat).render
+    render = job.encoder.render
     tables: dict[str, list[pd.DataFrame]] = {}
     for chunk in chunks:
         asked = chunk.asked

@@ -52,11 +52,16 @@ class LogProbScorer(Scorer):
         chunks = in_chunks(task, partial(questions, task, prompt), self._validation_items(task))
         return {"asked": chunks} | ({"context_free": list(map(self._context_free, chunks))} if self.pmi else {})
 
+    def adjustments(self, encoder: Encoder, asked: Questions) -> list[str]:
+        made = {"ends": encoder.scores_ends(asked.contexts, asked.candidates), "trimmed": encoder.trims(asked.contexts)}
+        return [name for name, applies in made.items() if applies]
+
     def tokens(self, encoder: Encoder, asked: Questions) -> int:
-        return encoder.scoring_cost(encoder.choices(asked.contexts, asked.candidates))
+        return encoder.scoring_cost(encoder.answers(asked.contexts, asked.candidates))
 
     def ask(self, backbone: Backbone, asked: Questions, progress: Progress) -> list[Any]:
-        return [row.numpy() for row in backbone.score_choices(asked.contexts, asked.candidates, progress=progress)]
+        scores = backbone.score_choices(asked.contexts, asked.candidates, ends=True, progress=progress)
+        return [row.numpy() for row in scores]
 
     def read(self, task: Task, passes: dict[str, pd.DataFrame]) -> pd.DataFrame:
         table = passes["asked"]

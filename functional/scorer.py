@@ -36,6 +36,10 @@ class Scorer(ABC):
         """The options that shape the raw output to a given text. Changing another costs no stored output."""
         return {}
 
+    def adjustments(self, encoder: Encoder, asked: Questions) -> list[str]:
+        """Name what is done to these questions and not to most. An output that was stored without it is not served."""
+        return []
+
     @abstractmethod
     def passes(self, task: Task, prompt: Prompt, chat: bool) -> dict[str, list[Questions]]:
         """List the chunks of each named pass over the items. There is none if the template cannot be asked."""

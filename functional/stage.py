@@ -46,7 +46,7 @@ class ScorerStage(Scorer):
                 return
             if missing := unwritten(chunks):
                 self._count_tokens(job, missing)  # a text that is too long fails now, not hours from now
-                job.model.backbone(job.chat)  # a model that cannot be loaded leaves no W&B run behind
+                job.backbone()  # a model that cannot be loaded leaves no W&B run behind
             config = {"method": self.name} | vars(self) | job.config
             with tracked(job.wandb, job.out, job.subject, folder.name, config) as logger:
                 if missing:
@@ -86,7 +86,7 @@ class ScorerStage(Scorer):
         tokens = 0
         for chunk in chunks:
             with job.task.naming_rows(chunk.asked.items):
-                tokens += self.tokens(job.model.encoder(job.chat), chunk.asked)
+                tokens += self.tokens(job.encoder, chunk.asked)
         return tokens
 
 

@@ -92,6 +92,6 @@ def show(
             stack="encoder",
             **options,
         )
-        encoder = LazyModel(spec).encoder(chat)
+        encoder = LazyModel(spec).encoder(chat).for_cells(loaded.literal_cells, loaded.spec.templates)
     lines = [*preview.overview(loaded), *preview.prompts(loaded, items, Pooling.of(pooling), encoder)]
     print("\n".join([*lines, *(f"\nwarning: {caution}" for caution in cautions(loaded))]))

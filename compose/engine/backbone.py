@@ -59,6 +59,7 @@ class Backbone:
         """Load a checkpoint's weights as the kind of model that its config describes."""
         kind = kind_of(checkpoint)
         encoder = kind.encoder(checkpoint, chat)  # first, as its faults take no time to find
+        encoder.announce(checkpoint.name)
         return cls(kind.load(checkpoint), encoder)
 
     @property
@@ -110,16 +111,25 @@ class Backbone:
         return scores
 
     def score_choices(
-        self, contexts: Sequence[str], candidates: Sequence[Sequence[str]], *, progress: Progress = unwatched
+        self,
+        contexts: Sequence[str],
+        candidates: Sequence[Sequence[str]],
+        *,
+        ends: bool = False,
+        progress: Progress = unwatched,
     ) -> list[Tensor]:
         """Sum the log-probabilities of each context's candidates. The result holds a [candidates] for each context.
 
         Context and candidate are tokenised as one text. If a token spans the join, all of that
         context's candidates are scored from the boundary before it, so that they still compare.
+        With `ends`, if one candidate's tokens begin another's, as " 1" and " 10" may, each of that context's
+        candidates also gets the log-probability that the answer ends after it, so that either can win.
         """
         if not len(contexts):
             return []
-        spans = self.encoder.choices(_texts(contexts), list(map(_texts, candidates)))
+        spans = (self.encoder.answers if ends else self.encoder.choices)(
+            _texts(contexts), list(map(_texts, candidates))
+        )
         scores = self.within_memory(
             partial(self.kind.log_probabilities, spans), lambda n: progress(n * len(contexts) / len(spans))
         )

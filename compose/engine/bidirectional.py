@@ -11,11 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from compose.conditions import Pooling
-from compose.engine.encoding import Encoder, wrapping_tokens
+from compose.engine.encoding import Encoder
 from compose.engine.hooked import HookedModel
 from compose.engine.linear import use_faster_products
 from compose.engine.prefix_tree import Tokens
 from compose.engine.steps import Span, Step
+from compose.engine.tokenizing import wrapping_tokens
 from compose.errors import ComposeError, TextError
 
 # Tokens in a pass. Attention stays within a row, so a pass can be larger than a causal model's pack.
@@ -33,7 +34,7 @@ class WholeTextEncoder(Encoder):
         return [] if self.chat else wrapping_tokens(self.tokenizer)[1]
 
     def prompts(self, texts: Sequence[str], room: int = 0) -> list[list[int]]:
-        sequences = self._encode(list(map(self.render, texts)))
+        sequences = self._encode(self._written(texts))
         for index, tokens in enumerate(sequences):
             self._check_length(index, len(tokens))
         return [tokens + self.closing for tokens in sequences]

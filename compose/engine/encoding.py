@@ -1,53 +1,33 @@
-"""From text to the tokens that a model is given, and the positions that are read."""
+"""The tokens that a model is given, and the positions among them that are read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from functools import cached_property
+from typing import ClassVar
 
-from jinja2 import TemplateError
+from tokenizers import Encoding
 
 from compose.conditions import Chars, Pooling
-from compose.engine.prefix_tree import PrefixTree, shared_length
+from compose.engine.endings import continuations, ending_tokens, may_nest, with_endings
+from compose.engine.prefix_tree import Ints, PrefixTree, shared_length
 from compose.engine.steps import Span
 from compose.engine.token_scores import covering
-from compose.errors import ComposeError, TextError, first_line
+from compose.engine.tokenizing import TextTokenizer
+from compose.errors import ComposeError, TextError
 
 _SHORTER = "Shorten it, or choose a model with a longer context."
 
 
-@dataclass(frozen=True)
-class Located:
-    """A text's tokens, each with its range of characters and the number of its word."""
-
-    tokens: list[int]
-    offsets: list[Chars]
-    words: list[int | None]
-
-
 @dataclass
-class Encoder:
-    """An encoder turns texts into tokens, with or without the chat template, for a model that reads `limit` at most."""
-
-    tokenizer: Any
-    limit: int | None
-    chat: bool
+class Encoder(TextTokenizer):
+    """An encoder turns texts into the spans of tokens that a causal model reads. Other kinds of model subclass it."""
 
     first_readable: ClassVar[int] = 1
     """A causal model's first position is an attention sink, whose state would swamp a mean, and nothing predicts it."""
 
-    def __post_init__(self) -> None:
-        # A chat template writes whatever opening the model was trained with.
-        self._opening = [] if self.chat else wrapping_tokens(self.tokenizer)[0]
-        self._before_reply = self._space_before_reply() if self.chat else ""
-        self._header = shared_length(self.render("a"), self.render("b"))
-
-    def render(self, text: str) -> str:
-        """Write a text as the model reads it: as it is, or as the user's turn of a chat."""
-        return self._chat([text], add_generation_prompt=True) if self.chat else text
-
     def prompts(self, texts: Sequence[str], room: int = 0) -> list[list[int]]:
         """Tokenise texts, and check that each leaves `room` for more tokens."""
-        sequences = [tokens or self._start(i) for i, tokens in enumerate(self._encode(list(map(self.render, texts))))]
+        sequences = [tokens or self._start(i) for i, tokens in enumerate(self._encode(self._written(texts)))]
         for index, tokens in enumerate(sequences):
             self._check_length(index, len(tokens), room)
         return sequences
@@ -65,11 +45,11 @@ class Encoder:
             raise ComposeError(f"pooling has {len(ranges)} ranges for {len(texts)} texts. Give one for each.")
         if not self.tokenizer.is_fast:
             raise ComposeError('this tokenizer cannot say where its tokens lie. Use pooling "last".')
-        rendered = list(map(self.render, texts))
+        rendered = self._written(texts)
         encoded = self._located(rendered)
         spans = []
         for index, (text, (low, high)) in enumerate(zip(texts, ranges, strict=True)):
-            shift = self._shift(index, text, rendered[index])
+            shift = self._shift(index, self._protected(text), rendered[index])
             if self.chat:  # a template may trim the turn, and its own tokens are not the text's
                 low, high = max(low, len(text) - len(text.lstrip())), min(high, len(text.rstrip()))
             tokens, inside = self._overlapping(encoded[index], index, low + shift, high + shift)
@@ -93,11 +73,12 @@ class Encoder:
         """
         if not self.tokenizer.is_fast:
             return None
-        rendered = list(map(self.render, texts))
+        rendered = self._written(texts)
         encoded = self._located(rendered)
         spans = []
         for index, (text, (low, high)) in enumerate(zip(texts, ranges, strict=True)):
             if self.chat:  # a template may trim or rewrite the turn, so see what it leaves on either side of a mark
+                text = self._protected(text)
                 whole, marked = rendered[index], self.render(text[:low] + "\0" + text[high:])
                 low, high = shared_length(whole, marked), len(whole) - shared_length(whole[::-1], marked[::-1])
             tokens, inside = self._overlapping(encoded[index], index, low, high)
@@ -123,50 +104,52 @@ class Encoder:
             spans += [self._span(whole, start, len(whole)) for whole in wholes]
         return spans
 
+    def answers(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[Span]:
+        """Do as `choices` does, but score the ends of an item's candidates too if one's tokens begin another's."""
+        spans = iter(self.choices(contexts, candidates))
+        answers: list[Span] = []
+        for options in candidates:
+            item = [next(spans) for _ in options]
+            answers += with_endings(item, self._endings) if may_nest(options) and continuations(item) else item
+        return answers
+
+    def scores_ends(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> bool:
+        """Say whether `answers` differs from `choices` for any of these items."""
+        return any(map(may_nest, candidates)) and self.answers(contexts, candidates) != self.choices(
+            contexts, candidates
+        )
+
     def scoring_cost(self, spans: Sequence[Span]) -> int:
-        """Count the tokens that are computed to score the spans of `choices`."""
+        """Count the tokens that are computed to score the spans of `answers`."""
         return count_nodes([span.tokens[:-1] for span in spans])
 
     def reading_cost(self, pooled: Sequence[Span], scored: Sequence[Span] | None = None) -> int:
         """Count the tokens that are computed to read the spans of `pooled`, and with them those of `scored`."""
         return count_nodes([span.tokens for span in (map(covering, pooled, scored) if scored else pooled)])
 
-    def decode(self, tokens: Sequence[int]) -> str:
-        """Turn tokens into text, leaving out the special ones."""
-        return self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-
     def _joined(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> tuple[list[str], list[str]]:
         """Each context as it is read, and each context followed by each of its candidates."""
         # A space belongs to the word after it, on whichever side of the join it was written.
-        if not self.chat:
-            joined = [context + c for context, cs in zip(contexts, candidates, strict=True) for c in cs]
-            return [context.rstrip() for context in contexts], joined
-        heads = [self.render(context.rstrip(" ")) for context in contexts]
-        return heads, [h + self._before_reply + c.lstrip() for h, cs in zip(heads, candidates, strict=True) for c in cs]
+        heads = self._written(contexts)
+        pairs = [(h, self._protected(c)) for h, options in zip(heads, candidates, strict=True) for c in options]
+        if self.template:
+            return heads, [head + self.template.space + candidate.lstrip() for head, candidate in pairs]
+        return [head.rstrip() for head in heads], [head + candidate for head, candidate in pairs]
+
+    @cached_property
+    def _endings(self) -> Ints:
+        return ending_tokens(self.tokenizer)
 
     def _span(self, tokens: list[int], start: int, stop: int) -> Span:
         """The span that reads a text's tokens from `start` to `stop`. A causal model needs none of the later ones."""
         return Span(tokens[:stop], start)
 
-    def _located(self, texts: list[str]) -> list[Located]:
-        found = self.tokenizer(texts, add_special_tokens=False, verbose=False).encodings
-        return [Located(one.ids, one.offsets, one.word_ids) for one in found]
-
-    def _encode(self, texts: list[str]) -> list[list[int]]:
-        if not texts:
-            return []
-        encoded = self.tokenizer(texts, add_special_tokens=False, return_attention_mask=False, verbose=False)
-        return list(map(self._opened, encoded["input_ids"]))
-
-    def _overlapping(self, found: Located, index: int, low: int, high: int) -> tuple[list[int], list[int]]:
+    def _overlapping(self, found: Encoding, index: int, low: int, high: int) -> tuple[list[int], list[int]]:
         """One text's tokens, and the readable positions of those that overlap the given characters."""
-        offsets, tokens = found.offsets, self._opened(found.tokens)
+        offsets, tokens = found.offsets, self._opened(found.ids)
         self._check_length(index, len(tokens))
         numbered = enumerate(offsets, start=len(tokens) - len(offsets))
         return tokens, [at for at, (a, b) in numbered if at >= self.first_readable and a < high and b > low]
-
-    def _opened(self, tokens: list[int]) -> list[int]:
-        return tokens if tokens[: len(self._opening)] == self._opening else self._opening + tokens
 
     def _start(self, index: int) -> list[int]:
         """What stands in for an empty context: the token that the model saw before each document."""
@@ -182,38 +165,14 @@ class Encoder:
 
     def _shift(self, index: int, text: str, rendered: str) -> int:
         """How far the chat template has moved the text's characters."""
-        if not self.chat:
+        if not self.template:
             return 0
-        found = rendered.find(text.strip(), self._header)
+        found = rendered.find(text.strip(), self.template.header)
         if found < 0:
             raise TextError(index, 'is rewritten by the chat template. Use pooling "last".')
         return found - (len(text) - len(text.lstrip()))
-
-    def _space_before_reply(self) -> str:
-        """The white space that the template itself puts between its prompt and the reply."""
-        if not self.tokenizer.chat_template:
-            raise ComposeError(
-                f"{self.tokenizer.name_or_path} has no chat template. Turn chat off, or choose an instruct model."
-            )
-        prompt, dialogue = self.render("Question"), self._chat(["Question", "Reply"])
-        between = dialogue.removeprefix(prompt).partition("Reply")[0]
-        return between if between.isspace() else ""
-
-    def _chat(self, turns: list[str], **options: bool) -> str:
-        messages = [{"role": role, "content": turn} for role, turn in zip(("user", "assistant"), turns, strict=False)]
-        try:
-            return self.tokenizer.apply_chat_template(messages, tokenize=False, **options)
-        except TemplateError as error:
-            raise ComposeError(f"the chat template failed ({first_line(error)}). Turn chat off.") from None
 
 
 def count_nodes(sequences: Sequence[Sequence[int]]) -> int:
     """Count the tokens that the engine computes for these sequences."""
     return len(PrefixTree.of(sequences).nodes)
-
-
-def wrapping_tokens(tokenizer: Any, side: str = "text") -> tuple[list[int], list[int]]:
-    """Find the special tokens that a tokenizer puts before a `text` or a `text_target`, and those after it."""
-    bare, full = (tokenizer(**{side: "a"}, add_special_tokens=special)["input_ids"] for special in (False, True))
-    places = (i for i in range(len(full)) if full[i : i + len(bare)] == bare)
-    return next(((full[:i], full[i + len(bare) :]) for i in places), ([], []))

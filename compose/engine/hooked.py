@@ -45,6 +45,12 @@ class HookedModel:
         self.skips_unread = False
         """Whether `reading_only` takes its short cut. The check at load decides."""
 
+    @property
+    def placement(self) -> str:
+        """The device that holds the weights, or a list of them for a model that is spread."""
+        places = getattr(self.model, "hf_device_map", {}).values() if self._is_spread else [self.device]
+        return ", ".join(sorted({f"cuda:{place}" if isinstance(place, int) else str(place) for place in places}))
+
     def tensor(self, values: Any) -> Tensor:
         """Put values on the model's device."""
         return torch.as_tensor(values, device=self.device)

@@ -10,6 +10,7 @@ import torch
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.engine.kinds import ModelKind, kind_of
+from compose.errors import notice
 from compose.models.checkpoint import Checkpoint
 from compose.models.families import ModelChoice, identified
 from compose.models.spec import ModelSpec
@@ -52,13 +53,18 @@ class LazyModel:
         """Make the model's encoder, with or without the chat template. No weights are loaded."""
         if chat not in self._encoders:
             self._encoders[chat] = self.kind.encoder(self.checkpoint, chat)
+            if self.spec.random_weights is None:  # a control comes after its model, for which this was said
+                self._encoders[chat].announce(str(self.spec))
         return self._encoders[chat]
 
     def backbone(self, chat: bool) -> Backbone:
         """Load the model unless that is done, and return it with or without the chat template."""
         if self._loaded is None:
             self._loaded = Backbone.of(self.checkpoint, chat=False)
-        return self._loaded.with_chat(chat)
+            where = f"{self._loaded.network.placement} in {self.spec.dtype}"
+            control = "" if self.spec.random_weights is None else " with random weights"
+            notice(f"{self.spec}{control} runs on {where}. The flags --device and --dtype change that.")
+        return replace(self._loaded, encoder=self.encoder(chat))
 
     def release(self) -> None:
         """Give back the weights' memory, to make room for the next model."""

@@ -92,7 +92,7 @@ def _run(
 ) -> None:
     if not chunks:
         return
-    module.backbone, module.progress = job.model.backbone(job.chat), progress
+    module.backbone, module.progress = job.backbone(), progress
     try:
         with quiet_trainer(logger, {**(options or {}), "devices": 1, "num_nodes": 1, "strategy": "auto"}) as trainer:
             if module.loop == "predict":

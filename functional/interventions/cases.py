@@ -65,7 +65,7 @@ def locate(
     job: Job, texts: ProbeTexts, split: str, chunks: list[list[int]], filled: bool, word: str | None
 ) -> list[list[Case]]:
     """Tokenize the chunks. The tokens that the row `filled` in, and the `word`, are found only if wanted."""
-    task, encoder = job.task, job.model.encoder(job.chat)
+    task, encoder = job.task, job.encoder
     rows = [row for chunk in chunks for row in chunk]
     probed = texts[rows]
     first = int(np.flatnonzero(task.items["split"] == split)[0])  # a split's rows are consecutive

@@ -32,6 +32,8 @@ def obstacle(job: Job, settings: EditSettings) -> str | None:
         return "its probe reads `probe_text`, and not the question that the model answers"
     if job.chat and not spec.prompts[0].is_whole_turn:
         return "its first prompt template cannot be split into a turn and a reply"
+    if job.encoder.scores_ends(["Answer:"], [list(spec.prompts[0].choices.values())]):
+        return "one of its choices begins the other, so their margin could never change sign"
     if not (settings.steer or settings.erase or settings.patches(task)):
         return "only patching is asked for, and it lacks `pairs` or `words`"
     return None

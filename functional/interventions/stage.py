@@ -60,7 +60,7 @@ class Intervene(EditSettings):
             if missing := plan.missing:
                 if not plan.directions.is_file():
                     save_geometries(plan.directions, _moments(job, plan, probe), plan.draws, job.task.seed)
-                job.model.backbone(job.chat)  # a model that cannot be loaded leaves no W&B run behind
+                job.backbone()  # a model that cannot be loaded leaves no W&B run behind
             config = asdict(self) | {"layers": plan.layers, "pooling": str(job.pooling)} | job.config
             with tracked(job.wandb, job.out, job.subject, folder.name, config) as logger:
                 if missing:
@@ -110,7 +110,7 @@ def _moments(job: Job, plan: EditPlan, probe: FittedProbe) -> Iterator[tuple[tup
         return
     sites = ["before"] if job.pooling.method == "last" else ["before", "last"]  # the cache may hold the last
     moments = {(site, layer): Moments(cache.width) for site in sites for layer in plan.layers}
-    editor = Editor.of(job.model.backbone(job.chat))
+    editor = Editor.of(job.backbone())
     with progress_bar(f"{job.subject}: fit erasers", sum(map(len, plan.training))) as bar:
         for chunk in plan.training:
             spans = [Span(c.item.sequences[0][: c.filled.stop], c.filled.start) for c in chunk if c.filled]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ import transformers
 from torch import Tensor
 
 from compose.engine.encoding import Encoder
+from compose.engine.endings import END, EndedSpan
 from compose.engine.hooked import HookedModel
 from compose.engine.kinds.kind import ModelKind, unsupported
 from compose.engine.packed import Packed
@@ -38,6 +39,8 @@ class CausalDecoder(ModelKind):
         config = checkpoint.config
         if checkpoint.spec.trust_remote_code and "AutoModelForCausalLM" in getattr(config, "auto_map", {}):
             return True
+        if _wraps_text_model(config):
+            return True
         # BERT and its kin count as causal models too, but are that only when saved as decoders.
         masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
         return type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and not (masked or config.is_encoder_decoder)
@@ -50,11 +53,13 @@ class CausalDecoder(ModelKind):
         if rope.get("rope_type") == "longrope":
             # Past this length every position is rescaled, so one long text would change its neighbours.
             limit = rope.get("original_max_position_embeddings", limit)
-        return Encoder(checkpoint.tokenizer, limit, chat)
+        return Encoder(checkpoint.tokenizer, limit, chat, checkpoint.spec.chat_template_kwargs)
 
     @classmethod
     def load(cls, checkpoint: Checkpoint) -> Self:
-        network = HookedModel(checkpoint.load_model(transformers.AutoModelForCausalLM))
+        wrapped = _wraps_text_model(checkpoint.config)
+        auto_class = transformers.AutoModelForImageTextToText if wrapped else transformers.AutoModelForCausalLM
+        network = HookedModel(checkpoint.load_model(auto_class))
         check = SelfCheck(network, min(len(checkpoint.tokenizer), network.config.vocab_size))
         if check.looks_ahead():
             raise unsupported(checkpoint)
@@ -67,13 +72,19 @@ class CausalDecoder(ModelKind):
     @torch.no_grad()
     def log_probabilities(self, spans: Sequence[Span], progress: Progress) -> Tensor:
         network = self.batching.network
-        targets = ints([token for span in spans for token in span.tokens[span.start :]])
+        targets = ints([token for span in spans for token in span.read])
+        lasts = (np.cumsum(list(map(len, spans))) - 1).tolist()
+        ended = {last: span for last, span in zip(lasts, spans, strict=True) if isinstance(span, EndedSpan)}
 
         def read(step: Step) -> tuple[Ints, Tensor]:
             at, row = map(network.tensor, np.unique(step.at, return_inverse=True))
             wanted = network.tensor(targets[step.reads])
             with network.reading_only(at):
-                return step.reads, network.logits(step.inputs, at).log_softmax(dim=-1)[row, wanted]
+                log_p = network.logits(step.inputs, at).log_softmax(dim=-1)
+            found = log_p[row, wanted]
+            for place in np.flatnonzero(targets[step.reads] == END).tolist():
+                found[place] = ended[step.reads[place]].end_score(log_p[row[place]])
+            return step.reads, found
 
         values = torch.empty(len(targets))
         # A token is predicted one position earlier, so the last one is never an input.
@@ -95,3 +106,9 @@ class CausalDecoder(ModelKind):
 
     def generate(self, prompts: Sequence[Tokens], limit: int, done: Finished, progress: Progress) -> list[list[int]]:
         return self.batching.greedy(prompts, limit, done, progress)
+
+
+def _wraps_text_model(config: Any) -> bool:
+    """Whether this is a decoder that also takes images, which transformers does not list as a causal model."""
+    multimodal = type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and not config.is_encoder_decoder
+    return multimodal and type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING

@@ -11,11 +11,13 @@ from torch.nn.utils.rnn import pad_sequence
 
 from compose.conditions import Chars, Pooling
 from compose.engine.bidirectional import EqualLengths, Stack, WholeTextEncoder
-from compose.engine.encoding import Encoder, wrapping_tokens
+from compose.engine.encoding import Encoder
+from compose.engine.endings import EndedSpan
 from compose.engine.kinds.kind import ModelKind
 from compose.engine.padded import continue_greedily
 from compose.engine.prefix_tree import Tokens
 from compose.engine.steps import Finished, Progress, Span, mean_states, refuse_nan
+from compose.engine.tokenizing import wrapping_tokens
 from compose.engine.transfer import to_host
 from compose.errors import ComposeError, TextError
 from compose.models.checkpoint import Checkpoint
@@ -50,8 +52,8 @@ class PairEncoder(WholeTextEncoder):
         """Return None, as the encoder sees every token of the text and predicts none."""
 
     def choices(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[Span]:
-        texts = [candidate.lstrip() for options in candidates for candidate in options]
-        targets, spans = iter(self._targets(texts)), []
+        texts = [self._protected(candidate).lstrip() for options in candidates for candidate in options]
+        targets, spans = iter(self._bare(texts, "text_target")), []
         for index, (source, options) in enumerate(zip(self.prompts(contexts), candidates, strict=True)):
             answers = [next(targets) for _ in options]
             if not answers:
@@ -64,9 +66,6 @@ class PairEncoder(WholeTextEncoder):
 
     def scoring_cost(self, spans: Sequence[Span]) -> int:
         return sum(len(source) + sum(map(len, rows)) for source, rows in _by_source(spans, len(self.lead)).items())
-
-    def _targets(self, texts: list[str]) -> list[list[int]]:
-        return self.tokenizer(text_target=texts, add_special_tokens=False, verbose=False).input_ids if texts else []
 
 
 @dataclass
@@ -94,7 +93,8 @@ class EncoderDecoder(ModelKind):
     @classmethod
     def encoder(cls, checkpoint: Checkpoint, chat: bool) -> Encoder:
         limit = getattr(checkpoint.stack_config("encoder"), "max_position_embeddings", None)
-        return PairEncoder(checkpoint.tokenizer, limit, chat, lead=_lead(checkpoint), stack=checkpoint.spec.stack)
+        spec, lead = checkpoint.spec, _lead(checkpoint)
+        return PairEncoder(checkpoint.tokenizer, limit, chat, spec.chat_template_kwargs, lead=lead, stack=spec.stack)
 
     @classmethod
     def load(cls, checkpoint: Checkpoint) -> Self:
@@ -172,7 +172,10 @@ class EncoderDecoder(ModelKind):
 
 
 def _summed(log_p: Tensor, span: Span) -> Tensor:
-    return log_p[range(len(span)), list(span.read)].sum()
+    terms = log_p[range(len(span)), list(span.read)]
+    if isinstance(span, EndedSpan):
+        terms[-1] = span.end_score(log_p[len(span) - 1])
+    return terms.sum()
 
 
 def _by_source(spans: Sequence[Span], lead: int) -> dict[tuple[int, ...], Readers]:

@@ -48,7 +48,7 @@ class ModelKind(ABC):
 
     @abstractmethod
     def log_probabilities(self, spans: Sequence[Span], progress: Progress) -> Tensor:
-        """Score the spans of `Encoder.choices`. The result is [spans]."""
+        """Score the spans of `Encoder.answers`. The result is [spans]."""
 
     @abstractmethod
     def mean_states(self, spans: Sequence[Span], layers: Sequence[int], progress: Progress) -> Tensor:

@@ -50,9 +50,13 @@ class MaskingEncoder(WholeTextEncoder):
                 raise TextError(index, "has an empty candidate. Give each candidate some text.")
         return self._with_words(super().choices(contexts, candidates), self._joined(contexts, candidates)[1])
 
+    def answers(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[Span]:
+        """Do as `choices` does. Every token already sees where its candidate ends."""
+        return self.choices(contexts, candidates)
+
     def scored(self, texts: Sequence[str], ranges: Sequence[Chars]) -> list[Span] | None:
         spans = super().scored(texts, ranges)
-        return spans and self._with_words(spans, list(map(self.render, texts)))
+        return spans and self._with_words(spans, self._written(texts))
 
     def scoring_cost(self, spans: Sequence[Span]) -> int:
         return sum(len(tokens) for tokens, _ in set(_blanks(spans, self.tokenizer.mask_token_id)))
@@ -66,7 +70,7 @@ class MaskingEncoder(WholeTextEncoder):
         if not self.tokenizer.is_fast:
             raise ComposeError("this tokenizer cannot say where its words lie. Pass --masking original.")
         marked: list[Span] = []
-        for span, words in zip(spans, (found.words for found in self._located(texts)), strict=True):
+        for span, words in zip(spans, (found.word_ids for found in self._located(texts)), strict=True):
             opening = [None] * (len(span.tokens) - len(self.closing) - len(words))
             marked.append(MaskedSpan(span.tokens, span.start, span.unread, [*opening, *words]))
         return marked
@@ -98,7 +102,8 @@ class MaskedEncoder(ModelKind):
                 f"{checkpoint.name} is a masked encoder, but its tokenizer has no mask token. "
                 "Use the tokenizer that it was trained with."
             )
-        return MaskingEncoder(checkpoint.tokenizer, _limit(checkpoint), chat, masking=checkpoint.spec.masking)
+        spec, limit = checkpoint.spec, _limit(checkpoint)
+        return MaskingEncoder(checkpoint.tokenizer, limit, chat, spec.chat_template_kwargs, masking=spec.masking)
 
     @classmethod
     def load(cls, checkpoint: Checkpoint) -> Self:

@@ -1,0 +1,106 @@
+"""A model's chat template, set so that it writes the same prompt on any day, and ends where the answer begins."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from jinja2 import TemplateError
+
+from compose.engine.prefix_tree import shared_length
+from compose.errors import ComposeError, first_line
+from compose.storage import fingerprint
+
+PINNED_DATE = datetime(2024, 7, 26)
+"""What a template gets for today. Llama 3's templates write this date when they have no clock."""
+
+_OTHER_DATE = datetime(2025, 1, 2, 3, 4, 5)
+_DATE_CODES = "aAbBcdDeFHIjmMpSTwxXyYzZ"
+
+_REASONING = r"[\w:]*(?:think|thought|reason)\w*"
+_OPEN_BLOCK = re.compile(rf"([<\[])({_REASONING}[>\]])(\s*)\Z", re.IGNORECASE)
+_BLOCK_END = re.compile(rf"[<\[]/{_REASONING}[>\]]", re.IGNORECASE)
+_QUESTION, _REPLY = "Question", "Reply"
+
+
+class ChatTemplate:
+    """A chat template writes a text as the user's turn, followed by all that comes before the reply's first word."""
+
+    def __init__(self, tokenizer: Any, arguments: Mapping[str, Any] | None = None) -> None:
+        if not tokenizer.chat_template:
+            raise ComposeError(
+                f"{tokenizer.name_or_path} has no chat template. Turn chat off, or choose an instruct model."
+            )
+        self._tokenizer, self._given, self._source = tokenizer, dict(arguments or {}), tokenizer.get_chat_template()
+        as_it_comes = {"chat_template": _dated(self._source, PINNED_DATE)} | self._given
+        self._arguments = {"enable_thinking": False} | as_it_comes
+        prompt = self._prompt(_QUESTION)
+        self._lead_in, self.space = self._before_reply(prompt)
+        """`space` is the white space that the template puts between its prompt and the reply."""
+        self.header = shared_length(self.render("a"), self.render("b"))
+        """The number of characters before the user's text."""
+        self._skips_reasoning = self.render(_QUESTION) != self._prompt(_QUESTION, as_it_comes)
+        later = self._arguments | {"chat_template": _dated(self._source, _OTHER_DATE)}
+        self._writes_date = prompt != self._prompt(_QUESTION, later | self._given)
+
+    def render(self, text: str) -> str:
+        """Write a text as the user's turn, without any white space at its end."""
+        return self._prompt(text.rstrip()) + self._lead_in
+
+    def keeps(self, space: str) -> bool:
+        """Say whether the template itself would leave this white space at the end of a turn."""
+        return self._prompt(_QUESTION + space) != self._prompt(_QUESTION)
+
+    @cached_property
+    def identity(self) -> str | None:
+        """A hash of the prompt, or None where the tokenizer's files alone decide it."""
+        if not (self._given or self._writes_date or self._skips_reasoning):
+            return None
+        return fingerprint([self.render(_QUESTION), repr(sorted(self._given.items()))])
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know about how the template is used, as clauses."""
+        notes = [f"its chat template has no argument {name}" for name in self._given if name not in self._source]
+        if self._writes_date:
+            notes.append(f"its chat template is told that today is {PINNED_DATE:%d %B %Y}")
+        ending = self.render(_QUESTION).rpartition(_QUESTION)[2]
+        if self._skips_reasoning:
+            notes.append(f"its reasoning is skipped, so that the answer comes right after {ending!r}")
+        elif _BLOCK_END.search(self._source) and not _BLOCK_END.search(ending):
+            notes.append("it may expect to reason first, but its template writes no block, so the answer comes at once")
+        return notes
+
+    def _before_reply(self, prompt: str) -> tuple[str, str]:
+        """What must follow the template's prompt for the answer to come next: some text, and then a space."""
+        dialogue = self._apply([_QUESTION, _REPLY], self._arguments)
+        between, found, _ = dialogue[len(prompt) :].partition(_REPLY)
+        if not (found and dialogue.startswith(prompt)):
+            between = ""
+        if block := _OPEN_BLOCK.search(prompt + between):
+            bracket, name, space = block.groups()
+            return f"{between}{space}{bracket}/{name}{2 * space}", ""
+        lead_in = between.rstrip(" ") if between.strip() else ""
+        return lead_in, between[len(lead_in) :]
+
+    def _prompt(self, text: str, arguments: dict[str, Any] | None = None) -> str:
+        return self._apply([text], (arguments or self._arguments) | {"add_generation_prompt": True})
+
+    def _apply(self, turns: list[str], arguments: dict[str, Any]) -> str:
+        messages = [{"role": role, "content": turn} for role, turn in zip(("user", "assistant"), turns, strict=False)]
+        try:
+            return self._tokenizer.apply_chat_template(messages, tokenize=False, **arguments)
+        except (TemplateError, TypeError, ValueError) as error:
+            fix = "Check --chat_template_kwargs" if self._given else "Turn chat off"
+            raise ComposeError(f"the chat template failed ({first_line(error)}). {fix}.") from None
+
+
+def _dated(source: str, today: datetime) -> str:
+    """The template with a clock that always shows `today`. It is a macro, as only plain data can be passed in."""
+    if "strftime_now" not in source:
+        return source
+    values = {f"%{code}": today.strftime(f"%{code}") for code in _DATE_CODES}
+    values |= {"%-d": str(today.day), "%-m": str(today.month)}
+    filters = "".join(f" | replace({code!r}, {value!r})" for code, value in values.items())
+    return "{% macro strftime_now(format) %}{{ format" + filters + " }}{% endmacro %}\n" + source

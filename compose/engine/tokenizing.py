@@ -1,0 +1,95 @@
+"""From text to tokens: the opening tokens, the chat template, and cells that only spell a special token."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from tokenizers import Encoding
+
+from compose.engine.chat import ChatTemplate
+from compose.engine.verbatim import Verbatim
+from compose.errors import notice
+
+
+@dataclass
+class TextTokenizer:
+    """A tokenizer as a run uses it, with or without the chat template, for a model that reads `limit` at most."""
+
+    tokenizer: Any
+    limit: int | None
+    chat: bool
+    chat_template_kwargs: Mapping[str, Any] | None = None
+    verbatim: Verbatim | None = None
+    """The special tokens that a task's cells spell. Without it, every spelling in a text is the token itself."""
+
+    def __post_init__(self) -> None:
+        # A chat template writes whatever opening the model was trained with.
+        self._opening = [] if self.chat else wrapping_tokens(self.tokenizer)[0]
+        self.template = ChatTemplate(self.tokenizer, self.chat_template_kwargs) if self.chat else None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What decides a text's tokens besides the checkpoint's files and `chat`. For most there is nothing."""
+        found = {
+            "chat template": self.template and self.template.identity,
+            "special tokens in cells": self.verbatim and self.verbatim.spellings,
+        }
+        return {name: value for name, value in found.items() if value}
+
+    def for_cells(self, cells: Iterable[str], templates: Sequence[str]) -> Self:
+        """Adapt to the texts that `templates` make of `cells`, in which only the templates write special tokens."""
+        verbatim = Verbatim(self.tokenizer, cells, templates)
+        return replace(self, verbatim=verbatim) if verbatim.spellings else self
+
+    def announce(self, model: str) -> None:
+        """Tell the user where the model's chat template is not used as it comes."""
+        for note in self.template.notes if self.template else ():
+            notice(f"{model}: {note}.")
+
+    def render(self, text: str) -> str:
+        """Write a text as the model reads it: as it is, or as the user's turn of a chat."""
+        return self.template.render(text) if self.template else text
+
+    def trims(self, contexts: Sequence[str]) -> bool:
+        """Say whether `render` cuts a line break, which the chat template would keep, off any of the contexts."""
+        spaces = {context.rstrip(" ")[len(context.rstrip()) :] for context in contexts} - {""}
+        return self.template is not None and any(map(self.template.keeps, spaces))
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        """Turn tokens into text, leaving out the special ones."""
+        return self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+
+    def _protected(self, text: str) -> str:
+        return self.verbatim.protect(text) if self.verbatim else text
+
+    def _written(self, texts: Sequence[str]) -> list[str]:
+        return [self.render(self._protected(text)) for text in texts]
+
+    def _located(self, texts: list[str]) -> list[Encoding]:
+        """Each text's tokens, with their ranges of characters and the numbers of their words."""
+        found = self.tokenizer(texts, add_special_tokens=False, verbose=False).encodings
+        return [self._as_text(text) or one for text, one in zip(texts, found, strict=True)]
+
+    def _as_text(self, text: str) -> Encoding | None:
+        return self.verbatim.encoding(text) if self.verbatim else None
+
+    def _encode(self, texts: list[str]) -> list[list[int]]:
+        return list(map(self._opened, self._bare(texts)))
+
+    def _bare(self, texts: list[str], side: str = "text") -> list[list[int]]:
+        """Tokenise each `text`, or each `text_target` of a decoder, with no special tokens around it."""
+        if not texts:
+            return []
+        encoded = self.tokenizer(**{side: texts}, add_special_tokens=False, return_attention_mask=False, verbose=False)
+        pairs = zip(map(self._as_text, texts), encoded["input_ids"], strict=True)
+        return [tokens if protected is None else protected.ids for protected, tokens in pairs]
+
+    def _opened(self, tokens: list[int]) -> list[int]:
+        return tokens if tokens[: len(self._opening)] == self._opening else self._opening + tokens
+
+
+def wrapping_tokens(tokenizer: Any, side: str = "text") -> tuple[list[int], list[int]]:
+    """Find the special tokens that a tokenizer puts before a `text` or a `text_target`, and those after it."""
+    bare, full = (tokenizer(**{side: "a"}, add_special_tokens=special)["input_ids"] for special in (False, True))
+    places = (i for i in range(len(full)) if full[i : i + len(bare)] == bare)
+    return next(((full[:i], full[i + len(bare) :]) for i in places), ([], []))

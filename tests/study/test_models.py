@@ -1,0 +1,96 @@
+"""Every kind of model goes through a study, and what decides a stored value is part of its name."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from compose import Activations
+from compose.__main__ import main
+from compose.activations import TokenLogProbabilities
+from compose.engine.encoding import Encoder
+from tests.study.harness import BARE_PROBES, LOGPROB_ONLY, PROBES_ONLY, SECOND_PROMPT, run, scores
+from tests.tiny import CHAT_TEMPLATE, save_tiny
+
+
+def stages(folder):
+    return {marker.parent.name for marker in Path(folder).glob("*/result.json")}
+
+
+def change(file, old, new):
+    text = Path(file).read_text()
+    assert old in text
+    Path(file).write_text(text.replace(old, new))
+
+
+def test_three_kinds_of_model_give_one_report(work, capsys):
+    save_tiny(Path("bert"), "bert"), save_tiny(Path("t5"), "t5")
+    main(["fetch", "--models", "bert", "t5"])
+    run("--dry_run", models="a bert t5")
+    assert work.take() == ([], [])
+    run("--report", "--interventions", *BARE_PROBES, models="bert t5")
+    run("--report", *BARE_PROBES)
+    said = capsys.readouterr().err
+    assert said.count("a masked encoder cannot generate text") == 1
+    assert said.count("only a causal one's states can be edited") == 2
+    assert stages("run/bert/sizes/default") == {"probes", "logprob"}
+    assert stages("run/t5/sizes/default") == {"probes", "logprob", "mcq"}
+    assert set(pd.read_csv("run/verdicts.csv")["model"]) == {"a", "bert", "t5"}
+    assert "bert" in Path("run/report.html").read_text()
+    stored = [TokenLogProbabilities.read(Activations.open(f"run/{name}/sizes/default")) for name in ("bert", "t5")]
+    assert [one.available for one in stored] == [True, False] and all(map(len, stored[0].rows))
+
+
+def test_an_option_of_one_kind_is_a_condition_of_that_kind_alone(work):
+    save_tiny(Path("bert"), "bert"), save_tiny(Path("t5"), "t5")
+    options = (*BARE_PROBES, "--stages.mcq", "null")
+    run(*options, models="a bert t5")
+    work.take()
+    run(*options, "--masking", "original", "--stack", "decoder", models="a bert t5")
+    loads, batches = work.take()
+    assert loads == ["bert", "t5"] and batches[-1][0] == "hidden_states"  # t5's answers serve both stacks
+    conditions = scores().groupby("model")["condition"].agg(set).to_dict()
+    assert conditions == {"a": {"default"}, "bert": {"default", "masking-original"}, "t5": {"default", "stack-decoder"}}
+    assert Activations.open("run/t5/sizes/stack-decoder").layers == [0, 4]
+
+
+def test_only_answers_that_were_scored_without_their_end_are_asked_again(work, monkeypatch):
+    Path("sizes.yaml").write_text(Path("sizes.yaml").read_text() + SECOND_PROMPT)
+    change("sizes.yaml", '{0: " No", 1: " Yes"}', '{0: " 1", 1: " 10"}')
+    with monkeypatch.context() as earlier:
+        earlier.setattr(Encoder, "answers", Encoder.choices)
+        run(*LOGPROB_ONLY)
+    before = pd.read_parquet("run/a/sizes/default/logprob/predictions.parquet")["scores"]
+    work.take()
+    run(*LOGPROB_ONLY)
+    assert {text[:6] for _, texts in work.take()[1] for text in texts} == {"Is the"}
+    assert (pd.read_parquet("run/a/sizes/default/logprob/predictions.parquet")["scores"][0] < before[0]).all()
+
+
+def test_in_chat_the_probe_and_the_answer_read_the_same_tokens(work, monkeypatch):
+    change("sizes.yaml", 'small?"', 'small?\\n"')
+    with monkeypatch.context() as earlier:
+        earlier.setattr(Encoder, "trims", lambda *_: False)
+        run(*LOGPROB_ONLY, "--chat")
+    work.take()
+    run(*BARE_PROBES, "--stages.mcq", "null", "--chat")
+    assert "score_choices" in dict(work.take()[1])  # what was stored with the line break is not served
+    items = Activations.open("run/a/sizes/chat").items.query("split == 'test'")
+    asked = pd.read_parquet("run/a/sizes/chat/logprob/predictions.parquet").query("split == 'test'")
+    assert list(asked["text"]) == [f"<s><|user|>\n{text}</s><|assistant|>\n" for text in items["text"]]
+
+
+def test_other_template_arguments_are_not_mixed_with_stored_values(fails):
+    Path("a/chat_template.jinja").write_text("{{ effort }}" + CHAT_TEMPLATE)
+    run(*LOGPROB_ONLY, "--chat", "--chat_template_kwargs", "{effort: low}")
+    assert pd.read_parquet("run/a/sizes/chat/logprob/predictions.parquet")["text"][0].startswith("low<s>")
+    assert "other chat template" in fails(run, *PROBES_ONLY[:2], "--chat", "--chat_template_kwargs", "{effort: high}")
+
+
+def test_a_task_key_lets_cells_hold_special_tokens(capsys):
+    change("sizes-test.csv", "huge", "</s>")
+    run(*LOGPROB_ONLY, out="text")
+    Path("sizes.yaml").write_text(Path("sizes.yaml").read_text() + "special_tokens: true\n")
+    run(*LOGPROB_ONLY, out="token")
+    text, token = (pd.read_parquet(f"{out}/a/sizes/default/logprob/predictions.parquet") for out in ("text", "token"))
+    differs = [abs(a - b).max() > 1e-3 for a, b in zip(text["scores"], token["scores"], strict=True)]
+    assert differs == list(text["text"].str.contains("</s>")) and any(differs)
