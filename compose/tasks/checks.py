@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from compose.errors import ComposeError
 from compose.tasks.items import Task
 from compose.tasks.readers.table import column_key
 from compose.tasks.sources import WHOLE, find_split_column
@@ -18,6 +19,7 @@ def cautions(task: Task) -> list[str]:
     return [
         *_duplicates(task),
         *grave_cautions(task),
+        *_small_classes(task),
         *_missing_classes(task),
         *_hidden_characters(task),
         *_missing_spaces(task),
@@ -27,6 +29,31 @@ def cautions(task: Task) -> list[str]:
 def grave_cautions(task: Task) -> list[str]:
     """Return the warnings that a study repeats: the answer may leak, or the model gets other text than was meant."""
     return [*_leaked_rows(task), *_shared_groups(task), *_unused_split(task), *_templates(task)]
+
+
+def check_classes(task: Task) -> None:
+    """Refuse a task in which a class is too small to be among the training items of every probe."""
+    for problem in _small_classes(task):
+        raise ComposeError(problem)
+
+
+def _small_classes(task: Task) -> Iterator[str]:
+    if not (task.kind.has_fixed_classes and task.spec.trains_probe):
+        return
+    items = task.items
+    if "cv_fold" in items:  # one fold is tested, and the next one tunes the probe
+        count = items["cv_fold"].max() + 1
+        trained = [set(items["label"][(items["cv_fold"] - fold) % count > 1]) for fold in range(count)]
+    else:
+        trained = [set(items["label"][items["split"] == "train"])]
+    for number in sorted(set(range(len(task.classes))) - set.intersection(*trained)):
+        members = items[items["label"] == number]
+        yield (
+            f'the class "{task.classes[number]}" of {task.name} is too small to split (items: {len(members):,}, '
+            f"groups: {members['group'].nunique():,}), so a probe would have no training item of it. Add rows, raise "
+            f"any limit, or remove it from `{'choices' if task.spec.prompts else 'classes'}` and set "
+            "`skip_invalid: true`."
+        )
 
 
 def _texts(task: Task) -> pd.Series:

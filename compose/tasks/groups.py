@@ -33,7 +33,9 @@ def linked_groups(spec: TaskSpec, cells: pd.DataFrame) -> pd.Series:
     rows = named.map(folded).to_numpy().tolist()
     linked = DisjointSet(value for values in rows for value in values)
     largest, kept = max(_LARGEST_SHARE * len(linked), 2 * named.shape[1]), {}
-    for index, values in zip(cells.index, rows, strict=True):
+    # Early rows are likelier to be kept, and a file may be sorted by label. The order is the same at every seed.
+    for place in np.random.default_rng(0).permutation(len(rows)):
+        index, values = cells.index[place], rows[place]
         if sum(map(linked.subset_size, {linked[value] for value in values})) <= largest:
             for value in values[1:]:
                 linked.merge(values[0], value)
@@ -45,5 +47,8 @@ def linked_groups(spec: TaskSpec, cells: pd.DataFrame) -> pd.Series:
         )
     names: dict[str, str] = {}
     return pd.Series(
-        {i: names.setdefault(linked[value], named.at[i, spec.group_columns[0]].strip()) for i, value in kept.items()}
+        {
+            i: names.setdefault(linked[value], named.at[i, spec.group_columns[0]].strip())
+            for i, value in sorted(kept.items())
+        }
     )

@@ -130,6 +130,7 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
     # A row that is missing would shift every later set.
     on_invalid = (lambda problem, fix: skipped.append(problem)) if spec.skip_invalid and not spec.sets else refuse_row
     tables = selected(spec, file, read_source(spec.source, file.parent, fold, spec.source_columns, on_invalid))
+    spec = spec.task_kind.settled(spec, file, tables.values())
     items, cells = labelled_rows(spec, file, tables, skipped)
     if skipped:
         notice(f"{spec.name} leaves out invalid rows: {len(skipped):,} ({skipped[0]}). `compose show` lists them all.")

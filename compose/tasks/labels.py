@@ -1,7 +1,7 @@
 """Which class a label names, however a program has spelt it."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from compose.tasks.readers.table import folded
 
@@ -29,6 +29,16 @@ def class_of(label: str, classes: Sequence[str]) -> int | None:
         if found:
             return found[0] if len(found) == 1 else None
     return None
+
+
+def classes_among(labels: Iterable[str]) -> list[str]:
+    """Sort the classes that these labels name, each in its first spelling. -1 is a class only opposite 1."""
+    spellings: dict[str, str] = {}
+    for label in filter(str.strip, labels):
+        spellings.setdefault(label_key(label), label.strip())
+    if {key.lstrip("+") for key in spellings} != {NO_LABEL, "1"}:
+        spellings.pop(NO_LABEL, None)
+    return [spellings[key] for key in sorted(spellings, key=lambda key: (len(key) if key.isdigit() else 0, key))]
 
 
 def _as_number(label: str) -> str:

@@ -37,6 +37,8 @@ def labelled_rows(
         cells.append(rows)
     joined = pd.concat(cells, ignore_index=True).fillna("")
     whole = pd.concat(items, ignore_index=True).assign(**_subsets(spec, file, joined))
+    if spec.task_kind.has_fixed_classes:
+        _note_merged_labels(spec, joined[spec.label], whole["label"])
     # "Dog" and "dog" on two sides of a split would leak as much as "dog" on both, and would halve a slice.
     for column in [*(["group"] if spec.group else []), *(f"slice:{name}" for name in spec.slices)]:
         first: dict[str, str] = {}
@@ -115,6 +117,19 @@ def _check_candidates(spec: TaskSpec, origin: Origin, rows: pd.DataFrame, labels
         if any(equal):
             problem = f"two candidates are equal in prompt {prompt.name}"
             raise InvalidRows(origin, pd.Series(problem, rows.index[equal]), "Change one")
+
+
+def _note_merged_labels(spec: TaskSpec, cells: pd.Series, labels: pd.Series) -> None:
+    """Name the labels that differ only in letter case and were read as one class, since AA and Aa may be two."""
+    merged = []
+    for spellings in cells.str.strip().groupby(labels).unique():
+        if len({cell.casefold() for cell in spellings}) < len(spellings):
+            merged.append(", ".join(f'"{cell}"' for cell in spellings))
+    if merged:
+        notice(
+            f"{spec.name} reads labels that differ only in letter case as one class: {'; '.join(merged)}. "
+            f"If they are different classes, list each under `{'choices' if spec.prompts else 'classes'}`."
+        )
 
 
 def _subsets(spec: TaskSpec, file: Path, rows: pd.DataFrame) -> dict[str, np.ndarray]:

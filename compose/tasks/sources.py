@@ -11,6 +11,7 @@ import pandas as pd
 from compose.errors import ComposeError
 from compose.tasks import scan
 from compose.tasks.entries import Source
+from compose.tasks.labels import class_of
 from compose.tasks.readers.downloads import downloaded
 from compose.tasks.readers.files import read_file
 from compose.tasks.readers.table import OnInvalid, Origin, Table, column_key, find_column, folded, refuse_row
@@ -23,6 +24,8 @@ _SPLIT_NAMES = {
     "validation": ("validation", "valid", "val", "dev"),
     "test": ("test", "testing"),
 }
+_SPLIT_FLAGS = {"is_test": ("train", "test"), "is_train": ("test", "train")}
+"""Columns that say false or true, and the split that each of the two stands for."""
 
 
 def read_source(
@@ -57,13 +60,16 @@ def find_split_column(cells: pd.DataFrame) -> str | None:
     """Find a column that seems to say which rows are for training and which are not."""
     for column in cells:
         if cells[column].nunique() < 20:
-            named = {_split_of(cell) for cell in cells[column].unique() if cell.strip()}
+            named = {_split_of(column, cell) for cell in cells[column].unique() if cell.strip()}
             if "train" in named and len(named) > 1 and (None not in named or "test" in named):
                 return column
     return None
 
 
-def _split_of(cell: str) -> str | None:
+def _split_of(column: str, cell: str) -> str | None:
+    flags = _SPLIT_FLAGS.get(column_key(column))
+    if flags and (value := class_of(cell, ["false", "true"])) is not None:
+        return flags[value]
     return next((split for split, names in _SPLIT_NAMES.items() if folded(cell) in names), None)
 
 
@@ -76,7 +82,7 @@ def _with_file_column(table: Table, column: str, name: str) -> Table:
 def _by_split(table: Table, name: str, on_invalid: OnInvalid) -> dict[str, Table]:
     origin, cells = table.origin, table.cells
     column = find_column(origin, cells, name, "`split_column`")
-    splits = cells[column].map({cell: _split_of(cell) for cell in cells[column].unique()})
+    splits = cells[column].map({cell: _split_of(column, cell) for cell in cells[column].unique()})
     for index, cell in cells[column][splits.isna()].items():
         on_invalid(f'{origin.at(index)}: "{column}" is "{cell[:80]}"', "Write train, validation or test")
     if splits.isna().all():

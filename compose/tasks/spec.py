@@ -15,6 +15,9 @@ from compose.tasks.readers.decoding import read_text
 from compose.tasks.readers.files import SUFFIXES
 from compose.tasks.templates import columns_of
 
+UNDECIDED = "FILL_IN"
+"""`compose new` writes this where it could not decide, and a task file that still has it does not run."""
+
 _TASKS = bundled.ROOT / "configs" / "tasks"
 
 
@@ -124,6 +127,8 @@ class TaskSpec(Entry, *(kind.Keys for kind in KINDS.values() if kind.Keys is not
             raise ValueError("`cross_validate` goes with none of `test_size`, `probe: false` and `kind: similarity`")
         if self.cross_validate and self.hold_out:
             raise ValueError("`hold_out` makes a test split, and `cross_validate` makes none. Remove one")
+        if self.classes and (self.prompts or not self.task_kind.has_fixed_classes):
+            raise ValueError("`classes` is for a task with `label` and no `prompts`. Remove it")
         self.task_kind.check(self)
         return self
 
@@ -151,7 +156,7 @@ def find_task(task: str) -> Path:
     if task in built_in:
         return built_in[task]
     for path in (Path(task).expanduser(), bundled.ROOT / task):
-        if path.is_file() and path.suffix.lower() in SUFFIXES:
+        if path.is_file() and path.suffix.lower() in {*SUFFIXES, ".gz"} - {".json"}:  # JSON is also YAML
             raise ComposeError(f"{task} holds rows, not a task. Make a task file with `python -m compose new {task}`.")
         if path.is_file():
             return path
@@ -170,11 +175,15 @@ def read_spec(path: Path) -> TaskSpec:
 
 def _keys(path: Path) -> dict[str, Any]:
     try:
-        content = yaml.load(read_text(path), Loader=_Loader)
+        content = yaml.load(text := read_text(path), Loader=_Loader)
     except yaml.YAMLError as error:
         raise ComposeError(_not_yaml(path, error)) from None
     if not isinstance(content, dict):
         raise ComposeError(f"{path} is not a task file. Give a YAML file with `source`, `label` and `prompts`.")
+    for token in yaml.scan(text):
+        if isinstance(token, yaml.ScalarToken) and UNDECIDED in token.value:
+            place = f"{path}, line {token.start_mark.line + 1}"
+            raise ComposeError(f"{place} is not filled in. Replace {UNDECIDED}, as the comment above it says.")
     content = {key: value for key, value in content.items() if value != ""}  # a key with nothing after it
     if isinstance(content.get("source"), str):
         raise ComposeError(f"{path}: say what kind of `source` it is, as in `source: {{files: {content['source']}}}`.")

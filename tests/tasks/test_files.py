@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import gzip
 import io
 import json
 import zipfile
@@ -62,6 +63,10 @@ FORMS = {
     "joined.csv": delimited([*GRID[:4], GRID[0], *GRID[4:]]),
     "clean.jsonl": json_lines(),
     "bom-crlf.jsonl": json_lines().replace("\n", "\r\n\r\n").encode("utf-8-sig"),
+    "array.json": json.dumps([dict(zip(GRID[0], row, strict=True)) for row in GRID[1:]], indent=1),
+    "lines.json": json_lines(),
+    "zipped.csv.gz": gzip.compress(delimited().encode("utf-8-sig")),
+    "zipped.JSONL.GZ": gzip.compress(json_lines().encode()),
     "clean.parquet": pd.DataFrame(GRID[1:], columns=GRID[0]).to_parquet(),
     "clean.xlsx": workbook(items=GRID),
     "title-and-note.xlsx": workbook(items=[["Title"], [], *([None, *row] for row in GRID), [None, None, None, "note"]]),
@@ -116,6 +121,36 @@ def test_unquoted_tab_separated_text_keeps_its_quotation_marks(load):
     texts = ['"Stop', "he said", 'and left"']
     content = "text\tlabel\n" + "".join(f"{text}\tyes\n" for text in texts)
     assert load(content, file="rows.tsv", probe=False).cells["text"].tolist() == texts
+
+
+@pytest.mark.parametrize("texts", [["def f():\n\treturn 1", "a"], ["a\tb\nc\td", 'say "x"'], ["if a:\n\tb\n\tc"] * 2])
+@pytest.mark.parametrize("order", [1, -1])
+def test_quoted_tab_separated_cells_may_hold_tabs_and_lines(load, texts, order):
+    content = delimited([row[::order] for row in [GRID[0], *([text, "no"] for text in texts)]], delimiter="\t")
+    assert load(content, file="rows.tsv", probe=False).cells["text"].tolist() == texts
+
+
+@pytest.mark.parametrize("file", ["r.csv", "r.tsv", "r.xlsx", "header.csv"])
+def test_named_columns_stand_in_for_a_header(load, file):
+    forms = {
+        "r.csv": delimited(GRID[1:]),
+        "r.tsv": delimited(GRID[1:], delimiter="\t"),
+        "r.xlsx": workbook(a=GRID[1:]),
+        "header.csv": delimited([row[::-1] for row in GRID]),
+    }
+    task = load(forms[file], file=file, source={"files": file, "columns": GRID[0]}, probe=False)
+    assert (task.cells["text"].tolist(), task.items["label"].tolist()) == (TEXTS, LABELS)
+
+
+def test_too_few_named_columns_are_refused(load):
+    with pytest.raises(ComposeError, match="row 1 has 3 cells, but `columns` names 2"):
+        load("1,a,no\n2,b,yes\n", source={"files": "rows.csv", "columns": GRID[0]})
+
+
+def test_a_gzipped_file_is_measured_unpacked(load, monkeypatch):
+    monkeypatch.setattr(table, "MAX_BYTES", 100_000)
+    with pytest.raises(ComposeError, match="unpacks to more than the limit"):
+        load(gzip.compress(b" " * 100_001), file="r.csv.gz")
 
 
 @pytest.mark.parametrize("classes", [("0", "1"), ("false", "true"), ("0.0", "1.0")])
@@ -180,6 +215,13 @@ TOP = [["A title"], [], ["text", "label"], ["two\nlines", "yes"], []]
         ("r.jsonl", '{"text": "a", "label": "no"}\n{"text": \n', "r.jsonl, line 2 is not JSON"),
         ("r.jsonl", '{"text": "\\ud83d", "label": "no"}\n', "r.jsonl, line 1 is not JSON"),
         ("r.jsonl", "[1]\n", "r.jsonl, line 1 is not an object"),
+        ("r.json", '[{"text": "a", "label": "no"}, ["b", "no"]]', "r.json, record 2 is not an object"),
+        ("r.json", '[{"text": "a", "label": "no"},\n{"text"', "r.json is not JSON (Expecting ':' delimiter: line 2"),
+        ("r.json", '{"text": ["a"], "label": ["no"]}', "holds one value with the keys text, label, and no array"),
+        ("r.csv.gz", gzip.compress(delimited().encode())[:-20], "r.csv.gz is not a whole gzip file"),
+        ("r.csv.gz", delimited(), "r.csv.gz is not a whole gzip file"),
+        ("r.gz", gzip.compress(b"text,label"), "as in rows.csv.gz"),
+        ("r.tsv", "a b\tno\nc d\tno\ne f\tno\n", "no header. Name the columns with `columns`"),
         ("r.parquet", pd.DataFrame({"text": ["a", None], "label": "no"}).to_parquet(), 'record 2: "text" is empty'),
         (
             "r.csv",

@@ -6,17 +6,20 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 from numpy.typing import NDArray
+from pydantic import Field
 
 from compose.conditions import Pooling
 from compose.errors import ComposeError, notice
 from compose.tasks.kinds.kind import Kind
-from compose.tasks.labels import NO_LABEL, class_of, label_key
-from compose.tasks.readers.table import InvalidRows, Origin, Table, column_key, folded
+from compose.tasks.labels import NO_LABEL, class_of, classes_among, label_key
+from compose.tasks.readers.table import InvalidRows, Origin, Table, column_key, find_column, folded
 from compose.tasks.templates import columns_of
 
 if TYPE_CHECKING:
     from compose.tasks.items import Task
     from compose.tasks.spec import TaskSpec
+
+_MOST_FOUND_CLASSES = 1000
 
 
 class Choice(Kind):
@@ -27,14 +30,44 @@ class Choice(Kind):
     baselines = ("surface", "lexical", "lexical_whole_text", "group_majority")
     has_fixed_classes = True
 
+    class Keys(Kind.Keys):
+        classes: list[str] = Field([], min_length=2)
+
     def describes(self, spec: "TaskSpec") -> bool:
         return spec.kind == self.name and spec.answer is None
 
+    def check(self, spec: "TaskSpec") -> None:
+        if spec.prompts:
+            super().check(spec)
+        elif not (spec.probe and spec.probe_text):
+            raise ValueError("add `prompts`, each with a `context` and `choices`, or `probe_text` to probe alone")
+        elif spec.label is None or spec.shots:
+            raise ValueError("a task with no `prompts` needs `label` (a column), and takes no `shots`")
+        if len(set(spec.classes)) < len(spec.classes):
+            raise ValueError("`classes` lists a class twice. Remove one")
+
     def classes(self, spec: "TaskSpec") -> tuple[str, ...]:
-        return tuple(spec.prompts[0].choices)
+        return tuple(spec.prompts[0].choices if spec.prompts else spec.classes)
+
+    def settled(self, spec: "TaskSpec", file: Path, tables: Iterable[Table]) -> "TaskSpec":
+        if self.classes(spec):
+            return spec
+        labels: list[str] = []
+        for table in tables:
+            column = find_column(table.origin, table.cells, str(spec.label), f"`label` in {file.name}")
+            names = table.class_names.get(column_key(column), {})
+            labels += [names.get(cell, cell) for cell in table.cells[column].unique()]
+        classes = classes_among(labels)
+        if not 2 <= len(classes) <= _MOST_FOUND_CLASSES:
+            raise ComposeError(
+                f'"{spec.label}" has {len(classes):,} different labels, and a probe needs 2 to '
+                f"{_MOST_FOUND_CLASSES:,}. Correct `label` in {file.name}, or list the `classes`."
+            )
+        return spec.model_copy(update={"classes": classes})
 
     def read_labels(self, spec: "TaskSpec", file: Path, table: Table) -> NDArray:
         classes, cells = self.classes(spec), table.cells[spec.label]
+        key = "choices" if spec.prompts else "classes"
         names = table.class_names.get(column_key(str(spec.label)), {})
         by_value = {cell: class_of(cell, classes) for cell in cells.unique()}
         by_name = {cell: class_of(names.get(cell, ""), classes) for cell in by_value}
@@ -44,19 +77,19 @@ class Choice(Kind):
         use_names = named > numbered
         if named == len(classes) and not use_names and by_name != by_value:
             notice(
-                f"the keys under `choices` are read as the class numbers of {table.origin}, which differ from its "
+                f"the keys under `{key}` are read as the class numbers of {table.origin}, which differ from its "
                 f"class names. If they are the names, write `label: {spec.label}_name` in {file.name}."
             )
         numbers = cells.map(by_name if use_names else by_value)
         if (unknown := numbers.isna()).any():
-            _refuse(table.origin, cells[unknown], classes, names, file)
+            _refuse(table.origin, cells[unknown], classes, names, f"`{key}` in {file.name}")
         return numbers.to_numpy(dtype="int64")
 
     def probed(
         self, task: "Task", pooling: Pooling, contexts: Iterable[str], candidates: Iterable[list[str]]
     ) -> tuple[pd.DataFrame, Pooling]:
-        first = task.spec.prompts[0]
-        if task.spec.probe_text is None and (unseen := first.choice_columns - columns_of(first.context)):
+        first = task.spec.prompts[0] if task.spec.probe_text is None else None
+        if first and (unseen := first.choice_columns - columns_of(first.context)):
             raise ComposeError(
                 f'the first prompt of {task.file.name} has "{min(unseen)}" only in its choices, so a probe of its '
                 "context would not see the whole item. Add `probe_text`, or set `probe: false`."
@@ -65,7 +98,7 @@ class Choice(Kind):
         return task.items.assign(text=[context.rstrip() for context in contexts]), pooling
 
 
-def _refuse(origin: Origin, cells: pd.Series, classes: tuple[str, ...], names: dict[str, str], file: Path) -> None:
+def _refuse(origin: Origin, cells: pd.Series, classes: tuple[str, ...], names: dict[str, str], setting: str) -> None:
     """Refuse the rows whose labels name no class: first those that are unlabelled, then the others."""
     if (unlabelled := cells.map(label_key) == NO_LABEL).any():
         raise InvalidRows(origin, cells[unlabelled].map("the row is unlabelled ({})".format), "Label it")
@@ -75,4 +108,4 @@ def _refuse(origin: Origin, cells: pd.Series, classes: tuple[str, ...], names: d
         shown = " ".join(cell.split())[:80] + (f" ({names[cell]})" if cell in names else "")
         return f'the label "{shown}" is {"more than one" if several else "none"} of {", ".join(classes)}'
 
-    raise InvalidRows(origin, cells.map(problem), f"Correct it, add it to `choices` in {file.name}")
+    raise InvalidRows(origin, cells.map(problem), f"Correct it, add it to {setting}")

@@ -69,6 +69,10 @@ class Kind(ABC):
     def classes(self, spec: "TaskSpec") -> tuple[str, ...]:
         """Return the names behind the class numbers in labels and predictions."""
 
+    def settled(self, spec: "TaskSpec", file: Path, tables: Iterable[Table]) -> "TaskSpec":
+        """Return the task's keys, completed with what its file leaves to the rows to say."""
+        return spec
+
     # Items and questions
 
     def read_labels(self, spec: "TaskSpec", file: Path, table: Table) -> NDArray:

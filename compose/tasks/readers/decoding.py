@@ -10,9 +10,12 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _FIX = "Save it as UTF-8, or give a table's `encoding` (such as cp1251 or shift_jis) under `source`."
 
 
-def read_text(path: Path, encoding: str | None = None) -> str:
-    """Return a file's text, with no byte-order mark and with every line ending as a line feed."""
-    data = path.read_bytes()
+def read_text(path: Path, encoding: str | None = None, data: bytes | None = None) -> str:
+    """Return a file's text, with no byte-order mark and with every line ending as a line feed.
+
+    `data` stands in for the bytes of a file that had to be unpacked.
+    """
+    data = path.read_bytes() if data is None else data
     if encoding:
         try:
             text = data.decode(encoding)

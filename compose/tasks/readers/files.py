@@ -1,19 +1,22 @@
 """A file of rows, in any of the formats that Compose reads. Every cell comes back as text."""
 
-import json
+import gzip
 import zipfile
-from collections.abc import Collection, Iterator, Sequence
+import zlib
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
 
 from compose.errors import ComposeError, first_line
-from compose.tasks.readers import grids, table
+from compose.tasks.readers import grids, records, table
 from compose.tasks.readers.decoding import read_text
 from compose.tasks.readers.table import OnInvalid, Origin, Table, check_row, refuse_row
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".parquet", ".xlsx")
+_TEXT = (".csv", ".tsv", ".txt", ".jsonl", ".json")
+SUFFIXES = (*_TEXT, ".parquet", ".xlsx")
 GRID_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 """These formats name their columns in a header, which a file may lack."""
+
+_SHRINK = "Save a sample of its rows, or only the columns that the task needs."
 
 
 def read_file(
@@ -28,19 +31,22 @@ def read_file(
 
     The `wanted` columns tell its header from a title, and its sheet from others. `columns` stand in for a header.
     """
-    suffix = path.suffix.lower()
-    if suffix not in SUFFIXES:
-        raise ComposeError(f"{path} is not a kind of file that Compose reads. Save it as {', '.join(SUFFIXES)}.")
+    is_zipped = path.suffix.lower() == ".gz"
+    suffix = (Path(path.stem) if is_zipped else path).suffix.lower()
+    if suffix not in (_TEXT if is_zipped else SUFFIXES):
+        raise ComposeError(
+            f"{path} is not a kind of file that Compose reads. Save it as {', '.join(SUFFIXES)}. "
+            "Text may be gzipped, as in rows.csv.gz."
+        )
     if columns and suffix not in GRID_SUFFIXES:
         raise ComposeError(f"{path} names its columns itself. Remove `columns` under `source`.")
     _check_size(path, path.stat().st_size)
     layout = grids.Layout(wanted, columns, on_invalid)
-    if suffix in (".csv", ".tsv", ".txt"):
-        return grids.read_delimited(path, read_text(path, encoding), layout)
-    if suffix == ".jsonl":
-        numbers: list[int] = []
-        origin = Origin(str(path), "line", numbers)
-        return Table.of(origin, _json_lines(path, read_text(path, encoding), numbers, on_invalid))
+    if suffix in _TEXT:
+        text = read_text(path, encoding, _unzipped(path) if is_zipped else None)
+        if suffix in GRID_SUFFIXES:
+            return grids.read_delimited(path, text, layout)
+        return (records.read_json if suffix == ".json" else records.read_json_lines)(path, text, on_invalid)
     try:
         if suffix == ".parquet":
             return _parquet(path)
@@ -56,30 +62,19 @@ def read_file(
 def _check_size(path: Path, size: int, how: str = "") -> None:
     if size > table.MAX_BYTES:
         raise ComposeError(
-            f"{path} has {size / 1e6:,.0f} MB{how}, and the limit is {table.MAX_BYTES / 1e6:,.0f} MB. "
-            "Save a sample of its rows, or only the columns that the task needs."
+            f"{path} has {size / 1e6:,.0f} MB{how}, and the limit is {table.MAX_BYTES / 1e6:,.0f} MB. {_SHRINK}"
         )
 
 
-def _json_lines(path: Path, text: str, numbers: list[int], on_invalid: OnInvalid) -> Iterator[dict[str, Any]]:
-    """Yield the records, and append the line number of each to `numbers`."""
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)  # numbers keep their spelling
-    for number, line in enumerate(text.split("\n"), start=1):
-        if not line.strip():
-            continue
-        try:
-            record = decoder.decode(line.lstrip("\ufeff"))
-            if "\\ud" in line.lower():
-                json.dumps(record, ensure_ascii=False).encode()  # fails on half of an emoji
-        except (ValueError, RecursionError) as error:
-            problem = getattr(error, "msg", first_line(error))
-            on_invalid(f"{path}, line {number} is not JSON ({problem})", "Write one object a line")
-            continue
-        if not isinstance(record, dict):
-            on_invalid(f"{path}, line {number} is not an object", 'Write one a line: {"text": "..."}')
-            continue
-        numbers.append(number)
-        yield record
+def _unzipped(path: Path) -> bytes:
+    try:
+        with gzip.open(path) as stream:
+            data = stream.read(table.MAX_BYTES + 1)  # the size in its trailer cannot be trusted
+    except (OSError, EOFError, zlib.error) as error:
+        raise ComposeError(f"{path} is not a whole gzip file ({first_line(error)}). Copy or pack it again.") from None
+    if len(data) > table.MAX_BYTES:
+        raise ComposeError(f"{path} unpacks to more than the limit of {table.MAX_BYTES / 1e6:,.0f} MB. {_SHRINK}")
+    return data
 
 
 def _parquet(path: Path) -> Table:

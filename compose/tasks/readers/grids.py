@@ -41,7 +41,7 @@ def read_delimited(path: Path, text: str, layout: Layout) -> Table:
     text = re.sub(r"\Asep=.\n", "", text)  # a hint for Excel, which does not count it as a row
     if layout.columns:
         widths = {mark: [_reach(cells) for cells in _top(text, mark)] for mark in "\t,;|"}
-        delimiter = max(widths, key=lambda mark: widths[mark].count(len(layout.columns)))
+        delimiter = max(widths, key=lambda mark: (widths[mark].count(len(layout.columns)), sum(widths[mark])))
     else:
         delimiter = max(",;\t|", key=lambda mark: _fit(_top(text, mark), layout.wanted))
     quoting = csv.QUOTE_MINIMAL if delimiter != "\t" or _is_quoted(text) else csv.QUOTE_NONE
@@ -89,8 +89,11 @@ def _is_quoted(text: str) -> bool:
     # A stray mark that a later one closes swallows the lines between them, each of which is a whole row.
     swallows = [cells for cells in rows if any("\t" in cell and "\n" in cell for cell in cells)]
     width = Counter(map(len, rows)).most_common(1)[0][0] if swallows else 0
-    lines = (line for cells in swallows for line in "\t".join(cells).split("\n") if line.strip())
-    return not swallows or any(line.count("\t") + 1 != width for line in lines)
+    for cells in swallows:
+        lines = "\t".join(cells).split("\n")
+        if sum(line.count("\t") + 1 == width and not line.startswith("\t") for line in lines) > 1:
+            return False
+    return True
 
 
 def _top(text: str, delimiter: str) -> list[list[str]]:

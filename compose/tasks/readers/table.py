@@ -134,8 +134,21 @@ def find_column(origin: Origin | str, cells: pd.DataFrame, name: str, setting: s
         close = difflib.get_close_matches(column_key(name), list(map(column_key, cells)), n=1)
         listed = ", ".join(column[:40] for column in cells.columns[:30]) + (", ..." if cells.shape[1] > 30 else "")
         fix = f"Correct {setting}" + (f": did you mean {close[0]}?" if close else ".")
+        if not close and lacks_header(cells):
+            fix = "Its first row seems to be an item, and no header. Name the columns with `columns` under `source`."
         raise ComposeError(f'{origin} has no column "{name}". It has: {listed}. {fix}')
     return found[0]
+
+
+def lacks_header(cells: pd.DataFrame) -> bool:
+    """Say whether what was read as the header looks like one more row: a class, a number or a text like those below."""
+    for name, column in cells.head(1000).items():
+        is_class = column.nunique() <= 26 and (column.map(folded) == folded(name)).sum() > 1
+        are_numbers = pd.to_numeric(pd.Series([name, *column]), errors="coerce").notna().all()
+        words = column.str.split().map(len)
+        if len(column) and (is_class or are_numbers or max(3, words.min()) <= len(name.split()) <= words.max()):
+            return True
+    return False
 
 
 def _cells(name: str, value: Any) -> Iterator[tuple[str, str]]:
