@@ -12,6 +12,7 @@ from compose.job import Cost, Job
 from compose.results.layout import folder_name
 from compose.results.stage_files import withdraw
 from compose.tasks import Task
+from compose.tasks.checks import check_classes
 from probes import unprobed
 from probes.items import Items
 from probes.network import NetworkProbe
@@ -71,6 +72,8 @@ class Probe(ProbeSettings):
     def check_task(self, task: Task, earlier: Sequence[Task], out: Path) -> None:
         if self.source not in (None, task.name) and task.spec.trains_probe:
             check_planned(self, task, earlier, out)
+        else:
+            check_classes(task)
 
     def cost(self, job: Job) -> Cost:
         task = job.task
