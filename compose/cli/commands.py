@@ -17,9 +17,14 @@ _ABOUT = {
     "report": "Redraw the report from the result files of one run folder, or compare several.",
     "fetch": "Download a study's models and data, for machines with no network.",
     "new": "Write a task file to edit, from a look at a table's columns.",
+    "tasks": "List the built-in tasks, with their kind, size, cost and source.",
     "show": "Print a task's splits and classes, and its prompts as a model will see them.",
 }
-_TASK_COMMANDS: dict[str, Callable[..., None]] = {"new": task_commands.new, "show": task_commands.show}
+_TASK_COMMANDS: dict[str, Callable[..., None]] = {
+    "new": task_commands.new,
+    "tasks": task_commands.tasks,
+    "show": task_commands.show,
+}
 
 
 def main(args: list[str]) -> None:

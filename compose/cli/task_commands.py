@@ -1,4 +1,4 @@
-"""`python -m compose new` and `show`. What is slow to import waits until a command needs it."""
+"""`python -m compose new`, `tasks` and `show`. What is slow to import waits until a command needs it."""
 
 import os
 import shlex
@@ -11,39 +11,71 @@ from compose.models.spec import ModelSpec
 
 
 def new(
-    file: Path, out: Path | None = None, label: str | None = None, group: str | None = None, sheet: str | None = None
+    file: Path,
+    out: Path | None = None,
+    label: str | None = None,
+    group: str | None = None,
+    sheet: str | None = None,
+    columns: list[str] | None = None,
 ) -> None:
-    """Look at a table's columns and write a commented task file to edit.
+    """Look at a table's columns and write a commented task file to edit, or say what cannot be decided.
 
     Args:
-        file: The rows, as CSV, TSV, JSON Lines, Parquet or xlsx.
+        file: The rows, as CSV, TSV, JSON, JSON Lines, Parquet or xlsx. Text may be gzipped.
         out: The task file to write. By default the table's name with .yaml, beside it. Never overwritten.
         label: The column with the right answer. By default it is guessed.
         group: The column whose rows stay on one side of every split.
         sheet: The sheet to read, if a workbook has several.
+        columns: Names for the columns of a file with no header, in order, as in --columns label sentence.
     """
-    from compose.tasks import load_task, starter
-    from compose.tasks.readers.files import read_file
+    from compose.tasks import load_task, preview, starter
+    from compose.tasks.checks import check_classes
+    from compose.tasks.readers.files import GRID_SUFFIXES, read_file
+    from compose.tasks.spec import UNDECIDED
 
-    file, out = Path(file), Path(out or Path(file).with_suffix(".yaml"))
+    file = Path(file)
     if not file.is_file():
         raise ComposeError(f"{file} is not a file. Give the path of a table.")
+    unzipped = file.with_suffix("") if file.suffix.lower() == ".gz" else file
+    out = Path(out or unzipped.with_suffix(".yaml"))
     if out.suffix not in (".yaml", ".yml"):
         raise ComposeError(f"{out} is no name for a task file. Give --out a name that ends in .yaml.")
-    table = read_file(file, [name for name in (label, group) if name], sheet)
-    source = {"files": Path(os.path.relpath(file.parent.resolve() / file.name, out.parent.resolve())).as_posix()}
-    text = starter.task_file(table, source | ({"sheet": sheet} if sheet else {}), label, group)
+    names = [name.strip() for given in columns or [] for name in given.split(",")]
+    table = read_file(file, [name for name in (label, group) if name], sheet, columns=names)
+    found = starter.Columns(table, label, group, may_lack_header=not names and unzipped.suffix.lower() in GRID_SUFFIXES)
+    draft = starter.recognise(found)
+    path = Path(os.path.relpath(file.parent.resolve() / file.name, out.parent.resolve())).as_posix()
+    source = {"files": path, "sheet": sheet, "columns": names, "split_column": found.split}
+    _write_once(out, draft.task_file({key: value for key, value in source.items() if value}))
+    if draft.doubts:
+        raise ComposeError(
+            f"{out} is written, but will not run until each {UNDECIDED} in it is replaced. "
+            f"{' '.join(draft.doubts.values())} To run `new` again, first delete that file."
+        )
+    try:
+        task = load_task(str(out))
+        check_classes(task)
+        item = "\n".join(preview.first_item(task))
+    except ComposeError as error:
+        raise ComposeError(f"{out} is written, but does not run yet: {error}") from None
+    print(f"{file.name} is read as {draft.shape}.\n{item}\n", *draft.advice, sep="\n")
+    print(f"Wrote {out}. Edit its guesses, then check it with: python -m compose show {shlex.quote(str(out))}")
+
+
+def _write_once(out: Path, text: str) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
     try:
         with out.open("x", encoding="utf-8") as stream:
             stream.write(text)
     except FileExistsError:
         raise ComposeError(f"{out} exists, and is left as it is. Edit it, or choose another --out.") from None
-    try:
-        load_task(str(out))
-    except ComposeError as error:
-        raise ComposeError(f"{out} is written, but does not run yet: {error}") from None
-    print(f"Wrote {out}. Edit its guesses, then check it with: python -m compose show {shlex.quote(str(out))}")
+
+
+def tasks() -> None:
+    """Print each built-in task with its kind, its size, its cost in tokens and its source. Nothing is downloaded."""
+    from compose.tasks.catalogue import listing
+
+    print(listing())
 
 
 def show(

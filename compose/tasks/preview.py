@@ -55,6 +55,11 @@ def prompts(task: Task, count: int, pooling: Pooling, encoder: "Encoder | None")
     yield from _probed(few, pooling, encoder)
 
 
+def first_item(task: Task) -> Iterator[str]:
+    """Show the first test item in the first prompt template."""
+    return _scored(task, questions(task, task.spec.prompts[0])[[0]], None)
+
+
 def _scored(task: Task, asked: Questions, encoder: "Encoder | None") -> Iterator[str]:
     for index, (item, label) in enumerate(zip(asked.items["item"], asked.items["label"], strict=True)):
         context, candidates = asked.contexts[index], asked.candidates[index]

@@ -76,10 +76,7 @@ def test_new_never_overwrites(task_file, rows, tmp_path):
     assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
 
 
-def test_new_says_what_it_cannot_do(started, tmp_path):
-    with pytest.raises(ComposeError, match="Name one with --label"):
-        started(["a", "b"], lambda i: [f"a {i}", f"b {i}"])
-    assert not (tmp_path / "my data.yaml").exists()
+def test_new_names_a_row_that_stops_its_task(started):
     with pytest.raises(ComposeError, match=r'does not run yet: .*row 8: "label" is empty'):
         started(["text", "label"], lambda i: [f"a {i}", "" if i == 5 else i % 2])
 

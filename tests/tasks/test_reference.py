@@ -10,10 +10,11 @@ from compose.tasks.spec import Prompt, Source, TaskSpec, read_spec
 PAGE = (bundled.ROOT / "docs" / "tasks.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("block", re.findall(r"```yaml\n(.*?)```", PAGE, re.S), ids=["label", "answer", "similarity"])
+@pytest.mark.parametrize("block", re.findall(r"```yaml\n(.*?)```", PAGE, re.S), ids=lambda block: block[:30])
 def test_each_example_is_a_task_file(block, tmp_path):
     (tmp_path / "task.yaml").write_text(block, encoding="utf-8")
-    assert read_spec(tmp_path / "task.yaml").prompts
+    spec = read_spec(tmp_path / "task.yaml")
+    assert spec.prompts or spec.probe_text
 
 
 def test_every_key_and_built_in_task_has_a_row():
