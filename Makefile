@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 DEVICE ?= cpu
 MODEL ?= HuggingFaceTB/SmolLM2-135M
 
-.PHONY: demo test bench
+.PHONY: demo test audit bench
 
 demo: .venv/installed
 	$(BIN)/python -m compose run --config configs/studies/demo.yaml
@@ -16,6 +16,9 @@ test: .venv/installed-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+audit: .venv/installed
+	$(BIN)/python -m benchmarks.audit $(ARGS)
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks --device $(DEVICE) --model $(MODEL) $(ARGS)

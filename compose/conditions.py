@@ -14,7 +14,7 @@ Chars = tuple[int, int]
 _NAME = re.compile(
     r"(?:default\+)?(?:fold-(?P<fold>\d+)\+)?(?:revision-(?P<revision>.+?)\+)?(?P<chat>chat\+)?"
     r"(?:masking-(?P<masking>\w+)\+)?(?:stack-(?P<stack>\w+)\+)?"
-    r"(?:pooling-(?P<pooling>.+?)\+)?(?P<random>random-weights\+)?"
+    r"(?:pooling-(?P<pooling>.+?)\+)?(?P<random>random-weights(?:-(?P<draw>\d+))?\+)?"
 )
 
 
@@ -63,7 +63,8 @@ class Condition:
     revision: str | None = None
     chat: bool = False
     pooling: Pooling = Pooling()
-    random_weights: bool = False
+    random_weights: int = 0
+    """Which draw of random weights stands in for the trained ones, counted from 1. It is 0 for the trained ones."""
     masking: str | None = None
     """A masked encoder's way of masking, unless it is the default."""
     stack: str | None = None
@@ -75,8 +76,8 @@ class Condition:
         if (found := _NAME.fullmatch(f"{name}+")) is None:
             raise ComposeError(f'"{name}" is no condition that this Compose knows. Upgrade Compose.')
         pooling = Pooling.of(found["pooling"].replace("-", ":", 1)) if found["pooling"] else Pooling()
-        fold, chat, random = int(found["fold"] or 1), bool(found["chat"]), bool(found["random"])
-        return cls(fold, found["revision"], chat, pooling, random, found["masking"], found["stack"])
+        fold, draw = int(found["fold"] or 1), int(found["draw"] or 1) if found["random"] else 0
+        return cls(fold, found["revision"], bool(found["chat"]), pooling, draw, found["masking"], found["stack"])
 
     def __str__(self) -> str:
         parts = [
@@ -86,6 +87,6 @@ class Condition:
             f"masking-{self.masking}" if self.masking else "",
             f"stack-{self.stack}" if self.stack else "",
             f"pooling-{self.pooling}".replace(":", "-") if self.pooling != Pooling() else "",
-            "random-weights" if self.random_weights else "",
+            f"random-weights-{self.random_weights:d}".removesuffix("-1") if self.random_weights else "",
         ]
         return "+".join(filter(None, parts)) or "default"

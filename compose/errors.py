@@ -23,6 +23,10 @@ class TextError(ComposeError):
         self.problem = problem
 
 
+class DamagedError(ComposeError):
+    """A file of Compose's own that was cut short or altered."""
+
+
 class NoRoomError(ComposeError):
     """A full disk, a spent quota or a limit on file size."""
 

@@ -1,17 +1,18 @@
 """Writing files that are whole or absent, and telling whether their inputs have changed."""
 
+import errno
 import hashlib
 import json
 import os
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from compose.errors import ComposeError, no_room
+from compose.errors import ComposeError, DamagedError, no_room
 
 
 @contextmanager
@@ -48,27 +49,44 @@ def read_versioned(path: Path, version: int) -> dict[str, Any]:
         content = json.loads(path.read_text(encoding="utf-8"))
         found = content.pop("format")
     except (ValueError, KeyError, TypeError, AttributeError):
-        raise ComposeError(f"{path} is damaged. Delete {path.parent} and run its stage again.") from None
+        raise DamagedError(f"{path} is damaged. Delete {path.parent} and run its stage again.") from None
     if found not in range(1, version + 1):
         raise ComposeError(f"{path} has format {found}, and this Compose reads up to {version}. Upgrade Compose.")
     return content
 
 
 @contextmanager
-def write_lock(folder: Path) -> Iterator[None]:
-    """Hold `folder` for this process. The system frees the lock when its holder dies."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder.with_name(f".{folder.name}.lock"))
+def file_lock(path: Path, timeout: float = -1) -> Iterator[None]:
+    """Hold the lock file `path`, which the system frees when its holder dies. By default, wait for it."""
+    # A soft lock, which filelock would otherwise fall back to, outlives a killed job.
+    lock = FileLock(path, timeout, fallback_to_soft=False)
     try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise ComposeError(f"another process is writing {folder}. Wait for it, or stop it.") from None
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except OSError as error:
+        if error.errno in (errno.ENOSYS, errno.ENOLCK):
+            fix = "Give an --out on another file system, or have this one mounted with flock."
+            raise ComposeError(f"the file system of {path.parent} has no file locks. {fix}") from None
+        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+            raise ComposeError(f"{path.parent} is read-only. Give a folder that you can write as --out.") from None
+        raise
     try:
-        for leftover in folder.rglob(".*.partial"):
-            leftover.unlink()
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def write_lock(folder: Path) -> Iterator[None]:
+    """Hold `folder` for this process, or fail at once if another has it."""
+    with ExitStack() as held:
+        try:
+            held.enter_context(file_lock(folder.with_name(f".{folder.name}.lock"), timeout=0))
+        except Timeout:
+            raise ComposeError(f"another process is writing {folder}. Wait for it, or stop it.") from None
+        for leftover in folder.rglob(".*.partial"):
+            leftover.unlink()
+        yield
 
 
 def fingerprint(values: Iterable[Any]) -> str:

@@ -11,6 +11,7 @@ from compose.cli import task_commands
 from compose.cli.arguments import Parser
 from compose.cli.exits import exit_on_error
 from compose.cli.study_file import fetch_parser, run_parser, study_of
+from compose.errors import ComposeError
 
 _ABOUT = {
     "run": "Run every model on every task through every stage, then write the report.",
@@ -87,6 +88,9 @@ def _report(options: Namespace) -> None:
     from compose.results import Run
 
     folders = {folder.resolve(): folder for folder in options.runs}
+    first = options.runs[0]
+    if options.out is None and first.is_dir() and not os.access(first, os.W_OK):
+        raise ComposeError(f"{first} is read-only. Give a folder for the report as --out.")
     with ExitStack() as held:
         # Taken in one order, so that two comparisons cannot wait for each other. A colleague's run is only read.
         opened = {

@@ -24,6 +24,7 @@ class LazyModel:
         self.spec = replace(spec, name=known.name, revision=known.revision)
         self.family, self.variant = known.family, known.variant
         self.checkpoint = Checkpoint(self.spec)
+        self.fails_to_load = False
         self._loaded: Backbone | None = None
         self._encoders: dict[bool, Encoder] = {}
 
@@ -60,7 +61,8 @@ class LazyModel:
     def backbone(self, chat: bool) -> Backbone:
         """Load the model unless that is done, and return it with or without the chat template."""
         if self._loaded is None:
-            self._loaded = Backbone.of(self.checkpoint, chat=False)
+            self.fails_to_load = True  # until the next line returns
+            self._loaded, self.fails_to_load = Backbone.of(self.checkpoint, chat=False), False
             where = f"{self._loaded.network.placement} in {self.spec.dtype}"
             control = "" if self.spec.random_weights is None else " with random weights"
             notice(f"{self.spec}{control} runs on {where}. The flags --device and --dtype change that.")

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from compose.conditions import Pooling
+from compose.conditions import Condition, Pooling
 from compose.errors import ComposeError
 from compose.report.entry import Entry
 from compose.report.names import metric_title, one_line
 from compose.report.published import Paper, Role, TaskFacts, published
 from compose.report.series import Series, find_series, run_names
-from compose.results import Run
+from compose.results import Run, StageResult
 from compose.results.agreement import across_runs
 from compose.tasks.kinds import KINDS, Kind
 from compose.verdicts import judge
@@ -96,8 +96,10 @@ class Comparison:
             for result in one.run.results:
                 stages[index, result.subject.model, result.subject.task, result.subject.setting].append(result)
         # A control goes with the model that it controls for. Only without one does it get a row.
-        controls = {(*key[:3], replace(key[3], random_weights=False)): key for key in stages if key[3].random_weights}
-        untrained = {trained: stages.pop(control) for trained, control in controls.items() if trained in stages}
+        untrained: dict[tuple[int, str, str, Condition], list[StageResult]] = {}
+        for control in sorted((key for key in stages if key[3].random_weights), key=lambda key: key[3].random_weights):
+            if (trained := (*control[:3], replace(control[3], random_weights=0))) in stages:
+                untrained.setdefault(trained, stages.pop(control))  # the first draw is drawn by layer
         series = find_series(runs, [(key[0], result.subject) for key, results in stages.items() for result in results])
         names, known, tasks = {task for _, _, task, _ in stages}, published().tasks, []
         for name in [*(name for name in known if name in names), *sorted(names - set(known))]:

@@ -18,14 +18,11 @@ BASELINES = {
     "surface": "surface",
     "group_majority": "group's label",
     "lexical": "lexical",
+    "candidates_only": "candidates alone",
     "token_overlap": "token overlap",
+    "random_weights": "random weights",
 }
 """The methods that a probe or the cosine test must beat, with their names."""
-_VERDICTS = {
-    "knows_not_says": "knows, does not say",
-    "says_more": "says more than is read",
-    "only_words": "nothing beyond words",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +42,10 @@ class Entry:
     @cached_property
     def _scores(self) -> dict[tuple[str, str, str], list[Score]]:
         index = defaultdict(list)
-        leading = leading_probe(self.stages) or self.stage("cosine")
+        leading = leading_probe(self.stages) or self.stage("cosine") or self.stage("baselines")
         for stage in self.stages:
             # Every probe brings the baselines that see the words, and only the leading one's are the entry's.
-            left_out = () if stage is leading else self.kind.baselines
+            left_out = () if stage is leading else (*self.kind.baselines, "token_probabilities")
             for score in stage.scores:
                 if score.view not in ("gap", "intervention") and score.method not in left_out:
                     index[score.method, score.metric, score.slice].append(score)
@@ -80,7 +77,7 @@ class Entry:
 
     @cached_property
     def untrained(self) -> "Entry":
-        """The same architecture with random weights. It has no scores if that control did not run."""
+        """The first draw of the same architecture with random weights. It has no scores if that control did not run."""
         return Entry(self.series, self.kind, self.untrained_stages)
 
     @property
@@ -96,8 +93,7 @@ class Entry:
         """The verdict in two or three words."""
         if self.verdict is None:
             return ""
-        code = self.verdict.code
-        return _VERDICTS.get(code, code.replace("_", " ")) if self.probed(self.metric) else "not probed"
+        return self.verdict.summary if self.probed(self.metric) else "not probed"
 
     @property
     def measured(self) -> list[Score]:
@@ -150,8 +146,6 @@ class Entry:
     def strongest(self, metric: str) -> tuple[str, float] | None:
         """Return the name and score of the baseline to beat."""
         levels = {BASELINES[method]: level for method, level in self.baselines(metric).items()}
-        if untrained := self.untrained.probed(metric):
-            levels["random weights"] = untrained.value
         return max(levels.items(), key=lambda level: level[1], default=None)
 
     def curve(self, metric: str, method: str = "", slice: str = "") -> dict[int, Score]:

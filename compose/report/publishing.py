@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock
-
 from compose.report import write_report
 from compose.results import Run
-from compose.results.stage_files import MARKER
+from compose.results.stage_files import MARKER, tables_lock
 from compose.results.table import describe_study
 from compose.storage import fingerprint, write_text
 from compose.verdicts import judge
@@ -27,7 +25,7 @@ def tabulated(folder: Path, study: tuple[str, str] | None = None) -> Iterator[Ru
     """
     if not has_results(folder):
         Run.open(folder)  # its error, before a lock file is left in some other folder
-    with FileLock(folder / ".tables.lock"):
+    with tables_lock(folder):
         for place in (folder, folder / "figures", folder / "tables"):
             for leftover in place.glob(".*.partial"):
                 leftover.unlink()

@@ -32,6 +32,7 @@ def summary(runs: Sequence[Run], reading: str | None = None) -> str:
     key = {
         "log-prob": "log-prob: the answers to the prompt template that the probe read, or else the mean over all.",
         "choice": f"choice: generated multiple choice, {comparison.reading} reading.",
+        "tokens": "tokens: a classifier on the model's probabilities of the item's own tokens.",
         "probe": "probe: the probe at the layer that validation chose, or the cosine test at the deepest extracted.",
         "baseline": "baseline: the strongest one, such as the constant answer or a classifier of the words alone.",
         "use": "use: whether the interventions show that the model uses what the probe reads.",
@@ -68,6 +69,7 @@ def _rows(entry: Entry, metric: str, mcq: str) -> list[dict[str, str]]:
         "log-prob": answer(entry.asked, "logprob", entry.prompt),
         "calibrated": answer(entry.asked, "logprob_calibrated", entry.prompt),
         "choice": answer(entry, mcq, "mean"),
+        "tokens": _number(value(entry.score("token_probabilities", metric))),
         "probe": _number(value(probed)),
         "layer": str(probed.layer) if probed and probed.layer is not None else "",
         "baseline": _number(strongest[1] if strongest else None),

@@ -1,7 +1,8 @@
 """The files that one stage leaves for one subject."""
 
 import platform
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
@@ -9,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow.parquet as pq
 import yaml
 
-from compose.errors import ComposeError, first_line
+from compose.errors import DamagedError, first_line
 from compose.results.layout import Subject
-from compose.storage import atomic_write, read_versioned, write_json, write_text
+from compose.storage import atomic_write, file_lock, read_versioned, write_json, write_text
 
 FORMAT = 2
 MARKER = "result.json"
@@ -47,23 +49,35 @@ class StageResult:
     inputs: dict[str, Any]
     """What the numbers were made from, to tell whether they are still current."""
     scores: list[Score]
+    damaged_tables: tuple[Path, ...] = ()
+    """Those of its per-item tables that are missing or cut short."""
 
     @classmethod
     def read(cls, folder: Path) -> "StageResult | None":
-        """The result in `folder`, or None if the stage has not finished there."""
+        """Read the result in `folder`. It is None if the stage has still to run: it is unfinished, or damaged."""
+        try:
+            result = cls.load(folder)
+        except DamagedError:
+            return None
+        return None if result is None or result.damaged_tables else result
+
+    @classmethod
+    def load(cls, folder: Path) -> "StageResult | None":
+        """Read the result in `folder`, or None if there is none. Raise `DamagedError` if its marker is unreadable."""
         try:
             content = read_versioned(folder / MARKER, FORMAT)
             scores = [Score(**score) for score in content["scores"]]
-            return cls(
-                folder, Subject.stored(content["subject"], content["inputs"].get("kind")), content["inputs"], scores
-            )
+            subject = Subject.stored(content["subject"], content["inputs"].get("kind"))
+            named = {folder / f"{name}.parquet" for name in content.get("tables", ["predictions"])}
+            damaged = tuple(path for path in sorted(named | set(folder.glob("*.parquet"))) if not _is_whole(path))
+            return cls(folder, subject, content["inputs"], scores, damaged)
         except (FileNotFoundError, NotADirectoryError):  # not asked first: another job may withdraw it meanwhile
             return None
-        except (KeyError, TypeError):
-            raise ComposeError(f"{folder / MARKER} is damaged. Delete it and run its stage again.") from None
+        except (KeyError, TypeError, AttributeError):
+            raise DamagedError(f"{folder / MARKER} is damaged. Run its stage again.") from None
 
     def write(self, predictions: pd.DataFrame, config: dict[str, Any], **others: pd.DataFrame) -> None:
-        """`others` are further per-item tables, each saved under its name."""
+        """Write the result's files. `others` are further per-item tables, each saved under its name."""
         # The marker goes first and comes back last, so it never vouches for other predictions.
         withdraw(self.folder)
         tables = {"predictions": predictions} | others
@@ -77,6 +91,7 @@ class StageResult:
             "format": FORMAT,
             "subject": asdict(self.subject),
             "inputs": self.inputs,
+            "tables": sorted(tables),
             "versions": _versions(),
             "scores": [asdict(score) for score in self.scores],
         }
@@ -94,7 +109,14 @@ def leading_probe(results: Iterable[StageResult]) -> StageResult | None:
 
 def withdraw(folder: Path) -> None:
     """Take a stage's result out of the run's tables, because what it was made from is being replaced."""
-    (folder / MARKER).unlink(missing_ok=True)
+    if (folder / MARKER).exists():
+        with tables_lock(folder.parents[3]):
+            (folder / MARKER).unlink(missing_ok=True)
+
+
+def tables_lock(run: Path) -> AbstractContextManager[None]:
+    """Wait for the lock under which a run's results are read for its tables. No result is withdrawn meanwhile."""
+    return file_lock(run / ".tables.lock")
 
 
 def write_config(folder: Path, config: dict[str, Any]) -> None:
@@ -107,12 +129,27 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 
 def read_table(path: Path) -> pd.DataFrame:
-    try:
+    with reading(path):
         return pd.read_parquet(path)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn a failure to read the Parquet file `path` into an error that names it."""
+    try:
+        yield
     except (OSError, ValueError) as error:
-        raise ComposeError(
+        raise DamagedError(
             f"{path} cannot be read ({first_line(error)}). Delete {path.parent} and run its stage again."
         ) from None
+
+
+def _is_whole(path: Path) -> bool:
+    """Parquet ends with its metadata, so a file that was cut short has none."""
+    try:
+        return pq.read_metadata(path) is not None
+    except (OSError, ValueError):
+        return False
 
 
 @cache

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from compose.errors import ComposeError
+from compose.errors import ComposeError, DamagedError
 from compose.results.agreement import across_subjects, is_outdated, within_subjects
 from compose.results.stage_files import MARKER, StageResult
 from compose.storage import atomic_write, read_versioned, write_json
@@ -42,23 +42,28 @@ class Run:
     """The reading of generated answers that the report leads with: `strict` or `contains`."""
     outdated: tuple[StageResult, ...] = ()
     """Left out of `results`, because what they were made from has changed."""
+    damaged: tuple[Path, ...] = ()
+    """Files that are missing or cannot be read."""
 
     @classmethod
     def open(cls, folder: str | Path) -> "Run":
+        """Read a run folder. A result that is damaged or out of date is left out, and `mismatches` names it."""
         folder = Path(folder)
-        markers = sorted(folder.glob(f"*/*/*/*/{MARKER}"))
-        results = [result for marker in markers if (result := StageResult.read(marker.parent))]
-        if not results:
+        results, damaged = read_results(folder, "*/*/*/*")
+        if not results and not damaged:
             raise ComposeError(
                 f"{folder} holds no results. Give the --out folder of `compose run`, `probes fit` or `functional test`."
             )
-        study = read_versioned(folder / _STUDY_FILE, _FORMAT) if (folder / _STUDY_FILE).is_file() else {}
+        try:
+            study = read_versioned(folder / _STUDY_FILE, _FORMAT) if (folder / _STUDY_FILE).is_file() else {}
+        except DamagedError:
+            study, damaged = {}, [*damaged, folder / _STUDY_FILE]
         outdated = tuple(filter(is_outdated, results))
-        if not (results := [result for result in results if result not in outdated]):
-            raise ComposeError(f"{folder} holds no current results. {_left_out(outdated[0])}")
-        return cls(
-            folder, results, study.get("name") or folder.resolve().name, study.get("reading", "strict"), outdated
-        )
+        name, reading = study.get("name") or folder.resolve().name, study.get("reading", "strict")
+        run = cls(folder, [r for r in results if r not in outdated], name, reading, outdated, tuple(damaged))
+        if not run.results:
+            raise ComposeError(f"{folder} holds no current results. {run.mismatches()[0]}")
+        return run
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -78,11 +83,27 @@ class Run:
     def mismatches(self) -> list[str]:
         """A sentence for each result that is left out, and for those that stand side by side but do not compare."""
         measured = [result for result in self.results if result.folder.name != "gap"]
-        return [*within_subjects(measured), *across_subjects(measured), *map(_left_out, self.outdated)]
+        broken = (f"{path} is damaged or missing, and is left out. Run its command again." for path in self.damaged)
+        return [*within_subjects(measured), *across_subjects(measured), *map(_left_out, self.outdated), *broken]
 
     def write_csv(self) -> Path:
         write_spreadsheet(self.folder / "results.csv", self.table)
         return self.folder / "results.csv"
+
+
+def read_results(folder: Path, stages: str) -> tuple[list[StageResult], list[Path]]:
+    """Read the results whose folders match the pattern `stages`, and list the files that are damaged."""
+    results, damaged = [], []
+    for marker in sorted(folder.glob(f"{stages}/{MARKER}")):
+        try:
+            result = StageResult.load(marker.parent)
+        except DamagedError:
+            damaged.append(marker)
+            continue
+        damaged += result.damaged_tables if result else []
+        if result and marker.with_name("predictions.parquet") not in result.damaged_tables:
+            results.append(result)
+    return results, damaged
 
 
 def _left_out(result: StageResult) -> str:

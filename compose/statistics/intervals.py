@@ -33,6 +33,12 @@ class Estimate:
         """Whether the whole interval lies below `threshold`."""
         return self.high is not None and self.high < threshold
 
+    def negated(self) -> "Estimate":
+        """Return the estimate of the same difference, taken the other way round."""
+        if self.low is None or self.high is None:
+            return Estimate(-self.value)
+        return Estimate(-self.value, -self.high, -self.low)
+
     def shifted(self, by: float) -> "Estimate":
         """Return the same estimate with `by` added to its value and to both bounds."""
         if self.low is None or self.high is None:

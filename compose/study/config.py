@@ -47,7 +47,8 @@ class Study:
         chat: Ask every model through its chat template.
         chat_variants: Ask the models of these variants (such as instruct) a second time, through their template.
         pooling: Which tokens are probed: `last`, `mean`, `word:COLUMN` for that column's word, or an encoder's `first`.
-        random_weights: Also probe each model's architecture with random weights, as a control.
+        random_weights: The control that probes the untrained architecture. By default it runs where a verdict rests on
+            it. With true its first draw runs everywhere, and with false none does, so no verdict says "knows".
         interventions: Also test whether the model uses what the probe reads, which takes further passes.
         stages: Changes to configs/stages.yaml, as in '{mcq: null, extract: {init_args: {layers: [0, 10]}}}'.
         devices: Processes on each node, one a GPU, that each hold the model and take a share of its work.
@@ -72,7 +73,7 @@ class Study:
     chat: bool = False
     chat_variants: list[Literal["base", "instruct", "large"]] = field(default_factory=list)
     pooling: str = str(Pooling())
-    random_weights: bool = False
+    random_weights: bool | None = None
     interventions: bool = False
     stages: dict = field(default_factory=dict)  # bare: under Any, parsing would build each class_path at once
     dtype: DType = ModelSpec.dtype

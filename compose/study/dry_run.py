@@ -13,8 +13,9 @@ from compose.errors import ComposeError
 from compose.job import Cost
 from compose.study.config import Study
 from compose.study.failures import Failures
-from compose.study.plan import Plan, chosen_models, chosen_tasks
+from compose.study.plan import Plan, chosen_models, chosen_tasks, control_steps
 from compose.tasks import Task
+from compose.verdicts import DRAWS
 
 
 def estimate(plan: Plan) -> None:
@@ -23,9 +24,12 @@ def estimate(plan: Plan) -> None:
     rows, total, downloads, caches = [], Cost(), 0, [0]
     for index, choice in tqdm(plan.models.items(), desc="Checking models", leave=False, disable=None):
         with failures.of(choice):
-            forms = list(plan.forms(choice))
-            download = forms[0].checkpoint.download_size()
-            steps = (step for model in forms for of_task in plan.work(model) for step in of_task)
+            model = plan.model(choice)
+            download, work = model.checkpoint.download_size(), list(plan.work(model))
+            if study.random_weights:
+                untrained = plan.model(choice, draw=1)
+                work += [control_steps(steps, untrained, draw=1) for steps in work]
+            steps = (step for of_task in work for step in of_task)
             costs = [(getattr(stage, "folder", None), stage.cost(job)) for job, stage in steps]
             cost = sum((part for _, part in costs), Cost())
             rows.append((str(index), str(choice), f"{cost.tokens:,}", _size(cost.bytes), _size(download)))
@@ -42,6 +46,8 @@ def estimate(plan: Plan) -> None:
         if downloads:
             needs.append((Path(hub_constants.HF_HUB_CACHE), downloads))
         print("", *_room(needs), sep="\n")
+        if study.random_weights is not False and any(caches):
+            print(f"Where a verdict rests on the untrained control, it extracts that task up to {DRAWS} more times.")
     failures.raise_any()
 
 

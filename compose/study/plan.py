@@ -55,25 +55,29 @@ class Plan:
             _check_stages(study, task, {key: stages[key] for key in keys[place]}, tasks[:place])
         return cls(study, study.name or study.out.resolve().name, models, stages, list(zip(tasks, keys, strict=True)))
 
-    def forms(self, choice: ModelChoice) -> Iterator["LazyModel"]:
-        """The model, and then its random-weights control if the study asks for one."""
+    def model(self, choice: ModelChoice, draw: int = 0) -> "LazyModel":
+        """Return the model or, for a `draw` from 1 on, its architecture with random weights."""
         from compose.engine.lazy import LazyModel
 
-        spec = self.study.model_spec(choice)
-        for seed in (None, self.study.seed) if self.study.random_weights else (None,):
-            yield LazyModel(replace(spec, random_weights=seed), choice.family, choice.variant)
+        seed = self.study.seed + draw - 1 if draw else None
+        return LazyModel(replace(self.study.model_spec(choice), random_weights=seed), choice.family, choice.variant)
 
     def work(self, model: "LazyModel") -> Iterator[Steps]:
-        """The model's stages, task by task. A control gets only those that extract and probe its states."""
+        """Yield the model's stages, task by task."""
         study, alias = self.study, aliases(self.stages)
         wandb = replace(study.wandb, group=study.wandb.group or self.name)
         for chat in sorted({study.chat, study.chat or model.variant in study.chat_variants}):
             for task, keys in self.tasks:
                 job = Job(study.out, model, task, chat, _pooling(study, task), study.overwrite, wandb)
-                if model.spec.random_weights is not None:
-                    keys = [key for key in keys if getattr(self.stages[key], "runs_on_control", False)]
                 if keys:
                     yield [(job.for_stage(key, alias[key]), self.stages[key]) for key in keys]
+
+
+def control_steps(steps: Steps, untrained: "LazyModel", draw: int) -> Steps:
+    """Return those of a model's steps that extract and probe its states, for one draw of random weights."""
+    control = replace(steps[0][0], model=untrained, draw=draw)
+    kept = [(job, stage) for job, stage in steps if getattr(stage, "runs_on_control", False)]
+    return [(control.for_stage(job.key, job.alias), stage) for job, stage in kept if job.task.is_probed]
 
 
 def chosen_models(study: Study) -> dict[int, ModelChoice]:

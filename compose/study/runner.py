@@ -3,23 +3,27 @@
 Torch is imported only once the config and the data have been found sound.
 """
 
-import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from compose.errors import stop_if_asked
 from compose.loops.processes import launch, on_first, together
 from compose.models.families import ModelChoice
 from compose.results import StageResult
-from compose.storage import write_lock
 from compose.study.config import Study
 from compose.study.dry_run import estimate
 from compose.study.failures import Failures
-from compose.study.plan import Plan, Steps, chosen_models
+from compose.study.plan import Plan, Steps, chosen_models, control_steps
+from compose.study.steps import is_control_due, run_control, run_task
+from compose.verdicts import DRAWS
+
+if TYPE_CHECKING:
+    from compose.engine.lazy import LazyModel
 
 
 def run_study(study: Study) -> None:
-    """Run what is unfinished and write the report. If a model fails the others go on, and it is named last."""
+    """Run what is unfinished and write the report. If a model or task fails, the others go on and it is named last."""
     for choice in chosen_models(study).values():  # before the launch, which starts the other processes
         study.model_spec(choice).check_processes(study.devices)
     if study.dry_run:
@@ -31,62 +35,62 @@ def run_study(study: Study) -> None:
 def _run_models(study: Study) -> None:
     """Every process runs this. Whatever reads or writes the run folder goes inside `on_first` or `run_shared`."""
     plan, failures = Plan.of(study), Failures()
-    for choice in plan.models.values():
+    sound: dict[int, list[Steps]] = {index: [] for index in plan.models}
+    for index, choice in plan.models.items():
         with failures.of(choice):
-            together(partial(_run_model, plan, choice, failures))
+            together(partial(_check_model, plan, choice, failures, sound[index]))
+    for index, choice in plan.models.items():
+        if work := sound.pop(index):
+            with failures.of(choice):
+                together(partial(_run_model, plan, choice, failures, work))
     on_first(partial(_publish, plan))
     failures.raise_any()
 
 
-def _run_model(plan: Plan, choice: ModelChoice, failures: Failures) -> None:
+def _check_model(plan: Plan, choice: ModelChoice, failures: Failures, sound: list[Steps]) -> None:
+    """Add to `sound` the tasks in which the stages find no fault, such as a text too long for this model."""
+
+    def check(steps: Steps) -> None:
+        for job, stage in steps:  # now, or a run that a later stage refuses would already have changed the folder
+            job.refuse_to_replace(StageResult.read(job.stage_folder(getattr(stage, "folder", job.key))))
+            with suppress(NotImplementedError):
+                stage.cost(job)
+
+    for steps in plan.work(plan.model(choice)):
+        with failures.of(choice, steps[0][0].task.name):
+            on_first(partial(check, steps))
+            sound.append(steps)
+
+
+def _run_model(plan: Plan, choice: ModelChoice, failures: Failures, work: list[Steps]) -> None:
     from compose.loops.chunks import run_shared
 
-    for model in plan.forms(choice):
-        try:
-            for steps in plan.work(model):
-                failures.task = steps[0][0].task.name
-                run_shared(partial(_run_task, plan.study, steps), steps)
-        finally:
-            model.release()
+    study, model, done = plan.study, work[0][0][0].model, []
+    with _released(model):
+        for steps in work:
+            with failures.of(choice, steps[0][0].task.name):
+                run_shared(partial(run_task, study, steps, study.prune), steps)
+                done.append(steps)
+            if on_first(lambda: model.fails_to_load):
+                return
+    for draw in range(1, DRAWS + 1) if study.random_weights is not False else ():
+        with _released(plan.model(choice, draw)) as untrained:
+            for steps in list(done):
+                demanded = bool(study.random_weights) and draw == 1
+                done.remove(steps)  # a draw that fails is not followed by another
+                with failures.of(choice, steps[0][0].task.name, forgiven=not demanded):
+                    if demanded or on_first(partial(is_control_due, steps, draw)):
+                        control = control_steps(steps, untrained, draw)
+                        run_shared(partial(run_control, study, control, demanded), control)
+                    done.append(steps)
 
 
-def _run_task(study: Study, steps: Steps) -> None:
-    from compose.activations import Pruned, prune, unprune
-
-    for job, stage in steps:  # now, or a run that a later stage refuses would already have changed the folder
-        job.refuse_to_replace(StageResult.read(job.stage_folder(getattr(stage, "folder", job.key))))
-    cache = job.folder / "activations"
-    extracts = job.task.is_probed and any(getattr(stage, "folder", None) == cache.name for _, stage in steps)
-    if study.scratch and extracts:
-        _link(cache, study.out, study.scratch)
+@contextmanager
+def _released(model: "LazyModel") -> Iterator["LazyModel"]:
     try:
-        _run_stages(steps)
-    except Pruned as needed:  # a stage or a setting is new since the cache was pruned
-        if not extracts or needed.folder.resolve() != cache.resolve():
-            raise
-        unprune(cache)
-        _run_stages(steps)
-    # A cache that nothing has read yet is what the user asked for, and stays.
-    if study.prune and any(getattr(stage, "folder", "").startswith("probes") for _, stage in steps):
-        prune(cache)
-
-
-def _run_stages(steps: Steps) -> None:
-    for job, stage in steps:
-        stop_if_asked()
-        stage.run(job)
-
-
-def _link(cache: Path, out: Path, scratch: Path) -> None:
-    """Make `cache` a link into `scratch`, unless it already holds something somewhere."""
-    with write_lock(cache):
-        if cache.exists() or (cache.is_symlink() and cache.readlink().is_relative_to(scratch.resolve())):
-            return
-        # Random, as a later run may get this one's path. Each link has its own, so jobs need not agree on one.
-        place = cache.parent.relative_to(out)
-        target = scratch.resolve() / out.resolve().name / f"{place}-{secrets.token_hex(4)}"
-        cache.unlink(missing_ok=True)
-        cache.symlink_to(target, target_is_directory=True)
+        yield model
+    finally:
+        model.release()
 
 
 def _publish(plan: Plan) -> None:

@@ -6,12 +6,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from compose.results import Score
-from compose.verdicts.answers import Answers
 from compose.verdicts.evidence import Evidence
+from compose.verdicts.predictions import Predictions
 
 
 def contrasts(subjects: Mapping[Path, Evidence]) -> dict[Path, list[Score]]:
-    """Paired differences by subject. All of them hold together with 95% confidence (Bonferroni)."""
+    """Estimate the paired differences, by subject. All of them hold together with 95% confidence (Bonferroni)."""
     pairs = [
         (folder, evidence.metric, *pair)
         for folder, evidence, base in _with_their_base(subjects)
@@ -27,7 +27,7 @@ def contrasts(subjects: Mapping[Path, Evidence]) -> dict[Path, list[Score]]:
 
 def _with_their_base(subjects: Mapping[Path, Evidence]) -> Iterator[tuple[Path, Evidence, Evidence]]:
     # A stage's own command cannot know a family that only a study's config names.
-    kin = {r.subject.model: r.subject for own in subjects.values() for r in own.results if r.subject.family}
+    kin = {r.subject.model: r.subject for e in subjects.values() for r in e.results if r.subject.family}
     families = defaultdict(list)
     for folder, evidence in subjects.items():
         subject = evidence.subject
@@ -41,12 +41,14 @@ def _with_their_base(subjects: Mapping[Path, Evidence]) -> Iterator[tuple[Path, 
                 yield folder, evidence, bases[0]
 
 
-def _alike(ours: Evidence, base: Evidence) -> Iterator[tuple[str, str, Answers, Answers]]:
+def _alike(ours: Evidence, base: Evidence) -> Iterator[tuple[str, str, Predictions, Predictions]]:
     """The method, the prompt, and both models' answers, wherever both were measured in the same way."""
-    for method, answers in ours.asked.items():
-        if ours.asked_alike(base, method) and answers.pairs_with(base.asked[method]):
-            yield method, "mean", answers, base.asked[method]
-    named, other = ours.inside_score, base.inside_score
+    for method in ("logprob", "logprob_calibrated", "mcq_strict"):
+        if ours.asked_alike(base, method):
+            answers, theirs = ours.asked[method].test, base.asked[method].test
+            if answers.items.equals(theirs.items) and answers.pairs_with(theirs):
+                yield method, "mean", answers, theirs
+    named, other = ours.probe_score, base.probe_score
     same = named and other and (named.method, named.prompt) == (other.method, other.prompt) and ours.read_alike(base)
-    if named and same and ours.inside and base.inside and ours.inside.pairs_with(base.inside):
-        yield "cosine" if named.method == "cosine" else "probe", named.prompt, ours.inside, base.inside
+    if named and same and ours.probe and base.probe and ours.probe.pairs_with(base.probe):
+        yield "cosine" if named.method == "cosine" else "probe", named.prompt, ours.probe, base.probe

@@ -1,21 +1,21 @@
 """A run with all that follows from comparing its stages."""
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
 import pandas as pd
 
-from compose.conditions import Pooling
 from compose.results import Run, StageResult, Subject
-from compose.results.table import SUBJECT_COLUMNS, write_spreadsheet
+from compose.results.table import SUBJECT_COLUMNS, read_results, write_spreadsheet
 from compose.verdicts import sentences
 from compose.verdicts.contrasts import contrasts
 from compose.verdicts.evidence import Evidence
 from compose.verdicts.flags import flags
-from compose.verdicts.gap import Findings, Standing, findings
+from compose.verdicts.lacks import damaged_files
+from compose.verdicts.ladder import Ladder
 from compose.verdicts.rules import rule
+from compose.verdicts.subjects import gather
 from compose.verdicts.use import use_verdict
 
 _STAGE = "gap"
@@ -23,33 +23,44 @@ _STAGE = "gap"
 
 @dataclass(frozen=True)
 class Verdict:
+    """What the evidence says of one model on one task under one condition."""
+
     subject: Subject
     code: str
-    """`knows_and_says`, `knows_not_says`, `needs_calibrating`, `says_more`, `only_words` or `cannot_tell`."""
+    """One of `knows_and_says`, `needs_calibrating`, `in_probabilities`, `knows_not_says`, `says_more`, `only_words`
+    and `cannot_tell`."""
     sentence: str
     flags: tuple[str, ...] = ()
     """Keys of `FLAGS`."""
     use: str = ""
     """Whether the model uses what the probe reads. Empty unless interventions were run."""
     use_sentence: str = ""
+    summary: str = "cannot tell"
+    """The verdict in a few words."""
+    lacks: tuple[str, ...] = ()
+    """The rungs that are missing from the evidence."""
+    survives_correction: bool | None = None
+    """Whether it stands when the intervals are widened for the run's number of verdicts. None for `cannot_tell`."""
 
 
 @dataclass(frozen=True)
 class Judged:
+    """A run and its verdicts."""
+
     run: Run
     """With a result named `gap`, which has no files, for each subject that has something to compare."""
     verdicts: list[Verdict]
 
     def write_tables(self) -> Path:
-        """Write results.csv and verdicts.csv. Returns the path of the first."""
+        """Write results.csv and verdicts.csv, and return the path of the first."""
         rows = [
             [
-                *(getattr(verdict.subject, column) for column in SUBJECT_COLUMNS),
-                *(verdict.code, verdict.sentence, " ".join(verdict.flags), verdict.use, verdict.use_sentence),
+                *(getattr(v.subject, column) for column in SUBJECT_COLUMNS),
+                *(v.code, v.sentence, " ".join(v.flags), v.use, v.use_sentence, v.survives_correction),
             ]
-            for verdict in self.verdicts
+            for v in self.verdicts
         ]
-        columns = [*SUBJECT_COLUMNS, "verdict", "sentence", "flags", "use", "use_sentence"]
+        columns = [*SUBJECT_COLUMNS, "verdict", "sentence", "flags", "use", "use_sentence", "survives_correction"]
         write_spreadsheet(self.run.folder / "verdicts.csv", pd.DataFrame(rows, columns=columns))
         return self.run.write_csv()
 
@@ -65,58 +76,44 @@ def judge(run: Run) -> Judged:
     if run in _verdicts:
         return Judged(run, _verdicts[run])
     results = [result for result in run.results if result.folder.name != _STAGE]
-    subjects = _subjects(results)
-    mismatches = {folder: evidence.mismatch() for folder, evidence in subjects.items()}
-    against_base = contrasts({folder: own for folder, own in subjects.items() if not mismatches[folder]})
+    subjects = gather(results, run.damaged)
+    comparable = {folder: evidence for folder, evidence in subjects.items() if not evidence.mismatch()}
+    ladders = {folder: ladder for folder, evidence in comparable.items() if (ladder := Ladder.of(evidence))}
+    against_base = contrasts(comparable)
     kin = {result.subject.model: result.subject for result in results if result.subject.family}
     verdicts = []
     for folder, evidence in subjects.items():
-        known = kin.get(evidence.subject.model, evidence.subject)
+        known, ladder = kin.get(evidence.subject.model, evidence.subject), ladders.get(folder)
         subject = replace(evidence.subject, family=known.family, variant=known.variant)
-        found = None if mismatches[folder] else findings(evidence)
-        if scores := (found.scores() if found else []) + against_base.get(folder, []):
+        if scores := [*(ladder.scores() if ladder else []), *against_base.get(folder, [])]:
             results.append(StageResult(folder / _STAGE, subject, {}, scores))
-        code, sentence = _ruled(evidence, found, mismatches[folder])
-        verdicts.append(Verdict(subject, code, sentence, flags(evidence, found), *_use(evidence)))
+        verdict = _probed(subject, ladder, len(ladders)) if ladder else _unprobed(subject, evidence)
+        use, use_sentence = _use(evidence)
+        raised = flags(evidence, ladder, bool(verdict.lacks))
+        verdicts.append(replace(verdict, flags=raised, use=use, use_sentence=use_sentence))
     judged = replace(run, results=results)
     _verdicts[judged] = verdicts
     return Judged(judged, verdicts)
 
 
-def _subjects(results: list[StageResult]) -> dict[Path, Evidence]:
-    """The evidence on each subject, by its folder. A random-weights control is evidence, and no subject."""
-    stages = defaultdict(list)
-    for result in results:
-        stages[result.folder.parent].append(result)
-
-    by_key = {_key(found[0].subject): found for found in stages.values()}
-    subjects = {}
-    for folder, found in stages.items():
-        subject = found[0].subject
-        if subject.setting.random_weights:
-            continue
-        if not any(result.folder.name == "logprob" for result in found):
-            # Pooling changes what is probed and not what is asked, so the answers need not be asked again.
-            unpooled = by_key.get(_key(subject.under(pooling=Pooling())), [])
-            found = found + [result for result in unpooled if result.folder.name == "logprob"]
-        untrained = by_key.get(_key(subject.under(random_weights=True)))
-        subjects[folder] = Evidence(found, Evidence(untrained) if untrained else None)
-    return subjects
+def needs_control(folder: Path) -> bool:
+    """Say whether the verdict on the subject in `folder` waits for nothing but another draw of random weights."""
+    evidence = gather(*read_results(folder.parent, "*/*")).get(folder)
+    ladder = Ladder.of(evidence) if evidence and not evidence.mismatch() else None
+    return ladder is not None and rule(ladder).needs_control
 
 
-def _key(subject: Subject) -> tuple[str, str, str]:
-    return subject.model, subject.task, subject.condition
+def _probed(subject: Subject, ladder: Ladder, among: int) -> Verdict:
+    ruling, survives = rule(ladder), None
+    if ruling.code != "cannot_tell":  # Bonferroni's correction
+        survives = among == 1 or rule(replace(ladder, level=1 - 0.05 / among)).code == ruling.code
+    said, summary = sentences.sentence(ladder, ruling), sentences.summary(ladder, ruling)
+    return Verdict(subject, ruling.code, said, summary=summary, lacks=ruling.lacks, survives_correction=survives)
 
 
-def _ruled(evidence: Evidence, found: Findings | None, mismatch: str | None) -> tuple[str, str]:
-    if mismatch:
-        return "cannot_tell", sentences.refusal(mismatch)
-    if found:
-        ruling = rule(found)
-        return ruling.code, sentences.sentence(found, ruling)
-    if answers := evidence.asked.get("logprob") or evidence.asked.get("mcq_strict"):
-        return "cannot_tell", sentences.without_inside_view(Standing(answers, evidence, {}), evidence.metric)
-    return "cannot_tell", "The data cannot tell: the model was neither asked this task nor probed on it."
+def _unprobed(subject: Subject, evidence: Evidence) -> Verdict:
+    said = sentences.refusal(what) if (what := evidence.mismatch()) else sentences.without_probe(evidence)
+    return Verdict(subject, "cannot_tell", said, lacks=tuple(damaged_files(evidence)))
 
 
 def _use(evidence: Evidence) -> tuple[str, str]:

@@ -1,57 +1,130 @@
-"""Which of the six verdicts the intervals support. docs/methods.md states the same rules in words."""
+"""Which verdict the intervals support. docs/methods.md states the same rules in words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
-from compose.verdicts.gap import Findings, Gap
+from compose.statistics import Estimate
+from compose.verdicts.flags import is_against_label
+from compose.verdicts.lacks import CONTROL, DRAWS, lacks_baselines, missing_rungs
+from compose.verdicts.ladder import Gap, Ladder, Lead, strongest
 
 MARGIN = 0.05
-"""An advantage counts as none only when its whole interval lies below this."""
+"""A lead counts as none only when its whole interval lies below this, in the task's metric or in bits an item."""
+FEWEST_BITS = 0.01
+"""The states add something only when the whole interval of their bits an item lies above this."""
+KNOWS = ("knows_and_says", "needs_calibrating", "in_probabilities", "knows_not_says")
+"""The verdicts which say that the hidden states hold something."""
+
+
+@dataclass(frozen=True)
+class Bits:
+    """What the probe adds to the baselines, or to them and the model's outputs."""
+
+    beyond: Literal["baselines", "outputs"]
+    by: Estimate
 
 
 @dataclass(frozen=True)
 class Ruling:
+    """A verdict, with the answers that decided it or the reason why none could be given."""
+
     code: str
-    gap: str | None = None
-    """The gap that decided, or that left the question open. None where the baselines did."""
+    answers: Gap | None = None
+    doubt: Lead | Gap | Bits | Literal["incomplete", "unasked", "uncalibrated", "against_label"] | None = None
+    lacks: tuple[str, ...] = ()
+    needs_control: bool = False
+    """Whether further draws of random weights are all that stands between it and one of `KNOWS`."""
 
 
-def rule(found: Findings) -> Ruling:
-    gaps = found.gaps
-    if found.inside.unbeaten is None:
-        return _knowing(found) if gaps else Ruling("cannot_tell")
-    for name in ("raw", "calibrated"):
-        if name in gaps and _ahead(gaps[name]):
-            return Ruling("says_more", name)
-    return Ruling("only_words" if found.inside.strongest.by.below(MARGIN) else "cannot_tell")
+def rule(ladder: Ladder) -> Ruling:
+    """Give the verdict on a ladder, and name the rungs that it lacks."""
+    ruling, lacks, evidence = _rule(ladder), missing_rungs(ladder), ladder.evidence
+    if len(evidence.draws) < DRAWS and ruling.code not in ("only_words", "says_more") and _tops_each_draw(ladder):
+        # Further draws may decide what the first ones left open.
+        alone = _rule(replace(ladder, evidence=replace(evidence, controls=()))) if evidence.draws else ruling
+        at_stake = ruling.code in KNOWS or alone.code in KNOWS
+        if at_stake or ruling.doubt == "incomplete":
+            ruling, lacks = Ruling("cannot_tell", doubt="incomplete", needs_control=at_stake), [*lacks, CONTROL]
+    return replace(ruling, lacks=tuple(lacks))
 
 
-def _knowing(found: Findings) -> Ruling:
-    """The probe beats every baseline: do the answers keep up with it?"""
-    gaps, raw = found.gaps, found.gaps["raw"]
-    if _ahead(raw) and not raw.by.above(-MARGIN):
-        return Ruling("says_more", "raw")
-    if _keeps_up(raw):
-        return Ruling("knows_and_says", "raw")
-    if not raw.by.above(0):
-        return Ruling("cannot_tell", "raw")
-    if closing := next((name for name, gap in gaps.items() if _keeps_up(gap)), None):
-        return Ruling("needs_calibrating", closing)
-    if undecided := next((name for name, gap in gaps.items() if not _falls_behind(gap)), None):
-        return Ruling("cannot_tell", undecided)
-    deciding = "calibrated" if "calibrated" in gaps else "raw"
+def _rule(ladder: Ladder) -> Ruling:
+    doubt, ahead = _doubt_that_states_add(ladder), [gap for gap in ladder.contenders if _is_ahead(gap)]
+    for gap in ahead:
+        if doubt or not (gap.showing.is_calibrated or gap.by.above(-MARGIN)):
+            return Ruling("says_more", gap)
+    if doubt:
+        return doubt
+    ruling = _against_outputs(ladder)
+    if ruling.code in KNOWS and ruling.code != "in_probabilities" and is_against_label(ladder.evidence):
+        return Ruling("cannot_tell", doubt="against_label")
+    return ruling
+
+
+def _doubt_that_states_add(ladder: Ladder) -> Ruling | None:
+    """None if the hidden states surely hold something that no baseline does."""
+    evidence, bits, top = ladder.evidence, ladder.beyond_baselines, strongest(ladder.leads)
+    adds = bits is not None and bits.above(FEWEST_BITS)
+    unbeaten = [lead for lead in ladder.leads if not lead.by.above(0) and not (adds and lead in ladder.text)]
+    if not unbeaten and not _tops_each_draw(ladder):
+        unbeaten = ladder.untrained
+    if not unbeaten:
+        return Ruling("cannot_tell", doubt="incomplete") if lacks_baselines(evidence) or evidence.damaged else None
+    if not top.by.below(MARGIN):
+        return Ruling("cannot_tell", doubt=strongest(unbeaten))
+    # A probe can lose to the words and still know what they do not, so its score alone settles nothing.
+    if bits is not None and not bits.below(MARGIN):
+        return Ruling("cannot_tell", doubt=strongest(unbeaten) if adds else Bits("baselines", bits))
+    if bits is None and evidence.kind.trains_probe and not strongest(ladder.blind).by.below(MARGIN):
+        return Ruling("cannot_tell", doubt="incomplete")
+    return Ruling("only_words")
+
+
+def _against_outputs(ladder: Ladder) -> Ruling:
+    """The states hold something: does the model let it out?"""
+    if not ladder.showings:
+        return Ruling("cannot_tell", doubt="unasked")
+    plain = [gap for gap in ladder.contenders if not gap.showing.is_calibrated]
+    if said := next(filter(_keeps_up, plain), None):
+        return Ruling("knows_and_says", said)
+    # Any showing may stand in the way of a claim, though only a contender may support one.
+    calibrated = next(filter(_keeps_up, ladder.contenders), None)
+    others = [gap for gap in ladder.showings if not (calibrated and gap.showing.is_calibrated)]
+    if close := [gap for gap in others if not _falls_behind(gap)]:
+        closest = max(close, key=lambda gap: gap.value)
+        return Ruling("cannot_tell", closest, closest)
+    if calibrated:
+        return Ruling("needs_calibrating", calibrated)
     # The probe had labels to learn from. Without calibration, its lead might be nothing but the answers' bias.
-    if found.close_wording is not None or (deciding == "raw" and found.kind.has_fixed_classes):
-        return Ruling("cannot_tell", deciding)
-    return Ruling("knows_not_says", deciding)
+    if ladder.evidence.kind.has_fixed_classes and not any(gap.showing.is_calibrated for gap in ladder.showings):
+        return Ruling("cannot_tell", doubt="uncalibrated")
+    return _against_probabilities(ladder)
+
+
+def _against_probabilities(ladder: Ladder) -> Ruling:
+    """The probe beats the answers: does it beat all else that the model lets out?"""
+    tokens, bits = ladder.tokens, ladder.beyond_outputs
+    if tokens and not _falls_behind(tokens):
+        return Ruling("in_probabilities") if tokens.beats_guessing else Ruling("cannot_tell", doubt=tokens)
+    if missing_rungs(ladder):
+        return Ruling("cannot_tell", doubt="incomplete")
+    if bits is not None and not bits.above(FEWEST_BITS):
+        return Ruling("cannot_tell", doubt=Bits("outputs", bits))
+    return Ruling("knows_not_says")
+
+
+def _tops_each_draw(ladder: Ladder) -> bool:
+    """The interval over the draws' mean knows nothing of how draws vary, and the model may be one more of them."""
+    return all(draw.probe and draw.probe.value(ladder.metric) < ladder.value for draw in ladder.evidence.draws)
 
 
 def _falls_behind(gap: Gap) -> bool:
     return gap.by.above(0) and not gap.by.below(MARGIN)
 
 
-def _ahead(gap: Gap) -> bool:
-    return gap.by.below(0) and gap.answers.unbeaten is None
+def _is_ahead(gap: Gap) -> bool:
+    return gap.by.below(0) and gap.beats_guessing
 
 
 def _keeps_up(gap: Gap) -> bool:
-    return gap.by.below(MARGIN) and gap.answers.unbeaten is None
+    return gap.by.below(MARGIN) and gap.beats_guessing

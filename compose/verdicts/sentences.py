@@ -1,83 +1,183 @@
 """Each verdict as one plain sentence with its numbers."""
 
+from collections.abc import Iterator, Sequence
+from math import ceil, inf
+
+import numpy as np
+
 from compose.statistics import Estimate
-from compose.verdicts.gap import Findings, Lead, Standing
-from compose.verdicts.rules import MARGIN, Ruling
+from compose.verdicts.evidence import TOKENS, UNTRAINED, Evidence
+from compose.verdicts.flags import is_against_label
+from compose.verdicts.lacks import damaged_files
+from compose.verdicts.ladder import Gap, Ladder, Lead, blind_leads, strongest
+from compose.verdicts.rules import FEWEST_BITS, MARGIN, Bits, Ruling
 
 _METRICS = {"weighted_f1": "weighted F1", "balanced_accuracy": "balanced accuracy"}
 _BASELINES = {
-    "chance": "chance",
     "constant": "a constant answer",
     "best_guess": "the best blind guess",
     "surface": "the surface baseline",
     "group_majority": "looking up the group",
     "lexical": "the lexical baseline",
+    "candidates_only": "the candidates alone",
     "token_overlap": "token overlap",
-    "random_weights": "random weights",
+    UNTRAINED: "the untrained architecture",
+}
+_SHOWINGS = {
+    "logprob": "answers",
+    "logprob_calibrated": "calibrated answers",
+    "logprob_length": "length-normalised answers",
+    "logprob_pmi": "answers by PMI",
+    "mcq_strict": "multiple-choice answers",
+    TOKENS: "token probabilities",
+}
+_HEADLINES = {
+    "knows and says": "It knows and says",
+    "knows, does not say": "It knows but does not say",
+    "holds more than it says": "It holds more than it says",
+    "needs calibrating": "It only needs calibrating",
+    "in its probabilities": "Nothing is shown to be hidden, as the {tool} beats the answers but not the probabilities",
+    "says more than is read": "It says more than the {tool} reads",
+    "nothing beyond words": "The {tool} finds nothing beyond the words",
+    "nothing beyond untrained": "The {tool} finds nothing beyond the words and the untrained architecture",
+}
+_SUMMARIES = {
+    "in_probabilities": "in its probabilities",
+    "says_more": "says more than is read",
+    "only_words": "nothing beyond words",
+}
+_DOUBTS = {
+    "incomplete": "",
+    "unasked": " whether it says what it knows, as nothing was asked",
+    "uncalibrated": " whether it says what it knows, as the answers were not calibrated and the gap may be bias",
+    "against_label": " whether it knows",
 }
 
 
-def sentence(found: Findings, ruling: Ruling) -> str:
-    tool = "probe" if found.kind.trains_probe else "cosine test"
-    scores = f"the {tool} scores {found.inside.value:.3f} {_METRICS.get(found.metric, found.metric)}"
-    lead = found.inside.strongest if ruling.code == "only_words" else found.inside.unbeaten or found.inside.strongest
-    inside = f"{scores} {_against(lead)}"
-    if ruling.gap is None:
-        if ruling.code == "only_words":
-            return f"The {tool} finds nothing beyond the words: {inside}, so any lead is under {MARGIN}."
-        if found.inside.unbeaten is None:
-            return (
-                f"The data cannot tell whether it says what it knows: {inside}, but no log-probabilities were scored."
-            )
-        return f"The data cannot tell whether the {tool} finds more than the words: {inside}."
-    answers = _answers(found, ruling.gap)
-    match ruling.code:
-        case "knows_and_says":
-            return f"It knows and says: {inside}, and {answers}, so any lead over them is under {MARGIN}."
-        case "knows_not_says":
-            return f"It knows but does not say: {inside}, while {answers}."
-        case "needs_calibrating":
-            what = "calibrating and another wording" if ruling.gap == "best_wording" else "calibrating"
-            return f"It only needs {what}: {inside}; {_answers(found, 'raw')}, but {answers}."
-        case "says_more":
-            return f"It says more than the {tool} reads: {scores}, while {answers}."
-    gap = found.gaps[ruling.gap]
-    doubt = ", which may be bias, as they were not calibrated" if gap.by.above(0) else ""
-    if gap.by.above(0) and found.close_wording is not None:
-        doubt = f", but its answers to wording {found.close_wording} may be as good as the {tool}"
-    if gap.by.below(MARGIN) and gap.answers.unbeaten:
-        doubt = f", not surely better than {_name(gap.answers.unbeaten)}"
-    return f"The data cannot tell whether it says what it knows: {inside}, and {answers}{doubt}."
+def summary(ladder: Ladder, ruling: Ruling) -> str:
+    """Put the verdict in a few words. Only a model whose answers are no better than guesses "does not say"."""
+    if ruling.code == "knows_not_says":
+        says = any(gap.beats_guessing or strongest(gap.leads).by.value >= MARGIN for gap in ladder.contenders)
+        return "holds more than it says" if says else "knows, does not say"
+    if ruling.code == "only_words" and strongest(ladder.leads).baseline == UNTRAINED:
+        return "nothing beyond untrained"
+    return _SUMMARIES.get(ruling.code, ruling.code.replace("_", " "))
 
 
-def without_inside_view(answers: Standing, metric: str) -> str:
-    lead = answers.unbeaten or answers.strongest
-    return (
-        "The data cannot tell what it knows, as nothing read its hidden states; its answers score "
-        f"{answers.value:.3f} {_METRICS.get(metric, metric)} {_against(lead)}."
-    )
+def sentence(ladder: Ladder, ruling: Ruling) -> str:
+    """State the verdict with the scores of the probe, the answers and the strongest baseline."""
+    tool = "probe" if ladder.evidence.kind.trains_probe else "cosine test"
+    headline = _HEADLINES.get(summary(ladder, ruling)) or f"The data cannot tell{_question(ruling)}"
+    lead = strongest(ladder.leads)
+    scores = [f"the {tool} scores {ladder.value:.3f} {_metric(ladder.metric)} {_against(lead)}"]
+    for gap in filter(None, [ruling.answers or ladder.best, ladder.tokens]):
+        scores.append(f"the model's {_showing(gap)} score {gap.value:.3f} (gap {_difference(gap.by, gap.level)})")
+    return f"{headline.replace('{tool}', tool)}: {'; '.join([*scores, *_remarks(ladder, ruling, tool)])}."
+
+
+def without_probe(evidence: Evidence) -> str:
+    """State how the answers of a subject whose hidden states were not read stand against the baselines."""
+    remarks, metric = _incomplete(damaged_files(evidence)), evidence.metric
+    if not (asked := evidence.asked.get("logprob") or evidence.asked.get("mcq_strict")):
+        return "; ".join(["The data cannot tell: no answers and no probe of this task can be read", *remarks]) + "."
+    answers, leads = asked.test, blind_leads(asked.test, evidence)
+    for name, other in evidence.baselines.items():
+        if other.pairs_with(answers):
+            leads.append(Lead(name, other.value(metric), other.minus(answers, metric).negated()))
+    score = f"its answers score {answers.value(metric):.3f} {_metric(metric)} {_against(strongest(leads))}"
+    return "; ".join(["The data cannot tell what it knows, as nothing read its hidden states", score, *remarks]) + "."
 
 
 def refusal(what: str) -> str:
+    """State that the stages cannot be compared, as they disagree on `what`."""
     return f"The data cannot tell: the stages ran on different {what}, so run them again with the same settings."
 
 
-def _answers(found: Findings, name: str) -> str:
-    gap = found.gaps[name]
-    kind = "answers" if name == "raw" else "calibrated answers"
-    wording = f" to wording {gap.prompt}" if name == "best_wording" else ""
-    return f"its {kind}{wording} score {gap.answers.value:.3f} (gap {_difference(gap.by)})"
+def groups_needed(found: Estimate, groups: int, least: float) -> float:
+    """Count the further groups after which an interval would lie above `least` or below the margin.
+
+    It supposes that the estimate stays where it is, and that the interval shrinks with the root of their number.
+    """
+    if found.low is None or found.high is None:
+        return inf
+    sides = [(found.value - found.low, found.value - least), (found.high - found.value, MARGIN - found.value)]
+    return min((groups * ((reach / room) ** 2 - 1) for reach, room in sides if 0 < room <= reach), default=inf)
+
+
+def _remarks(ladder: Ladder, ruling: Ruling, tool: str) -> Iterator[str]:
+    evidence, bits, doubt = ladder.evidence, ladder.beyond_baselines, ruling.doubt
+    if bits:
+        unbeaten = bits.above(FEWEST_BITS) and not all(lead.by.above(0) for lead in ladder.text)
+        yield f"the states add {_bits(bits)} to the baselines" + ", without beating the words alone" * unbeaten
+    if isinstance(doubt, Bits) and doubt.beyond == "outputs":
+        yield f"they add {_bits(doubt.by)} to those and the model's outputs together"
+    if isinstance(doubt, Lead) and doubt != strongest(ladder.leads):
+        yield f"the {tool} stands {_against(doubt)}"
+    if is_against_label(evidence):
+        yield f"the model prefers the answers that the labels call wrong, and the {tool} only tells the classes apart"
+    if ruling.code == "knows_not_says" and not any(method.startswith("mcq") for method in evidence.asked):
+        yield "multiple choice was not asked"
+    if isinstance(doubt, Lead | Gap | Bits):
+        yield _remedy(doubt, len(np.unique(ladder.probe.groups)))
+    yield from _incomplete(ruling.lacks)
+
+
+def _question(ruling: Ruling) -> str:
+    match ruling.doubt:
+        case Lead(baseline):
+            return f" whether the {{tool}} beats {_BASELINES.get(baseline, baseline)}"
+        case Gap() as gap:
+            return f" whether the model's {_showing(gap)} keep up with the {{tool}}"
+        case Bits("baselines"):
+            return " whether the states add to the baselines"
+        case Bits():
+            return " whether anything is hidden"
+    return _DOUBTS.get(str(ruling.doubt), "")
+
+
+def _remedy(doubt: Lead | Gap | Bits, groups: int) -> str:
+    if isinstance(doubt, Lead) and doubt.by.above(0):
+        return "one draw of random weights did as well, which more items would not settle"
+    if isinstance(doubt, Gap) and doubt.by.below(MARGIN) and not doubt.beats_guessing:
+        doubt = strongest([lead for lead in doubt.leads if not lead.by.above(0)])
+    if isinstance(doubt, Bits) and doubt.by.below(MARGIN):
+        return f"what they add is surely under {MARGIN} bits"
+    needed = groups_needed(doubt.by, groups, FEWEST_BITS if isinstance(doubt, Bits) else 0)
+    if needed == inf:
+        return f"more independent test groups than these {groups:,} may settle it"
+    rounded = int(float(f"{max(1, ceil(needed)):.2g}"))
+    return f"about {rounded:,} more independent test groups than these {groups:,} would settle it"
+
+
+def _incomplete(lacks: Sequence[str]) -> list[str]:
+    if not lacks:
+        return []
+    listed = " and ".join(filter(None, [", ".join(lacks[:-1]), lacks[-1]]))
+    return [f"the evidence is incomplete, as it lacks {listed}, which `compose run` adds by default"]
+
+
+def _showing(gap: Gap) -> str:
+    showing = gap.showing
+    method, _, key = showing.method.partition(":")
+    several = method != TOKENS and len(gap.ladder.evidence.asked[showing.method].test.variants) > 1
+    prompt = " over all templates" if showing.prompt == "mean" else f" to template {showing.prompt}"
+    return _SHOWINGS[method] + prompt * several + f" in stage {key}" * bool(key)
+
+
+def _metric(metric: str) -> str:
+    return _METRICS.get(metric, metric)
 
 
 def _against(lead: Lead) -> str:
-    return f"against {lead.value:.3f} for {_name(lead)} (lead {_difference(lead.by)})"
+    return f"against {lead.value:.3f} for {_BASELINES.get(lead.baseline, lead.baseline)} (lead {_difference(lead.by)})"
 
 
-def _name(lead: Lead) -> str:
-    return _BASELINES.get(lead.baseline, lead.baseline)
+def _bits(found: Estimate) -> str:
+    interval = "" if found.low is None else f" (95% interval {found.low:z.3f} to {found.high:z.3f})"
+    return f"{found.value:z.3f} bits an item{interval}"
 
 
-def _difference(found: Estimate) -> str:
+def _difference(found: Estimate, level: float = 0.95) -> str:
     if found.low is None or found.high is None:
         return f"{found.value:+z.3f}, with no interval from a single group"
-    return f"{found.value:+z.3f}, 95% interval {found.low:+z.3f} to {found.high:+z.3f}"
+    return f"{found.value:+z.3f}, {100 * level:.3g}% interval {found.low:+z.3f} to {found.high:+z.3f}"

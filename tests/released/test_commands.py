@@ -69,7 +69,10 @@ def test_help_lists_every_released_flag(command, printed):
 
 @pytest.mark.parametrize("command", CONFIGURABLE)
 def test_the_defaults_are_the_released_ones(command, settings):
-    assert departures(settings(command), without_trainer(flat(COMMANDS[command]["defaults"]))) == {}
+    released = without_trainer(flat(COMMANDS[command]["defaults"]))
+    if command == "compose run":  # a verdict needs the untrained control, so by default it now runs where one does
+        released["random_weights"] = None
+    assert departures(settings(command), released) == {}
 
 
 @pytest.mark.parametrize("command", [*CONFIGURABLE, "compose fetch"])

@@ -57,7 +57,8 @@ class Made:
 
     def write(self, run: Path) -> None:
         names = (self.model, self.family, self.variant, self.task, self.condition, self.metric)
-        subject = Subject(*names, self.classes, self.description, "weights", self.test_items)
+        weights = "random:0:weights" if "random-weights" in self.condition else "weights"
+        subject = Subject(*names, self.classes, self.description, weights, self.test_items)
         subject = replace(
             subject, contexts={"1": self.text}, kind="similarity" if self.task == "compcomb" else "choice"
         )

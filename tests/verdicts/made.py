@@ -1,11 +1,12 @@
 """Run folders whose per-item predictions are given outright."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from compose import metrics
+from compose.conditions import Condition
 from compose.results import Run, Score, StageResult, Subject
 from compose.verdicts import judge
 
@@ -22,9 +23,17 @@ def right(share, seed):
     return np.where(np.random.default_rng(seed).permutation(N) < round(share * N), LABELS, 1 - LABELS)
 
 
+def predicted(predictions, **columns):
+    return ITEMS.assign(prediction=predictions, logits=list(np.eye(2)[predictions]), **columns)
+
+
+def held_out(table):
+    return table.assign(split="validation", item="v" + table["item"])
+
+
 @dataclass(frozen=True)
 class Made:
-    """What is None or empty did not run. Answers are by wording."""
+    """What is None or empty did not run. Answers are by prompt template, and validation items are like test items."""
 
     probe: np.ndarray | None = None
     raw: dict = field(default_factory=dict)
@@ -32,6 +41,11 @@ class Made:
     validation: dict = field(default_factory=dict)
     """The calibrated answers to the validation items, which have the labels of the test items."""
     baselines: dict = field(default_factory=lambda: {"surface": right(0.6, 100), "lexical": right(0.65, 101)})
+    mcq: dict = field(default_factory=dict)
+    """Generated answers, which are the same in both orders."""
+    tokens: np.ndarray | None = field(default_factory=lambda: right(0.5, 102))
+    untrained: tuple = field(default_factory=lambda: tuple(right(0.6, seed) for seed in (103, 104, 105)))
+    stacked: bool = True
     probed_prompt: str = "1"
     model: str = "org/base"
     family: str = ""
@@ -55,27 +69,42 @@ class Made:
             self._write_probe(run)
         if self.raw:
             self._write_answers(run)
+        if self.mcq:
+            rows = [ITEMS.assign(prompt=p, order=o, prediction=said) for p, said in self.mcq.items() for o in (0, 1)]
+            rows += [held_out(table) for table in rows if self.validation]
+            self.result(run, "mcq", []).write(pd.concat(rows), {})
+        for draw, probe in enumerate(self.untrained if self.probe is not None else (), 1):
+            condition = str(replace(Condition.parse(self.condition), random_weights=draw))
+            control = replace(self, probe=probe, condition=condition, weights=f"random:{draw}:{self.weights}")
+            replace(control, baselines={}, tokens=None)._write_probe(run)
 
     def _write_probe(self, run):
-        best = ITEMS.assign(layer=5, prediction=self.probe)[self.rows]
+        best = predicted(self.probe, layer=5)[self.rows]
         # Another layer, validation rows and another order, none of which may matter.
-        decoys = [best.assign(layer=0, prediction=0), best.assign(split="validation", item="v" + best["item"])]
-        table = pd.concat([best, *decoys]).sample(frac=1, random_state=0)
-        rivals = [ITEMS.assign(method=name, prediction=own)[self.rows] for name, own in self.baselines.items()]
+        table = pd.concat([best, best.assign(layer=0, prediction=0), held_out(best)]).sample(frac=1, random_state=0)
+        others = {"baselines": self.baselines, "token_probabilities": {"token_probabilities": self.tokens}}
+        tables = {
+            name: pd.concat(rows)
+            for name, methods in others.items()
+            if (rows := [predicted(p, method=method)[self.rows] for method, p in methods.items() if p is not None])
+        }
+        if self.stacked:
+            tables["validation"] = held_out(pd.concat([best.assign(method="probe"), *tables.values()]))
         scores = [Score("probe", "linear_best", self.metric, 0.0, len(best), self.probed_prompt, 5)]
-        self.result(run, "probes", scores).write(table, {}, **({"baselines": pd.concat(rivals)} if rivals else {}))
+        self.result(run, "probes", scores).write(table, {}, **tables)
 
     def _write_answers(self, run):
         tables, scores = [], []
-        for prompt, own in self.raw.items():
-            table = ITEMS.assign(prompt=prompt, prediction=own)
+        for prompt, said in self.raw.items():
+            table = predicted(said, prompt=prompt).rename(columns={"logits": "scores"})[self.rows]
             if self.calibrated:
-                table["prediction_calibrated"] = self.calibrated[prompt]
-            tables.append(table[self.rows])
+                table["prediction_calibrated"] = self.calibrated[prompt][self.rows]
+            tables.append(table)
             if self.validation:
-                held = table.assign(split="validation", item="v" + table["item"])
-                tables.append(held.assign(prediction_calibrated=self.validation[prompt]))
-            scores.append(Score("behaviour", "logprob", "top_answer_share", np.bincount(own).max() / N, N, prompt))
+                tables.append(held_out(table).assign(prediction_calibrated=self.validation[prompt]))
+            elif len(self.raw) == 1:
+                tables.append(held_out(table))
+            scores.append(Score("behaviour", "logprob", "top_answer_share", np.bincount(said).max() / N, N, prompt))
         self.result(run, "logprob", scores + metrics.over_prompts(scores)).write(pd.concat(tables), {})
 
 

@@ -42,7 +42,7 @@ def test_gaps_are_differences_on_the_same_items(tmp_path):
     assert [scores["calibrated", cell].value for cell in cells] == pytest.approx(table)
 
 
-def test_a_probe_of_its_own_text_meets_the_mean_of_the_wordings(tmp_path):
+def test_a_probe_of_its_own_text_meets_the_mean_of_the_templates(tmp_path):
     scores = gap_scores(judged(tmp_path, Made(PROBE, {"1": FIRST, "2": SECOND}, probed_prompt="probe_text")))
     assert (scores["raw", "accuracy"].prompt, scores["raw", "accuracy"].value) == ("mean", pytest.approx(0.25))
 
@@ -71,7 +71,7 @@ def test_the_cosine_test_is_taken_at_the_final_layer_against_both_word_orders(tm
     assert scores["raw", "only_answer_right"].value == pytest.approx(0.1 * 0.75)
     lead = scores["over_baseline", "accuracy"]
     assert (lead.prompt, lead.value, lead.n) == ("token_overlap", pytest.approx(0.9 - 0.6), 200)
-    assert found.verdicts[0].code == "cannot_tell" and "wording 2 may be as good" in found.verdicts[0].sentence
+    assert found.verdicts[0].code == "says_more" and "answers to template 2 score 1.000" in found.verdicts[0].sentence
 
 
 @pytest.mark.parametrize(
@@ -114,13 +114,14 @@ def test_tables_have_the_gap_and_a_row_per_subject(tmp_path):
     verdicts = pd.read_csv(tmp_path / "verdicts.csv", keep_default_na=False).set_index("task")
     assert verdicts["verdict"].to_dict() == {"'=1+1": "knows_not_says", "task": "cannot_tell"}
     assert verdicts.loc["'=1+1", "flags"] == "one_answer"
+    assert verdicts["survives_correction"].tolist() == ["True", ""]
     assert "its answers score 0.700 accuracy against 0.500" in verdicts.loc["task", "sentence"]
 
 
 def test_damaged_predictions_are_named(tmp_path):
-    Made(PROBE).write(tmp_path)
+    Made(PROBE, untrained=()).write(tmp_path)
     next(tmp_path.rglob("predictions.parquet")).write_bytes(b"cut")
-    with pytest.raises(ComposeError, match=r"predictions\.parquet cannot be read"):
+    with pytest.raises(ComposeError, match=r"predictions\.parquet is damaged"):
         judge(Run.open(tmp_path))
 
 

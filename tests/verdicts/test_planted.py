@@ -1,6 +1,7 @@
 """Planted hidden states and log-probabilities, through the real stages to their verdict."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from compose.job import Job
 from compose.models.spec import ModelSpec
 from compose.results import Run
 from compose.tasks import load_task
-from compose.verdicts import judge
+from compose.verdicts import DRAWS, judge, needs_control
 from extract.stage import Extract
 from functional.stage import LogProbability
 from probes.stage import Probe
@@ -55,6 +56,12 @@ def verdict_on(tmp_path, tiny_llama, monkeypatch):
         job = Job(tmp_path / "run", model, load_task(str(tmp_path / "planted.yaml")))
         for stage in (Extract(layers=[0, 3, 6]), Probe(), LogProbability()):
             stage.run(job)
+        for draw in range(1, DRAWS + 1):
+            if needs_control(job.folder):
+                states = torch.tensor(rng.normal(size=states.shape)).float()
+                control = replace(job, model=LazyModel(replace(model.spec, random_weights=draw)), draw=draw)
+                for stage in (Extract(layers=[0, 3, 6]), Probe()):
+                    stage.run(control)
         judged = judge(Run.open(job.out))
         _check_gaps_against_the_stages_own_scores(judged.run.table)
         return judged.verdicts[0]

@@ -18,20 +18,24 @@ from compose.results import Score
 _BAND: dict[str, Any] = {"facecolor": "#e4e4e4", "linewidth": 0}
 _MEAN_COLOUR = "#dcdcdc"
 _HATCHES = ("", "////", "....", "xxxx", "\\\\\\\\", "||||")
-_LANE = 0.062
-"""How far the answers stand above a row's middle, and what the hidden states hold below it."""
+_LANE = 0.11
+"""Inches between the lanes of a row, which keep the dots' intervals apart."""
 
 SAYS, CHOICE, CALIBRATED = "says: log-probability", "says: multiple choice", "says, once calibrated"
+BEST, TOKENS = "says, at its best", "token probabilities"
 PROBE, COSINE, CONSTANT, CHANCE = "probe", "cosine test", "constant answer", "chance"
 _MARKERS: dict[str, dict[str, Any]] = {
     SAYS: {"marker": "o", "markersize": 7, "markerfacecolor": "white"},
     CHOICE: {"marker": "x", "markersize": 6.5},
     CALIBRATED: {"marker": "o", "markersize": 4.6},
+    BEST: {"marker": "*", "markersize": 9, "markeredgewidth": 0},
+    TOKENS: {"marker": "s", "markersize": 5.5, "markerfacecolor": "white"},
     PROBE: {"marker": "D", "markersize": 6},
     COSINE: {"marker": "D", "markersize": 6},
     CONSTANT: {"marker": "|", "markersize": 12, "markeredgewidth": 1.3, "color": INK},
     CHANCE: {"marker": "|", "markersize": 12, "markeredgewidth": 1.3, "color": "#a0a0a0"},
 }
+_LANES = {SAYS: 0, CALIBRATED: 0, CHOICE: 1, BEST: 2, TOKENS: 3, PROBE: 4, COSINE: 4}
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,9 @@ def _draw(narrow: bool, panels: Sequence[StripPanel], order: Sequence[str]) -> C
     columns = canvas.even_columns(len(panels), most)
     # Panels side by side share their labels, so a row that one of them lacks stays blank there.
     places = [_places(panels[index - index % columns :][:columns], order) for index in range(len(panels))]
-    step = (0.31 if any(strip.dots for strip in strips) else 0.2) + 0.18 * narrow
+    lanes = sorted({_LANES[name] for strip in strips for name, score in strip.dots.items() if score})
+    step = 0.2 + _LANE * max(len(lanes) - 1, bool(lanes)) + 0.18 * narrow
+    top = 0.5 - 0.12 / step if len(lanes) > 2 else 0.32  # where a narrow figure writes a row's label
     left = 0.16 if narrow else canvas.widest(label for rows in places for label in rows) + 2 * MARGIN
     right = 0.26 if narrow else 0.26 + notes
     width = NARROW - left - right if narrow else {1: 3.9, 2: 2.7, 3: 2.1}[columns]
@@ -87,16 +93,16 @@ def _draw(narrow: bool, panels: Sequence[StripPanel], order: Sequence[str]) -> C
         axes.spines["left"].set_visible(False)
         for label, y in rows.items():
             if narrow:  # above its row, the text leaves the whole width to the scale
-                axes.text(0, y - 0.32, label, fontsize=canvas.fitting_size(label, width - notes, 8))
+                axes.text(0, y - top, label, fontsize=canvas.fitting_size(label, width - notes, 8))
             elif index % columns == 0:
                 axes.text(-0.1 / width, y, label, ha="right", va="center")
         for strip in members:
             y = rows[strip.label or strip.series.label]
-            _draw_strip(axes, strip, y, step)
+            _draw_strip(axes, strip, y, step, lanes)
             if strip.flagged:
                 axes.text(1 + 0.07 / width, y, "†", va="center")
             if strip.verdict and narrow:
-                axes.text(1, y - 0.32, strip.verdict, ha="right", fontsize=7.5, color="#555555")
+                axes.text(1, y - top, strip.verdict, ha="right", fontsize=7.5, color="#555555")
             elif strip.verdict:
                 axes.text(1 + 0.2 / width, y, strip.verdict, va="center", fontsize=8)
     return figure
@@ -113,12 +119,12 @@ def _places(panels: Sequence[StripPanel], order: Sequence[str]) -> dict[str, flo
     return places
 
 
-def _draw_strip(axes: Axes, strip: Strip, y: float, step: float) -> None:
+def _draw_strip(axes: Axes, strip: Strip, y: float, step: float, lanes: list[int]) -> None:
     colour, dots = strip.series.look.colour, {name: score for name, score in strip.dots.items() if score}
     if strip.baseline:
-        (name, level), half = strip.baseline, 0.13 / step
+        (name, level), half = strip.baseline, (0.075 + _LANE / 2 * max(len(lanes) - 1, 1)) / step
         if level > 0.3:
-            axes.text(0.015, y + 0.7 * half, name, fontsize=6.5, color="#666666")
+            axes.text(0.015, y + half - 0.04 / step, name, fontsize=6.5, color="#666666")
         axes.barh(y, level, 2 * half, zorder=1.6, **_BAND)
         axes.plot([level] * 2, [y - half, y + half], color="#555555", linewidth=1, solid_capstyle="butt")
     if strip.bar is not None:
@@ -130,9 +136,8 @@ def _draw_strip(axes: Axes, strip: Strip, y: float, step: float) -> None:
             ends = [strip.bar - strip.spread, strip.bar + strip.spread]
             axes.plot(ends, [y, y], color="white", linewidth=2.2)  # keeps the line visible on a dark bar
             axes.plot(ends, [y, y], color=INK, linewidth=1)
-    lane = _LANE / step * (len({name in (PROBE, COSINE) for name in dots}) > 1)
     for name, score in dots.items():
-        height = y + lane if name in (PROBE, COSINE) else y - lane
+        height = y + _LANE / step * (lanes.index(_LANES[name]) - (len(lanes) - 1) / 2)
         axes.plot(score.value, height, clip_on=False, zorder=3, **_marker(name, colour))
         if name == SAYS and CALIBRATED in dots:
             axes.plot([score.value, dots[CALIBRATED].value], [height] * 2, color=colour, linewidth=0.9, linestyle=":")

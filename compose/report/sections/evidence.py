@@ -11,10 +11,14 @@ from compose.report.tables import Cells
 
 _GAPS = {
     "over_baseline": "Strongest baseline",
+    "over_untrained": "Untrained",
     "raw": "Answer",
     "calibrated": "Calibrated answer",
     "best_wording": "Best template",
+    "over_best_showing": "Best showing",
+    "over_token_probabilities": "Token probabilities",
 }
+_BITS = {"beyond_baselines": "The baselines", "beyond_outputs": "Those and the outputs"}
 _OUTCOMES = {
     "both_right": "Both",
     "only_probe_right": "Only probe",
@@ -34,6 +38,8 @@ _BASELINES = {
     "surface": "Surface",
     "group_majority": "Group's label",
     "lexical": "Lexical",
+    "candidates_only": "Candidates alone",
+    "random_weights": "Random weights",
 }
 
 
@@ -42,17 +48,24 @@ def evidence(comparison: Comparison) -> Section | None:
 
     def table(name: str, caption: str, cells: Callable[[Entry, str], Cells], *notes: str) -> ReportTable | None:
         rows = [(e.series, t.heading(t.metric), cells(e, t.metric)) for t in comparison.tasks for e in t.entries]
-        return tables.table(name, caption, rows, notes, folded=name not in ("gap", "contrasts"))
+        return tables.table(name, caption, rows, notes, folded=name not in ("gap", "bits", "contrasts"))
 
     entries = comparison.entries
     blocks = [
         table(
             "gap",
-            "The gap is how far the probe or cosine test is above the baseline and the model's answer.",
+            "The gap is how far the probe or cosine test is above each other rung.",
             _gap,
             "The intervals are paired, on the same test items.",
             "The best prompt template is chosen on validation items, and calibrated."
             * any(entry.gap("best_wording", entry.metric) for entry in entries),
+        ),
+        table(
+            "bits",
+            "What do the hidden states add? These are the bits an item that the probe saves other classifiers.",
+            _bits,
+            "The baselines are those of the text and, where it ran, the untrained control. The outputs are the token "
+            "probabilities and the answers.",
         ),
         table(
             "who-is-right",
@@ -105,6 +118,10 @@ def _gap(entry: Entry, metric: str) -> Cells:
     return {Heading(name, "Hidden states minus"): tables.difference(entry.gap(k, metric)) for k, name in _GAPS.items()}
 
 
+def _bits(entry: Entry, _: str) -> Cells:
+    return {Heading(name, "Bits added to"): tables.difference(entry.gap(key, "bits")) for key, name in _BITS.items()}
+
+
 def _who_is_right(entry: Entry, _: str) -> Cells:
     return {
         Heading(title, f"Against the {_GAPS[way].lower()}"): tables.share(entry.gap(way, outcome))
@@ -148,7 +165,6 @@ def _probes(entry: Entry, metric: str) -> Cells:
         Heading("Score", "Probe"): tables.estimate(best),
         Heading("AUROC", "Probe"): tables.estimate(entry.probed("auroc")),
         **{Heading(name, "Baselines"): tables.number(entry.score(key, metric)) for key, name in _BASELINES.items()},
-        Heading("Random weights", "Baselines"): tables.number(entry.untrained.probed(metric)),
         Heading("Control accuracy", chosen): tables.number(entry.at_its_layer(control_method(entry.probe), "accuracy")),
         Heading("Selectivity", chosen): tables.number(entry.at_its_layer(entry.probe, "selectivity")),
         Heading("Code length", chosen): tables.number(entry.at_its_layer(entry.probe, "code_length")),

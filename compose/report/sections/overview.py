@@ -4,16 +4,17 @@ from collections import Counter
 from collections.abc import Iterator
 
 from compose.report import tables
-from compose.report.blocks import Cell, Figure, Heading, Paragraph, ReportTable, Section, Terms, Verdicts, section
+from compose.report.blocks import Cell, Figure, Heading, Mark, Paragraph, ReportTable, Section, Terms, Verdicts, section
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
 from compose.report.names import axis_title
-from compose.report.plots.strips import CALIBRATED, CHOICE, SAYS, Strip, strip_figure
+from compose.report.plots.strips import BEST, CALIBRATED, CHOICE, SAYS, TOKENS, Strip, strip_figure
 from compose.results import same_items
-from compose.verdicts import FLAGS
+from compose.verdicts import FLAGS, Verdict
 
 _OPEN_VERDICTS = 12
 """With more sentences than this, each task's are folded. The figure still names every verdict."""
+_UNCORRECTED = Mark("‡", "This verdict does not survive a correction for the number of verdicts in its run.")
 _READINGS = {
     "strict": "an output that does not clearly pick one option is unreadable, and counts as wrong",
     "contains": "an output is right when it contains the gold option's label, even beside another",
@@ -70,11 +71,12 @@ def _verdicts(comparison: Comparison) -> Iterator[Verdicts]:
     # An unprobed task has no verdict to speak of, so its sentences stand open only where there are no others.
     main = [task for task in comparison.tasks if task.is_probed] or comparison.tasks
     crowded = sum(entry.verdict is not None for task in main for entry in task.entries) > _OPEN_VERDICTS
+    among = Counter(entry.series.run for entry in comparison.entries if entry.gap("over_baseline", entry.metric))
     for task in comparison.tasks:
         counts = Counter(entry.short_verdict for entry in task.entries if entry.verdict)
         tally = "; ".join(f"{verdict} ({count})" for verdict, count in counts.most_common())
         sentences = {
-            entry.series: (f"{v.sentence} {v.use_sentence}".strip(), " ".join(f"It {FLAGS[f]}." for f in v.flags))
+            entry.series: (f"{v.sentence} {v.use_sentence}".strip(), _warnings(v, among[entry.series.run]))
             for entry in task.entries
             if (v := entry.verdict)
         }
@@ -99,16 +101,33 @@ def _terms(comparison: Comparison) -> Terms:
             "Multiple choice",
             f"The model generates its answer. Under the {reading} reading, {_READINGS[reading]}.",
         ),
+        "best_showing": (
+            "Best showing",
+            "Of all the prompt templates and ways of asking, this one did best on the validation items.",
+        ),
+        "token_probabilities": (
+            "Token probabilities",
+            "A small classifier learns the label from the model's probabilities of the item's own tokens. What it "
+            "can read is not hidden.",
+        ),
         "probe": (
             "Probe",
             "A classifier reads the label from the hidden state, at the layer chosen on validation items. The words "
-            "alone can predict labels, so it shows knowledge only where it beats the strongest baseline.",
+            "alone can predict labels, so it shows knowledge only where it adds to the baselines.",
         ),
         "cosine": ("Cosine test", "It asks whether a word's hidden state is closer to the right one of two others."),
         "constant": ("Constant answer", "This baseline gives the same answer to every item."),
-        "surface": ("Surface baseline", "This classifier sees only the text: word counts, lengths and repeats."),
+        "surface": (
+            "Surface baseline",
+            "This classifier sees only the text: characters, words, their order and pairs.",
+        ),
         "group_majority": ("Group's label", "This baseline gives the commonest training label of the item's group."),
         "lexical": ("Lexical baseline", "This classifier sees the text's features and the words' input embeddings."),
+        "candidates_only": ("Candidates alone", "This classifier sees the candidates, and not what they answer."),
+        "random_weights": (
+            "Random weights",
+            "This is the mean score of the same probe on untrained models.",
+        ),
         "token_overlap": ("Token overlap", "This baseline picks the word that shares more tokens with the anchor."),
         "control": (
             "Control task",
@@ -132,22 +151,40 @@ def _figure(comparison: Comparison) -> Figure | None:
         "The figure shows scores on the test items. The grey reaches up to the strongest baseline, "
         "which uses nothing that the model's layers have learnt."
     )
-    if any(strip.dots[CHOICE] for *_, strips in panels for strip in strips):
-        caption += " Where log-probability did not run, what the model says is its multiple choice, drawn as a cross."
+    if any(strip.dots[BEST] for *_, strips in panels for strip in strips):
+        caption += " A star marks another way of asking that did better on the validation items."
+    if any(strip.verdict.endswith(_UNCORRECTED.sign) for *_, strips in panels for strip in strips):
+        caption += f" {_UNCORRECTED.sign} {_UNCORRECTED.meaning}"
     return strip_figure("overview", caption, panels, comparison.labels)
 
 
 def _strip(task: TaskResults, entry: Entry, mcq: str) -> Strip:
-    says = entry.says(task.metric)
+    says, best = entry.says(task.metric), entry.score("best_showing", task.metric)
+    drawn = [f"{method}/{entry.prompt}" for method in ("logprob", "logprob_calibrated")]
+    drawn += [f"{mcq}/{name}" for name in entry.prompts(mcq) if len(entry.prompts(mcq)) == 1]
     dots = {
         SAYS: says,
-        CHOICE: None if says else entry.answer(mcq, task.metric),
+        CHOICE: entry.asked.answer(mcq, task.metric) or entry.answer(mcq, task.metric),
         CALIBRATED: entry.says(task.metric, "logprob_calibrated"),
+        BEST: None if best and best.prompt in drawn else best,
+        TOKENS: entry.score("token_probabilities", task.metric),
         task.reader: entry.probed(task.metric),
     }
     flagged = entry.asked.one_answer("logprob", entry.prompt) if says else entry.one_answer(mcq)
-    verdict = entry.short_verdict if task.is_probed else ""
+    verdict = entry.short_verdict + f" {_UNCORRECTED.sign}" * _falls(entry) if task.is_probed else ""
     return Strip(entry.series, dots, baseline=entry.strongest(task.metric), flagged=flagged, verdict=verdict)
+
+
+def _falls(entry: Entry) -> bool:
+    return entry.verdict is not None and entry.verdict.survives_correction is False
+
+
+def _warnings(verdict: Verdict, among: int) -> str:
+    warnings = [f"It {FLAGS[flag]}." for flag in verdict.flags]
+    if verdict.survives_correction is not None and among > 1:
+        outcome = "survives" if verdict.survives_correction else "does not survive"
+        warnings.append(f"The verdict {outcome} a correction for the {among} verdicts of its run.")
+    return " ".join(warnings)
 
 
 def _table(comparison: Comparison) -> ReportTable | None:
@@ -170,15 +207,22 @@ def _table(comparison: Comparison) -> ReportTable | None:
 
 def _cells(comparison: Comparison, entry: Entry, metric: str, trains_probe: bool) -> tables.Cells:
     probed, strongest = entry.probed(metric), entry.strongest(metric)
+    trained = entry.score(entry.probe, "train_items")
+    text = [level for method, level in entry.baselines(metric).items() if method in entry.kind.baselines]
     return {
         "Items": tables.count(entry.says(metric), entry.answer(comparison.mcq, metric), probed),
         Heading("Log-probability", "Says"): tables.answered(entry.asked, "logprob", metric, entry.prompt),
         Heading("Calibrated", "Says"): tables.answered(entry.asked, "logprob_calibrated", metric, entry.prompt),
         Heading(f"Multiple choice ({comparison.reading})", "Says"): tables.answered(entry, comparison.mcq, metric),
         Heading("Unreadable", "Says"): tables.share(entry.answer("mcq_strict", "unreadable_share")),
+        Heading("Best showing", "Says"): tables.estimate(entry.score("best_showing", metric)),
+        "Token probabilities": tables.estimate(entry.score("token_probabilities", metric)),
         Heading("Probe", "Hidden states"): tables.estimate(probed) if trains_probe else None,
         Heading("Cosine test", "Hidden states"): None if trains_probe else tables.estimate(probed),
         Heading("Layer", "Hidden states"): tables.layer(probed),
+        Heading("Training items", "Hidden states"): Cell(f"{trained.value:,.0f}") if trained else None,
         Heading("Constant", "Baselines"): tables.number(entry.score("constant", metric)),
+        Heading("Text", "Baselines"): Cell(f"{max(text):.3f}") if text else None,
+        Heading("Untrained", "Baselines"): tables.number(entry.score("random_weights", metric)),
         Heading("Strongest", "Baselines"): Cell(f"{strongest[1]:.3f}", detail=strongest[0]) if strongest else None,
     }

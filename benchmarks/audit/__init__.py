@@ -1,0 +1,1 @@
+"""How often the verdict is wrong, on planted tasks whose truth is known."""

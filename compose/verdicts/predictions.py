@@ -1,0 +1,111 @@
+"""The stages' per-item predictions, read into one form in which any two can be paired."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from compose.results import StageResult
+from compose.results.stage_files import reading
+from compose.statistics import Estimate, estimate, metric_value
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One method's predictions, in the order of the items' names. An item that is asked twice has two rows."""
+
+    items: pa.ChunkedArray
+    labels: NDArray
+    groups: NDArray
+    folds: NDArray
+    """Each row's fold of the cross-validation, or -1."""
+    variants: dict[str, NDArray]
+    """The predicted classes, by prompt template or by draw of random weights. Several stand for their mean score."""
+    logits: dict[str, NDArray] = field(default_factory=dict)
+    """[rows, classes] for each variant, where they were read."""
+
+    @classmethod
+    def of(cls, table: pa.Table, column: str = "prediction", logits: str = "logits") -> "Predictions":
+        """Read a table that has a row per item, and per `prompt` and `order` where it has those columns."""
+        present = table.column_names
+        table = table.sort_by([(key, "ascending") for key in ("prompt", "item", "order") if key in present])
+        prompts = table["prompt"].unique().to_pylist() if "prompt" in present else [""]
+        first = table.slice(0, len(table) // len(prompts))
+        values = pc.list_flatten(table[logits]).to_numpy().astype(float) if logits in present else None
+        return cls(
+            first["item"].cast(pa.string()),
+            first["label"].to_numpy(),
+            pc.rank(first["group"], tiebreaker="dense").to_numpy(),
+            first["cv_fold"].to_numpy() if "cv_fold" in present else np.full(len(first), -1),
+            dict(zip(prompts, table[column].to_numpy().reshape(len(prompts), -1), strict=True)),
+            {} if values is None else dict(zip(prompts, values.reshape(len(prompts), len(first), -1), strict=True)),
+        )
+
+    @property
+    def n(self) -> int:
+        return len(self.items.unique())
+
+    def only(self, variants: Sequence[str]) -> "Predictions":
+        """Keep these variants."""
+        logits = {name: self.logits[name] for name in variants if name in self.logits}
+        return replace(self, variants={name: self.variants[name] for name in variants}, logits=logits)
+
+    def constant(self) -> "Predictions":
+        """Predict the commonest label for every item."""
+        return replace(self, variants={"": np.full(len(self.labels), np.bincount(self.labels).argmax())}, logits={})
+
+    def places(self, items: pa.ChunkedArray) -> NDArray:
+        """Find the row of each of these items, or -1 where there is none."""
+        return pc.index_in(items, self.items.combine_chunks()).fill_null(-1).to_numpy()
+
+    def pairs_with(self, other: "Predictions") -> bool:
+        """Say whether both have the same items with the same labels. `other` may have several rows for each."""
+        places = self.places(other.items)
+        return self.n == other.n and bool((places >= 0).all()) and np.array_equal(self.labels[places], other.labels)
+
+    def value(self, metric: str) -> float:
+        return float(np.mean([metric_value(metric, self.labels, chosen) for chosen in self.variants.values()]))
+
+    def score(self, metric: str, level: float = 0.95) -> Estimate:
+        predicted = self.logits if metric == "auroc" else self.variants
+        return estimate(metric, self.labels, self.groups, list(predicted.values()), level=level)
+
+    def minus(self, other: "Predictions", metric: str, level: float = 0.95) -> Estimate:
+        """Estimate the paired difference from predictions that these pair with."""
+        places = slice(None) if len(self.labels) == len(other.labels) else self.places(other.items)
+        ours, theirs = [chosen[places] for chosen in self.variants.values()], list(other.variants.values())
+        weights = [1 / len(ours)] * len(ours) + [-1 / len(theirs)] * len(theirs)
+        return estimate(metric, other.labels, other.groups, ours + theirs, weights, level)
+
+    def right(self) -> NDArray:
+        """Return the share [rows] of the variants in which each row is right."""
+        return np.mean([chosen == self.labels for chosen in self.variants.values()], axis=0)
+
+
+def read_rows(result: StageResult, name: str, columns: Sequence[str], **where: Any) -> pa.Table | None:
+    """Read the items and those of the `columns` that a stage's table has, in the rows that match.
+
+    The result is None if the table is missing or damaged. Texts stay on disk.
+    """
+    path = result.folder / f"{name}.parquet"
+    if not path.is_file() or path in result.damaged_tables:
+        return None
+    with reading(path), pq.ParquetFile(path) as file:
+        present = file.schema_arrow.names
+        if "chosen" in present and where:  # under cross-validation, each fold has a layer of its own
+            where = {"chosen": True}
+        where = {column: value for column, value in where.items() if column in present}
+        wanted = ["item", "group", *where, *(column for column in ("label", "cv_fold", *columns) if column in present)]
+        return rows_where(file.read(wanted, use_threads=False), **where)
+
+
+def rows_where(table: pa.Table, **where: Any) -> pa.Table:
+    """Keep the rows that have these values in these columns."""
+    for column, value in where.items():
+        table = table.filter(pc.equal(table[column], value))
+    return table

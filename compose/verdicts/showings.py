@@ -1,0 +1,71 @@
+"""Every way in which the model was asked, with its answers to the test items and to the validation items."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from compose.results import StageResult
+from compose.verdicts.predictions import Predictions, read_rows, rows_where
+
+_COLUMNS = {
+    "logprob": {
+        "logprob": "prediction",
+        "logprob_length": "prediction_length",
+        "logprob_pmi": "prediction_pmi",
+        "logprob_calibrated": "prediction_calibrated",
+    },
+    # The lenient reading looks for the right answer in the output, so it is no answer that the model chose.
+    "mcq": {"mcq_strict": "prediction"},
+}
+"""By stage and method, the column that holds the answers."""
+
+
+@dataclass(frozen=True)
+class Showing:
+    """The model's answers by one method, to one prompt template or to all of them."""
+
+    method: str
+    prompt: str
+    """The template's name, or `mean` for all."""
+    test: Predictions
+    validation: Predictions | None
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self.method.startswith("logprob_calibrated")
+
+    def only(self, prompt: str) -> "Showing":
+        """Keep the answers to one template."""
+        validation = self.validation and self.validation.only([prompt])
+        return Showing(self.method, prompt, self.test.only([prompt]), validation)
+
+
+def asks_model(result: StageResult) -> bool:
+    """Say whether a result holds the model's answers."""
+    return result.folder.name.partition("-")[0] in _COLUMNS
+
+
+def read_showings(results: Iterable[StageResult]) -> Iterator[Showing]:
+    """Yield the answers of each method, over all of its prompt templates."""
+    for result in filter(asks_model, results):
+        stage, _, alias = result.folder.name.partition("-")
+        table = read_rows(result, "predictions", ["split", "prompt", "order", "scores", *_COLUMNS[stage].values()])
+        for method, column in _COLUMNS[stage].items():
+            if table is not None and column in table.column_names:
+                logits = "scores" if method == "logprob" else ""
+                test, held = (rows_where(table, split=split) for split in ("test", "validation"))
+                validation = Predictions.of(held, column, logits) if len(held) else None
+                name = f"{method}:{alias}" if alias else method
+                yield Showing(name, "mean", Predictions.of(test, column, logits), validation)
+
+
+def best_on_validation(showings: list[Showing], metric: str) -> Showing | None:
+    """Choose the showing that does best on validation items; the first of several such.
+
+    The methods are asked samples of different sizes, so it is the lower ends of their intervals that are compared.
+    The result is None if any showing has no validation items.
+    """
+    held = [showing.validation.score(metric) for showing in showings if showing.validation]
+    if not held or len(held) < len(showings):
+        return None
+    lows = [found.value if found.low is None else found.low for found in held]
+    return showings[lows.index(max(lows))]

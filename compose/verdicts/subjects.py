@@ -1,0 +1,36 @@
+"""A run's results, gathered into the evidence on each model, task and condition."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from compose.conditions import Pooling
+from compose.results import StageResult, Subject
+from compose.verdicts.evidence import Evidence
+from compose.verdicts.lacks import DRAWS
+from compose.verdicts.showings import asks_model
+
+
+def gather(results: Sequence[StageResult], damaged: Sequence[Path]) -> dict[Path, Evidence]:
+    """Return the evidence on each subject, by its folder. A random-weights control is evidence, and no subject."""
+    stages = defaultdict(list)
+    for result in results:
+        stages[result.folder.parent].append(result)
+    by_key = {_key(found[0].subject): found for found in stages.values()}
+    subjects = {}
+    for folder, found in stages.items():
+        subject = found[0].subject
+        if subject.setting.random_weights:
+            continue
+        # Pooling changes what is probed and not what is asked, so the answers need not be asked again.
+        names = {result.folder.name for result in found}
+        unpooled = by_key.get(_key(subject.under(pooling=Pooling())), [])
+        found = found + [result for result in unpooled if asks_model(result) and result.folder.name not in names]
+        draws = (by_key.get(_key(subject.under(random_weights=draw))) for draw in range(1, DRAWS + 1))
+        broken = [path for path in damaged if path.parent.parent in {result.folder.parent for result in found}]
+        subjects[folder] = Evidence(found, [Evidence(draw) for draw in draws if draw], broken)
+    return subjects
+
+
+def _key(subject: Subject) -> tuple[str, str, str]:
+    return subject.model, subject.task, subject.condition
