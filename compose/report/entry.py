@@ -18,6 +18,7 @@ BASELINES = {
     "surface": "surface",
     "group_majority": "group's label",
     "lexical": "lexical",
+    "lexical_whole_text": "lexical, whole text",
     "candidates_only": "candidates alone",
     "token_overlap": "token overlap",
     "random_weights": "random weights",

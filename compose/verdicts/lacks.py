@@ -6,6 +6,8 @@ from compose.verdicts.ladder import Ladder
 DRAWS = 3
 """How many draws of random weights a probe must beat."""
 
+_ALWAYS_FITTED = {"surface", "lexical", "token_overlap"}
+
 BASELINES = "the text baselines"
 STACK = "the validation logits for conditional probing"
 PROBABILITIES = "the token probabilities"
@@ -14,8 +16,7 @@ CONTROL = f"the untrained control in {DRAWS} draws"
 
 def lacks_baselines(evidence: Evidence) -> bool:
     """Say whether a baseline that the subject's kind of task always has is missing."""
-    # Looking up the group is possible only where the splits share groups.
-    return not set(evidence.kind.baselines) - {"group_majority", "candidates_only"} <= set(evidence.baselines)
+    return not _ALWAYS_FITTED.intersection(evidence.kind.baselines) <= set(evidence.baselines)
 
 
 def missing_rungs(ladder: Ladder) -> list[str]:

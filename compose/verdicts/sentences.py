@@ -19,6 +19,7 @@ _BASELINES = {
     "surface": "the surface baseline",
     "group_majority": "looking up the group",
     "lexical": "the lexical baseline",
+    "lexical_whole_text": "the lexical baseline of the whole text",
     "candidates_only": "the candidates alone",
     "token_overlap": "token overlap",
     UNTRAINED: "the untrained architecture",

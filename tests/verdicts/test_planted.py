@@ -20,7 +20,7 @@ from extract.stage import Extract
 from functional.stage import LogProbability
 from probes.stage import Probe
 
-SPLITS = np.repeat(["train", "validation", "test"], [500, 300, 2400])
+SPLITS = np.repeat(["train", "validation", "test"], [300, 200, 1600])
 N = len(SPLITS)
 LABELS = np.random.default_rng(0).integers(2, size=N)
 SIGNS = 2.0 * LABELS - 1

@@ -38,6 +38,7 @@ _BASELINES = {
     "surface": "Surface",
     "group_majority": "Group's label",
     "lexical": "Lexical",
+    "lexical_whole_text": "Lexical, whole text",
     "candidates_only": "Candidates alone",
     "random_weights": "Random weights",
 }
