@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from compose.results import StageResult
 from compose.verdicts.predictions import Predictions, read_rows, rows_where
 
@@ -61,11 +63,10 @@ def read_showings(results: Iterable[StageResult]) -> Iterator[Showing]:
 def best_on_validation(showings: list[Showing], metric: str) -> Showing | None:
     """Choose the showing that does best on validation items; the first of several such.
 
-    The methods are asked samples of different sizes, so it is the lower ends of their intervals that are compared.
-    The result is None if any showing has no validation items.
+    The methods are asked samples of different sizes, so each score is first lowered by the most that two standard
+    errors can be. The result is None if any showing has no validation items.
     """
-    held = [showing.validation.score(metric) for showing in showings if showing.validation]
+    held = [showing.validation for showing in showings if showing.validation]
     if not held or len(held) < len(showings):
         return None
-    lows = [found.value if found.low is None else found.low for found in held]
-    return showings[lows.index(max(lows))]
+    return showings[int(np.argmax([answers.value(metric) - answers.n**-0.5 for answers in held]))]

@@ -71,7 +71,7 @@ def test_the_cosine_test_is_taken_at_the_final_layer_against_both_word_orders(tm
     assert scores["raw", "only_answer_right"].value == pytest.approx(0.1 * 0.75)
     lead = scores["over_baseline", "accuracy"]
     assert (lead.prompt, lead.value, lead.n) == ("token_overlap", pytest.approx(0.9 - 0.6), 200)
-    assert found.verdicts[0].code == "says_more" and "answers to template 2 score 1.000" in found.verdicts[0].sentence
+    assert found.verdicts[0].code == "cannot_tell" and "answers to template 2 score 1.000" in found.verdicts[0].sentence
 
 
 @pytest.mark.parametrize(

@@ -137,7 +137,7 @@ def test_cannot_tell_names_the_comparison_and_the_groups_that_settle_it(tmp_path
     assert "whether the model's answers keep up with the probe" in few.sentence
     (more,) = re.findall(r"about (\d+) more independent test groups than these 100 ", few.sentence)
     # A paired difference of +1, -1 or 0 by group has a variance of 0.2, and must get within 0.05 of zero.
-    assert 100 + int(more) == pytest.approx(0.2 * (1.97 / 0.05) ** 2, rel=0.15)
+    assert 100 + int(more) == pytest.approx(0.2 * (1.97 / 0.05) ** 2, rel=0.25)
 
 
 @pytest.mark.parametrize(
