@@ -8,7 +8,7 @@ for saying more cleanly what a baseline already says.
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 _PRIOR_VARIANCE = 4.0
 # Mixing in a uniform guess bounds the cost of one confident mistake, which would otherwise decide the mean.
@@ -21,11 +21,13 @@ def stacked_bits(validation: NDArray, validation_labels: NDArray, test: NDArray,
     Logits are [items, classes, classifiers]. A weight is never negative, so a stack cannot gain from a classifier
     by turning it round.
     """
-    validation, test = _inputs(validation), _inputs(test)
-    # Under one prior, a strongly regularised classifier would otherwise count for less than it knows.
-    scale = np.sqrt(np.mean(validation**2, axis=(0, 1))).clip(min=1e-9)
-    weights, biases = _fit(validation / scale, validation_labels)
-    right = np.exp(log_softmax(test / scale @ weights + biases, axis=1))[np.arange(len(test)), test_labels]
+    for _ in range(2):  # the second round treats the stack as one more classifier, so that its own answer counts too
+        validation, test = _inputs(validation), _inputs(test)
+        # Under one prior, a strongly regularised classifier would otherwise count for less than it knows.
+        scale = np.sqrt(np.mean(validation**2, axis=(0, 1))).clip(min=1e-9)
+        weights, biases = _fit(validation / scale, validation_labels)
+        validation, test = ((inputs / scale @ weights + biases)[..., None] for inputs in (validation, test))
+    right = softmax(test[..., 0], axis=1)[np.arange(len(test)), test_labels]
     return -np.log2((1 - _UNIFORM_SHARE) * right + _UNIFORM_SHARE / test.shape[1])
 
 

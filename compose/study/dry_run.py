@@ -66,7 +66,7 @@ def fetch(study: Study) -> None:
             Checkpoint(study.model_spec(choice)).fetch()
             print(f"{choice}: ready")
     failures.raise_any()
-    print("Where there is no network, run with HF_HUB_OFFLINE=1 and the same HF_HOME.")
+    print("Where there is no network, run with HF_HUB_OFFLINE=1 and the same cache folders.")
 
 
 def _described(task: Task) -> str:

@@ -110,8 +110,9 @@ def _remarks(ladder: Ladder, ruling: Ruling, tool: str) -> Iterator[str]:
     if bits:
         unbeaten = bits.above(FEWEST_BITS) and not all(lead.by.above(0) for lead in ladder.text)
         yield f"the states add {_bits(bits)} to the baselines" + ", without beating the words alone" * unbeaten
-    if isinstance(doubt, Bits) and doubt.beyond == "outputs":
-        yield f"they add {_bits(doubt.by)} to those and the model's outputs together"
+    is_hidden_at_stake = ruling.code == "knows_not_says" or (isinstance(doubt, Bits) and doubt.beyond == "outputs")
+    if is_hidden_at_stake and ladder.beyond_outputs:
+        yield f"they add {_bits(ladder.beyond_outputs)} to those and the model's outputs together"
     if isinstance(doubt, Lead) and doubt != strongest(ladder.leads):
         yield f"the {tool} stands {_against(doubt)}"
     if is_against_label(evidence):

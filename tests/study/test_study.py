@@ -156,7 +156,7 @@ def test_a_dry_run_counts_the_work_without_weights_and_writes_nothing(work, caps
 
 def test_a_dry_run_gives_the_disk_that_the_states_take(capsys):
     pd.DataFrame({"size": "big", "noun": range(4000), "label": [0, 1] * 2000}).to_csv("sizes-train.csv", index=False)
-    run("--dry_run", *PROBES_ONLY)
+    run("--dry_run", *PROBES_ONLY, "--stages.extract", "{init_args: {token_probabilities: false}}")
     items, layers, width = 4020, 2, 32
     assert f"run needs {items * layers * width * 4 / 1e6:.1f} MB" in capsys.readouterr().out
 

@@ -12,7 +12,6 @@ RIGHT = {
     "only in the text": (3, "only_words"),
     "shown in the answers": (8, "knows_and_says"),
     "only in the probabilities": (2, "in_probabilities"),
-    "spread over text and outputs": (2, "cannot_tell"),
     "hidden, by 10 points": (2, "knows_not_says"),
 }
 

@@ -27,6 +27,8 @@ _LINES: dict[str, tuple[str, dict[str, Any]]] = {
     "untrained": ("random weights", {"linewidth": 0.7, "marker": "x", "markersize": 4, "markeredgewidth": 0.8}),
     "control": ("control task", {"linewidth": 1.3, "linestyle": (0, (0.1, 2)), "dash_capstyle": "round"}),
     "lexical": ("lexical baseline", {"linewidth": 0.8, "linestyle": (0, (9, 3))}),
+    "lexical_whole_text": ("lexical, whole text", {"linewidth": 0.6, "linestyle": (0, (4, 2))}),
+    "candidates_only": ("candidates alone", {"color": INK, "linewidth": 0.8, "linestyle": (0, (6, 2, 1, 2))}),
     "token_overlap": ("token overlap", {"linewidth": 0.8, "linestyle": (0, (9, 3))}),
     "surface": ("surface baseline", {"color": INK, "linewidth": 0.7}),
     "best_guess": ("best blind guess", {"color": INK, "linewidth": 0.6, "linestyle": (0, (1, 4))}),

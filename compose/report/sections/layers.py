@@ -75,7 +75,8 @@ def _curve(entry: Entry, metric: str, mcq: str, method: str) -> Curve:
             "log-\nprob.": entry.says(metric),
             "cali-\nbrated": entry.says(metric, "logprob_calibrated"),
             "mult.\nchoice": entry.answer(mcq, metric),
+            "token\nprobs.": entry.score("token_probabilities", metric),
         },
-        levels=entry.baselines(metric),
+        levels={name: level for name, level in entry.baselines(metric).items() if name != "random_weights"},
         controls={name: scores for name, scores in controls.items() if scores},
     )

@@ -14,7 +14,7 @@ from compose.verdicts import FLAGS, Verdict
 
 _OPEN_VERDICTS = 12
 """With more sentences than this, each task's are folded. The figure still names every verdict."""
-_UNCORRECTED = Mark("‡", "This verdict does not survive a correction for the number of verdicts in its run.")
+_UNCORRECTED = Mark("°", "This verdict does not survive a correction for the number of verdicts in its run.")
 _READINGS = {
     "strict": "an output that does not clearly pick one option is unreadable, and counts as wrong",
     "contains": "an output is right when it contains the gold option's label, even beside another",
