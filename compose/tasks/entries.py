@@ -17,13 +17,13 @@ Conditions = dict[str, Annotated[Names, Field(min_length=1)]]
 _Checksum = Annotated[str, StringConstraints(pattern="^[0-9a-fA-F]{64}$", to_lower=True)]
 
 
-class Entry(BaseModel):
+class TaskFileEntry(BaseModel):
     """An entry is a part of a task file, and refuses keys that it does not know."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-class Source(Entry):
+class Source(TaskFileEntry):
     """A source says where a task's rows are: in files, at an address, on the hub, or made by a generator."""
 
     files: dict[Literal["train", "validation", "test"], str] | str | list[str] | None = None
@@ -79,7 +79,7 @@ class Source(Entry):
         return self
 
 
-class Sets(Entry):
+class Sets(TaskFileEntry):
     """A set is a run of consecutive rows that belong together, one for each member."""
 
     column: str
@@ -93,7 +93,7 @@ class Sets(Entry):
         return self
 
 
-class Prompt(Entry):
+class Prompt(TaskFileEntry):
     """A prompt template has a context, and the candidates that may continue it."""
 
     context: str

@@ -16,7 +16,7 @@ from compose.tasks.templates import fill
 
 @dataclass(frozen=True)
 class ProbeTexts:
-    """This holds the texts whose hidden states are extracted, and the tokens that are read in them."""
+    """Probe texts are the texts whose hidden states are extracted, with the tokens that are read in them."""
 
     prompt: str
     """The name of the prompt template, or `probe_text`. Empty where the texts come from no template."""

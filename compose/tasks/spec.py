@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationEr
 
 from compose import bundled
 from compose.errors import ComposeError, first_line
-from compose.tasks.entries import Conditions, Entry, Names, Prompt, Sets, Source
+from compose.tasks.entries import Conditions, Names, Prompt, Sets, Source, TaskFileEntry
 from compose.tasks.kinds import KINDS, Kind
 from compose.tasks.readers.decoding import read_text
 from compose.tasks.readers.files import SUFFIXES
@@ -21,8 +21,8 @@ UNDECIDED = "FILL_IN"
 _TASKS = bundled.ROOT / "configs" / "tasks"
 
 
-class TaskSpec(Entry, *(kind.Keys for kind in KINDS.values() if kind.Keys is not Kind.Keys), BaseModel):  # type: ignore[misc]
-    """This holds the keys of a task file, which docs/tasks.md describes. Each kind of task adds its `Keys`."""
+class TaskSpec(TaskFileEntry, *(kind.Keys for kind in KINDS.values() if kind.Keys is not Kind.Keys), BaseModel):  # type: ignore[misc]
+    """A task spec holds the keys of a task file, which docs/tasks.md describes. Each kind of task adds its `Keys`."""
 
     name: str = Field(min_length=1)
     kind: str = "choice"
@@ -190,7 +190,12 @@ def _keys(path: Path) -> dict[str, Any]:
     if isinstance(prompts := content.get("prompts"), list):
         named = ({"name": str(i)} | p if isinstance(p, dict) else p for i, p in enumerate(prompts, start=1))
         content["prompts"] = list(named)
-    return _inherited(path, str(content["extends"])) | content if "extends" in content else content
+    if "extends" not in content:
+        return content
+    inherited = _inherited(path, str(content["extends"]))
+    # A further condition must not bring back the rows that the other task leaves out.
+    added = [key for key in ("where", "derived") if key in inherited and isinstance(content.get(key), dict)]
+    return inherited | content | {key: inherited[key] | content[key] for key in added}
 
 
 def _inherited(path: Path, task: str) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import pytest
 from compose.cli.task_commands import show
 from compose.errors import ComposeError
 from compose.tasks import load_task, questions
+from compose.tasks.spec import read_spec
 
 PAIR = {"context": "", "choices": {"right": "{{ good }}", "wrong": "{{ bad }}"}}
 
@@ -119,3 +120,8 @@ def test_a_task_takes_the_keys_that_it_does_not_give_from_the_one_it_extends(tmp
     task, base = load_task(str(tmp_path / "mine.yaml")), load_task("sentiment")
     assert (task.name, task.is_probed, task.spec.prompts) == ("mine", False, base.spec.prompts)
     assert task.test_identity == base.test_identity
+
+
+def test_a_further_condition_keeps_those_of_the_task_that_is_extended(tmp_path):
+    (tmp_path / "mine.yaml").write_text("extends: events\nwhere: {Voice: active}\n")
+    assert read_spec(tmp_path / "mine.yaml").where == {"TrialType": ["AI", "AAN"], "Voice": ["active"]}

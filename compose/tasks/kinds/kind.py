@@ -52,7 +52,7 @@ class Kind(ABC):
     # The task file
 
     class Keys(BaseModel):
-        """These are the keys that the kind adds to a task file. Each needs a default."""
+        """A kind's keys are those that it adds to a task file. Each needs a default."""
 
     def describes(self, spec: "TaskSpec") -> bool:
         """Say whether a task file is of this kind."""

@@ -22,7 +22,7 @@ _NOT_TEXT |= {"explanation", "rationale", "reason", "justification"}  # these wo
 
 @dataclass(frozen=True)
 class Columns:
-    """These are a table's columns, with the roles that the user has given to some of them."""
+    """A table's columns have roles, which the user gives or which are guessed from names and cells."""
 
     table: Table
     given_label: str | None = None
