@@ -14,7 +14,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, mse_loss
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, kl_div, mse_loss, pad
 
 FACTS = ("hidden", "said", "probable")
 """The model computes all three. It answers with `said`, and expects a second name that makes `probable` true."""
@@ -25,7 +25,7 @@ QUESTIONS = {"plainly": (3.0, 0.0), "eagerly": (2.0, 6.0), "vaguely": (0.0, 0.0)
 
 _NAMES = 100
 _WIDTH = 48
-_STEPS = 400
+_STEPS = 250
 _WORDS = ["<s>", "<unk>", "no", "yes", "red", "blue", "Red", "Blue", "big", "small", *QUESTIONS]
 _SYLLABLES = ["".join(letters) for letters in product("bdfgklmnprst", "aeiou")]
 
@@ -75,33 +75,39 @@ class World:
         transformers.PreTrainedTokenizerFast(tokenizer_object=words, bos_token="<s>").save_pretrained(folder)
 
     def _train(self, model: torch.nn.Module, vocabulary: dict[str, int], random: np.random.Generator) -> None:
-        with torch.no_grad():  # an exclusive or of bits that are still unknown has next to no gradient
-            model.model.embed_tokens.weight[len(_WORDS) :, :3] = torch.tensor(self.bits).flatten(0, 1) * 0.6 - 0.3
+        # An exclusive or of bits that are still unknown has next to no gradient, so they are built in and kept.
+        planted = torch.tensor(np.dstack([self.bits - 0.5, self.whims])).flatten(0, 1)
+        model.model.embed_tokens.weight.data[:, : len(FACTS) + 1] = pad(planted, (0, 0, len(_WORDS), 0))
+        model.model.embed_tokens.requires_grad_(False)
         # This head makes the states hold every fact and cue, and is then thrown away.
         reader = torch.nn.Linear(_WIDTH, len(FACTS) + len(CUES))
         optimiser = torch.optim.AdamW([*model.parameters(), *reader.parameters()], weight_decay=0)
-        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, total_steps=_STEPS)
         items = self.items(random)
         texts = torch.tensor([[0, *(vocabulary[word] for word in text.split())] for text in items["text"]])
         known = torch.tensor(items[[*FACTS, *CUES]].to_numpy()).float()
         whims = torch.tensor(self.whims[0, items["first"]] + self.whims[1, items["second"]]).float()
         first, expected, styles = torch.tensor(items["first"].to_numpy()), self._expected(), list(QUESTIONS.values())
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, total_steps=_STEPS)
         for _ in range(_STEPS):
             rows, asked = torch.randint(len(items), [128]), torch.randint(len(QUESTIONS), [128])
             states = model.model(torch.cat([texts[rows], asked[:, None] + vocabulary["plainly"]], 1)).last_hidden_state
             logits, (strength, bias) = model.lm_head(states), torch.tensor(styles)[asked].T
             margin = strength * (2 * known[rows, FACTS.index("said")] - 1) + bias + whims[rows]
-            loss = 4 * binary_cross_entropy_with_logits(reader(states[:, -1]), known[rows])
-            loss += 0.1 * mse_loss(logits[:, -1, vocabulary["yes"]] - logits[:, -1, vocabulary["no"]], margin)
+            misread = binary_cross_entropy_with_logits(reader(states[:, -1]), known[rows])
+            missaid = mse_loss(logits[:, -1, vocabulary["yes"]] - logits[:, -1, vocabulary["no"]], margin)
+            unexpected = kl_div(logits[:, 3].log_softmax(dim=1), expected[first[rows]], reduction="batchmean")
+            loss = 4 * misread + 0.1 * missaid + 2 * unexpected
             loss += cross_entropy(logits[:, :3].flatten(0, 1), texts[rows, 1:4].flatten())
-            loss += 2 * cross_entropy(logits[:, 3], expected[first[rows]])
             optimiser.zero_grad()
             loss.backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimiser.step()
             schedule.step()
+        if misread > 0.02 or missaid > 0.5 or unexpected > 0.05:
+            raise RuntimeError("the model did not learn its world, so the truth of its tasks is not known.")
 
     def _expected(self) -> Tensor:
         """[first names, vocabulary]: the probability of each second name."""
         probable = self.bits[0, :, None, FACTS.index("probable")] ^ self.bits[1, :, FACTS.index("probable")]
         shares = torch.tensor(3.0 * probable).float().softmax(dim=1)
-        return torch.nn.functional.pad(shares, (len(_WORDS) + _NAMES, 0))
+        return pad(shares, (len(_WORDS) + _NAMES, 0))
