@@ -38,6 +38,8 @@ class SourceProbes:
         refused = f"the probe of {self.task} cannot be tested on {manifest.subject}"
         if there["weights"] != here["weights"]:
             raise ComposeError(f"{refused}: it was fitted on a model with other weights. Use one model for both.")
+        if there.get("stack") != here.get("stack"):
+            raise ComposeError(f"{refused}: it was fitted on the model's other stack. Give both the same --stack.")
         if not set(self.layers) <= set(here["layers"]):
             raise ComposeError(f"{refused}: it needs layers {self.layers}, not {here['layers']}. Extract those.")
         if (theirs := there["pooling"].partition(":")[0]) != (ours := here["pooling"].partition(":")[0]):
