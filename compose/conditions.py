@@ -72,7 +72,7 @@ class Condition:
 
     @classmethod
     def parse(cls, name: str) -> "Condition":
-        """The condition that a folder or a table names."""
+        """Parse the name of a condition, as a folder or a table gives it."""
         if (found := _NAME.fullmatch(f"{name}+")) is None:
             raise ComposeError(f'"{name}" is no condition that this Compose knows. Upgrade Compose.')
         pooling = Pooling.of(found["pooling"].replace("-", ":", 1)) if found["pooling"] else Pooling()

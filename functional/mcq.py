@@ -10,7 +10,7 @@ import pandas as pd
 
 from compose import metrics
 from compose.engine.backbone import Backbone
-from compose.engine.encoding import Encoder, count_nodes
+from compose.engine.encoding import Encoder
 from compose.engine.steps import Progress
 from compose.errors import ComposeError
 from compose.metrics import UNREADABLE
@@ -59,7 +59,7 @@ class MultipleChoiceScorer(Scorer):
 
     def tokens(self, encoder: Encoder, asked: Questions) -> int:
         prompts = encoder.prompts(asked.contexts, room=self.max_new_tokens)
-        return count_nodes(prompts) + len(set(asked.contexts)) * (self.max_new_tokens - 1)
+        return encoder.prompting_cost(prompts) + len(set(asked.contexts)) * (self.max_new_tokens - 1)
 
     def ask(self, backbone: Backbone, asked: Questions, progress: Progress) -> list[Any]:
         return backbone.generate(asked.contexts, self.max_new_tokens, stop=reading.is_decided, progress=progress)

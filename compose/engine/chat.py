@@ -25,7 +25,10 @@ _QUESTION, _REPLY = "Question", "Reply"
 
 
 class ChatTemplate:
-    """A chat template writes a text as the user's turn, followed by all that comes before the reply's first word."""
+    """A chat template writes a text as the user's turn, followed by all that comes before the reply's first word.
+
+    Its `space` is the white space that it puts before that word, and which belongs to the word's token.
+    """
 
     def __init__(self, tokenizer: Any, arguments: Mapping[str, Any] | None = None) -> None:
         if not tokenizer.chat_template:
@@ -37,7 +40,6 @@ class ChatTemplate:
         self._arguments = {"enable_thinking": False} | as_it_comes
         prompt = self._prompt(_QUESTION)
         self._lead_in, self.space = self._before_reply(prompt)
-        """`space` is the white space that the template puts between its prompt and the reply."""
         self.header = shared_length(self.render("a"), self.render("b"))
         """The number of characters before the user's text."""
         self._skips_reasoning = self.render(_QUESTION) != self._prompt(_QUESTION, as_it_comes)

@@ -8,7 +8,7 @@ from typing import ClassVar
 from tokenizers import Encoding
 
 from compose.conditions import Chars, Pooling
-from compose.engine.endings import continuations, ending_tokens, may_nest, with_endings
+from compose.engine.endings import EndedSpan, continuations, ending_tokens, may_nest, with_endings
 from compose.engine.prefix_tree import Ints, PrefixTree, shared_length
 from compose.engine.steps import Span
 from compose.engine.token_scores import covering
@@ -59,7 +59,7 @@ class Encoder(TextTokenizer):
         return spans
 
     def probed(self, texts: Sequence[str], pooling: Pooling) -> list[Span]:
-        """Do as `pooled` does, but refuse a text of one token, whose state would dwarf all others in a probe."""
+        """Mark the positions that a probe reads. A text of one token is refused, as its state dwarfs all others."""
         spans = self.pooled(texts, pooling)
         for index, span in enumerate(spans):
             if span.start == 0:
@@ -105,7 +105,7 @@ class Encoder(TextTokenizer):
         return spans
 
     def answers(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[Span]:
-        """Do as `choices` does, but score the ends of an item's candidates too if one's tokens begin another's."""
+        """Tokenise items as `choices` does, and add the answer's end where one candidate's tokens begin another's."""
         spans = iter(self.choices(contexts, candidates))
         answers: list[Span] = []
         for options in candidates:
@@ -114,14 +114,17 @@ class Encoder(TextTokenizer):
         return answers
 
     def scores_ends(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> bool:
-        """Say whether `answers` differs from `choices` for any of these items."""
-        return any(map(may_nest, candidates)) and self.answers(contexts, candidates) != self.choices(
-            contexts, candidates
-        )
+        """Say whether the end of the answer is scored in any of these items."""
+        spans = self.answers(contexts, candidates) if any(map(may_nest, candidates)) else []
+        return any(isinstance(span, EndedSpan) for span in spans)
 
     def scoring_cost(self, spans: Sequence[Span]) -> int:
         """Count the tokens that are computed to score the spans of `answers`."""
         return count_nodes([span.tokens[:-1] for span in spans])
+
+    def prompting_cost(self, prompts: Sequence[Sequence[int]]) -> int:
+        """Count the tokens that are computed before the first one is generated."""
+        return self.reading_cost([Span(tokens, len(tokens) - 1) for tokens in prompts])
 
     def reading_cost(self, pooled: Sequence[Span], scored: Sequence[Span] | None = None) -> int:
         """Count the tokens that are computed to read the spans of `pooled`, and with them those of `scored`."""

@@ -28,7 +28,7 @@ def use_faster_products(blocks: nn.Module) -> None:
 
 @contextmanager
 def faster_product(layer: nn.Module) -> Iterator[None]:
-    """Do as `use_faster_products` does, for one layer and for a while."""
+    """Route one linear layer through oneDNN for a while, where that is faster."""
     before = type(layer)
     use_faster_products(layer)
     try:

@@ -78,7 +78,7 @@ class PrefixTree:
 
 
 def shared_length(a: Sequence[object], b: Sequence[object]) -> int:
-    """The length of the longest common prefix."""
+    """Measure the longest prefix that two sequences share."""
     for position, (x, y) in enumerate(zip(a, b, strict=False)):
         if x != y:
             return position

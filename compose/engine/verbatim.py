@@ -15,7 +15,7 @@ _OPT_IN = "or set `special_tokens: true` in the task file to let cells hold real
 
 
 class Verbatim:
-    """The special tokens that a task's cells spell, and a way to tokenise those spellings as ordinary text.
+    """This finds the special tokens that a task's cells spell, and tokenises those spellings as ordinary text.
 
     `protect` writes them as aliases of the same length, so that ranges of characters stay valid.
     """

@@ -48,13 +48,13 @@ class Adapter:
         """Put the adapter's layers into the base model. They are not merged, which half precision would round."""
         import peft  # slow to import
 
-        name, revision = self.files.name, self.files.revision
+        name, folder = self.files.name, self._downloaded()
         with self.files.explained(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*adapter keys")
             self.grow_vocabulary(model)
-            config = peft.PeftConfig.from_pretrained(str(self.files.folder))
+            config = peft.PeftConfig.from_pretrained(folder)
             wrapped = peft.PeftModel(model, config)
-            found = wrapped.load_adapter(name, "default", torch_device="cpu", revision=revision)
+            found = wrapped.load_adapter(folder, "default", torch_device="cpu")
         # peft only warns of weights that fit no layer, and the base model would be measured in the adapter's name.
         if stray := [*found.missing_keys, *found.unexpected_keys]:
             raise ComposeError(
@@ -69,7 +69,12 @@ class Adapter:
 
         embeddings = model.get_input_embeddings()
         path = next(path for path, module in model.named_modules() if module is embeddings)
-        weights = peft.load_peft_weights(self.files.name, device="cpu", revision=self.files.revision)
+        weights = peft.load_peft_weights(self._downloaded(), device="cpu")
         for key in (f"base_model.model.{path}.{part}weight" for part in ("", "base_layer.")):
             if key in weights and len(weights[key]) != len(embeddings.weight):
                 model.resize_token_embeddings(len(weights[key]), mean_resizing=False)
+
+    def _downloaded(self) -> str:
+        if not self.files.has_weights():
+            self.files.fetch()
+        return str(self.files.folder)

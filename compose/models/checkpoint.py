@@ -157,7 +157,7 @@ class Checkpoint:
     def _tokenizer_files(self) -> ModelFiles:
         if given := self.spec.tokenizer:
             folder = Path(given).expanduser()
-            name, _, revision = (str(folder), "", "") if folder.is_dir() else given.partition("@")
+            name, _, revision = (str(folder), "", "") if folder.is_dir() else str(given).partition("@")
             files = ModelFiles(name, revision or None, self.spec.trust_remote_code, _TOKENIZER_FILES, weight_names=())
             files.folder  # noqa: B018  (its errors are the clearer ones)
             return files

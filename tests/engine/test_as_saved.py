@@ -10,10 +10,11 @@ import peft
 import pytest
 import torch
 import transformers
+from huggingface_hub.errors import EntryNotFoundError
 
 from compose import Backbone, ComposeError
 from compose.engine.lazy import LazyModel
-from compose.models import digests
+from compose.models import digests, files
 from compose.models.checkpoint import Checkpoint
 from compose.models.spec import ModelSpec
 from tests.engine.reference import Reference, assert_scores, assert_states
@@ -49,6 +50,27 @@ def test_an_adapter_gives_pefts_values(beside, llama_folder, llama, tmp_path):
     assert_scores(lm.score(PAIRS), plain.scores(PAIRS, START))
     assert_states(lm.hidden_states(TEXTS, range(7)), plain.last_states(TEXTS, START))
     assert Checkpoint(ModelSpec(str(tmp_path))).download_size() == 0
+
+
+def test_an_adapter_on_the_hub_is_counted_and_downloaded(llama_folder, tmp_path, monkeypatch):
+    plain, remote, cached = Reference(llama_folder), tmp_path / "remote", tmp_path / "commit"
+    plain.model = save_adapter(remote, llama_folder)
+    cached.mkdir()
+
+    def download(name, file, revision):
+        if not (remote / file).is_file():
+            raise EntryNotFoundError(file)
+        return shutil.copy(remote / file, cached)
+
+    def snapshot(name, revision, allow_patterns, dry_run=False, **_):
+        if dry_run:
+            return [Mock(filename=file.name, file_size=7, will_download=True) for file in remote.glob(allow_patterns)]
+        return [shutil.copy(file, cached) for pattern in allow_patterns for file in remote.glob(pattern)]
+
+    monkeypatch.setattr(files, "hf_hub_download", download)
+    monkeypatch.setattr(files, "snapshot_download", snapshot)
+    assert Checkpoint(ModelSpec("owner/lora")).download_size() == 7
+    assert_scores(Backbone.load("owner/lora").score(PAIRS), plain.scores(PAIRS, START))
 
 
 def test_an_adapter_with_added_tokens(llama_folder, tmp_path):

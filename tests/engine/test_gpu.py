@@ -37,6 +37,14 @@ def test_half_precision_is_packed_and_close(dtype, llama_folder, plain):
     torch.testing.assert_close(lm.score(PAIRS)[SOME], plain.scores(PAIRS[SOME], START), rtol=0.05, atol=0)
 
 
+@pytest.mark.parametrize("architecture", ["bert", "t5"])
+def test_other_kinds_of_model_give_what_the_cpu_gives(architecture, tmp_path):
+    gpu, cpu = (Backbone.load(save_tiny(tmp_path, architecture), device=device) for device in ("cuda", "cpu"))
+    item = TEXTS[:9], [[" 1", " 10"]] * 9
+    assert_scores(*(torch.cat(lm.score_choices(*item, ends=True)) for lm in (gpu, cpu)))
+    assert_states(gpu.hidden_states(TEXTS), cpu.hidden_states(TEXTS))
+
+
 def test_a_model_spread_over_two_gpus(llama_folder):
     if torch.cuda.device_count() < 2:
         pytest.skip("needs two CUDA devices")

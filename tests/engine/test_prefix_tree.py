@@ -40,7 +40,7 @@ def test_a_node_sees_itself_and_its_ancestors_within_the_window(window):
         tree = PrefixTree.of(sequences)
         prefixes = prefix_of_each_node(tree, sequences)
         expected = [
-            [own[: len(key)] == key and len(own) - len(key) < (window or 99) for key in prefixes] for own in prefixes
+            [path[: len(key)] == key and len(path) - len(key) < (window or 99) for key in prefixes] for path in prefixes
         ]
         mask = tree_mask(tree.nodes, tree.nodes, window, torch.float32, torch.device("cpu"))
         assert (mask[0, 0] == 0).tolist() == expected

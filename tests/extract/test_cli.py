@@ -100,8 +100,8 @@ def own_task(folder, *lines):
 
 
 def stored(cache):
-    own = Embeddings.read(cache)
-    return own, [own.tokens[own.starts[word] : own.starts[word + 1]].tolist() for word in own.words[:, 0]]
+    found = Embeddings.read(cache)
+    return found, [found.tokens[found.starts[word] : found.starts[word + 1]].tolist() for word in found.words[:, 0]]
 
 
 def test_embeddings_are_the_models_own_and_are_added_without_redoing_the_shards(extract, plain, tmp_path):
@@ -117,8 +117,8 @@ def test_embeddings_are_the_models_own_and_are_added_without_redoing_the_shards(
 
 def test_a_similarity_task_stores_its_words_tokens(extract, plain):
     cache = extract(task="compcomb")
-    assert [plain[1].decode(own).strip() for own in stored(cache)[1]] == cache.items["word"].tolist()
-    assert not any(plain[1].decode(own[:1]).isspace() for own in stored(cache)[1])
+    assert [plain[1].decode(tokens).strip() for tokens in stored(cache)[1]] == cache.items["word"].tolist()
+    assert not any(plain[1].decode(tokens[:1]).isspace() for tokens in stored(cache)[1])
 
 
 def test_a_rerun_does_only_what_is_missing(extract, monkeypatch):

@@ -49,7 +49,7 @@ class PairEncoder(WholeTextEncoder):
         return super().pooled(texts, pooling)
 
     def scored(self, texts: Sequence[str], ranges: Sequence[Chars]) -> None:
-        """Return None, as the encoder sees every token of the text and predicts none."""
+        """Mark no tokens for scoring, as the encoder sees every token of the text and predicts none."""
 
     def choices(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[Span]:
         texts = [self._protected(candidate).lstrip() for options in candidates for candidate in options]

@@ -51,7 +51,7 @@ class MaskingEncoder(WholeTextEncoder):
         return self._with_words(super().choices(contexts, candidates), self._joined(contexts, candidates)[1])
 
     def answers(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[Span]:
-        """Do as `choices` does. Every token already sees where its candidate ends."""
+        """Tokenise items with no end to score, as every token already sees where its candidate ends."""
         return self.choices(contexts, candidates)
 
     def scored(self, texts: Sequence[str], ranges: Sequence[Chars]) -> list[Span] | None:
