@@ -147,7 +147,8 @@ def test_a_study_runs_an_own_probe_and_a_transfer_on_candidates_and_folds(tiny_l
     for result in found.values():
         assert sorted(result.predictions().query("chosen")["item"]) == sorted(load_task(tasks[1]).items["item"])
     baselines = found["probes"].predictions("baselines")
-    assert set(baselines["method"]) == {"surface", "lexical"} and baselines["prediction"].equals(baselines["label"])
+    assert set(baselines["method"]) == {"surface", "lexical", "candidates_only"}
+    assert baselines["prediction"].equals(baselines["label"])
 
 
 @pytest.mark.parametrize("dry_run", [True, False])
@@ -158,5 +159,4 @@ def test_a_second_extract_stage_is_refused(tiny_llama, tmp_path, dry_run, capsys
     with pytest.raises(ComposeError):
         run_study(study)
     assert '"deep" would write the same cache' in capsys.readouterr().err
-    layers = [Activations.open(folder).layers for folder in tmp_path.glob("*/*/*/activations")]
-    assert layers == ([] if dry_run else [[0, 5, 6]])
+    assert not list(tmp_path.glob("*/*/*/activations"))

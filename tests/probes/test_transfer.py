@@ -45,6 +45,7 @@ def test_classes_are_matched_by_name(source, tmp_path):
     [
         ({"weights": "other"}, "other weights"),
         ({"signal": (0, 1)}, r"needs layers \[0, 5, 10\]"),
+        ({"stack": "decoder"}, "other stack"),
         ({"pooling": "mean"}, "pooling is last, not mean"),
         ({"classes": ("no", "yes")}, "its classes are"),
         ({"kind": "candidates"}, "right candidate"),
