@@ -19,7 +19,7 @@ from compose.errors import ComposeError
 from compose.tasks.readers import table
 from compose.tasks.readers.table import OnInvalid, Origin, Table, check_row, column_key
 
-Row = tuple[int, list[str]]
+NumberedRow = tuple[int, list[str]]
 
 _TOP = 50
 """The header is among so many first rows that are not blank."""
@@ -69,7 +69,7 @@ def read_workbook(path: Path, sheet: str | None, layout: Layout) -> Table:
         return _table(name, _unmerged(sheets[sheet], merged, layout), layout, can_shift=False)
 
 
-def _records(text: str, delimiter: str, quoting: Any) -> Iterator[Row]:
+def _records(text: str, delimiter: str, quoting: Any) -> Iterator[NumberedRow]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
     number = 0
     try:
@@ -117,14 +117,14 @@ def _only_sheet(path: Path, sheets: dict[str, Any], wanted: Collection[str]) -> 
     return best[0]
 
 
-def _sheet_rows(sheet: Any) -> Iterator[Row]:
+def _sheet_rows(sheet: Any) -> Iterator[NumberedRow]:
     sheet.reset_dimensions()  # some programs store wrong ones, which would cut the table short
     for number, cells in enumerate(sheet.iter_rows(), start=1):
         if any(shown := [_shown(cell).strip() for cell in cells]):
             yield number, shown
 
 
-def _unmerged(sheet: Any, merged: Iterable[Any], layout: Layout) -> Iterable[Row]:
+def _unmerged(sheet: Any, merged: Iterable[Any], layout: Layout) -> Iterable[NumberedRow]:
     """Give a merged cell below the header its value in every place that it covers."""
     rows = dict(_sheet_rows(sheet))
     if top := list(islice(rows, _TOP)):
@@ -174,7 +174,7 @@ def _fit(top: list[list[str]], wanted: Collection[str]) -> tuple[int, int, int]:
     return _named(top[place], wanted), sum(1 < width == len(cells) for cells in top[place:]), width
 
 
-def _table(name: str, rows: Iterable[Row], layout: Layout, can_shift: bool) -> Table:
+def _table(name: str, rows: Iterable[NumberedRow], layout: Layout, can_shift: bool) -> Table:
     rest, wanted = (row for row in rows if any(row[1])), layout.wanted
     top = list(islice(rest, _TOP))
     if not top:
