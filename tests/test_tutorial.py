@@ -1,10 +1,11 @@
-"""The tutorial's own commands and files, with a tiny model in place of the real one."""
+"""The tutorial's own commands and files, on the real model, give the output and the scores that it quotes."""
 
 import re
 import shlex
 import shutil
 
 import pandas as pd
+import pytest
 
 from compose import bundled
 from compose.__main__ import main
@@ -12,10 +13,17 @@ from compose.tasks import load_task
 
 PAGE = (bundled.ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
 ROWS = bundled.ROOT / "docs" / "examples" / "agreement.csv"
-MODEL = "HuggingFaceTB/SmolLM2-135M"
+SCORE = re.compile(r"[+-]?\d\.\d+")
 
 
-def test_the_tutorial_leads_from_a_csv_to_a_verdict(tiny_llama, tmp_path, monkeypatch, capsys):
+def agrees(quoted, found):
+    """The words are the same, and the scores are within a few items, which another CPU's rounding may move."""
+    if SCORE.sub("", quoted).split() != SCORE.sub("", found).split():
+        return False
+    return list(map(float, SCORE.findall(quoted))) == pytest.approx(list(map(float, SCORE.findall(found))), abs=0.02)
+
+
+def test_the_tutorial_leads_from_a_csv_to_a_verdict(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copy(ROWS, tmp_path)
     commands, printed = [], []
@@ -29,18 +37,18 @@ def test_the_tutorial_leads_from_a_csv_to_a_verdict(tiny_llama, tmp_path, monkey
         elif language == "sh":
             words = shlex.split(block)
             assert words[:3] == ["python", "-m", "compose"]
-            main([tiny_llama if word == MODEL else word for word in words[3:]])
+            main(words[3:])
             commands.append(words[3])
-            printed = [line.split() for line in capsys.readouterr().out.splitlines()]
-        else:  # all that is quoted is printed, but for the real model's own scores
-            assert [line for line in block.splitlines() if line.split() not in printed and "SmolLM2" not in line] == []
+            printed = capsys.readouterr().out.splitlines()
+        else:
+            assert [line for line in block.splitlines() if not any(agrees(line, other) for other in printed)] == []
     assert commands == ["new", "show", "run"]
 
     for path in re.findall(r"`(runs/\S+)`", PAGE):
         assert (tmp_path / path).is_file()
-    (verdict,) = pd.read_csv("runs/agreement/verdicts.csv")["verdict"]
-    assert verdict in ("only_words", "cannot_tell")  # random weights know nothing
-    results = pd.read_csv("runs/agreement/results.csv")
+    (sentence,) = pd.read_csv("runs/agreement/verdicts.csv")["sentence"]
+    assert agrees(" ".join(re.findall(r"^> (.*)", PAGE, re.M)), sentence), sentence
+    results = pd.read_csv("runs/agreement/results.csv").query("condition == 'default'")
     probe = results[(results["method"] == "linear_best") & (results["metric"] == "weighted_f1")]
     sizes = dict(zip(probe["slice"].fillna(""), probe["n"], strict=True))
     assert sizes == {"": 240, "nearer_noun=same": 120, "nearer_noun=different": 120}

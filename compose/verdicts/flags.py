@@ -1,5 +1,6 @@
 """Warnings that stand beside a verdict."""
 
+from compose.statistics import Estimate
 from compose.verdicts.evidence import Evidence
 from compose.verdicts.ladder import Ladder, blind_leads
 
@@ -10,7 +11,7 @@ FLAGS = {
     "one_answer": "gives one answer to nearly every item",
     "one_answer_mcq": "gives one answer to nearly every multiple-choice item",
     "no_word_baseline": "was compared with no baseline that sees the words",
-    "against_label": "surely prefers the answers that the labels call wrong",
+    "against_label": "leans against the labels when it is asked",
     "incomplete_evidence": "was judged on incomplete evidence",
 }
 """What each flag says of its subject."""
@@ -30,25 +31,26 @@ def flags(evidence: Evidence, ladder: Ladder | None, is_incomplete: bool) -> tup
         "one_answer": "logprob" in monotonous,
         "one_answer_mcq": "mcq_strict" in monotonous,
         "no_word_baseline": ladder is not None and not evidence.baselines,
-        "against_label": is_against_label(evidence),
+        "against_label": against_label(evidence) is not None,
         "incomplete_evidence": is_incomplete,
     }
     return tuple(flag for flag, is_raised in raised.items() if is_raised)
 
 
-def is_against_label(evidence: Evidence) -> bool:
-    """Say whether the model's preference, read without labels, is surely below chance, and no showing is above it.
+def against_label(evidence: Evidence) -> tuple[str, Estimate] | None:
+    """Return the metric and score of the model's preference, if that is surely below chance and no showing is above.
 
-    With fixed classes the preference is the AUROC, as a mere bias can put accuracy below chance.
+    The preference is read without labels. With fixed classes it is the AUROC, as a mere bias can lower accuracy.
     """
     if "logprob" not in evidence.asked:
-        return False
+        return None
     answers = evidence.asked["logprob"].test
     by_rank = evidence.kind.has_fixed_classes and bool(answers.logits)
     metric, chance = ("auroc", 0.5) if by_rank else ("balanced_accuracy", 1 / len(evidence.subject.classes))
     probed = [evidence.probe_score.prompt] if evidence.probe_score else []
     readings = [answers, *(answers.only([prompt]) for prompt in probed if prompt in answers.variants)]
-    if not any(reading.score(metric).below(chance) for reading in readings):
-        return False
+    if not (below := [found for reading in readings if (found := reading.score(metric)).below(chance)]):
+        return None
     each = (asked.test.only([prompt]) for asked in evidence.asked.values() for prompt in asked.test.variants)
-    return not any(all(lead.by.above(0) for lead in blind_leads(showing, evidence)) for showing in each)
+    says = any(all(lead.by.above(0) for lead in blind_leads(showing, evidence)) for showing in each)
+    return None if says else (metric, below[0])

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from compose.statistics import Estimate
-from compose.verdicts.flags import is_against_label
+from compose.verdicts.flags import against_label
 from compose.verdicts.lacks import CONTROL, DRAWS, lacks_baselines, missing_rungs
 from compose.verdicts.ladder import Gap, Ladder, Lead, strongest
 
@@ -56,7 +56,7 @@ def _rule(ladder: Ladder) -> Ruling:
     if doubt:
         return doubt
     ruling = _against_outputs(ladder)
-    if ruling.code in KNOWS and ruling.code != "in_probabilities" and is_against_label(ladder.evidence):
+    if ruling.code in KNOWS and ruling.code != "in_probabilities" and against_label(ladder.evidence):
         return Ruling("cannot_tell", doubt="against_label")
     return ruling
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from compose.statistics import Estimate
 from compose.verdicts.evidence import TOKENS, UNTRAINED, Evidence
-from compose.verdicts.flags import is_against_label
+from compose.verdicts.flags import against_label
 from compose.verdicts.lacks import damaged_files
 from compose.verdicts.ladder import Gap, Ladder, Lead, blind_leads, strongest
 from compose.verdicts.rules import FEWEST_BITS, MARGIN, Bits, Ruling
 
-_METRICS = {"weighted_f1": "weighted F1", "balanced_accuracy": "balanced accuracy"}
+_METRICS = {"auroc": "AUROC", "weighted_f1": "weighted F1", "balanced_accuracy": "balanced accuracy"}
 _BASELINES = {
     "constant": "a constant answer",
     "best_guess": "the best blind guess",
@@ -37,7 +37,7 @@ _HEADLINES = {
     "knows, does not say": "It knows but does not say",
     "holds more than it says": "It holds more than it says",
     "needs calibrating": "It only needs calibrating",
-    "in its probabilities": "Nothing is shown to be hidden, as the {tool} beats the answers but not the probabilities",
+    "in its probabilities": "Nothing is shown to be hidden, as the token probabilities may match the {tool}",
     "says more than is read": "It says more than the {tool} reads",
     "nothing beyond words": "The {tool} finds nothing beyond the words",
     "nothing beyond untrained": "The {tool} finds nothing beyond the words and the untrained architecture",
@@ -115,8 +115,9 @@ def _remarks(ladder: Ladder, ruling: Ruling, tool: str) -> Iterator[str]:
         yield f"they add {_bits(ladder.beyond_outputs)} to those and the model's outputs together"
     if isinstance(doubt, Lead) and doubt != strongest(ladder.leads):
         yield f"the {tool} stands {_against(doubt)}"
-    if is_against_label(evidence):
-        yield f"the model prefers the answers that the labels call wrong, and the {tool} only tells the classes apart"
+    if against := against_label(evidence):
+        leaning = f"{_metric(against[0])} {against[1].value:.3f}"
+        yield f"the answers lean against the labels ({leaning}), and the {tool} only tells the classes apart"
     if ruling.code == "knows_not_says" and not any(method.startswith("mcq") for method in evidence.asked):
         yield "multiple choice was not asked"
     if isinstance(doubt, Lead | Gap | Bits):
