@@ -70,11 +70,12 @@ def _doubt_that_states_add(ladder: Ladder) -> Ruling | None:
         unbeaten = ladder.untrained
     if not unbeaten:
         return Ruling("cannot_tell", doubt="incomplete") if lacks_baselines(evidence) or evidence.damaged else None
-    if not top.by.below(MARGIN):
-        return Ruling("cannot_tell", doubt=strongest(unbeaten))
     # A probe can lose to the words and still know what they do not, so its score alone settles nothing.
     if bits is not None and not bits.below(MARGIN):
-        return Ruling("cannot_tell", doubt=strongest(unbeaten) if adds else Bits("baselines", bits))
+        rests_on_bits = not adds and (top.by.below(MARGIN) or all(lead in ladder.text for lead in unbeaten))
+        return Ruling("cannot_tell", doubt=Bits("baselines", bits) if rests_on_bits else strongest(unbeaten))
+    if not top.by.below(MARGIN):
+        return Ruling("cannot_tell", doubt=strongest(unbeaten))
     if bits is None and evidence.kind.trains_probe and not strongest(ladder.blind).by.below(MARGIN):
         return Ruling("cannot_tell", doubt="incomplete")
     return Ruling("only_words")
