@@ -67,6 +67,6 @@ class Stopped(BaseException):
 
 
 def stop_if_asked() -> None:
-    """For code that goes on after errors: a library may have turned `Stopped` into one, or swallowed it."""
+    """Raise `Stopped` if a signal has come. A library may have swallowed it, or turned it into another error."""
     if Stopped.received:
         raise Stopped(Stopped.received[0])

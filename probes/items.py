@@ -33,7 +33,7 @@ class Fold:
 
     @property
     def held_out(self) -> Index:
-        """These are the validation items, and then the test items."""
+        """The positions of the fold's validation items, and then of its test items."""
         return np.concatenate([self.validation, self.test])
 
 

@@ -19,7 +19,7 @@ _CONTROL_TOLERANCE = 1e-6
 
 
 class LinearProbe(ProbeModule):
-    """This solves all the layers of a batch, at every strength, at once. It logs each layer's `train_loss`."""
+    """The linear probe solves all layers of a batch, at every strength, at once. It logs each layer's `train_loss`."""
 
     def fit_layers(
         self, fold: Fold, layers: list[int], x: Tensor, y: Tensor, validation: Tensor

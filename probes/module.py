@@ -34,7 +34,7 @@ def class_metrics(classes: int, prefix: str) -> MetricCollection:
 
 
 class ProbeModule(LightningModule, ABC):
-    """This holds a probe for each layer and fold of a `ShardData`. A subclass says how one is fitted and applied.
+    """A probe module holds a probe for each layer and fold of a `ShardData`. A subclass says how one is fitted and applied.
 
     Each split logs its accuracy and weighted F1: `test_accuracy/layer_5` at one layer, and `test_accuracy` at the
     layer that the validation items chose. The per-item rows gather in `tables`.
@@ -66,7 +66,7 @@ class ProbeModule(LightningModule, ABC):
         )
 
     def configure_optimizers(self) -> None:
-        """There is no optimiser, as each step solves its layers outright."""
+        """A probe module has no optimiser, as each step solves its layers outright."""
 
     def on_fit_start(self) -> None:
         self.items.check_trainable(self.cache.manifest.subject.task)

@@ -25,7 +25,7 @@ _PREFIX = "network."
 
 
 class NetworkModule(LightningModule):
-    """This trains one layer's network, or its control, and remembers the epoch with the lowest validation loss."""
+    """A network module trains a layer's network, or its control, and remembers the epoch with the lowest validation loss."""
 
     def __init__(self, network: nn.Module, settings: Training, items: Items, layer: int, control: bool) -> None:
         super().__init__()
@@ -64,7 +64,7 @@ class NetworkModule(LightningModule):
 
 
 class NetworkProbe(ProbeModule):
-    """This fits a `NetworkModule` for each layer, each with a trainer of its own that has the `trainer_options`."""
+    """A network probe fits a `NetworkModule` for each layer, each under its own trainer with the `trainer_options`."""
 
     def __init__(self, settings: ProbeSettings, trainer_options: Mapping[str, Any] | None = None) -> None:
         super().__init__(settings)

@@ -50,7 +50,7 @@ class Symbols:
 
 
 class Patterns:
-    """This finds the patterns in some texts that go with their training labels."""
+    """A pattern finder picks the patterns in some texts that go with their training labels."""
 
     def __init__(self, texts: Sequence[str]) -> None:
         points = np.frombuffer("".join(texts).encode("utf-32-le", "replace"), np.uint32)

@@ -47,7 +47,7 @@ def probe_module(settings: ProbeSettings, trainer_options: Mapping[str, Any]) ->
 
 @dataclass(frozen=True)
 class Probing:
-    """This probes one cache into the run folder `out`. An `alias` ends the names of its folder and its methods."""
+    """A probing takes one cache into the run folder `out`. An `alias` ends the names of its folder and its methods."""
 
     cache: Activations
     settings: ProbeSettings

@@ -20,7 +20,7 @@ _VALIDATION_COLUMNS = ["item", "group", "label", "cv_fold", "method", "predictio
 
 @dataclass(frozen=True)
 class Rungs:
-    """These are the rungs beside a cache's probe. Unless they are `wanted`, there are only its validation rows."""
+    """The rungs are the classifiers beside a probe that read no hidden state. Unless they are `wanted`, there are only its validation rows."""
 
     cache: Activations
     wanted: bool

@@ -8,7 +8,7 @@ import pandas as pd
 
 from compose import metrics
 from compose.results import Score
-from compose.statistics import mean_estimate
+from compose.statistics import mean_estimate, metric_value
 from probes.items import Items
 
 Tables = Mapping[str, pd.DataFrame]
@@ -62,7 +62,7 @@ def _control_scores(control: pd.DataFrame, test: pd.DataFrame, method: str, prom
     for layer, rows in control.groupby("layer"):
         found = mean_estimate((rows["prediction"] == rows["label"]).to_numpy(), rows["group"])
         real = test[test["layer"] == layer]
-        selectivity = float((real["prediction"] == real["label"]).mean()) - found.value
+        selectivity = metric_value("accuracy", real["label"], real["prediction"]) - found.value
         scores += [
             Score("baseline", name, "accuracy", n=rows["item"].nunique(), layer=int(layer), **asdict(found)),
             Score("probe", method, "selectivity", selectivity, len(real), prompt, int(layer)),

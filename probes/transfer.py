@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class SourceProbes:
-    """These are the probes that `settings.source` names: a task of the run, or a folder. They must fit the cache."""
+    """Source probes are those that `settings.source` names: a task of the run, or a folder. They must fit the cache."""
 
     def __init__(self, settings: ProbeSettings, manifest: Manifest, out: Path) -> None:
         subject = replace(manifest.subject, task=str(settings.source))

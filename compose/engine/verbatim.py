@@ -15,7 +15,7 @@ _OPT_IN = "or set `special_tokens: true` in the task file to let cells hold real
 
 
 class Verbatim:
-    """This finds the special tokens that a task's cells spell, and tokenises those spellings as ordinary text.
+    """A verbatim reader finds the special tokens that a task's cells spell, and tokenises them as ordinary text.
 
     `protect` writes them as aliases of the same length, so that ranges of characters stay valid.
     """

@@ -46,7 +46,7 @@ def build_stage(name: str, entry: dict[str, Any]) -> Stage:
 
 
 def aliases(stages: dict[str, Stage]) -> dict[str, str]:
-    """For each key, the name that sets its result apart from another stage's. It is empty where none is needed.
+    """Give each stage the name that sets its result apart from another's. It is empty where none is needed.
 
     Of the stages that would write the same folder, one keeps it: the one whose key is the folder's name, or else
     the first. Each of the others is known by its key.

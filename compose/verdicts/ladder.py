@@ -16,7 +16,7 @@ from compose.verdicts.showings import Showing, best_on_validation
 
 @dataclass(frozen=True)
 class Lead:
-    """By how much something is ahead of a baseline."""
+    """A lead is a score minus a baseline's, with its paired interval."""
 
     baseline: str
     value: float

@@ -51,7 +51,7 @@ class Predictions:
         return len(self.items.unique())
 
     def only(self, variants: Sequence[str]) -> "Predictions":
-        """Keep these variants."""
+        """Return the predictions of only these prompt templates or draws."""
         logits = {name: self.logits[name] for name in variants if name in self.logits}
         return replace(self, variants={name: self.variants[name] for name in variants}, logits=logits)
 

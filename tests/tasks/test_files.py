@@ -108,6 +108,7 @@ def test_another_encoding_is_read_when_it_is_named(load, text, encoding):
 def test_text_that_is_not_unicode_gets_a_notice(load, caplog, content):
     load(b"text,label\n" + content + b",yes\n", probe=False)
     assert "read as Windows-1252" in caplog.text and "`encoding`" in caplog.text
+    assert f'"{content.decode("cp1252")},yes" looks wrong' in caplog.text
 
 
 @pytest.mark.parametrize("encoding", [None, "utf-8", "no-such"])

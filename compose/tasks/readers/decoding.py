@@ -26,9 +26,9 @@ def read_text(path: Path, encoding: str | None = None, data: bytes | None = None
         match = from_bytes(data, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
         if match is None:
             raise ComposeError(f"the encoding of {path} is unknown. {_FIX}")
-        if match.encoding == "cp1252":
-            notice(f"{path.name} is read as Windows-1252, which garbles any other script. {_FIX}")
         text = str(match)
+        if match.encoding == "cp1252" and (word := next((word for word in text.split() if not word.isascii()), "")):
+            notice(f'{path.name} is read as Windows-1252. If "{word[:40]}" looks wrong, it is garbled. {_FIX}')
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise ComposeError(f"{path}, line {line} holds a NUL character. Remove it, or save the file as UTF-8 text.")
