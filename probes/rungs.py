@@ -20,7 +20,7 @@ _VALIDATION_COLUMNS = ["item", "group", "label", "cv_fold", "method", "predictio
 
 @dataclass(frozen=True)
 class Rungs:
-    """The rungs are the classifiers beside a probe that read no hidden state. Unless they are `wanted`, there are only its validation rows."""
+    """The rungs are the classifiers beside a probe. Unless they are `wanted`, only its validation rows are kept."""
 
     cache: Activations
     wanted: bool

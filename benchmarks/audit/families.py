@@ -89,5 +89,5 @@ FAMILIES = {
     "only in the probabilities": Family(_probabilities, ("knows_not_says", *_SAYS)),
     "spread over text and outputs": Family(_spread, ("knows_not_says",)),
     "hidden": Family(_hidden, (*_SAYS, "in_probabilities")),
-    "hidden, by 10 points": Family(_hidden_by_ten_points, _SAYS),
+    "hidden, by 10 points": Family(_hidden_by_ten_points, (*_SAYS, "in_probabilities")),
 }

@@ -28,7 +28,7 @@ def trial(family: Family, seed: int, models: Path) -> pd.Series:
         folder = Path(name)
         for split, rows in planted.rows.groupby(np.repeat(list(SPLITS), list(SPLITS.values()))):
             rows[["text", "label"]].to_csv(folder / f"{split}.csv", index=False)
-        prompts = [{"context": "{{ text }} " + word, "choices": {0: " no", 1: " yes"}} for word in planted.questions]
+        prompts = [{"context": "{{ text }}\n" + word, "choices": {0: " no", 1: " yes"}} for word in planted.questions]
         source = {"files": {split: f"{split}.csv" for split in SPLITS}}
         task = {"source": source, "label": "label", "metric": "accuracy", "prompts": prompts}
         (folder / "planted.yaml").write_text(yaml.safe_dump(task))

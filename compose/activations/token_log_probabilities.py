@@ -1,5 +1,6 @@
 """The model's log-probabilities of each row's own tokens, in one small file for each shard."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from compose.activations.shards import opened, read_arrays, write_arrays
 from compose.conditions import Chars
 from compose.storage import fingerprint
 
+_REST_OF_SENTENCE = re.compile(r"[^.!?\n\u3002\uff01\uff1f]*\w")
 _ARRAYS = ("index", "ends", "values", "available")
 
 
@@ -53,11 +55,14 @@ class TokenLogProbabilities:
 def own_ranges(items: pd.DataFrame) -> list[Chars]:
     """Find the characters of each row's text that lie between the prefix and the suffix that all the texts share.
 
+    The shared words that finish the item's sentence count too: the surprise in "The key are here" is at "are".
     Worked examples never count, although a row that is one of them gets another in its place.
     """
     texts = own_texts(items)
     prefix = common_length(texts)
     suffix = common_length([text[prefix:][::-1] for text in texts])
+    if finishing := _REST_OF_SENTENCE.match(texts[0][len(texts[0]) - suffix :]):
+        suffix -= finishing.end()
     ends = items["text"].map(len)
     return [(end - len(text) + prefix, end - suffix) for text, end in zip(texts, ends, strict=True)]
 

@@ -1,7 +1,7 @@
 """What the stages of one subject found, read from their files."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -85,12 +85,6 @@ class Evidence:
         return [control for control in self.controls if self._is_controlled_by(control)]
 
     @cached_property
-    def untrained(self) -> Predictions | None:
-        """The probe on random weights, with a variant for each draw."""
-        drawn = {str(place): draw.probe.variants[""] for place, draw in enumerate(self.draws) if draw.probe}
-        return replace(self.probe, variants=drawn, logits={}) if self.probe and drawn else None
-
-    @cached_property
     def asked(self) -> dict[str, Showing]:
         """The model's answers to all the prompt templates, by method."""
         return {showing.method: showing for showing in read_showings(self.results)}
@@ -108,9 +102,9 @@ class Evidence:
         ours, theirs = (evidence.stage(method.partition("_")[0]) for evidence in (self, other))
         if ours is None or theirs is None or method not in self.asked or method not in other.asked:
             return False
-        names = list(self.asked[method].test.variants)
+        names = list(self.asked[method].test.by_prompt)
         texts = [[(r.subject.contexts.get(n), r.subject.candidates.get(n)) for n in names] for r in (ours, theirs)]
-        return names == list(other.asked[method].test.variants) and texts[0] == texts[1]
+        return names == list(other.asked[method].test.by_prompt) and texts[0] == texts[1]
 
     def mismatch(self, *also: StageResult) -> str | None:
         """Name what the compared stages disagree on, if anything. Then nothing may be paired."""

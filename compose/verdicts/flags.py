@@ -2,10 +2,13 @@
 
 from compose.statistics import Estimate
 from compose.verdicts.evidence import Evidence
-from compose.verdicts.ladder import Ladder, blind_leads
+from compose.verdicts.ladder import Ladder
 
 ONE_ANSWER = 0.95
 """From this `top_answer_share` on, a model counts as giving one answer to nearly every item."""
+
+ANSWERS_RIGHTLY = ("knows_and_says", "says_more")
+"""Under these verdicts some showing is as right as the probe, so another's leaning is a fault of its template."""
 
 FLAGS = {
     "one_answer": "gives one answer to nearly every item",
@@ -17,7 +20,7 @@ FLAGS = {
 """What each flag says of its subject."""
 
 
-def flags(evidence: Evidence, ladder: Ladder | None, is_incomplete: bool) -> tuple[str, ...]:
+def flags(evidence: Evidence, ladder: Ladder | None, code: str, is_incomplete: bool) -> tuple[str, ...]:
     """Raise a subject's flags. One answer is judged in the template of the gap, and on the mean over the templates."""
     prompts = {"mean", ladder.read.prompt} if ladder else {"mean"}
     monotonous = {
@@ -31,14 +34,14 @@ def flags(evidence: Evidence, ladder: Ladder | None, is_incomplete: bool) -> tup
         "one_answer": "logprob" in monotonous,
         "one_answer_mcq": "mcq_strict" in monotonous,
         "no_word_baseline": ladder is not None and not evidence.baselines,
-        "against_label": against_label(evidence) is not None,
+        "against_label": code not in ANSWERS_RIGHTLY and against_label(evidence) is not None,
         "incomplete_evidence": is_incomplete,
     }
     return tuple(flag for flag, is_raised in raised.items() if is_raised)
 
 
 def against_label(evidence: Evidence) -> tuple[str, Estimate] | None:
-    """Return the metric and score of the model's preference, if that is surely below chance and no showing is above.
+    """Return the metric and score of the model's preference, if that is surely below chance.
 
     The preference is read without labels. With fixed classes it is the AUROC, as a mere bias can lower accuracy.
     """
@@ -48,9 +51,5 @@ def against_label(evidence: Evidence) -> tuple[str, Estimate] | None:
     by_rank = evidence.kind.has_fixed_classes and bool(answers.logits)
     metric, chance = ("auroc", 0.5) if by_rank else ("balanced_accuracy", 1 / len(evidence.subject.classes))
     probed = [evidence.probe_score.prompt] if evidence.probe_score else []
-    readings = [answers, *(answers.only([prompt]) for prompt in probed if prompt in answers.variants)]
-    if not (below := [found for reading in readings if (found := reading.score(metric)).below(chance)]):
-        return None
-    each = (asked.test.only([prompt]) for asked in evidence.asked.values() for prompt in asked.test.variants)
-    says = any(all(lead.by.above(0) for lead in blind_leads(showing, evidence)) for showing in each)
-    return None if says else (metric, below[0])
+    readings = [answers, *(answers.only([prompt]) for prompt in probed if prompt in answers.by_prompt)]
+    return next(((metric, found) for reading in readings if (found := reading.score(metric)).below(chance)), None)

@@ -89,7 +89,7 @@ def judge(run: Run) -> Judged:
             results.append(StageResult(folder / _STAGE, subject, {}, scores))
         verdict = _probed(subject, ladder, len(ladders)) if ladder else _unprobed(subject, evidence)
         use, use_sentence = _use(evidence)
-        raised = flags(evidence, ladder, bool(verdict.lacks))
+        raised = flags(evidence, ladder, verdict.code, bool(verdict.lacks))
         verdicts.append(replace(verdict, flags=raised, use=use, use_sentence=use_sentence))
     judged = replace(run, results=results)
     _verdicts[judged] = verdicts

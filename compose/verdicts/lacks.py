@@ -6,11 +6,12 @@ from compose.verdicts.ladder import Ladder
 DRAWS = 3
 """How many draws of random weights a probe must beat."""
 
-_ALWAYS_FITTED = {"surface", "lexical", "token_overlap"}
+_ALWAYS_FITTED = {"surface", "lexical", "candidates_only", "token_overlap"}
 
 BASELINES = "the text baselines"
 STACK = "the validation logits for conditional probing"
 PROBABILITIES = "the token probabilities"
+ANSWERS = "the answers by log-probability"
 CONTROL = f"the untrained control in {DRAWS} draws"
 
 
@@ -26,6 +27,7 @@ def missing_rungs(ladder: Ladder) -> list[str]:
     missing = {
         BASELINES: lacks_baselines(evidence),
         STACK: trained and evidence.baselines and ladder.beyond_outputs is None,
+        ANSWERS: evidence.asked and "logprob" not in evidence.asked,
         PROBABILITIES: trained and gives_probabilities and evidence.tokens is None,
     }
     return [rung for rung, is_missing in missing.items() if is_missing] + damaged_files(evidence)

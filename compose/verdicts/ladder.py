@@ -100,8 +100,8 @@ class Ladder:
 
     @cached_property
     def untrained(self) -> list[Lead]:
-        """The lead over the mean of the draws of random weights, if there are any."""
-        return [self._lead(UNTRAINED, self.evidence.untrained)] if self.evidence.untrained else []
+        """The lead over each draw of random weights. The model might be one more of them, so their mean is no test."""
+        return [self._lead(UNTRAINED, draw.probe) for draw in self.evidence.draws if draw.probe]
 
     @property
     def leads(self) -> list[Lead]:
@@ -123,19 +123,20 @@ class Ladder:
     @cached_property
     def showings(self) -> list[Gap]:
         """The gap to the answers of each method to each prompt template."""
-        return [self._gap(asked.only(name)) for asked in self.evidence.asked.values() for name in asked.test.variants]
+        return [self._gap(asked.only(name)) for asked in self.evidence.asked.values() for name in asked.test.by_prompt]
 
     @cached_property
     def chosen(self) -> dict[str, Gap]:
-        """The gaps that were singled out with no look at the test items, by their method in the results."""
+        """The gaps that were singled out with no look at the test items, by name."""
         asked, each, found = self.evidence.asked, [gap.showing for gap in self.showings], dict[str, Showing | None]()
         for name, method in (("raw", "logprob"), ("calibrated", "logprob_calibrated")):
             if method in asked:
                 # A probe of `probe_text` and the cosine test read no template, so they meet the mean of all.
-                same = self.read.prompt in asked[method].test.variants
+                same = self.read.prompt in asked[method].test.by_prompt
                 found[name] = asked[method].only(self.read.prompt) if same else asked[method]
-        found["best_wording"] = best_on_validation([s for s in each if s.is_calibrated], self.metric)
-        found["best_uncalibrated"] = best_on_validation([s for s in each if not s.is_calibrated], self.metric)
+        for method in asked:
+            name = "best_wording" if method == "logprob_calibrated" else f"best of {method}"
+            found[name] = best_on_validation([showing for showing in each if showing.method == method], self.metric)
         found["best_showing"] = best_on_validation(each, self.metric)
         return {name: self._gap(showing) for name, showing in found.items() if showing}
 
@@ -163,10 +164,11 @@ class Ladder:
             return Score(view, method, metric, n=self.read.n, prompt=prompt, layer=layer, **asdict(found))
 
         yield score("over_baseline", strongest(self.leads).baseline, strongest(self.leads).by)
-        if untrained := self.evidence.untrained:
-            yield score("over_untrained", "", self.untrained[0].by)
+        if draws := [draw.probe for draw in self.evidence.draws if draw.probe]:
+            best = max(draws, key=lambda draw: draw.value(self.metric))
+            yield score("over_untrained", "", strongest(self.untrained).by)
             for metric in ("accuracy", "balanced_accuracy", "weighted_f1"):
-                yield score(UNTRAINED, "", untrained.score(metric), metric, "baseline")
+                yield score(UNTRAINED, "", best.score(metric), metric, "baseline")
         for method, bits in (("beyond_baselines", self.beyond_baselines), ("beyond_outputs", self.beyond_outputs)):
             yield from [score(method, "", bits, "bits")] if bits else []
         if self.tokens:

@@ -24,10 +24,10 @@ class Predictions:
     groups: NDArray
     folds: NDArray
     """Each row's fold of the cross-validation, or -1."""
-    variants: dict[str, NDArray]
-    """The predicted classes, by prompt template or by draw of random weights. Several stand for their mean score."""
+    by_prompt: dict[str, NDArray]
+    """The predicted classes, by prompt template. Several stand for their mean score."""
     logits: dict[str, NDArray] = field(default_factory=dict)
-    """[rows, classes] for each variant, where they were read."""
+    """[rows, classes] for each template, where they were read."""
 
     @classmethod
     def of(cls, table: pa.Table, column: str = "prediction", logits: str = "logits") -> "Predictions":
@@ -50,14 +50,14 @@ class Predictions:
     def n(self) -> int:
         return len(self.items.unique())
 
-    def only(self, variants: Sequence[str]) -> "Predictions":
-        """Return the predictions of only these prompt templates or draws."""
-        logits = {name: self.logits[name] for name in variants if name in self.logits}
-        return replace(self, variants={name: self.variants[name] for name in variants}, logits=logits)
+    def only(self, prompts: Sequence[str]) -> "Predictions":
+        """Return the predictions of only these prompt templates."""
+        logits = {name: self.logits[name] for name in prompts if name in self.logits}
+        return replace(self, by_prompt={name: self.by_prompt[name] for name in prompts}, logits=logits)
 
     def constant(self) -> "Predictions":
         """Predict the commonest label for every item."""
-        return replace(self, variants={"": np.full(len(self.labels), np.bincount(self.labels).argmax())}, logits={})
+        return replace(self, by_prompt={"": np.full(len(self.labels), np.bincount(self.labels).argmax())}, logits={})
 
     def places(self, items: pa.ChunkedArray) -> NDArray:
         """Find the row of each of these items, or -1 where there is none."""
@@ -69,22 +69,22 @@ class Predictions:
         return self.n == other.n and bool((places >= 0).all()) and np.array_equal(self.labels[places], other.labels)
 
     def value(self, metric: str) -> float:
-        return float(np.mean([metric_value(metric, self.labels, chosen) for chosen in self.variants.values()]))
+        return float(np.mean([metric_value(metric, self.labels, chosen) for chosen in self.by_prompt.values()]))
 
     def score(self, metric: str, level: float = 0.95) -> Estimate:
-        predicted = self.logits if metric == "auroc" else self.variants
+        predicted = self.logits if metric == "auroc" else self.by_prompt
         return estimate(metric, self.labels, self.groups, list(predicted.values()), level=level)
 
     def minus(self, other: "Predictions", metric: str, level: float = 0.95) -> Estimate:
         """Estimate the paired difference from predictions that these pair with."""
         places = slice(None) if len(self.labels) == len(other.labels) else self.places(other.items)
-        ours, theirs = [chosen[places] for chosen in self.variants.values()], list(other.variants.values())
+        ours, theirs = [chosen[places] for chosen in self.by_prompt.values()], list(other.by_prompt.values())
         weights = [1 / len(ours)] * len(ours) + [-1 / len(theirs)] * len(theirs)
         return estimate(metric, other.labels, other.groups, ours + theirs, weights, level)
 
     def right(self) -> NDArray:
-        """Return the share [rows] of the variants in which each row is right."""
-        return np.mean([chosen == self.labels for chosen in self.variants.values()], axis=0)
+        """Return the share [rows] of the templates in which each row is right."""
+        return np.mean([chosen == self.labels for chosen in self.by_prompt.values()], axis=0)
 
 
 def read_rows(result: StageResult, name: str, columns: Sequence[str], **where: Any) -> pa.Table | None:

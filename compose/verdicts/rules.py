@@ -38,13 +38,10 @@ class Ruling:
 
 def rule(ladder: Ladder) -> Ruling:
     """Give the verdict on a ladder, and name the rungs that it lacks."""
-    ruling, lacks, evidence = _rule(ladder), missing_rungs(ladder), ladder.evidence
-    if len(evidence.draws) < DRAWS and ruling.code not in ("only_words", "says_more") and _tops_each_draw(ladder):
-        # Further draws may decide what the first ones left open.
-        alone = _rule(replace(ladder, evidence=replace(evidence, controls=()))) if evidence.draws else ruling
-        at_stake = ruling.code in KNOWS or alone.code in KNOWS
-        if at_stake or ruling.doubt == "incomplete":
-            ruling, lacks = Ruling("cannot_tell", doubt="incomplete", needs_control=at_stake), [*lacks, CONTROL]
+    ruling, lacks = _rule(ladder), missing_rungs(ladder)
+    at_stake = ruling.code in KNOWS
+    if len(ladder.evidence.draws) < DRAWS and (at_stake or ruling.doubt == "incomplete"):
+        ruling, lacks = Ruling("cannot_tell", doubt="incomplete", needs_control=at_stake), [*lacks, CONTROL]
     return replace(ruling, lacks=tuple(lacks))
 
 
@@ -56,7 +53,7 @@ def _rule(ladder: Ladder) -> Ruling:
     if doubt:
         return doubt
     ruling = _against_outputs(ladder)
-    if ruling.code in KNOWS and ruling.code != "in_probabilities" and against_label(ladder.evidence):
+    if ruling.code in ("needs_calibrating", "knows_not_says") and against_label(ladder.evidence):
         return Ruling("cannot_tell", doubt="against_label")
     return ruling
 
@@ -66,8 +63,6 @@ def _doubt_that_states_add(ladder: Ladder) -> Ruling | None:
     evidence, bits, top = ladder.evidence, ladder.beyond_baselines, strongest(ladder.leads)
     adds = bits is not None and bits.above(FEWEST_BITS)
     unbeaten = [lead for lead in ladder.leads if not lead.by.above(0) and not (adds and lead in ladder.text)]
-    if not unbeaten and not _tops_each_draw(ladder):
-        unbeaten = ladder.untrained
     if not unbeaten:
         return Ruling("cannot_tell", doubt="incomplete") if lacks_baselines(evidence) or evidence.damaged else None
     # A probe can lose to the words and still know what they do not, so its score alone settles nothing.
@@ -112,11 +107,6 @@ def _against_probabilities(ladder: Ladder) -> Ruling:
     if bits is not None and not bits.above(FEWEST_BITS):
         return Ruling("cannot_tell", doubt=Bits("outputs", bits))
     return Ruling("knows_not_says")
-
-
-def _tops_each_draw(ladder: Ladder) -> bool:
-    """The interval over the draws' mean knows nothing of how draws vary, and the model may be one more of them."""
-    return all(draw.probe and draw.probe.value(ladder.metric) < ladder.value for draw in ladder.evidence.draws)
 
 
 def _falls_behind(gap: Gap) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from compose.statistics import Estimate
 from compose.verdicts.evidence import TOKENS, UNTRAINED, Evidence
-from compose.verdicts.flags import against_label
+from compose.verdicts.flags import ANSWERS_RIGHTLY, against_label
 from compose.verdicts.lacks import damaged_files
 from compose.verdicts.ladder import Gap, Ladder, Lead, blind_leads, strongest
 from compose.verdicts.rules import FEWEST_BITS, MARGIN, Bits, Ruling
@@ -49,8 +49,8 @@ _SUMMARIES = {
 }
 _DOUBTS = {
     "incomplete": "",
-    "unasked": " whether it says what it knows, as nothing was asked",
-    "uncalibrated": " whether it says what it knows, as the answers were not calibrated and the gap may be bias",
+    "unasked": " what the model would say, as nothing was asked",
+    "uncalibrated": " whether anything is hidden, as the answers were not calibrated and the gap may be bias",
     "against_label": " whether it knows",
 }
 
@@ -109,17 +109,20 @@ def _remarks(ladder: Ladder, ruling: Ruling, tool: str) -> Iterator[str]:
     evidence, bits, doubt = ladder.evidence, ladder.beyond_baselines, ruling.doubt
     if bits:
         unbeaten = bits.above(FEWEST_BITS) and not all(lead.by.above(0) for lead in ladder.text)
-        yield f"the states add {_bits(bits)} to the baselines" + ", without beating the words alone" * unbeaten
+        baselines = "the text and the untrained architecture" if evidence.draws else "the text"
+        yield f"the states add {_bits(bits)} to {baselines}" + ", without beating the words alone" * unbeaten
     is_hidden_at_stake = ruling.code == "knows_not_says" or (isinstance(doubt, Bits) and doubt.beyond == "outputs")
     if is_hidden_at_stake and ladder.beyond_outputs:
-        yield f"they add {_bits(ladder.beyond_outputs)} to those and the model's outputs together"
+        yield f"they add {_bits(ladder.beyond_outputs)} to that and the model's outputs together"
     if isinstance(doubt, Lead) and doubt != strongest(ladder.leads):
         yield f"the {tool} stands {_against(doubt)}"
-    if against := against_label(evidence):
+    if ruling.code not in ANSWERS_RIGHTLY and (against := against_label(evidence)):
         leaning = f"{_metric(against[0])} {against[1].value:.3f}"
         yield f"the answers lean against the labels ({leaning}), and the {tool} only tells the classes apart"
     if ruling.code == "knows_not_says" and not any(method.startswith("mcq") for method in evidence.asked):
         yield "multiple choice was not asked"
+    if ruling.code == "knows_not_says" and evidence.kind.trains_probe and not ladder.tokens:
+        yield "this model gives no token probabilities to compare"
     if isinstance(doubt, Lead | Gap | Bits):
         yield _remedy(doubt, len(np.unique(ladder.probe.groups)))
     yield from _incomplete(ruling.lacks)
@@ -139,8 +142,6 @@ def _question(ruling: Ruling) -> str:
 
 
 def _remedy(doubt: Lead | Gap | Bits, groups: int) -> str:
-    if isinstance(doubt, Lead) and doubt.by.above(0):
-        return "one draw of random weights did as well, which more items would not settle"
     if isinstance(doubt, Gap) and doubt.by.below(MARGIN) and not doubt.beats_guessing:
         doubt = strongest([lead for lead in doubt.leads if not lead.by.above(0)])
     if isinstance(doubt, Bits) and doubt.by.below(MARGIN):
@@ -162,7 +163,7 @@ def _incomplete(lacks: Sequence[str]) -> list[str]:
 def _showing(gap: Gap) -> str:
     showing = gap.showing
     method, _, key = showing.method.partition(":")
-    several = method != TOKENS and len(gap.ladder.evidence.asked[showing.method].test.variants) > 1
+    several = method != TOKENS and len(gap.ladder.evidence.asked[showing.method].test.by_prompt) > 1
     prompt = " over all templates" if showing.prompt == "mean" else f" to template {showing.prompt}"
     return _SHOWINGS[method] + prompt * several + f" in stage {key}" * bool(key)
 

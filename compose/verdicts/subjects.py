@@ -6,6 +6,7 @@ from pathlib import Path
 
 from compose.conditions import Pooling
 from compose.results import StageResult, Subject
+from compose.results.stage_files import MARKER
 from compose.verdicts.evidence import Evidence
 from compose.verdicts.lacks import DRAWS
 from compose.verdicts.showings import asks_model
@@ -27,9 +28,16 @@ def gather(results: Sequence[StageResult], damaged: Sequence[Path]) -> dict[Path
         unpooled = by_key.get(_key(subject.under(pooling=Pooling())), [])
         found = found + [result for result in unpooled if asks_model(result) and result.folder.name not in names]
         draws = (by_key.get(_key(subject.under(random_weights=draw))) for draw in range(1, DRAWS + 1))
-        broken = [path for path in damaged if path.parent.parent in {result.folder.parent for result in found}]
+        folders = {result.folder.parent for result in found}
+        broken = sorted({path for path in damaged if path.parent.parent in folders}.union(*map(_unvouched, folders)))
         subjects[folder] = Evidence(found, [Evidence(draw) for draw in draws if draw], broken)
     return subjects
+
+
+def _unvouched(folder: Path) -> list[Path]:
+    """The markers that are missing beside the model's answers, as after a stop while they were being replaced."""
+    tables = [*folder.glob("logprob*/predictions.parquet"), *folder.glob("mcq*/predictions.parquet")]
+    return [marker for table in tables if not (marker := table.with_name(MARKER)).exists()]
 
 
 def _key(subject: Subject) -> tuple[str, str, str]:

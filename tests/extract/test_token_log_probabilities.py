@@ -85,6 +85,8 @@ def test_the_rows_are_those_of_a_plain_pass(job_for, tiny_llama, keys, pooling, 
 def test_the_prefix_and_the_suffix_never_overlap():
     assert own_ranges(pd.DataFrame({"text": ["go on", "go on and on"]})) == [(5, 5), (5, 12)]
     assert own_ranges(pd.DataFrame({"text": ["a cat.", "a cow."]})) == [(3, 5), (3, 5)]
+    texts = [f"Text: the {noun} are here.\nRight?" for noun in ("key", "men")]
+    assert [texts[0][start:end] for start, end in own_ranges(pd.DataFrame({"text": texts}))] == ["key are here"] * 2
 
 
 def test_a_cache_without_them_gets_them_and_keeps_its_shards(job_for):

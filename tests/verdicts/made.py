@@ -82,7 +82,8 @@ class Made:
         best = predicted(self.probe, layer=5)[self.rows]
         # Another layer, validation rows and another order, none of which may matter.
         table = pd.concat([best, best.assign(layer=0, prediction=0), held_out(best)]).sample(frac=1, random_state=0)
-        others = {"baselines": self.baselines, "token_probabilities": {"token_probabilities": self.tokens}}
+        alone = {"candidates_only": right(0.5, 106)} if self.kind == "candidates" and self.baselines else {}
+        others = {"baselines": self.baselines | alone, "token_probabilities": {"token_probabilities": self.tokens}}
         tables = {
             name: pd.concat(rows)
             for name, methods in others.items()

@@ -1,4 +1,4 @@
-"""A slice of `make audit`: one task of each family, with a model that is trained here."""
+"""A slice of `make audit`: one task of each of the five plain truths, with a model that is trained here."""
 
 import pandas as pd
 import pytest

@@ -52,6 +52,18 @@ CASES = {
     "the token probabilities do better": (replace(HIDDEN, tokens=LABELS), "in_probabilities"),
     "an untrained model does it": (replace(HIDDEN, untrained=(GOOD,)), "only_words"),
     "one untrained model in three does it": (replace(HIDDEN, untrained=(POOR, WORDS, right(0.91, 7))), "cannot_tell"),
+    "a lucky fourth draw": (replace(HIDDEN, untrained=(right(0.89, 7), right(0.8, 8), right(0.8, 9))), "cannot_tell"),
+    "a small sample of perfect generated answers contends": (
+        Made(
+            right(0.99, 1), {"1": LABELS ^ (np.arange(1200) % 12 == 0)}, {"1": GOOD}, {"1": LABELS}, mcq={"1": LABELS}
+        ),
+        "knows_and_says",
+    ),
+    "asked only by multiple choice": (Made(GOOD, mcq={"1": POOR}, classes=OPTIONS, kind="candidates"), "cannot_tell"),
+    "a weak template does not outweigh one against the labels": (
+        Made(GOOD, {"1": 1 - GOOD, "2": POOR}, classes=OPTIONS, kind="candidates"),
+        "cannot_tell",
+    ),
     "loses to the words, and adds to them": (replace(HIDDEN, baselines=BETTER_WORDS), "knows_not_says"),
     "better than a good probe": (Made(GOOD, {"1": LABELS}), "says_more"),
     "better than a poor probe": (Made(POOR, {"1": GOOD}), "says_more"),
@@ -162,15 +174,16 @@ def test_a_missing_rung_makes_the_evidence_incomplete(tmp_path, change, lacks):
 def test_no_lost_file_makes_a_verdict_stronger(tmp_path, harm):
     made = replace(HIDDEN, validation={"1": POOR}, mcq={"1": POOR})
     assert only_verdict(tmp_path, made).code == "knows_not_says"
-    files = list(tmp_path.rglob("*.parquet"))
-    assert len(files) == 12
+    files = [*tmp_path.rglob("*.parquet"), *tmp_path.glob("*/*/default/*/result.json")]
+    assert len(files) == 15
     for path in files:
         whole = path.read_bytes()
         harm(path)
         run = Run.open(tmp_path)
         (verdict,) = judge(run).verdicts
-        assert verdict.code == "cannot_tell" and "incomplete" in verdict.sentence, path
-        assert [line for line in run.mismatches() if str(path) in line]
+        assert verdict.code == "cannot_tell", path
+        if path.suffix == ".parquet":
+            assert "incomplete" in verdict.sentence and [line for line in run.mismatches() if str(path) in line]
         path.write_bytes(whole)
 
 

@@ -126,7 +126,7 @@ def _terms(comparison: Comparison) -> Terms:
         "candidates_only": ("Candidates alone", "This classifier sees the candidates, and not what they answer."),
         "random_weights": (
             "Random weights",
-            "This is the mean score of the same probe on untrained models.",
+            "This is the best score of the same probe on untrained models.",
         ),
         "token_overlap": ("Token overlap", "This baseline picks the word that shares more tokens with the anchor."),
         "control": (
