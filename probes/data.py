@@ -10,7 +10,7 @@ from probes.items import Items
 
 
 class ShardData(LightningDataModule):
-    """The data module serves a cache to a `ProbeModule`. A batch only names layers, so that none is read before its turn."""
+    """The data module serves a cache to a `ProbeModule`. A batch only names layers, so none is read early."""
 
     def __init__(self, cache: Activations, memory_mb: int = 512, layers: list[int] | None = None) -> None:
         super().__init__()

@@ -34,7 +34,7 @@ def class_metrics(classes: int, prefix: str) -> MetricCollection:
 
 
 class ProbeModule(LightningModule, ABC):
-    """A probe module holds a probe for each layer and fold of a `ShardData`. A subclass says how one is fitted and applied.
+    """A probe module holds a probe for each layer and fold of a `ShardData`. A subclass fits and applies one.
 
     Each split logs its accuracy and weighted F1: `test_accuracy/layer_5` at one layer, and `test_accuracy` at the
     layer that the validation items chose. The per-item rows gather in `tables`.

@@ -25,7 +25,7 @@ _PREFIX = "network."
 
 
 class NetworkModule(LightningModule):
-    """A network module trains a layer's network, or its control, and remembers the epoch with the lowest validation loss."""
+    """A network module trains a layer's network, or its control, and keeps the epoch of lowest validation loss."""
 
     def __init__(self, network: nn.Module, settings: Training, items: Items, layer: int, control: bool) -> None:
         super().__init__()

@@ -24,7 +24,7 @@ from tests.tiny import START, save_tiny
 EXTRACT = Extract(layers=[1], shard_size=7)
 WITHOUT = replace(EXTRACT, token_probabilities=False)
 WORDS = [f"{first} {second}" for first in ("red", "old", "fake", "small") for second in ("car", "gun", "dog", "mat")]
-PROMPT = {"context": "Premise: {{ words }} Answer:", "choices": {0: " No", 1: " Yes"}}
+PROMPT = {"context": "Premise: {{ words }}\nAnswer:", "choices": {0: " No", 1: " Yes"}}
 
 
 @pytest.fixture(scope="module")
@@ -64,9 +64,9 @@ PAIRS = {"context": "Premise: {{ words }}", "choices": {"good": " is", "bad": " 
 @pytest.mark.parametrize(
     ("keys", "pooling", "lead", "tail"),
     [
-        ({}, "last", "Premise:", " Answer:"),
-        ({}, "word:first", "Premise:", " Answer:"),
-        ({"shots": 2}, "last", "Premise:", " Answer:"),
+        ({}, "last", "Premise:", "\nAnswer:"),
+        ({}, "word:first", "Premise:", "\nAnswer:"),
+        ({"shots": 2}, "last", "Premise:", "\nAnswer:"),
         ({"probe_text": "Question: {{ words }}?"}, "mean", "Question:", "?"),
         ({"label": None, "answer": "good", "prompts": [PAIRS]}, "last", "Premise:", ""),
     ],
