@@ -27,7 +27,8 @@ class LogProbScorer(Scorer):
     Args:
         calibration_items: At most this many validation items fit one bias per class. 0 turns calibration off.
             Where the candidates come from the row, at most 64 of them choose among the prompt templates.
-        length_normalised: Also score each log-probability divided by its candidate's characters.
+        length_normalised: Also score each log-probability divided by its candidate's characters. A task with
+            `options` always is.
         pmi: Also score each log-probability less that of the same candidate after `pmi_context`.
         pmi_context: The prompt that holds no item. By default it is empty.
     """
@@ -65,14 +66,20 @@ class LogProbScorer(Scorer):
 
     def read(self, task: Task, passes: dict[str, pd.DataFrame]) -> pd.DataFrame:
         table = passes["asked"]
-        plain = _stacked(table)
+        classes = len(task.classes)
+        plain = metrics.padded(table["scores"].tolist(), classes)
+        if "n_options" in table:
+            table = table.assign(scores=list(plain))
         found = {"": plain}
         if self.calibration_items and task.calibrates and _can_calibrate(task, table):
             found["_calibrated"] = plain + _biases(table, task.metric)
-        if self.length_normalised:
-            found["_length"] = plain / [[len(text.strip() or text) for text in row] for row in table["candidates"]]
+        if self.length_normalised or task.kind.normalises_length:
+            lengths = [np.array([len(text.strip() or text) for text in row]) for row in table["candidates"]]
+            found["_length"] = plain / metrics.padded(lengths, classes).clip(min=1)
         if self.pmi:
-            found["_pmi"] = plain - _stacked(passes["context_free"])
+            found["_pmi"] = plain - np.nan_to_num(
+                metrics.padded(passes["context_free"]["scores"].tolist(), classes), neginf=0
+            )
         for suffix, scores in found.items():
             prediction, tie = metrics.choose(scores, table["item"] + " " + table["prompt"])
             derived = {f"scores{suffix}": list(scores)} if suffix else {}
@@ -92,7 +99,8 @@ class LogProbScorer(Scorer):
     def _validation_items(self, task: Task) -> int:
         if task.calibrates:
             return self.calibration_items
-        return min(self.calibration_items, CHOOSING_ITEMS) if len(task.spec.prompts) > 1 else 0
+        is_choice_open = len(task.spec.prompts) > 1 or task.kind.normalises_length
+        return min(self.calibration_items, CHOOSING_ITEMS) if is_choice_open else 0
 
     def _context_free(self, asked: Questions) -> Questions:
         # White space at the end of a context belongs to the candidate, so it goes along.

@@ -16,6 +16,7 @@ from compose.errors import ComposeError
 from compose.metrics import UNREADABLE
 from compose.results import Score
 from compose.tasks import Prompt, Questions, Task, multiple_choice
+from compose.tasks.prompts import why_not_lettered
 from functional import reading
 from functional.scorer import CHOOSING_ITEMS, VIEW, Scorer, habit_scores, in_chunks
 
@@ -49,6 +50,9 @@ class MultipleChoiceScorer(Scorer):
     def settings(self) -> dict[str, Any]:
         return {"max_new_tokens": self.max_new_tokens}
 
+    def unsuited(self, task: Task) -> str | None:
+        return why_not_lettered(task) if task.spec.prompts else None
+
     def passes(self, task: Task, prompt: Prompt, chat: bool) -> dict[str, list[Questions]]:
         # Multiple choice is a whole turn, so every prompt template can be asked in a chat.
         reversals = [False, True] if self.both_orders and _is_reversible(task) else [False]
@@ -65,7 +69,7 @@ class MultipleChoiceScorer(Scorer):
         return backbone.generate(asked.contexts, self.max_new_tokens, stop=reading.is_decided, progress=progress)
 
     def read(self, task: Task, passes: dict[str, pd.DataFrame]) -> pd.DataFrame:
-        orders = [_read(table, _ORDERS.index(name), len(task.classes)) for name, table in passes.items()]
+        orders = [_read(table, _ORDERS.index(name)) for name, table in passes.items()]
         table = pd.concat(orders, ignore_index=True)
         position = table["position"].to_numpy()
         if task.kind.orders == 2:  # each row is followed by its twin, with the two words swapped
@@ -94,11 +98,13 @@ def _is_reversible(task: Task) -> bool:
         return False
     # Options that are themselves A, B, ... refer to a list in the context, which cannot be reordered.
     options = [[choice.strip() for choice in prompt.choices.values()] for prompt in task.spec.prompts]
+    options = [listed for listed in options if listed]
     return not any(sorted(listed) == list(ascii_uppercase[: len(listed)]) for listed in options)
 
 
-def _read(table: pd.DataFrame, order: int, classes: int) -> pd.DataFrame:
+def _read(table: pd.DataFrame, order: int) -> pd.DataFrame:
     """Read answers against the options as they were shown, and give them as class numbers."""
+    classes = table["candidates"].map(len).to_numpy()
 
     def turned(numbers: Any) -> Any:
         """From classes to positions, or back."""

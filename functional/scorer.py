@@ -36,6 +36,10 @@ class Scorer(ABC):
         """The options that shape the raw output to a given text. Changing another costs no stored output."""
         return {}
 
+    def unsuited(self, task: Task) -> str | None:
+        """Say why the task cannot be asked in this way, or return None if it can."""
+        return None
+
     def adjustments(self, encoder: Encoder, asked: Questions) -> list[str]:
         """Name what is done to these questions and not to most. An output that was stored without it is not served."""
         return []
@@ -86,9 +90,13 @@ def with_alias(scores: list[Score], alias: str) -> list[Score]:
 def habit_scores(test: pd.DataFrame, method: str, answers: list[str], shares: dict[str, str]) -> list[Score]:
     """Score how the model answers, right or wrong, under each prompt template and on average.
 
-    `top_answer_share` is that of the commonest value in any of the columns `answers`. `shares` gives
-    further metrics, each the mean of a boolean column.
+    `top_answer_share` is that of the commonest value in any of the columns `answers`, or of the commonest
+    text where one may stand at several places. `shares` gives further metrics, each the mean of a boolean column.
     """
+    if "right_text" in test:
+        chosen = zip(test["candidates"], test[answers[0]], strict=True)
+        texts = pd.Series([candidates[place].strip() if place >= 0 else None for candidates, place in chosen])
+        test, answers = test.assign(answer_text=pd.factorize(texts)[0]), [*answers, "answer_text"]
 
     def measure(part: pd.DataFrame) -> dict[str, float]:
         counts = [count for column in answers for count in part[column][part[column] >= 0].value_counts()]

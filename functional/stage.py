@@ -26,9 +26,11 @@ class ScorerStage(Scorer):
     generates: ClassVar[bool] = False
 
     def obstacle(self, job: Job) -> str | None:
-        """Say why the job's model cannot be asked in this way, or return None if it can."""
+        """Say why the job's model or task cannot be asked in this way, or return None if it can."""
         kind = job.model.kind
-        return f"{kind.description} cannot generate text" if self.generates and not kind.can_generate else None
+        if self.generates and not kind.can_generate:
+            return f"{kind.description} cannot generate text"
+        return self.unsuited(job.task)
 
     def run(self, job: Job, trainer_options: Mapping[str, Any] | None = None) -> None:
         """Bring the job's result up to date."""

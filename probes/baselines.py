@@ -51,13 +51,16 @@ class _Models:
     """This fits the models among which a fold's validation items choose. Each gives logits [rows, outputs]."""
 
     def __init__(self, items: Items, fold: Fold, surface: Surface) -> None:
-        y, seen = items.targets(items.labels[fold.train]), items.groups[fold.train]
-        self.rows = lexical.Rows(items.rows(fold.train), y, items.rows(fold.held_out), items.rows_each)
+        y, seen = items.targets(fold.train), items.groups[fold.train]
+        sizes = items.sizes[fold.train]
+        self.rows = lexical.Rows(items.rows(fold.train), y, items.rows(fold.held_out), sizes)
         # Where the held-out groups are new, an n-gram of a single training group can only be learnt by heart.
         units = fold.train if np.isin(items.groups[fold.validation], seen).any() else seen
-        self.units = units.repeat(items.rows_each)
+        self.units = units.repeat(sizes)
         self.shape, self.ngrams = lexical.surface_blocks(surface, self.rows.train, self.units)
-        self.sample = items.rows(np.random.default_rng(0).permutation(len(fold.train))[:_ITEMS_TO_FIND_PATTERNS])
+        by_item = np.split(np.arange(len(y)), sizes.cumsum()[:-1])
+        sampled = np.random.default_rng(0).permutation(len(fold.train))[:_ITEMS_TO_FIND_PATTERNS]
+        self.sample = np.concatenate([by_item[place] for place in sampled])
 
     def of_surface(self, patterns: Patterns) -> list[Tensor]:
         rows, sample = self.rows, self.sample

@@ -5,7 +5,7 @@ Both use only training items, which come in a shuffled order.
 
 from collections.abc import Callable
 from itertools import pairwise
-from math import log, log2
+from math import log
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,9 @@ def control_labels(items: Items, train: Index, seed: int) -> Index:
     group, distinct = pd.factorize(items.groups[train])
     # The groups are laid along the sorted labels in a random order, and each takes the label at its middle.
     group = np.random.default_rng(seed).permutation(len(distinct))[group]
+    if "n_options" in items.table:  # the draw must be even among each item's own options, or the right one would pay
+        counts = items.n_options[train]
+        return (labels + ((group + 0.5) / len(distinct) * counts).astype(int)) % counts
     sizes = np.bincount(group)
     drawn = np.sort(labels)[sizes.cumsum() - 1 - sizes // 2][group]
     return items.kind.control_labels(labels, drawn, len(items.classes))
@@ -44,21 +47,25 @@ def online_code(items: Items, train: Index, learn: Learn) -> pd.DataFrame:
     """Count the `bits` of each block of labels, given a probe fitted on all before it (Voita and Titov, 2020)."""
     labels, classes = items.labels[train], len(items.classes)
     ends = sorted({min(len(train), max(2 * classes, len(train) >> halved)) for halved in range(_BLOCKS + 1)})
-    bits = [ends[0] * log2(classes)]
+    counts = items.n_options[train]
+    uniform = [float(np.log2(block).sum()) for block in np.split(counts, ends[:-1])]
+    bits = uniform[:1]
     for start, stop in pairwise(ends):
         logits = learn(labels[:start], stop).double().numpy()
-        bits.append(_block_bits(logits, labels[start:stop], np.bincount(labels[:start], minlength=classes)))
-    sizes = np.diff([0, *ends])
-    return pd.DataFrame({"items": sizes, "bits": bits, "uniform_bits": sizes * log2(classes)})
+        seen = np.bincount(labels[:start], minlength=classes)
+        bits.append(_block_bits(logits, labels[start:stop], counts[start:stop], seen))
+    return pd.DataFrame({"items": np.diff([0, *ends]), "bits": bits, "uniform_bits": uniform})
 
 
-def _block_bits(logits: NDArray, labels: Index, seen: Index) -> float:
+def _block_bits(logits: NDArray, labels: Index, n_options: Index, seen: Index) -> float:
     """Under an even mixture of codes that trust the probe more or less, against the counts of the labels `seen`.
 
     A probe fitted on few items is too sure of itself, and taken at its word would cost more than no probe at all.
     """
     trust, n = np.array(_TRUST)[:, None, None], seen.sum()
-    right = softmax(trust * logits + (1 - trust) * np.log(seen + 1), axis=2)[:, np.arange(len(labels)), labels]
+    offered = np.arange(len(seen)) < n_options[:, None]
+    mixed = trust * np.where(offered, logits, 0) + (1 - trust) * np.log(seen + 1)
+    right = softmax(np.where(offered, mixed, -np.inf), axis=2)[:, np.arange(len(labels)), labels]
     # A fading uniform guess gives a class that was not yet seen a finite cost.
-    each = np.log((n * right + 1 / len(seen)) / (n + 1)).sum(axis=1)
+    each = np.log((n * right + 1 / n_options) / (n + 1)).sum(axis=1)
     return float(log(len(_TRUST)) - logsumexp(each)) / log(2)

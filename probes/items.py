@@ -38,7 +38,10 @@ class Fold:
 
 
 class Items:
-    """A task's items, with a row each in `table`. Each has `rows_each` states, which a probe sorts into `outputs`."""
+    """A task's items, with a row each in `table`. They have `sizes` states, which a probe sorts into `outputs`.
+
+    An item with fewer options than there are classes has fewer states, and a logit of minus infinity at the others.
+    """
 
     def __init__(self, rows: pd.DataFrame, classes: tuple[str, ...], metric: str, kind: Kind) -> None:
         rows = rows.drop(columns=["text", "own_start", "candidate", "candidate_start"], errors="ignore")
@@ -47,23 +50,33 @@ class Items:
         self.labels: Index = self.table["label"].to_numpy()
         self.groups: Index = pd.factorize(self.table["group"])[0]
         self.rows_each, self.outputs = kind.rows_each(len(classes)), len(kind.outputs(classes))
+        self.sizes: Index = self._counts(self.rows_each)
+        self.n_options: Index = self._counts(len(classes))
         self.folds = _folds(self.table)
+        self._has_state = np.arange(self.rows_each) < self.sizes[:, None]
+        self._starts = self.sizes.cumsum() - self.sizes
 
     def rows(self, index: Index) -> Index:
         """Find the rows of the cache that hold the states of these items."""
-        return (index[:, None] * self.rows_each + np.arange(self.rows_each)).ravel()
+        return (self._starts[index, None] + np.arange(self.rows_each))[self._has_state[index]]
 
-    def targets(self, labels: Index) -> Tensor:
-        """Give the right output [rows] for each row of items with these labels."""
-        return torch.tensor(self.kind.targets(labels, len(self.classes)), dtype=torch.long)
+    def targets(self, index: Index, labels: Index | None = None) -> Tensor:
+        """Give the right output [rows] for each row of these items, under their own labels or under others."""
+        targets = self.kind.targets(self.labels[index] if labels is None else labels, len(self.classes))
+        return torch.tensor(targets[self._has_state[index].ravel()], dtype=torch.long)
 
-    def by_item(self, logits: Tensor) -> Tensor:
-        """Turn logits [rows, outputs] into logits [items, classes] on the CPU."""
-        return self.kind.by_item(logits, len(self.classes)).cpu()
+    def by_item(self, logits: Tensor, index: Index | None = None) -> Tensor:
+        """Turn logits [rows, outputs] into [items, classes] on the CPU. Items of uneven size need their `index`."""
+        if index is None or self._has_state[index].all():
+            return self.kind.by_item(logits, len(self.classes)).cpu()
+        has_state = torch.from_numpy(self._has_state[index])
+        full = torch.zeros(has_state.numel(), logits.shape[1], dtype=logits.dtype)
+        full[has_state.ravel()] = logits.cpu()
+        return self.kind.by_item(full, len(self.classes)).masked_fill(~has_state, -torch.inf)
 
     def judge(self, index: Index, logits: Tensor) -> tuple[float, float]:
         """Compute the headline score and the mean loss of these items, from their rows' logits [rows, outputs]."""
-        labels, logits = self.labels[index], self.by_item(logits)
+        labels, logits = self.labels[index], self.by_item(logits, index)
         loss = cross_entropy(logits, torch.tensor(labels, dtype=torch.long)).item()
         return metric_value(self.metric, labels, logits.argmax(dim=1).numpy()), loss
 
@@ -74,8 +87,9 @@ class Items:
 
     def chosen(self, fold: Fold, offered: Sequence[Tensor]) -> Tensor:
         """Let validation choose among logits [held-out rows, outputs], for logits [held-out items, classes]."""
-        n = len(fold.validation) * self.rows_each
-        return self.by_item(offered[best([self.judge(fold.validation, logits[:n]) for logits in offered], _SLACK)])
+        n = self.sizes[fold.validation].sum()
+        judged = [self.judge(fold.validation, logits[:n]) for logits in offered]
+        return self.by_item(offered[best(judged, _SLACK)], fold.held_out)
 
     def held_out(self, fold: Fold, logits: Tensor) -> pd.DataFrame:
         """Predict a fold's held-out items. Each row has the `split` in which it serves that fold, and its number."""
@@ -92,6 +106,9 @@ class Items:
                     f'{task} has no training item of the class "{self.classes[min(missing)]}"{where}, so no probe '
                     "can learn it. Add some, raise the limit, or remove the class from `choices`."
                 )
+
+    def _counts(self, otherwise: int) -> Index:
+        return self.table["n_options"].to_numpy() if "n_options" in self.table else np.full(len(self.table), otherwise)
 
 
 def _folds(table: pd.DataFrame) -> list[Fold]:

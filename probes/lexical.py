@@ -6,6 +6,7 @@ the training words by heart, and leave the embeddings, which carry over to new w
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -44,12 +45,25 @@ class FeatureBlock:
 
 @dataclass(frozen=True)
 class Rows:
-    """A model is fitted to the targets `y` of the `train` rows, and predicts the `held` ones. An item has `each`."""
+    """A model is fitted to the targets `y` of the `train` rows, and predicts the `held` ones."""
 
     train: Index
     y: Tensor
     held: Index
-    each: int = 1
+    each: int | Index = 1
+    """The number of rows that every training item has, or that each one has."""
+
+    @cached_property
+    def sizes(self) -> Index:
+        """These are the numbers of rows [training items]."""
+        return np.full(len(self.train) // self.each, self.each) if isinstance(self.each, int) else self.each
+
+    @cached_property
+    def item_means(self) -> sparse.csr_matrix | None:
+        """This matrix [training items, rows] averages each item's rows. It is None if each has only one."""
+        sizes, n = self.sizes, len(self.train)
+        shares = np.repeat(1 / sizes, sizes).astype(np.float32)
+        return sparse.csr_matrix((shares, np.arange(n), np.append(0, sizes.cumsum()))) if len(sizes) < n else None
 
 
 def surface_blocks(surface: Surface, train: Index, units: Index) -> tuple[FeatureBlock, FeatureBlock]:
@@ -155,16 +169,17 @@ class _Design:
 
     def _variance(self, block: FeatureBlock, rows: sparse.csr_matrix) -> Tensor:
         """Candidates vary far less within their items than overall, and the solver would stop early unless told."""
-        if (each := self.split.each) == 1:
+        if (means := self.split.item_means) is None:
             return block.variance
         overall = _variance(rows)
-        within = (overall - _variance(sum(rows[place::each] for place in range(each)) / each)).clamp(min=0)
+        within = (overall - _variance(means @ rows, self.split.sizes)).clamp(min=0)
         return within if block.table is None else block.variance * within.sum() / overall.sum().clamp(min=1e-12)
 
     def _centred(self, values: Tensor) -> Tensor:
         """Only an item's candidates compete, so what they share is taken off. Other rows lose the mean of all."""
-        together = values.view(len(values), -1, self.split.each if self.split.each > 1 else values.shape[1])
-        return (together - together.mean(dim=2, keepdim=True)).view_as(values)
+        if (means := self.split.item_means) is None:
+            return values - values.mean(dim=1, keepdim=True)
+        return values - torch.from_numpy((means @ values.numpy().T).T.repeat(self.split.sizes, axis=1))
 
     def _times(self, rows: Sequence[sparse.csr_matrix], weight: Tensor) -> Tensor:
         total: NDArray = np.zeros((rows[0].shape[0], len(weight)), np.float32)
@@ -173,7 +188,9 @@ class _Design:
         return torch.from_numpy(total).T.contiguous()
 
 
-def _variance(rows: sparse.csr_matrix) -> Tensor:
+def _variance(rows: sparse.csr_matrix, counts: Index | None = None) -> Tensor:
+    """The variance of each column, where a row may stand for `counts` of them."""
     n, width = rows.shape
-    mean, square = (np.bincount(rows.indices, values, width) / n for values in (rows.data, rows.data**2))
+    n, times = (n, 1) if counts is None else (counts.sum(), counts.repeat(np.diff(rows.indptr)))
+    mean, square = (np.bincount(rows.indices, times * values, width) / n for values in (rows.data, rows.data**2))
     return torch.tensor(square - mean**2, dtype=torch.float32).clamp(min=0)

@@ -79,7 +79,7 @@ class ProbeModule(LightningModule, ABC):
         # Shuffled as they are read, so that a control's random part of the rows is a view.
         train = np.random.default_rng(seed).permutation(fold.train)
         x = self.cache.take(layers, items.rows(np.concatenate([train, fold.validation]))).to(self.device)
-        y = items.targets(items.labels[train]).to(self.device)
+        y = items.targets(train).to(self.device)
         scalings = [scaling(states[: len(y)]) for states in x]
         for states, (mean, inverse_std) in zip(x, scalings, strict=True):
             states.sub_(mean).mul_(inverse_std)
@@ -89,7 +89,7 @@ class ProbeModule(LightningModule, ABC):
             score, loss = torch.tensor(items.judge(fold.validation, logits), dtype=torch.float64)
             state = dict(state, mean=mean, inverse_std=inverse_std, validation_score=score, validation_loss=loss)
             self.probes[place].by_layer[layer] = {name: value.cpu() for name, value in state.items()}
-            learn = partial(self._learn, refit, states)
+            learn = partial(self._learn, refit, states, train)
             if self.settings.control and len(train) > 2:
                 self.tables["control"][place, layer] = control_task(items, train, learn, seed).assign(layer=layer)
             if self.settings.code_length:
@@ -112,9 +112,10 @@ class ProbeModule(LightningModule, ABC):
         """Apply one probe to raw states [rows, width], for logits [rows, outputs]."""
         return torch.cat([self(state, (part - state["mean"]).mul_(state["inverse_std"])) for part in x.split(4096)])
 
-    def _learn(self, refit: Refit, x: Tensor, labels: Index, stop: int) -> Tensor:
-        y = self.items.targets(labels).to(x.device)
-        return self.items.by_item(self(refit(y), x[len(y) : stop * self.items.rows_each]))
+    def _learn(self, refit: Refit, x: Tensor, train: Index, labels: Index, stop: int) -> Tensor:
+        items, later = self.items, train[len(labels) : stop]
+        y = items.targets(train[: len(labels)], labels).to(x.device)
+        return items.by_item(self(refit(y), x[len(y) : len(y) + items.sizes[later].sum()]), later)
 
     def _predictions(self, split: str, layer: int) -> pd.DataFrame:
         items, parts = self.items, []
@@ -125,7 +126,7 @@ class ProbeModule(LightningModule, ABC):
             logits = self._validation_logits.pop((fold.number, layer), None) if split == "validation" else None
             if logits is None:
                 logits = self.logits(probes.by_layer[layer], self.cache.take([layer], items.rows(index))[0])
-            rows = items.predicted(index, items.by_item(logits))
+            rows = items.predicted(index, items.by_item(logits, index))
             if fold.number >= 0:  # a validation item is tested by another fold than the one that it serves
                 rows = rows.assign(cv_fold=fold.number)
             parts.append(rows.assign(layer=layer, chosen=layer == probes.best_layer))

@@ -51,7 +51,7 @@ class NetworkModule(LightningModule):
     def validation_step(self, batch: list[Tensor]) -> None:
         """Score all validation rows at once, since an item's candidates are judged together."""
         logits, labels = _applied(self.network, batch[0]), batch[1].cpu()
-        logits = logits if self.control else self.items.by_item(logits)
+        logits = logits if self.control else self.items.by_item(logits, batch[2].cpu().numpy())
         loss = cross_entropy(logits, labels).item()
         self.metrics.update(logits.argmax(dim=1).to(self.device), batch[1])
         self.log_dict({"validation_loss": loss, "layer": float(self.layer), "control": float(self.control)})
@@ -96,8 +96,9 @@ class NetworkProbe(ProbeModule):
         self, fold: Fold, layers: list[int], x: Tensor, y: Tensor, validation: Tensor
     ) -> Iterator[tuple[State, Refit]]:
         labels = torch.tensor(self.items.labels[fold.validation], dtype=torch.long)
+        index = torch.tensor(fold.validation)
         for layer, states, held in zip(layers, x, validation, strict=True):
-            yield self._train(layer, False, states, y, [held, labels]), partial(self._refit, layer, states)
+            yield self._train(layer, False, states, y, [held, labels, index]), partial(self._refit, layer, states)
 
     def forward(self, state: State, x: Tensor) -> Tensor:
         with torch.random.fork_rng(devices=[]):

@@ -1,6 +1,7 @@
 """A small classifier on the model's log-probabilities of an item's own tokens. It never sees which tokens they are."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from compose.activations import Embeddings
-from probes.items import Fold, Items
+from probes.items import Fold, Index, Items
 from probes.solver import STRENGTHS, Centred, scaling
 
 METHOD = "token_probabilities"
@@ -30,28 +31,28 @@ def token_probability_predictions(
     If the task has `named` words, their tokens and those of the `whole_text` say where in a row the words stand.
     """
     rows = [np.maximum(row, _FLOOR) for row in rows]
-    x = features(rows, items.rows_each)
+    x = features(rows, items.sizes)
     widths = [_SUMMARY, x.shape[1]]
     if named is not None and whole_text is not None:
-        x = np.hstack([x, _within_items(_at_named_words(rows, named, whole_text), items.rows_each)])
+        x = np.hstack([x, _within_items(_at_named_words(rows, named, whole_text), items.sizes)])
         widths.append(x.shape[1])
     tables = [items.held_out(fold, _logits(items, fold, torch.from_numpy(x), widths)) for fold in items.folds]
     return pd.concat(tables).sort_index(kind="stable").assign(method=METHOD)
 
 
-def features(rows: Sequence[NDArray], rows_each: int) -> NDArray[np.float32]:
-    """Describe each row's log-probabilities by a few dozen numbers: [rows, features]."""
+def features(rows: Sequence[NDArray], sizes: Index) -> NDArray[np.float32]:
+    """Describe each row's log-probabilities by a few dozen numbers: [rows, features]. The items have `sizes` rows."""
     x = np.array([_describe(row) for row in rows])
-    if rows_each > 1:
-        parted = [_where_they_part(rows[start : start + rows_each]) for start in range(0, len(rows), rows_each)]
+    if len(sizes) < len(rows):
+        parted = [_where_they_part(rows[start:end]) for start, end in pairwise([0, *sizes.cumsum()])]
         x = np.hstack([x, np.vstack(parted)])
-    return _within_items(x, rows_each)
+    return _within_items(x, sizes)
 
 
-def _within_items(x: NDArray, rows_each: int) -> NDArray[np.float32]:
+def _within_items(x: NDArray, sizes: Index) -> NDArray[np.float32]:
     """Only an item's candidates compete, and items differ far more than their candidates do."""
-    if rows_each > 1:
-        x = x - x.reshape(-1, rows_each, x.shape[1]).mean(axis=1).repeat(rows_each, axis=0)
+    if len(sizes) < len(x):
+        x = x - (np.add.reduceat(x, sizes.cumsum() - sizes) / sizes[:, None]).repeat(sizes, axis=0)
     return x.astype(np.float32)
 
 
@@ -98,7 +99,7 @@ def _first(values: NDArray, count: int) -> NDArray:
 
 def _logits(items: Items, fold: Fold, x: Tensor, widths: list[int]) -> Tensor:
     """Validation items choose the strength, and how many of the features are used, as fewer need fewer items."""
-    train, y = items.rows(fold.train), items.targets(items.labels[fold.train])
+    train, y = items.rows(fold.train), items.targets(fold.train)
     mean, inverse_std = scaling(x[train])
     x, offered = (x - mean) * inverse_std, []
     for part in (x[:, :width] for width in widths):

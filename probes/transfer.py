@@ -69,7 +69,7 @@ class SourceProbes:
             logits = logits[:, list(map(self.result.subject.classes.index, items.classes))]
         judged = [tuple(np.mean([probes.judged(at) for probes in folds], axis=0)) for at in self.layers]
         chosen = layer == self.layers[best(judged)]
-        return items.predicted(test, items.by_item(logits)).assign(layer=layer, chosen=chosen)
+        return items.predicted(test, items.by_item(logits, test)).assign(layer=layer, chosen=chosen)
 
 
 def fitted_sources(settings: ProbeSettings, subjects: Iterable[Path] = ()) -> list[StageResult]:

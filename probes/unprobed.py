@@ -28,11 +28,11 @@ def write_candidates_baseline(job: Job) -> None:
     job.refuse_to_replace(old := StageResult.read(folder))
     if old and (old.inputs, old.subject) == (inputs, subject) and (folder / "predictions.parquet").is_file():
         return
-    folds = sampling.folds(task.items["label"].to_numpy(), pd.factorize(task.items["group"])[0], task.seed)
+    folds = sampling.folds(sampling.strata(task.items), pd.factorize(task.items["group"])[0], task.seed)
     if folds.max() + 1 < _FEWEST_FOLDS:  # one each to train, to choose and to test
         withdraw(folder)
         return
-    rows = rows.assign(cv_fold=folds.repeat(len(rows) // len(folds)))
+    rows = rows.assign(cv_fold=folds[pd.factorize(rows["item"])[0]])
     with write_lock(folder), tracked(job.wandb, job.out, subject, FOLDER, job.config) as logger:
         items = Items(rows, task.classes, task.metric, task.kind)
         test = candidate_predictions(items, rows["text"].tolist()).query("split == 'test'")

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
+from compose.metrics.predictions import constant_answers, pairwise_accuracy
 from compose.results import Score
 from compose.statistics import Estimate, best_guess_value, chance_value, estimate, mean_estimate, metric_value
 
@@ -31,7 +32,7 @@ def class_scores(
     """Compute accuracy, balanced accuracy and weighted F1 by slice, and AUROC if `logits` names a column of lists.
 
     `table` has `label` and `group`, and may have several rows an item. The whole split gets intervals, and so
-    does AUROC on a slice.
+    does AUROC on a slice. Items with `n_options` get accuracy, and pairwise accuracy in place of AUROC.
     """
     return list(_scores([table], "prediction", logits, view=view, method=method, prompt=prompt, layer=layer))
 
@@ -92,21 +93,23 @@ def baselines(items: pd.DataFrame, classes: int) -> list[Score]:
     """Score the guesses that ignore the item: the best constant answer, a uniform guess, and the best mix."""
 
     def constant(part: pd.DataFrame) -> dict[str, float]:
-        return _class_metrics(part["label"], np.full(len(part), np.bincount(part["label"]).argmax()))
+        answers = constant_answers(part["label"].to_numpy(), part.get("right_text"))
+        return {metric: metric_value(metric, part["label"], answers) for metric in _metrics(part)}
 
     def chance(part: pd.DataFrame) -> dict[str, float]:
-        return {metric: chance_value(metric, part["label"], classes) for metric in _OF_CLASSES}
+        return {name: chance_value(name, part["label"], part.get("n_options", classes)) for name in _metrics(part)}
 
     scores = scores_by_slice(items, constant, "baseline", "constant")
     scores += scores_by_slice(items, chance, "baseline", "chance")
     plain = [score for score in scores if score.metric == "weighted_f1" and not score.slice]
-    if (best := best_guess_value(items["label"])) > max(score.value for score in plain) + 1e-6:
+    if plain and (best := best_guess_value(items["label"])) > max(score.value for score in plain) + 1e-6:
         scores.append(replace(plain[0], method="best_guess", value=best))
     return scores
 
 
-def _class_metrics(labels: ArrayLike, predictions: ArrayLike) -> dict[str, float]:
-    return {metric: metric_value(metric, labels, predictions) for metric in _OF_CLASSES}
+def _metrics(table: pd.DataFrame) -> tuple[str, ...]:
+    """A place that only some items have is no class, and nothing is averaged over such places."""
+    return ("accuracy",) if "n_options" in table else _OF_CLASSES
 
 
 def _scores(tables: Sequence[pd.DataFrame], prediction: str, logits: str | None, **about: Any) -> Iterator[Score]:
@@ -119,8 +122,12 @@ def _scores(tables: Sequence[pd.DataFrame], prediction: str, logits: str | None,
     margins = np.array([table[logits].tolist() for table in tables]) if logits else None
     for name, rows in _slices(first):
         # A task can have thousands of slices, too many to resample.
-        found = {key: _mean(key, labels[rows], None if name else groups, answers[:, rows]) for key in _OF_CLASSES}
-        if margins is not None and len(np.unique(labels[rows])) > 1:
+        found = {key: _mean(key, labels[rows], None if name else groups, answers[:, rows]) for key in _metrics(first)}
+        if margins is not None and "n_options" in first:
+            counts = first["n_options"].to_numpy()[rows]
+            shares = np.mean([pairwise_accuracy(one[rows], labels[rows], counts) for one in margins], axis=0)
+            found["pairwise_accuracy"] = mean_estimate(shares, groups[rows], bounds=(0.0, 1.0))
+        elif margins is not None and len(np.unique(labels[rows])) > 1:
             found["auroc"] = _mean("auroc", labels[rows], groups[rows], margins[:, rows])
         n = _count(first[rows])
         yield from (Score(metric=metric, n=n, slice=name, **about, **asdict(value)) for metric, value in found.items())

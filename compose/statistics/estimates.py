@@ -47,12 +47,16 @@ def metric_value(metric: str, labels: ArrayLike, prediction: ArrayLike) -> float
     return tallies.METRICS[metric](labels, prediction, Groups(np.zeros(len(labels), np.intp), 1, 1)).value
 
 
-def chance_value(metric: str, labels: ArrayLike, classes: int) -> float:
-    """Return the accuracy, balanced accuracy or weighted F1 of the expected counts of a uniform guess."""
+def chance_value(metric: str, labels: ArrayLike, classes: ArrayLike) -> float:
+    """Return the accuracy, balanced accuracy or weighted F1 of the expected counts of a uniform guess.
+
+    For accuracy, `classes` may give each item's own number of options.
+    """
+    recall = float(np.mean(1 / np.asarray(classes)))
     if metric != "weighted_f1":
-        return 1 / classes
+        return recall
     # A guess has a class's share as its precision, and 1 / classes as its recall.
-    share, recall = np.bincount(np.asarray(labels, int)) / np.size(labels), 1 / classes
+    share = np.bincount(np.asarray(labels, int)) / np.size(labels)
     return float(share @ (2 * share * recall / (share + recall)))
 
 

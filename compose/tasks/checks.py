@@ -12,6 +12,7 @@ from compose.tasks.sources import WHOLE, find_split_column
 from compose.tasks.templates import fill
 
 _HIDDEN = "[\x00-\x08\x0b-\x1f\xa0\xad\u200b\u202f\ufeff\ufffd]"
+_NEARLY_ALL = 0.9
 
 
 def cautions(task: Task) -> list[str]:
@@ -28,7 +29,7 @@ def cautions(task: Task) -> list[str]:
 
 def grave_cautions(task: Task) -> list[str]:
     """Return the warnings that a study repeats: the answer may leak, or the model gets other text than was meant."""
-    return [*_leaked_rows(task), *_shared_groups(task), *_unused_split(task), *_templates(task)]
+    return [*_leaked_rows(task), *_shared_groups(task), *_unused_split(task), *_templates(task), *_one_text(task)]
 
 
 def check_classes(task: Task) -> None:
@@ -130,11 +131,25 @@ def _missing_classes(task: Task) -> Iterator[str]:
             yield f'no {split} item has the label "{missing[0]}". Add some, or remove it from `choices`.'
 
 
+def _one_text(task: Task) -> Iterator[str]:
+    if "right_text" not in task.items:
+        return
+    texts = task.items.loc[task.items["split"] == "test", "right_text"]
+    counts = texts.value_counts()
+    if counts.iloc[0] >= max(2, _NEARLY_ALL * len(texts)):
+        yield (
+            f'the right answer is "{counts.index[0][:80]}" in {counts.iloc[0]:,} of the {len(texts):,} test items, so '
+            "a model that always says so is right without reading them. Let the right answer vary."
+        )
+
+
 def _templates(task: Task) -> Iterator[str]:
     spec = task.spec
-    if spec.label and column_key(spec.label) in map(column_key, spec.shown_columns):
-        yield f'a prompt uses the label column "{spec.label}", which may give the answer away.'
-    named = {f"prompt {p.name}": [p.context, p.example or "", *p.choices.values()] for p in spec.prompts}
+    if (label := spec.label or spec.correct) and column_key(label) in map(column_key, spec.shown_columns):
+        yield f'a prompt uses the label column "{label}", which may give the answer away.'
+    named = {
+        f"prompt {p.name}": [p.context, p.example or "", p.option or "", *p.choices.values()] for p in spec.prompts
+    }
     for what, templates in (named | {"`probe_text`": [spec.probe_text or ""]}).items():
         plain = re.sub(r"(?s)\{\{.*?\}\}|\{%.*?%\}", " ", " ".join(templates))
         if "\\n" in plain:
@@ -148,6 +163,6 @@ def _missing_spaces(task: Task) -> Iterator[str]:
     spec = task.spec
     row = task.kind.shown(spec, next(task.rows(task.items.index[:1])), 0)
     for prompt in spec.prompts:
-        end, start = fill(prompt.context, row)[-1:], fill(next(iter(prompt.choices.values())), row)[:1]
+        end, start = fill(prompt.context, row)[-1:], task.kind.candidates(spec, prompt, row, 0)[0][:1]
         if re.fullmatch(r"[A-Za-z:?.,][A-Za-z0-9]", end + start):
             yield f'prompt {prompt.name} has no space before its choices. If it needs one, write them as " Yes".'

@@ -94,10 +94,11 @@ class Sets(TaskFileEntry):
 
 
 class Prompt(TaskFileEntry):
-    """A prompt template has a context, and the candidates that may continue it."""
+    """A prompt template has a context, and the candidates that may continue it: `choices`, or each `option`."""
 
     context: str
-    choices: dict[str, str] = Field(min_length=2, max_length=26)
+    choices: dict[str, str] = Field({}, min_length=2)
+    option: str | None = None
     name: str = ""
     example: str | None = None
     mid_sentence: bool | None = None
@@ -110,7 +111,7 @@ class Prompt(TaskFileEntry):
     @property
     def choice_columns(self) -> frozenset[str]:
         """Return the columns that the choices use."""
-        return frozenset().union(*map(columns_of, self.choices.values()))
+        return columns_of(self.option or "").union(*map(columns_of, self.choices.values()))
 
     @property
     def is_whole_turn(self) -> bool:

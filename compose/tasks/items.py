@@ -38,7 +38,8 @@ class Task:
     items: pd.DataFrame
     """`item`, `split`, `label`, `group` and `slice:<column>`, split by split in the source's order.
 
-    A cross-validated task has only test items, and also the column `cv_fold`.
+    A cross-validated task has only test items, and also the column `cv_fold`. Items whose numbers of candidates may
+    differ have `n_options`, and those in which one text may be right at several places have `right_text`.
     """
     cells: pd.DataFrame
     """The items' rows, as text."""
@@ -130,6 +131,7 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
     # A row that is missing would shift every later set.
     on_invalid = (lambda problem, fix: skipped.append(problem)) if spec.skip_invalid and not spec.sets else refuse_row
     tables = selected(spec, file, read_source(spec.source, file.parent, fold, spec.source_columns, on_invalid))
+    tables = spec.task_kind.prepared(spec, file, tables)
     spec = spec.task_kind.settled(spec, file, tables.values())
     items, cells = labelled_rows(spec, file, tables, skipped)
     if skipped:
@@ -147,6 +149,8 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
     cells = cells.loc[items.index].reset_index(drop=True)
     origins = {split: table.origin for split, table in tables.items()}
     items = items.drop(columns="unit").reset_index(drop=True)
+    if (texts := spec.task_kind.right_texts(spec, items, cells)) is not None:
+        items["right_text"] = texts
     return Task(spec, file, fold, seed, items, cells, examples, origins, tuple(skipped))
 
 

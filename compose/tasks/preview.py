@@ -10,7 +10,7 @@ import pandas as pd
 from compose.conditions import Pooling
 from compose.tasks.items import Task
 from compose.tasks.probed import probe_texts
-from compose.tasks.prompts import Questions, multiple_choice, questions
+from compose.tasks.prompts import Questions, multiple_choice, questions, why_not_lettered
 
 if TYPE_CHECKING:
     from compose.engine.encoding import Encoder
@@ -47,7 +47,9 @@ def prompts(task: Task, count: int, pooling: Pooling, encoder: "Encoder | None")
             continue
         asked = questions(few, prompt)
         yield from _scored(few, asked[list(range(0, len(asked.items), task.kind.orders))], encoder)  # one order
-    if task.spec.prompts:
+    if task.spec.prompts and (reason := why_not_lettered(task)):
+        yield f"\nMultiple choice is skipped, because {reason}."
+    elif task.spec.prompts:
         asked = multiple_choice(few, task.spec.prompts[0])[[0]]
         yield f"\nPrompt {asked.prompt} as multiple choice"
         with task.naming_rows(asked.items):
@@ -56,7 +58,9 @@ def prompts(task: Task, count: int, pooling: Pooling, encoder: "Encoder | None")
 
 
 def first_item(task: Task) -> Iterator[str]:
-    """Show the first test item in the first prompt template."""
+    """Show the first test item in the first prompt template, or as it is probed if nothing is asked."""
+    if not task.spec.prompts:
+        return prompts(task, 1, Pooling(), None)
     return _scored(task, questions(task, task.spec.prompts[0])[[0]], None)
 
 

@@ -49,8 +49,8 @@ def probe_texts(task: Task, pooling: Pooling = Pooling()) -> ProbeTexts | None:
     first = spec.prompts[0]
     if spec.shots:
         examples = Examples(task, first)
-        starts = pd.Series([len(examples.before(row)) for row in task.rows(task.items.index)])
-        items = items.assign(own_start=starts.repeat(len(items) // len(starts)).to_numpy())
+        starts = pd.Series([len(examples.before(row)) for row in task.rows(task.items.index)], task.items["item"])
+        items = items.assign(own_start=starts[items["item"]].to_numpy())
     return ProbeTexts(first.name, items, pooling, first.is_whole_turn)
 
 
@@ -85,4 +85,4 @@ def _contexts(task: Task) -> Iterator[str]:
 
 def _candidates(task: Task) -> Iterator[list[str]]:
     for row, label in zip(task.rows(task.items.index), task.items["label"], strict=True):
-        yield candidates_of(task, task.spec.prompts[0], row, label)
+        yield candidates_of(task, next(iter(task.spec.prompts), None), row, label)

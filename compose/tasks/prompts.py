@@ -38,9 +38,15 @@ def questions(task: Task, prompt: Prompt, split: str = "test") -> Questions:
         row = task.kind.shown(task.spec, cells, label)
         contexts.append(examples.before(row) + fill(prompt.context, row))
         candidates.append(candidates_of(task, prompt, row, label))
-        if len({candidate.strip() for candidate in candidates[-1]}) < len(task.classes):
+        if len({candidate.strip() for candidate in candidates[-1]}) < len(candidates[-1]):
             raise ComposeError(f"{task.where(item)} has two equal candidates in prompt {prompt.name}. Change one.")
     return Questions(prompt.name, items.reset_index(drop=True), contexts, candidates)
+
+
+def why_not_lettered(task: Task) -> str | None:
+    """Say why a task's items cannot be asked with lettered options, or return None if they can."""
+    most = int(task.items["n_options"].max()) if "n_options" in task.items else len(task.classes)
+    return f"an item has {most:,} options, and there are only 26 letters" if most > len(ascii_uppercase) else None
 
 
 def multiple_choice(task: Task, prompt: Prompt, reverse: bool = False, split: str = "test") -> Questions:
@@ -48,6 +54,8 @@ def multiple_choice(task: Task, prompt: Prompt, reverse: bool = False, split: st
 
     The candidates are the options in the order of the classes, even where `reverse` lists them backwards.
     """
+    if reason := why_not_lettered(task):
+        raise ComposeError(f"{task.name} cannot be asked as multiple choice, because {reason}. Use log-probability.")
     asked = questions(task, prompt, split)
     options = [[" ".join(candidate.split()) for candidate in candidates] for candidates in asked.candidates]
     # Options that never change go before the item, where the engine computes them once.
@@ -89,14 +97,14 @@ class Examples:
     def _question(self, row: Row) -> tuple[str, frozenset[str]]:
         # Where the context uses a column, a row is the same question whatever its wrong candidates are.
         context = self._prompt.context
-        choices = () if columns_of(context) else self._prompt.choices.values()
-        return fill(context, row), frozenset(fill(choice, row) for choice in choices)
+        candidates = () if columns_of(context) else candidates_of(self._task, self._prompt, row, 0)
+        return fill(context, row), frozenset(candidates)
 
     def _answered(self, row: Row, label: int) -> str:
-        task, prompt = self._task, self._prompt
-        return fill(prompt.example or prompt.context, row) + candidates_of(task, prompt, row, label)[label]
+        prompt, candidates = self._prompt, candidates_of(self._task, self._prompt, row, label)
+        return fill(prompt.example or prompt.context, row) + candidates[label % len(candidates)]  # a row may have fewer
 
 
-def candidates_of(task: Task, prompt: Prompt, row: Row, label: int) -> list[str]:
+def candidates_of(task: Task, prompt: Prompt | None, row: Row, label: int) -> list[str]:
     """Render one row's candidates, in the order of the classes."""
-    return [fill(prompt.choices[key], row) for key in task.kind.choice_keys(task.spec, label)]
+    return task.kind.candidates(task.spec, prompt, row, label)

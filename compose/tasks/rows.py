@@ -12,7 +12,6 @@ from compose.tasks.labels import NO_LABEL, class_of, label_key
 from compose.tasks.readers.table import InvalidRows, Origin, Table, find_column, folded
 from compose.tasks.selection import meeting
 from compose.tasks.spec import TaskSpec
-from compose.tasks.templates import fill
 
 _SORTING_KEYS = ("slices", "subsets", "hold_out")
 """An empty cell in a column that only sorts the items means "in no slice", and is no fault."""
@@ -108,12 +107,9 @@ def _check_filled(spec: TaskSpec, origin: Origin, rows: pd.DataFrame) -> None:
 
 def _check_candidates(spec: TaskSpec, origin: Origin, rows: pd.DataFrame, labels: np.ndarray) -> None:
     for prompt in (prompt for prompt in spec.prompts if prompt.choice_columns):
-        shown = (
-            spec.task_kind.shown(spec, row, label) for row, label in zip(rows.to_dict("records"), labels, strict=True)
-        )
-        equal = [
-            len({fill(text, row).strip() for text in prompt.choices.values()}) < len(prompt.choices) for row in shown
-        ]
+        kind, labelled = spec.task_kind, zip(rows.to_dict("records"), labels, strict=True)
+        offered = (kind.candidates(spec, prompt, kind.shown(spec, row, label), label) for row, label in labelled)
+        equal = [len(set(map(str.strip, candidates))) < len(candidates) for candidates in offered]
         if any(equal):
             problem = f"two candidates are equal in prompt {prompt.name}"
             raise InvalidRows(origin, pd.Series(problem, rows.index[equal]), "Change one")

@@ -11,6 +11,11 @@ Mask = NDArray[np.bool_]
 _MANY_GROUPS = 5000
 
 
+def strata(items: pd.DataFrame) -> NDArray[np.int64]:
+    """Return what the items' folds are stratified by. A place among many options is too rare to serve."""
+    return items["n_options" if "n_options" in items else "label"].to_numpy()
+
+
 def folds(labels: NDArray, groups: NDArray, seed: int) -> NDArray[np.int64]:
     """Assign each row to one of at most five folds, which keep groups whole and are stratified by label."""
     from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold  # slow, and seldom needed

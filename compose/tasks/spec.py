@@ -83,7 +83,7 @@ class TaskSpec(TaskFileEntry, *(kind.Keys for kind in KINDS.values() if kind.Key
     @property
     def columns(self) -> dict[str, set[str]]:
         """Return the columns that each key of the file names."""
-        named = {key: {getattr(self, key)} - {None} for key in ("label", *self.task_kind.column_keys)}
+        named = {"label": {self.label} if self.label else set()} | self.task_kind.columns(self)
         named["group"] = set(self.group_columns)
         named["prompts"] = set().union(*(p.columns | columns_of(p.example or "") for p in self.prompts))
         named["prompts"] -= self.task_kind.template_names
@@ -113,6 +113,13 @@ class TaskSpec(TaskFileEntry, *(kind.Keys for kind in KINDS.values() if kind.Key
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
+        if not self.options and (self.correct or self.options_by or any(p.option for p in self.prompts)):
+            raise ValueError("`correct`, `options_by` and a prompt's `option` go with `options`. Add that")
+        for place, prompt in enumerate(self.prompts, start=1):
+            if not (prompt.choices or self.options):
+                raise ValueError(f"`prompts.{place}.choices` is missing. Add it")
+        if self.metric not in (None, *self.task_kind.metrics):
+            raise ValueError(f"the `metric` of this kind of task is {' or '.join(self.task_kind.metrics)}")
         keys = {frozenset(prompt.choices) for prompt in self.prompts}
         if len(keys) > 1:
             raise ValueError("every prompt needs the same keys under `choices`")

@@ -33,7 +33,7 @@ def all_tested(spec: TaskSpec, items: pd.DataFrame, seed: int) -> pd.DataFrame:
 
 def cv_folds(spec: TaskSpec, items: pd.DataFrame, seed: int) -> np.ndarray:
     """Assign each item of a cross-validated task to a fold."""
-    folds = sampling.folds(items["label"].to_numpy(), _groups(items), seed)
+    folds = sampling.folds(sampling.strata(items), _groups(items), seed)
     if folds.max() < 2:
         raise _too_few(spec, "to make the three folds that train, tune and test a probe")
     return folds
@@ -88,7 +88,7 @@ def _hold_out(spec: TaskSpec, items: pd.DataFrame, split: str, seed: int) -> Non
     train = items[items["split"] == "train"]
     if train.empty:
         raise _no_training_rows(spec)
-    held = sampling.folds(train["label"].to_numpy(), _groups(train), seed) == 0
+    held = sampling.folds(sampling.strata(train), _groups(train), seed) == 0
     if held.all():
         raise _too_few(spec, f"to split off {split} items")
     items.loc[train.index[held], "split"] = split

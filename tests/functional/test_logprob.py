@@ -64,7 +64,7 @@ def test_under_cross_validation_the_other_folds_fit_the_biases(new_job):
 @pytest.mark.parametrize(("items", "task"), [(0, {}), (1, {}), (512, {"label": None, "answer": "yes"})])
 def test_without_calibration_there_is_no_calibrated_score(new_job, caplog, items, task):
     result = finished(LogProbability(calibration_items=items), new_job(**task))
-    assert {score.method for score in result.scores} == {"logprob", "constant", "chance", "best_guess"}
+    assert {score.method for score in result.scores} - {"best_guess"} == {"logprob", "constant", "chance"}
     assert (result.predictions()["split"] == "validation").any() == (items > 0)
     assert ('no calibration item with label "yes"' in caplog.text) == (items == 1)
 

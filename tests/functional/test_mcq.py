@@ -48,7 +48,7 @@ def test_the_layout_in_both_orders(new_job, plant):
         (lambda _: "A or B", {}, 0, 0, 0, 1, 1),
         (knowing, {"prompts": THREE}, 1, 0, 2 / 3, 0, 1),
         (lambda _: "B", {"prompts": THREE}, 0, 0, 1, 0, 0),
-        (lambda prompt: letter_of("Yes|a ", prompt), {"label": None, "answer": "yes"}, 1, 0, 8 / 15, 0, 1),
+        (lambda prompt: letter_of("Yes|a ", prompt), {"label": None, "answer": "yes"}, 1, 0, (1 + 8 / 15) / 2, 0, 1),
         (lambda _: "B", {"label": None, "answer": "yes"}, 0.5, 1, 1, 0, 0.5),
     ],
     ids=["knows", "always A", "always yes", "both", "three", "middle", "row knows", "row always B"],

@@ -68,7 +68,7 @@ def test_the_classifier_is_scikit_learns_and_test_labels_choose_nothing(tmp_path
         write_log_probabilities(cache, rows)
         found.append(logits_of(probed(cache, baselines=True).predictions("token_probabilities")))
     np.testing.assert_array_equal(*found)
-    x = features(rows, 1).astype(float)
+    x = features(rows, np.ones(len(rows), int)).astype(float)
     x = StandardScaler().fit(x[:120]).transform(x)
     offered = [
         LogisticRegression(C=1 / (120 * l2), max_iter=1000).fit(part[:120], items["label"][:120]).predict_proba(part)

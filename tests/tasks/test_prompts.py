@@ -38,7 +38,7 @@ def prompt(context):
         ({"source": "rows.csv"}, "`source: {files: rows.csv}`"),
         ({"source": {"files": {"train": "rows.csv", "test": "rows.csv"}}}, "two splits name the same rows"),
         ({"answer": "yes"}, "either `label`"),
-        ({"kind": "similar"}, "`kind` is one of candidates, choice, similarity"),
+        ({"kind": "similar"}, "`kind` is one of candidates, choice, "),
         ({"shots": -1}, "under `shots`"),
         ({"cross_validate": True, "probe": False}, "`cross_validate` goes with none"),
         ({"words": ["wrod"]}, "Correct `words` in task.yaml: did you mean word?"),

@@ -1,6 +1,8 @@
 """Tasks whose candidates come from the row, such as minimal pairs. One key under `choices` is always right."""
 
+from collections import Counter
 from collections.abc import Iterable
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,7 +27,7 @@ class Candidates(Kind):
         answer: str | None = None
 
     def describes(self, spec: "TaskSpec") -> bool:
-        return spec.kind == self.name or (spec.kind == "choice" and spec.answer is not None)
+        return spec.kind == self.name or (spec.kind == "choice" and spec.answer is not None and not spec.options)
 
     def check(self, spec: "TaskSpec") -> None:
         super().check(spec)
@@ -38,6 +40,17 @@ class Candidates(Kind):
     def labelled(self, items: pd.DataFrame, classes: int, seed: int) -> pd.DataFrame:
         return items.assign(label=np.random.default_rng(seed).permutation(len(items)) % classes)  # each equally often
 
+    def right_texts(self, spec: "TaskSpec", items: pd.DataFrame, cells: pd.DataFrame) -> list[str] | None:
+        is_test = (items["split"] == "test").to_numpy()
+        for prompt in spec.prompts:
+            rows = cells[sorted(prompt.choice_columns)].to_dict("records") or [{}] * len(cells)
+            tested = (self.candidates(spec, prompt, row, 0) for row in compress(rows, is_test))
+            offers = Counter(text for texts in tested for text in set(map(str.strip, texts)))
+            # A text that is offered more seldom is never a commoner answer than the commonest place.
+            if max(offers.values()) > max(1, is_test.sum() / len(prompt.choices)):
+                return [self.candidates(spec, prompt, row, 0)[0].strip() for row in rows]
+        return None
+
     def choice_keys(self, spec: "TaskSpec", label: int) -> list[str]:
         wrong = [key for key in spec.prompts[0].choices if key != spec.answer]
         return [*wrong[:label], str(spec.answer), *wrong[label:]]
@@ -45,15 +58,18 @@ class Candidates(Kind):
     def probed(
         self, task: "Task", pooling: Pooling, contexts: Iterable[str], candidates: Iterable[list[str]]
     ) -> tuple[pd.DataFrame, Pooling]:
-        contexts, count = list(contexts), len(task.classes)
-        pairs = zip(contexts, candidates, strict=True)
+        pairs = list(zip(contexts, candidates, strict=True))
         texts = [(context + candidate).rstrip() for context, options in pairs for candidate in options]
-        starts = np.repeat(list(map(len, contexts)), count)
-        repeated = task.items.loc[task.items.index.repeat(count)].reset_index(drop=True)
-        return repeated.assign(candidate=repeated.index % count, candidate_start=starts, text=texts), pooling
+        counts = [len(options) for _, options in pairs]
+        starts = np.repeat([len(context) for context, _ in pairs], counts)
+        places = np.concatenate([np.arange(count) for count in counts])
+        repeated = task.items.loc[task.items.index.repeat(counts)].reset_index(drop=True)
+        return repeated.assign(candidate=places, candidate_start=starts, text=texts), pooling
 
     def words(self, rows: pd.DataFrame, named: list[list[str]], texts: list[str]) -> list[list[str]]:
-        return [*named, texts]  # named words are the same for all of an item's candidates
+        # Named words are the same for all of an item's candidates. They come repeated equally often for every item.
+        item, distinct = pd.factorize(rows["item"])
+        return [*([column[at * (len(column) // len(distinct))] for at in item] for column in named), texts]
 
     def rows_each(self, classes: int) -> int:
         return classes

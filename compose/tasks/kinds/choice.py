@@ -34,7 +34,7 @@ class Choice(Kind):
         classes: list[str] = Field([], min_length=2)
 
     def describes(self, spec: "TaskSpec") -> bool:
-        return spec.kind == self.name and spec.answer is None
+        return spec.kind == self.name and spec.answer is None and not spec.options
 
     def check(self, spec: "TaskSpec") -> None:
         if spec.prompts:

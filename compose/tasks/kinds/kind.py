@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from compose.conditions import Pooling
+from compose.tasks.entries import Prompt
 from compose.tasks.readers.table import Table
+from compose.tasks.templates import fill
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -36,12 +38,16 @@ class Kind(ABC):
     name: ClassVar[str]
     metric: ClassVar[str] = "accuracy"
     """The headline metric, unless the task file names another."""
+    metrics: ClassVar[tuple[str, ...]] = ("accuracy", "balanced_accuracy", "weighted_f1")
+    """The metrics that a task file may name."""
     baselines: ClassVar[tuple[str, ...]]
     """The blind baselines: those that predict a target without the model's hidden states."""
     trains_probe: ClassVar[bool] = True
     """Whether the states are read by a trained probe. Otherwise they are read by the cosine test."""
     has_fixed_classes: ClassVar[bool] = False
     """Whether a class means the same in every item, so that a model can be biased towards one."""
+    normalises_length: ClassVar[bool] = False
+    """Whether the log-probabilities are always scored by length too, since the candidates' lengths differ widely."""
     orders: ClassVar[int] = 1
     """How many questions a row makes, each with its options in another order."""
     template_names: ClassVar[frozenset[str]] = frozenset()
@@ -65,9 +71,17 @@ class Kind(ABC):
         if (spec.label is None) == (spec.answer is None):
             raise ValueError("give either `label` (a column) or `answer` (the key of the choice that is right)")
 
+    def columns(self, spec: "TaskSpec") -> dict[str, set[str]]:
+        """Return the columns that each of the kind's own keys names."""
+        return {key: {getattr(spec, key)} - {None} for key in self.column_keys}
+
     @abstractmethod
     def classes(self, spec: "TaskSpec") -> tuple[str, ...]:
         """Return the names behind the class numbers in labels and predictions."""
+
+    def prepared(self, spec: "TaskSpec", file: Path, tables: dict[str, Table]) -> dict[str, Table]:
+        """Return each split's rows, with any column that the kind works out from them."""
+        return tables
 
     def settled(self, spec: "TaskSpec", file: Path, tables: Iterable[Table]) -> "TaskSpec":
         """Return the task's keys, completed with what its file leaves to the rows to say."""
@@ -83,6 +97,10 @@ class Kind(ABC):
         """Give the items of one split their final `label`."""
         return items
 
+    def right_texts(self, spec: "TaskSpec", items: pd.DataFrame, cells: pd.DataFrame) -> list[str] | None:
+        """Return the text of each item's right answer, if one text may be right at several places."""
+        return None
+
     def shown(self, spec: "TaskSpec", row: Row, label: int) -> Row:
         """Return what the templates see of a row whose right answer has the number `label`."""
         return row
@@ -94,6 +112,10 @@ class Kind(ABC):
     def choice_keys(self, spec: "TaskSpec", label: int) -> list[str]:
         """Return the keys under `choices`, in the order of the classes."""
         return list(self.classes(spec))
+
+    def candidates(self, spec: "TaskSpec", prompt: Prompt | None, row: Row, label: int) -> list[str]:
+        """Render one row's candidates, in the order of the classes."""
+        return [fill(prompt.choices[key], row) for key in self.choice_keys(spec, label)] if prompt else []
 
     # Probed texts
 
@@ -110,7 +132,7 @@ class Kind(ABC):
     # Targets and predictions
 
     def rows_each(self, classes: int) -> int:
-        """Count the stored states of one item."""
+        """Count the stored states of one item. An item with the column `n_options` has only so many."""
         return 1
 
     def outputs(self, classes: tuple[str, ...]) -> tuple[str, ...]:

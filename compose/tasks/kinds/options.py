@@ -1,0 +1,173 @@
+"""Tasks whose rows bring any number of options, and a column that says which is right."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pydantic import Field
+
+from compose.errors import ComposeError
+from compose.tasks import pointers
+from compose.tasks.entries import Names, Prompt
+from compose.tasks.kinds.candidates import Candidates
+from compose.tasks.kinds.kind import Kind, Row
+from compose.tasks.labels import NO_LABEL, label_key
+from compose.tasks.readers.table import InvalidRows, Table, column_key, find_column, folded
+from compose.tasks.templates import columns_of, fill
+
+if TYPE_CHECKING:
+    from compose.tasks.spec import TaskSpec
+
+_OPTIONS = "the row's options"
+"""This column is added to the rows. It holds a JSON list that starts with the right option, or else what is wrong."""
+_ALL = ["all"]
+_MOST_OF_ALL = 1000
+
+
+class Options(Candidates, Kind):  # `Kind` is named again, since only its direct subclasses are kinds
+    """In an options task each item has its own number of candidates, which one template makes from its options.
+
+    The options are rotated, so that the right one takes each place equally often whatever the file's habits are.
+    """
+
+    name = "options"
+    metrics = ("accuracy",)
+    normalises_length = True
+    template_names = frozenset(["option"])
+    column_keys = ("options",)
+
+    class Keys(Kind.Keys):
+        options: Names = Field([])
+        options_by: Names = Field([])
+        correct: str | None = None
+        correct_as: pointers.Reading | None = None
+
+    def describes(self, spec: "TaskSpec") -> bool:
+        return spec.kind == self.name or (spec.kind == "choice" and bool(spec.options))
+
+    def check(self, spec: "TaskSpec") -> None:
+        if not (spec.options and spec.correct) or spec.label or spec.answer:
+            raise ValueError("give `options` and `correct` (the column with the right one), and no `label` or `answer`")
+        if spec.options != _ALL and spec.options_by:
+            raise ValueError("`options_by` goes with `options: all`")
+        if spec.options == _ALL and spec.correct_as not in (None, "text"):
+            raise ValueError("with `options: all`, `correct` holds the options' text. Remove `correct_as`")
+        if not spec.prompts and (spec.shots or not (spec.probe and spec.probe_text)):
+            raise ValueError("add `prompts`, each with a `context` and an `option`")
+        if any(prompt.choices or "option" not in columns_of(prompt.option or "") for prompt in spec.prompts):
+            raise ValueError('each prompt needs an `option`, as in `option: " {{ option }}"`, and takes no `choices`')
+        before = [spec.probe_text or "", *(text for p in spec.prompts for text in (p.context, p.example or ""))]
+        if any("option" in columns_of(template) for template in before):
+            raise ValueError("{{ option }} belongs under `option`, which follows the `context` or the `probe_text`")
+
+    def columns(self, spec: "TaskSpec") -> dict[str, set[str]]:
+        return {"options": {_OPTIONS}, "correct": {str(spec.correct)}, "options_by": set(spec.options_by)}
+
+    def classes(self, spec: "TaskSpec") -> tuple[str, ...]:
+        return tuple(spec.classes)
+
+    def prepared(self, spec: "TaskSpec", file: Path, tables: dict[str, Table]) -> dict[str, Table]:
+        # The splits are read together, so that all are read in the same way.
+        correct = [cell for table in tables.values() for cell in _column(table, str(spec.correct), "correct", file)]
+        if spec.options == _ALL:
+            options, reading = _all_values(spec, file, tables.values(), correct), "text"
+        else:
+            options = [listed for table in tables.values() for listed in _listed(spec, file, table)]
+            reading = spec.correct_as or pointers.only_reading(
+                pointers.possible_readings(correct, options, spec.options), str(spec.correct), correct[0], file.name
+            )
+        cells = (_entry(spec, reading, *row) for row in zip(correct, options, strict=True))
+        return {
+            split: replace(table, cells=table.cells.assign(**{_OPTIONS: [next(cells) for _ in table.cells.index]}))
+            for split, table in tables.items()
+        }
+
+    def settled(self, spec: "TaskSpec", file: Path, tables: Iterable[Table]) -> "TaskSpec":
+        entries = map(json.loads, chain.from_iterable(table.cells[_OPTIONS] for table in tables))
+        most = max((len(entry) for entry in entries if isinstance(entry, list)), default=2)
+        return spec.model_copy(update={"classes": [f"option {place + 1}" for place in range(most)]})
+
+    def read_labels(self, spec: "TaskSpec", file: Path, table: Table) -> NDArray:
+        """Until `labelled`, a row's label is its number of options, by which the splits are stratified."""
+        entries = table.cells[_OPTIONS].map(json.loads)
+        if (invalid := entries.map(lambda entry: isinstance(entry, str))).any():
+            raise InvalidRows(table.origin, entries[invalid], "Correct it")
+        return entries.map(len).to_numpy(dtype="int64")
+
+    def labelled(self, items: pd.DataFrame, classes: int, seed: int) -> pd.DataFrame:
+        counts, random = items["label"].to_numpy(), np.random.default_rng(seed)
+        labels = np.empty_like(counts)
+        for count in np.unique(counts):
+            labels[counts == count] = random.permutation(np.resize(random.permutation(count), (counts == count).sum()))
+        return items.assign(label=labels, n_options=counts)
+
+    def right_texts(self, spec: "TaskSpec", items: pd.DataFrame, cells: pd.DataFrame) -> list[str] | None:
+        return [json.loads(cell)[0] for cell in cells[_OPTIONS]]
+
+    def candidates(self, spec: "TaskSpec", prompt: Prompt | None, row: Row, label: int) -> list[str]:
+        options, template = json.loads(row[_OPTIONS]), str(prompt.option) if prompt else " {{ option }}"
+        used = {name: row[name] for name in columns_of(template) - self.template_names}
+        rotated = (options[(place - label) % len(options)] for place in range(len(options)))
+        return [fill(template, used | {"option": option}) for option in rotated]
+
+
+def _column(table: Table, name: str, key: str, file: Path) -> list[str]:
+    return table.cells[find_column(table.origin, table.cells, name, f"`{key}` in {file.name}")].tolist()
+
+
+def _listed(spec: "TaskSpec", file: Path, table: Table) -> list[list[str]]:
+    names = spec.options
+    if len(names) == 1 and column_key(names[0]) not in map(column_key, table.cells):
+        names = pointers.list_columns(table.cells, names[0]) or names
+    options = pointers.options_in([_column(table, name, "options", file) for name in names])
+    if not any(options):
+        raise ComposeError(
+            f'"{names[0]}" in {table.origin} holds no list, such as ["red", "green"]. '
+            f"Name a list or several columns under `options` in {file.name}."
+        )
+    return options
+
+
+def _all_values(spec: "TaskSpec", file: Path, tables: Iterable[Table], correct: list[str]) -> list[list[str]]:
+    """Return for each row every value of `correct` among the rows that agree with it in `options_by`."""
+    sets: list[tuple[str, ...]] = []
+    for table in tables:
+        columns = [_column(table, name, "options_by", file) for name in spec.options_by]
+        sets += [tuple(folded(column[row]) for column in columns) for row in range(len(table.cells))]
+    spellings: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+    for key, cell in zip(sets, correct, strict=True):
+        if cell.strip():
+            spellings[key].setdefault(folded(cell), cell.strip())
+    values = {key: sorted(spellings[key].values()) for key in set(sets)}
+    if (most := max(map(len, values.values()))) > _MOST_OF_ALL:
+        raise ComposeError(
+            f"`options: all` would give a row {most:,} options, and the limit is {_MOST_OF_ALL:,}. "
+            f"Add `options_by` to {file.name}, with a column that sorts the rows into smaller sets."
+        )
+    return [values[key] for key in sets]
+
+
+def _entry(spec: "TaskSpec", reading: str, cell: str, options: list[str]) -> str:
+    place = pointers.place(reading, cell, options, spec.options)
+    entry: str | list[str]
+    if len(options) < 2:
+        entry = "the row has fewer than two options"
+    elif "" in options:
+        entry = f"option {options.index('') + 1} is empty"
+    elif len(set(options)) < len(options):
+        entry = f'the option "{next(option for option in options if options.count(option) > 1)[:80]}" is given twice'
+    elif place is None and label_key(cell) == NO_LABEL:
+        entry = f"the row is unlabelled ({cell})"
+    elif place is None:
+        how = reading.replace("_", " ")
+        entry = f'"{spec.correct}" is "{cell[:80]}", which as a {how} names none of its {len(options)} options'
+    else:
+        entry = options[place:] + options[:place]
+    return json.dumps(entry, ensure_ascii=False)

@@ -1,0 +1,119 @@
+"""Where a row's options stand, and which of them its `correct` cell points at."""
+
+import ast
+import json
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from string import ascii_uppercase
+from typing import Literal
+from warnings import catch_warnings
+
+import pandas as pd
+
+from compose.errors import ComposeError
+from compose.tasks.labels import NO_LABEL, label_key
+from compose.tasks.readers.table import column_key, folded
+
+Reading = Literal["text", "letter", "position_from_0", "position_from_1", "column"]
+
+_NEARLY = 0.9
+"""A reading that fits this share of the rows that the best one fits may be the one that is meant."""
+_POSITIONS = ("position_from_0", "position_from_1")
+
+
+def list_columns(cells: pd.DataFrame, name: str) -> list[str]:
+    """Find the columns that a list was read into: `x_1`, `x_2`, or `x_1_text` where its entries are objects."""
+    pattern = re.compile(rf"{re.escape(column_key(name))}_(\d+)(?:_text)?")
+    found = [(int(match[1]), column) for column in cells if (match := pattern.fullmatch(column_key(column)))]
+    return [column for _, column in sorted(found)]
+
+
+def options_in(columns: Sequence[Sequence[str]]) -> list[list[str]]:
+    """Read each row's options from several columns, or from one of lists. Empty cells at the end are no options."""
+    rows = map(_listed_in, columns[0]) if len(columns) == 1 else zip(*columns, strict=True)
+    options = [[option.strip() for option in row] for row in rows]
+    for listed in options:
+        while listed and not listed[-1]:
+            listed.pop()
+    return options
+
+
+def _listed_in(cell: str) -> list[str]:
+    """Read a list that was saved into one cell, as JSON or by Python. Anything else is an empty list."""
+    for read in (json.JSONDecoder(parse_int=str, parse_float=str).decode, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError), catch_warnings(action="ignore"):
+            if isinstance(entries := read(cell.strip()), list | tuple):
+                return list(map(str, entries)) if all(isinstance(e, str | int | float) for e in entries) else []
+    return []
+
+
+def place(reading: str, cell: str, options: Sequence[str], columns: Sequence[str]) -> int | None:
+    """Find the option that a cell points at, or return None. `columns` are those that hold the options."""
+    found = _READINGS[reading](cell.strip(), options, columns)
+    return found if found is not None and 0 <= found < len(options) else None
+
+
+def possible_readings(cells: Sequence[str], options: Sequence[Sequence[str]], columns: Sequence[str]) -> list[str]:
+    """List the readings that fit a table and that disagree. There is none if none fits half of its labelled rows."""
+    rows = [row for row in zip(cells, options, strict=True) if row[0].strip() and row[1]]
+    rows = [(cell, listed) for cell, listed in rows if label_key(cell) != NO_LABEL or cell in listed]
+    places = {name: [place(name, cell, listed, columns) for cell, listed in rows] for name in _READINGS}
+    fits = {name: len(rows) - found.count(None) for name, found in places.items()}
+    if max(fits[name] for name in _POSITIONS) == len(rows):  # one 0, or one last position, then rules the other out
+        fits |= {name: 0 for name in _POSITIONS if fits[name] < len(rows)}
+    least, kept = max(_NEARLY * max(fits.values()), len(rows) / 2, 1), list[str]()
+    for name in sorted(fits, key=lambda name: -fits[name]):
+        if fits[name] >= least and not any(_agrees(places[name], places[other]) for other in kept):
+            kept.append(name)
+    return kept
+
+
+def only_reading(readings: Sequence[str], column: str, example: str, file: str) -> str:
+    """Return the one possible reading of a column, or refuse to guess."""
+    if not readings:
+        raise ComposeError(
+            f'in most rows "{column}" is neither the text, the letter nor the position of an option (one has '
+            f'"{example[:80]}"). Correct `correct` or `options` in {file}.'
+        )
+    if len(readings) > 1:
+        keys = " or ".join(f"`correct_as: {name}`" for name in readings)
+        raise ComposeError(f'"{column}" can be read in ways that give other right answers. Add {keys} to {file}.')
+    return readings[0]
+
+
+def _agrees(ours: list[int | None], theirs: list[int | None]) -> bool:
+    return all(a is None or a == b for a, b in zip(ours, theirs, strict=True))
+
+
+def _text(cell: str, options: Sequence[str], columns: Sequence[str]) -> int | None:
+    if cell in options:
+        return options.index(cell)
+    for spelt in (folded, label_key):
+        wanted = spelt(cell)
+        if found := [number for number, option in enumerate(options) if spelt(option) == wanted]:
+            return found[0] if len(found) == 1 else None
+    return None
+
+
+def _letter(cell: str, options: Sequence[str], columns: Sequence[str]) -> int | None:
+    match = re.fullmatch(r"\(?([A-Za-z])[.)]?", cell)
+    return ascii_uppercase.index(match[1].upper()) if match else None
+
+
+def _position(cell: str, first: int) -> int | None:
+    return int(key) - first if re.fullmatch(r"[0-9]{1,9}", key := label_key(cell)) else None
+
+
+def _column(cell: str, options: Sequence[str], columns: Sequence[str]) -> int | None:
+    keys = list(map(column_key, columns))
+    return keys.index(column_key(cell)) if column_key(cell) in keys else None
+
+
+_READINGS: dict[str, Callable[[str, Sequence[str], Sequence[str]], int | None]] = {
+    "text": _text,
+    "letter": _letter,
+    "position_from_0": lambda cell, options, columns: _position(cell, 0),
+    "position_from_1": lambda cell, options, columns: _position(cell, 1),
+    "column": _column,
+}
