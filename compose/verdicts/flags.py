@@ -49,7 +49,8 @@ def against_label(evidence: Evidence) -> tuple[str, Estimate] | None:
         return None
     answers = evidence.asked["logprob"].test
     by_rank = evidence.kind.has_fixed_classes and bool(answers.logits)
-    metric, chance = ("auroc", 0.5) if by_rank else ("balanced_accuracy", 1 / len(evidence.subject.classes))
+    plain = "balanced_accuracy" if "balanced_accuracy" in evidence.kind.metrics else "accuracy"
+    metric, chance = ("auroc", 0.5) if by_rank else (plain, answers.chance(plain, len(evidence.subject.classes)))
     probed = [evidence.probe_score.prompt] if evidence.probe_score else []
     readings = [answers, *(answers.only([prompt]) for prompt in probed if prompt in answers.by_prompt)]
     return next(((metric, found) for reading in readings if (found := reading.score(metric)).below(chance)), None)

@@ -7,7 +7,7 @@ from functools import cached_property
 from numpy.typing import NDArray
 
 from compose.results import Score
-from compose.statistics import Estimate, best_guess_value, chance_value, mean_estimate
+from compose.statistics import Estimate, best_guess_value, mean_estimate
 from compose.verdicts import conditional
 from compose.verdicts.evidence import TOKENS, UNTRAINED, Evidence
 from compose.verdicts.predictions import Predictions
@@ -27,7 +27,7 @@ class Lead:
 def blind_leads(predictions: Predictions, evidence: Evidence, level: float = 0.95) -> list[Lead]:
     """Compare predictions with the guesses that ignore the item: chance, the best mix, and the constant answer."""
     metric, constant = evidence.metric, predictions.constant()
-    guesses = {"chance": chance_value(metric, predictions.labels, len(evidence.subject.classes))}
+    guesses = {"chance": predictions.chance(metric, len(evidence.subject.classes))}
     lead = Lead("constant", constant.value(metric), predictions.minus(constant, metric, level))
     if metric == "weighted_f1":
         best = best_guess_value(predictions.labels)
@@ -167,7 +167,7 @@ class Ladder:
         if draws := [draw.probe for draw in self.evidence.draws if draw.probe]:
             best = max(draws, key=lambda draw: draw.value(self.metric))
             yield score("over_untrained", "", strongest(self.untrained).by)
-            for metric in ("accuracy", "balanced_accuracy", "weighted_f1"):
+            for metric in self.evidence.kind.metrics:
                 yield score(UNTRAINED, "", best.score(metric), metric, "baseline")
         for method, bits in (("beyond_baselines", self.beyond_baselines), ("beyond_outputs", self.beyond_outputs)):
             yield from [score(method, "", bits, "bits")] if bits else []

@@ -10,9 +10,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from compose.metrics import constant_answers
 from compose.results import StageResult
 from compose.results.stage_files import reading
-from compose.statistics import Estimate, estimate, metric_value
+from compose.statistics import Estimate, chance_value, estimate, metric_value
+
+_ABOUT_OPTIONS = ("n_options", "right_text")
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,10 @@ class Predictions:
     """The predicted classes, by prompt template. Several stand for their mean score."""
     logits: dict[str, NDArray] = field(default_factory=dict)
     """[rows, classes] for each template, where they were read."""
+    n_options: NDArray | None = None
+    """Each row's number of options, where that may differ."""
+    right_texts: NDArray | None = None
+    """Each row's right answer, where one text may be right at several places."""
 
     @classmethod
     def of(cls, table: pa.Table, column: str = "prediction", logits: str = "logits") -> "Predictions":
@@ -44,6 +51,7 @@ class Predictions:
             first["cv_fold"].to_numpy() if "cv_fold" in present else np.full(len(first), -1),
             dict(zip(prompts, table[column].to_numpy().reshape(len(prompts), -1), strict=True)),
             {} if values is None else dict(zip(prompts, values.reshape(len(prompts), len(first), -1), strict=True)),
+            *(first[name].to_numpy() if name in present else None for name in _ABOUT_OPTIONS),
         )
 
     @property
@@ -56,8 +64,12 @@ class Predictions:
         return replace(self, by_prompt={name: self.by_prompt[name] for name in prompts}, logits=logits)
 
     def constant(self) -> "Predictions":
-        """Predict the commonest label for every item."""
-        return replace(self, by_prompt={"": np.full(len(self.labels), np.bincount(self.labels).argmax())}, logits={})
+        """Give the commonest right answer to every item."""
+        return replace(self, by_prompt={"": constant_answers(self.labels, self.right_texts)}, logits={})
+
+    def chance(self, metric: str, classes: int) -> float:
+        """Return the score of a uniform guess among each item's options."""
+        return chance_value(metric, self.labels, classes if self.n_options is None else self.n_options)
 
     def places(self, items: pa.ChunkedArray) -> NDArray:
         """Find the row of each of these items, or -1 where there is none."""
@@ -100,7 +112,8 @@ def read_rows(result: StageResult, name: str, columns: Sequence[str], **where: A
         if "chosen" in present and where:  # under cross-validation, each fold has a layer of its own
             where = {"chosen": True}
         where = {column: value for column, value in where.items() if column in present}
-        wanted = ["item", "group", *where, *(column for column in ("label", "cv_fold", *columns) if column in present)]
+        optional = ("label", "cv_fold", *_ABOUT_OPTIONS, *columns)
+        wanted = ["item", "group", *where, *(column for column in optional if column in present)]
         return rows_where(file.read(wanted, use_threads=False), **where)
 
 

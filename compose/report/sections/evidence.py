@@ -18,6 +18,7 @@ _GAPS = {
     "over_best_showing": "Best showing",
     "over_token_probabilities": "Token probabilities",
 }
+_PAIRS = "Right-wrong pairs ranked rightly"
 _BITS = {"beyond_baselines": "The baselines", "beyond_outputs": "Those and the outputs"}
 _OUTCOMES = {
     "both_right": "Both",
@@ -141,6 +142,7 @@ def _behaviour(entry: Entry, metric: str) -> Cells:
         "Spread": tables.number(entry.spread("logprob", metric)),
         "Top answer": tables.share(entry.answer("logprob", "top_answer_share")),
         "AUROC": tables.estimate(entry.answer("logprob", "auroc")),
+        _PAIRS: tables.estimate(entry.answer("logprob", "pairwise_accuracy")),
         "Calibrated": tables.answered(entry, "logprob_calibrated", metric),
         "Length-normalised": tables.answered(entry, "logprob_length", metric),
         "PMI": tables.answered(entry, "logprob_pmi", metric),
@@ -165,6 +167,7 @@ def _probes(entry: Entry, metric: str) -> Cells:
     return {
         Heading("Score", "Probe"): tables.estimate(best),
         Heading("AUROC", "Probe"): tables.estimate(entry.probed("auroc")),
+        Heading(_PAIRS, "Probe"): tables.estimate(entry.probed("pairwise_accuracy")),
         **{Heading(name, "Baselines"): tables.number(entry.score(key, metric)) for key, name in _BASELINES.items()},
         Heading("Control accuracy", chosen): tables.number(entry.at_its_layer(control_method(entry.probe), "accuracy")),
         Heading("Selectivity", chosen): tables.number(entry.at_its_layer(entry.probe, "selectivity")),
