@@ -59,18 +59,32 @@ def test_a_split_column_is_kept_and_is_never_the_label(start, column, values):
     "row",
     [
         lambda i: {"question": f"q {i}?", "A": f"a{i}", "B": f"b{i}", "answer": "AB"[i % 2]},
-        lambda i: {"question": f"q {i}?", "choices": ["x", "y", "z"][: 2 + i % 2], "answer": i % 2},
-        lambda i: {"premise": f"p {i}.", "choice1": f"a {i}.", "choice2": f"b {i}.", "answer": i % 2},
+        lambda i: {"question": f"q {i}?", "choices": [f"a{i}", f"b{i}", "z"][: 2 + i % 2], "answer": i % 2},
+        lambda i: (
+            {"q": f"q {i}", "question": "cause" if i % 3 else "effect", "answer": i % 2 + 1}
+            | {"choice1": f"a{i}", "choice2": f"b{i}"}
+        ),
+        lambda i: (
+            {"question": f"q {i}?", "distractor1": "x", "distractor2": "y", "answer": f"{'ab'[i % 2]}{i}"}
+            | {"support": f"It is {'ab'[i % 2]}{i}."}
+        ),
         lambda i: {"question": f"q {i}?", "left": f"a{i}", "other": f"b{i}", "answer": ("left", "other")[i % 2]},
         lambda i: {"question": f"q {i}?", "left": f"a{i}", "other": f"b{i}", "answer": f"{'ab'[i % 2]}{i}"},
-        lambda i: {"question": f"q {i}?", "options": f"['a{i}', 'b']", "answer": i % 2},
-        lambda i: {"text": f"a {i}", "answer": i % 4 * 1.5},
+        lambda i: {"question": f"q {i}?", "options": f"['a{i}', 'b{i}']", "answer": i % 2},
     ],
-    ids=["lettered", "listed", "copa", "by column", "by text", "one cell", "number"],
+    ids=["lettered", "listed", "copa", "distractors", "by column", "by text", "one cell"],
 )
-def test_options_and_numbers_are_declined(start, tmp_path, row, label):
+def test_options_are_recognised(start, row, label):
+    task = start(row, label=label)
+    asked = questions(task, task.spec.prompts[0])
+    rights = [listed[place] for listed, place in zip(asked.candidates, asked.items["label"], strict=True)]
+    assert rights == [f" {'ab'[i % 2]}{i}" for i in range(30)]
+    assert asked.contexts[3] in ("Question: q 3?\nAnswer:", "q 3\nWhat was the effect?\nAnswer:")
+
+
+def test_a_number_is_declined(start, tmp_path):
     with pytest.raises(ComposeError, match="cannot write such a task"):
-        start(row, label=label)
+        start(lambda i: {"text": f"a {i}", "answer": i % 4 * 1.5})
     assert not (tmp_path / "rows.yaml").exists()
 
 
@@ -85,6 +99,10 @@ def test_options_and_numbers_are_declined(start, tmp_path, row, label):
         (lambda i: {"text": f"The {i} cats _ here.", "good": "are", "bad": "is"}, "what comes before"),
         (lambda i: {"subject": f"cats{i}", "good": "are", "bad": "is"}, "what comes before"),
         (lambda i: {"good": f"{i} are", "bad": f"{i} is", "class": i % 2}, "look like a minimal pair"),
+        (lambda i: {"q": f"q {i}?", "choices": ["x", "y", "z"], "gold": 1 + i % 2}, "`correct_as` to position_from_0"),
+        (lambda i: {"q": f"q {i}?", "choices": ["x", "y", "z"]}, "which column says the right one"),
+        (lambda i: {"q": f"q {i}?", "a": f"a {i}", "b": f"b {i}", "label": i % 2}, "whether the options are a, b"),
+        (lambda i: {"text": f"{i} _ left.", "option1": "A", "option2": "B", "answer": 1 + i % 2}, "before the options"),
         (lambda i: {"text": f"a {i}", "label": i % 3 - 1}, "-1 seem to be unlabelled: 10. Set `skip_invalid: true`"),
     ],
 )

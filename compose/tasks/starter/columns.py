@@ -93,6 +93,10 @@ class Columns:
         inside = [any(part in text for text in texts) for part, texts in zip(parts, wholes, strict=False) if part]
         return bool(inside) and sum(inside) >= 0.8 * len(inside)
 
+    def has_gap(self, name: str) -> bool:
+        """Say whether a text has a blank for the candidate, which then does not simply continue it."""
+        return bool(self.sample(name).str.contains(r"(?i)(?:^|\s)_+(?:\W|$)|[\[<](?:mask|blank)[\]>]").mean() > 0.5)
+
     def worded(self, names: Iterable[str]) -> list[str]:
         """Choose the columns of words that a model may be shown."""
         lettered = [name for name in names if self.sample(name).map(_has_letters).mean() > 0.9]

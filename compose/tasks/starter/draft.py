@@ -9,6 +9,11 @@ from compose.tasks.readers.table import column_key
 from compose.tasks.spec import UNDECIDED
 
 _RESERVED = {"true", "false", "none", "not", "self"}
+_COMMENTS = {
+    "options": "# The list or the columns that hold each row's options.",
+    "correct": "# The column that says which option is right.",
+    "correct_as": "# How it says so: text, letter, position_from_0, position_from_1 or column.",
+}
 
 
 @dataclass(frozen=True)
@@ -27,15 +32,17 @@ class Draft:
     """What could not be decided, under the key of the task file that settles it."""
     advice: list[str] = field(default_factory=list)
     """Guesses that run, but that the user should check first."""
+    keys: dict[str, str | list[str]] = field(default_factory=dict)
+    """The keys that say what is right, where `label` or `answer` alone does not."""
+    used: list[str] = field(default_factory=list)
+    """The columns that those keys stand for."""
+    option: str | None = None
+    """The template of each option, in place of `choices`."""
 
     def task_file(self, source: dict[str, str | list[str]]) -> str:
         """Write the text of the task file, with these keys under `source`."""
         columns = [*self._doubt("columns", "  "), f"  columns: [{UNDECIDED}]"] if "columns" in self.doubts else []
         skip = [*self._doubt("skip_invalid"), f"skip_invalid: {UNDECIDED}"] if "skip_invalid" in self.doubts else []
-        if self.label:
-            right = ["# The column with the right answer.", *self._doubt("label"), f"label: {_quoted(self.label)}"]
-        else:
-            right = ["# The key under `choices` that is right in every row.", "answer: right"]
         lines = [
             "# A first guess. Check each line, then see the prompts with: python -m compose show THIS_FILE",
             'description: ""  # a sentence for the report',
@@ -43,23 +50,36 @@ class Draft:
             + ("" if "split_column" in source else "; the rows are split for you"),
             *(f"  {key}: {_quoted(value)}" for key, value in source.items()),
             *columns,
-            *right,
+            *self._right(),
             *skip,
             "# Rows that share this column's value are never split between training and test. Name what a probe",
             "# could memorise, such as the word or template that several rows were made from.",
             f"group: {_quoted(self.group)}" if self.group else "# group: COLUMN",
             "# Columns to break the scores down by.",
             f"slices: {_quoted(self.slices)}",
+            *self._prompts(),
+        ]
+        return "\n".join(lines) + "\n"
+
+    def _right(self) -> list[str]:
+        if self.keys:
+            entries = ([_COMMENTS[k], *self._doubt(k), f"{k}: {_quoted(value)}"] for k, value in self.keys.items())
+            return [line for entry in entries for line in entry]
+        if self.label:
+            return ["# The column with the right answer.", *self._doubt("label"), f"label: {_quoted(self.label)}"]
+        return ["# The key under `choices` that is right in every row.", "answer: right"]
+
+    def _prompts(self) -> list[str]:
+        choices = ["    choices:", *(f"      {_quoted(key)}: {_quoted(text)}" for key, text in self.choices.items())]
+        return [
             "# Write the question in your own words; {{ column }} is the row's cell. Each choice continues the",
             "# context, so it starts with a space. You may add prompt templates; the probe reads the first.",
             "prompts:",
             *self._doubt("context", "  "),
             f"  - context: {_quoted(self.context)}",
             *self._doubt("choices", "    "),
-            "    choices:",
-            *(f"      {_quoted(key)}: {_quoted(text)}" for key, text in self.choices.items()),
+            *([f"    option: {_quoted(self.option)}"] if self.option else choices),
         ]
-        return "\n".join(lines) + "\n"
 
     def _doubt(self, key: str, indent: str = "") -> list[str]:
         if key not in self.doubts:

@@ -33,7 +33,7 @@ def minimal_pairs(columns: Columns) -> Draft | None:
     before = [name for name in columns.running(others) if not columns.is_inside(name, pair)]
     is_word = not is_whole and not columns.running(pair) and columns.sample(pair[0]).map(str.isascii).mean() > 0.5
     context, doubts = "", {}
-    if len(before) > 1 or (before and (is_whole or _has_gap(columns, before[0]))) or (is_word and not before):
+    if len(before) > 1 or (before and (is_whole or columns.has_gap(before[0]))) or (is_word and not before):
         context = UNDECIDED
         doubts["context"] = (
             f'It is unclear what comes before "{pair[0]}" and "{pair[1]}". Write it from the columns '
@@ -50,8 +50,3 @@ def _pairs(columns: Columns) -> list[tuple[str, str]]:
     keys = {column_key(name): name for name in columns.worded(columns.cells)}
     opposites = {key: "_".join(_OPPOSITES.get(word, word) for word in key.split("_")) for key in keys}
     return [(keys[key], keys[other]) for key, other in opposites.items() if other != key and other in keys]
-
-
-def _has_gap(columns: Columns, name: str) -> bool:
-    """Say whether a text has a blank for the candidate, which then does not simply continue it."""
-    return bool(columns.sample(name).str.contains(r"(?i)(?:^|\s)_+(?:\W|$)|[\[<](?:mask|blank)[\]>]").mean() > 0.5)

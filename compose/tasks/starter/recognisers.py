@@ -24,7 +24,7 @@ def recognise(columns: Columns) -> Draft:
         return draft
     templates = " ".join([draft.context, *draft.choices.values()])
     shown = [name for name in columns.cells if variable(name) in templates]
-    rest = [name for name in columns.free if name not in (*shown, draft.label)]
+    rest = [name for name in columns.free if name not in (*shown, *draft.used, draft.label)]
     group, advice = columns.group or draft.group, list(draft.advice)
     if not group and draft.label and (subjects := _subjects(columns, rest, shown)):
         group = subjects[0]
