@@ -3,9 +3,10 @@
 Both use only training items, which come in a shuffled order.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from itertools import pairwise
-from math import log
+from math import log, log2
 
 import numpy as np
 import pandas as pd
@@ -48,7 +49,7 @@ def online_code(items: Items, train: Index, learn: Learn) -> pd.DataFrame:
     labels, classes = items.labels[train], len(items.classes)
     ends = sorted({min(len(train), max(2 * classes, len(train) >> halved)) for halved in range(_BLOCKS + 1)})
     counts = items.n_options[train]
-    uniform = [float(np.log2(block).sum()) for block in np.split(counts, ends[:-1])]
+    uniform = [sum(n * log2(k) for k, n in Counter(block).items()) for block in np.split(counts, ends[:-1])]
     bits = uniform[:1]
     for start, stop in pairwise(ends):
         logits = learn(labels[:start], stop).double().numpy()

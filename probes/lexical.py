@@ -59,11 +59,11 @@ class Rows:
         return np.full(len(self.train) // self.each, self.each) if isinstance(self.each, int) else self.each
 
     @cached_property
-    def item_means(self) -> sparse.csr_matrix | None:
-        """This matrix [training items, rows] averages each item's rows. It is None if each has only one."""
+    def item_sums(self) -> sparse.csr_matrix | None:
+        """This matrix [training items, rows] adds up each item's rows. It is None if each has only one."""
         sizes, n = self.sizes, len(self.train)
-        shares = np.repeat(1 / sizes, sizes).astype(np.float32)
-        return sparse.csr_matrix((shares, np.arange(n), np.append(0, sizes.cumsum()))) if len(sizes) < n else None
+        starts = np.append(0, sizes.cumsum())
+        return sparse.csr_matrix((np.ones(n, np.float32), np.arange(n), starts)) if len(sizes) < n else None
 
 
 def surface_blocks(surface: Surface, train: Index, units: Index) -> tuple[FeatureBlock, FeatureBlock]:
@@ -78,12 +78,17 @@ def surface_blocks(surface: Surface, train: Index, units: Index) -> tuple[Featur
     return FeatureBlock(shape, _variance(shape[train])), FeatureBlock(ngrams, _variance(ngrams[train]))
 
 
-def embedding_blocks(embeddings: Embeddings, train: Index) -> list[FeatureBlock]:
-    """Make a block for each column of words: the mean of their tokens' vectors, standardised and in principal axes."""
+def token_shares(embeddings: Embeddings) -> sparse.csr_matrix:
+    """Make the matrix [words, distinct tokens] that averages each word's tokens."""
     lengths = np.diff(embeddings.starts)
     shares = np.repeat(1 / np.maximum(lengths, 1), lengths).astype(np.float32)
     places = np.searchsorted(embeddings.ids, embeddings.tokens)
-    words = sparse.csr_matrix((shares, places, embeddings.starts), (len(lengths), len(embeddings.ids)))
+    return sparse.csr_matrix((shares, places, embeddings.starts), (len(lengths), len(embeddings.ids)))
+
+
+def embedding_blocks(embeddings: Embeddings, train: Index) -> list[FeatureBlock]:
+    """Make a block for each column of words: the mean of their tokens' vectors, standardised and in principal axes."""
+    words = token_shares(embeddings)
     size = max(_SAMPLE, 2 * embeddings.vectors.shape[1])  # enough rows for a scale and a preconditioner
     sample = np.random.default_rng(0).permutation(train)[:size]
     blocks = []
@@ -169,17 +174,18 @@ class _Design:
 
     def _variance(self, block: FeatureBlock, rows: sparse.csr_matrix) -> Tensor:
         """Candidates vary far less within their items than overall, and the solver would stop early unless told."""
-        if (means := self.split.item_means) is None:
+        if (sums := self.split.item_sums) is None:
             return block.variance
-        overall = _variance(rows)
-        within = (overall - _variance(means @ rows, self.split.sizes)).clamp(min=0)
+        overall, means = _variance(rows), sparse.diags(1 / self.split.sizes, format="csr") @ (sums @ rows)
+        within = (overall - _variance(means, self.split.sizes)).clamp(min=0)
         return within if block.table is None else block.variance * within.sum() / overall.sum().clamp(min=1e-12)
 
     def _centred(self, values: Tensor) -> Tensor:
         """Only an item's candidates compete, so what they share is taken off. Other rows lose the mean of all."""
-        if (means := self.split.item_means) is None:
+        if (sums := self.split.item_sums) is None:
             return values - values.mean(dim=1, keepdim=True)
-        return values - torch.from_numpy((means @ values.numpy().T).T.repeat(self.split.sizes, axis=1))
+        means = (sums @ values.numpy().T).T / self.split.sizes.astype(np.float32)
+        return values - torch.from_numpy(means.repeat(self.split.sizes, axis=1))
 
     def _times(self, rows: Sequence[sparse.csr_matrix], weight: Tensor) -> Tensor:
         total: NDArray = np.zeros((rows[0].shape[0], len(weight)), np.float32)

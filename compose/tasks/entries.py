@@ -30,6 +30,7 @@ class Source(TaskFileEntry):
     url: str | None = None
     sha256: _Checksum | dict[str, _Checksum] | None = None
     file_column: str | None = None
+    metadata: str | None = None
     split_column: str | None = None
     columns: Names = []
     sheet: str | None = None
@@ -55,6 +56,9 @@ class Source(TaskFileEntry):
             raise ValueError(
                 "`sheet`, `encoding`, `columns`, `file_column` and `split_column` go with `files` or `url`"
             )
+        listed = self.sha256 if self.url else self.files
+        if self.metadata and not (isinstance(listed, list | dict) and self.metadata in listed and len(listed) > 1):
+            raise ValueError("`metadata` names one of several files that are listed under `files` or `sha256`")
         if self.split_column and isinstance(self.files, dict):
             raise ValueError("`split_column` goes with one path under `files`, or a list of paths")
         if isinstance(self.files, list) and len(set(self.files)) < len(self.files):

@@ -12,8 +12,10 @@ from compose.errors import ComposeError
 from compose.tasks import scan
 from compose.tasks.entries import Source
 from compose.tasks.labels import class_of
+from compose.tasks.readers.decoding import read_text
 from compose.tasks.readers.downloads import downloaded
 from compose.tasks.readers.files import read_file
+from compose.tasks.readers.records import read_entries
 from compose.tasks.readers.table import OnInvalid, Origin, Table, column_key, find_column, folded, refuse_row
 
 WHOLE = "rows"
@@ -49,7 +51,11 @@ def read_source(
         return {split: read(name, _path(folder, name)) for split, name in source.files.items()}
     names = [source.files] if isinstance(source.files, str) else source.files or []
     paths = downloaded(source) if source.url else {name: _path(folder, name) for name in names}
+    metadata = paths.pop(source.metadata) if source.metadata else None
     tables = [read(name, path) for name, path in paths.items()]
+    if metadata:
+        entries = read_entries(metadata, read_text(metadata, source.encoding))
+        tables = [_with_entry(table, _stem(name), entries, metadata) for name, table in zip(paths, tables, strict=True)]
     if empty := [table for table in tables if table.cells.empty]:
         return {WHOLE: empty[0]}  # which the task then refuses by name
     table = Table.joined(tables)
@@ -76,7 +82,20 @@ def _split_of(column: str, cell: str) -> str | None:
 def _with_file_column(table: Table, column: str, name: str) -> Table:
     if column_key(column) in map(column_key, table.cells):
         raise ComposeError(f'{table.origin} already has a column "{column}". Choose another name for `file_column`.')
-    return replace(table, cells=table.cells.assign(**{column: re.sub(r"(?i)\.\w+(\.gz)?$", "", name)}))
+    return replace(table, cells=table.cells.assign(**{column: _stem(name)}))
+
+
+def _with_entry(table: Table, key: str, entries: dict[str, dict[str, str]], metadata: Path) -> Table:
+    """Give every row of a file the cells of that file's entry in the metadata."""
+    if key not in entries:
+        raise ComposeError(f'{metadata} has no entry "{key}" for {table.origin}. Add one, or leave that file out.')
+    if shared := set(map(column_key, entries[key])) & set(map(column_key, table.cells)):
+        raise ComposeError(f'both {table.origin} and {metadata} have "{min(shared)}". Rename one.')
+    return replace(table, cells=table.cells.join(pd.DataFrame(entries[key], table.cells.index, dtype=str)))
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"(?i)\.\w+(\.gz)?$", "", name)
 
 
 def _by_split(table: Table, name: str, on_invalid: OnInvalid) -> dict[str, Table]:

@@ -94,7 +94,7 @@ def test_a_file_that_reads_two_ways_names_the_key_that_settles_it(ask, choices, 
         ({"gold": None}, '"gold" is empty'),
         ({"choices": ["a"]}, "fewer than two"),
         ({"choices": ["a", "", "c"]}, "option 2 is empty"),
-        ({"choices": ["a", "b", "a "]}, '"a" is given twice'),
+        ({"choices": ["a", "a "]}, "fewer than two different"),
     ],
 )
 def test_a_faulty_row_is_named_or_left_out(ask, fault, problem):
@@ -123,6 +123,11 @@ def test_a_faulty_row_is_named_or_left_out(ask, fault, problem):
 def test_a_slip_in_the_keys_is_named(ask, keys, problem):
     with pytest.raises(ComposeError, match=problem):
         ask(lambda i: {"choices": words(i), "gold": right(i)}, **keys)
+
+
+def test_an_option_that_is_given_twice_counts_once(ask, caplog):
+    task = ask(lambda i: {"choices": ["a", "b", "a", "c"], "gold": "ABCD"[i % 4]}, correct_as="letter")
+    assert answers(task)[:4] == [(text, ["a", "b", "c"]) for text in "abac"] and "twice: 120" in caplog.text
 
 
 def test_all_values_are_the_options_within_each_set(ask):
@@ -164,3 +169,27 @@ def test_more_classes_than_letters_are_shown_without_multiple_choice(load):
     assert "Multiple choice is skipped, because an item has 30 options" in "".join(
         preview.prompts(task, 1, Pooling(), None)
     )
+
+
+def test_metadata_gives_each_file_its_options(load, tmp_path):
+    for name, gold in {"pets": 0, "hues": 2}.items():
+        (tmp_path / f"{name}.csv").write_text(f"question,gold\n{name}?,{gold}\n")
+    source = {"files": ["pets.csv", "about.json", "hues.csv"], "metadata": "about.json"}
+    keys = {
+        "source": source,
+        "label": None,
+        "options": "choices",
+        "correct": "gold",
+        "prompts": [PROMPT],
+        "probe": False,
+    }
+    entries = {"pets": {"choices": ["cat", "dog"]}, "hues": {"choices": ["blue", "green", "red"]}}
+    task = load(json.dumps(entries), file="about.json", **keys)
+    assert answers(task) == [("cat", ["cat", "dog"]), ("red", ["blue", "green", "red"])]
+    for content, problem in [
+        ({"pets": {}}, 'no entry "hues"'),
+        ([], "object of objects"),
+        ({"pets": {"gold": 1}}, "both"),
+    ]:
+        with pytest.raises(ComposeError, match=problem):
+            load(json.dumps(content), file="about.json", **keys)

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field
 
-from compose.errors import ComposeError
+from compose.errors import ComposeError, notice
 from compose.tasks import pointers
 from compose.tasks.entries import Names, Prompt
 from compose.tasks.kinds.candidates import Candidates
@@ -83,6 +83,8 @@ class Options(Candidates, Kind):  # `Kind` is named again, since only its direct
             reading = spec.correct_as or pointers.only_reading(
                 pointers.possible_readings(correct, options, spec.options), str(spec.correct), correct[0], file.name
             )
+        if repeats := sum(1 < len(set(listed)) < len(listed) for listed in options):
+            notice(f"{spec.name} has rows that give an option twice: {repeats:,}. Each option counts once.")
         cells = (_entry(spec, reading, *row) for row in zip(correct, options, strict=True))
         return {
             split: replace(table, cells=table.cells.assign(**{_OPTIONS: [next(cells) for _ in table.cells.index]}))
@@ -157,17 +159,15 @@ def _all_values(spec: "TaskSpec", file: Path, tables: Iterable[Table], correct: 
 def _entry(spec: "TaskSpec", reading: str, cell: str, options: list[str]) -> str:
     place = pointers.place(reading, cell, options, spec.options)
     entry: str | list[str]
-    if len(options) < 2:
-        entry = "the row has fewer than two options"
+    if len(set(options)) < 2:
+        entry = "the row has fewer than two different options"
     elif "" in options:
         entry = f"option {options.index('') + 1} is empty"
-    elif len(set(options)) < len(options):
-        entry = f'the option "{next(option for option in options if options.count(option) > 1)[:80]}" is given twice'
     elif place is None and label_key(cell) == NO_LABEL:
         entry = f"the row is unlabelled ({cell})"
     elif place is None:
         how = reading.replace("_", " ")
         entry = f'"{spec.correct}" is "{cell[:80]}", which as a {how} names none of its {len(options)} options'
     else:
-        entry = options[place:] + options[:place]
+        entry = list(dict.fromkeys(options[place:] + options[:place]))
     return json.dumps(entry, ensure_ascii=False)

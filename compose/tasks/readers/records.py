@@ -11,6 +11,7 @@ from compose.tasks.readers.table import OnInvalid, Origin, Table
 
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)  # numbers keep their spelling
 _SHAPE = 'Save the rows as an array of objects, as in [{"text": "..."}], or as one object a line.'
+_ENTRIES = 'As `metadata`, it needs an entry for each file, as in {"rows": {"topic": "..."}} for rows.csv.'
 
 
 def read_json(path: Path, text: str, on_invalid: OnInvalid) -> Table:
@@ -30,6 +31,17 @@ def read_json(path: Path, text: str, on_invalid: OnInvalid) -> Table:
 def read_json_lines(path: Path, text: str, on_invalid: OnInvalid) -> Table:
     """Read text that has one JSON object on each line."""
     return _table(path, "line", _lines(path, text, on_invalid), on_invalid)
+
+
+def read_entries(path: Path, text: str) -> dict[str, dict[str, str]]:
+    """Read one JSON object whose entries are objects, and return the cells of each under its key."""
+    try:
+        content = _decoded(text)
+    except (ValueError, RecursionError) as error:
+        raise ComposeError(f"{path} is not JSON ({first_line(error)}). {_ENTRIES}") from None
+    if not (isinstance(content, dict) and all(isinstance(entry, dict) for entry in content.values())):
+        raise ComposeError(f"{path} is not an object of objects. {_ENTRIES}")
+    return dict(zip(content, Table.of(Origin(str(path)), content.values()).cells.to_dict("records"), strict=True))
 
 
 def _has_object_lines(text: str) -> bool:
