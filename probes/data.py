@@ -6,7 +6,7 @@ from torch.utils.data import DataLoader
 from compose.activations import Activations
 from compose.loops.trainer import chunk_loader
 from compose.tasks.kinds import KINDS
-from probes.items import Items
+from probes.items import Items, NumberItems
 
 
 class ShardData(LightningDataModule):
@@ -16,7 +16,10 @@ class ShardData(LightningDataModule):
         super().__init__()
         subject = cache.manifest.subject
         self.cache, self.memory_mb, self.layers = cache, memory_mb, layers or cache.layers
-        self.items = Items(cache.items, subject.classes, subject.metric, KINDS[subject.kind])
+        kind = KINDS[subject.kind]
+        self.items = (NumberItems if kind.predicts_number else Items)(
+            cache.items, subject.classes, subject.metric, kind
+        )
 
     def train_dataloader(self) -> DataLoader:
         """Give the place of a fold, and as many of its layers as fit into `memory_mb` together."""

@@ -111,6 +111,23 @@ class Items:
         return self.table["n_options"].to_numpy() if "n_options" in self.table else np.full(len(self.table), otherwise)
 
 
+class NumberItems(Items):
+    """These items have a quantity for a label. A probe has one output, which is the predicted number."""
+
+    def targets(self, index: Index, labels: Index | None = None) -> Tensor:
+        return torch.tensor(self.labels[index], dtype=torch.float64)
+
+    def judge(self, index: Index, logits: Tensor) -> tuple[float, float]:
+        labels, predicted = self.labels[index], logits[:, 0].cpu().numpy()
+        # Where the labels do not vary there is no R², and the loss alone decides.
+        score = np.nan_to_num(metric_value(self.metric, labels, predicted))
+        return float(score), float(np.mean((labels - predicted) ** 2))
+
+    def predicted(self, index: Index, logits: Tensor) -> pd.DataFrame:
+        values = logits.numpy()
+        return self.table.iloc[index].assign(logits=list(values), prediction=values[:, 0])
+
+
 def _folds(table: pd.DataFrame) -> list[Fold]:
     if "cv_fold" not in table:
         return [Fold(-1, *(np.flatnonzero(table["split"] == split) for split in ("train", "validation", "test")))]

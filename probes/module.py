@@ -51,18 +51,25 @@ class ProbeModule(LightningModule, ABC):
     @abstractmethod
     def fit_layers(
         self, fold: Fold, layers: list[int], x: Tensor, y: Tensor, validation: Tensor
-    ) -> Iterator[tuple[State, Refit]]:
-        """Fit each layer's probe. `x` and `validation` are standardised states [layers, rows, width]."""
+    ) -> Iterator[tuple[State, Refit | None]]:
+        """Fit each layer's probe. `x` and `validation` are standardised states [layers, rows, width].
+
+        A probe that gives no way to refit it has no controls.
+        """
 
     @abstractmethod
     def forward(self, state: State, x: Tensor) -> Tensor:
         """Apply one probe to standardised states [rows, width], for logits [rows, outputs]."""
 
+    def new_metrics(self, prefix: str) -> MetricCollection:
+        """Make the metrics that a split logs."""
+        return class_metrics(len(self.items.classes), prefix)
+
     def setup(self, stage: str) -> None:
         data: ShardData = self.trainer.datamodule  # type: ignore[attr-defined]
         self.cache, self.items = data.cache, data.items
         self.at_layer, self.validation_metrics, self.test_metrics = (
-            class_metrics(len(self.items.classes), prefix) for prefix in ("", "validation_", "test_")
+            self.new_metrics(prefix) for prefix in ("", "validation_", "test_")
         )
 
     def configure_optimizers(self) -> None:
@@ -89,6 +96,8 @@ class ProbeModule(LightningModule, ABC):
             score, loss = torch.tensor(items.judge(fold.validation, logits), dtype=torch.float64)
             state = dict(state, mean=mean, inverse_std=inverse_std, validation_score=score, validation_loss=loss)
             self.probes[place].by_layer[layer] = {name: value.cpu() for name, value in state.items()}
+            if refit is None:
+                continue
             learn = partial(self._learn, refit, states, train)
             if self.settings.control and len(train) > 2:
                 self.tables["control"][place, layer] = control_task(items, train, learn, seed).assign(layer=layer)
@@ -134,7 +143,7 @@ class ProbeModule(LightningModule, ABC):
 
     def _record(self, split: str, layer: int, rows: pd.DataFrame, metrics: MetricCollection) -> None:
         self.tables[split][layer] = rows
-        pairs = torch.tensor(rows[["prediction", "label"]].to_numpy(int), device=self.device)
+        pairs = torch.tensor(rows[["prediction", "label"]].to_numpy(), device=self.device)
         found = self.at_layer(*pairs.T)
         self.log_dict({f"{split}_{name}/layer_{layer}": value for name, value in found.items()}, batch_size=len(rows))
         if len(chosen := pairs[rows["chosen"].tolist()]):

@@ -29,6 +29,7 @@ from probes.items import Items
 from probes.linear import LinearProbe
 from probes.module import ProbeModule
 from probes.network import NetworkProbe
+from probes.ridge import RidgeProbe
 from probes.rungs import Rungs, read_embeddings
 from probes.scores import Tables, cosine_scores, probe_scores, training_size
 from probes.settings import ProbeSettings, user_class
@@ -59,7 +60,9 @@ class Probing:
 
     @property
     def applies(self) -> bool:
-        """A similarity task has only the cosine test, and no probe is transferred to its own task."""
+        """A similarity task has only the cosine test, a number only the ridge probe, and no task its own as source."""
+        if self._is_number and self.settings.suffix:
+            return False
         if self._is_cosine:
             return not (self.settings.suffix or self.settings.source or self.alias)
         return self._source is None or self._source.saved.inputs["activations"] != self.cache.identity
@@ -152,6 +155,10 @@ class Probing:
         return not KINDS[self.cache.manifest.subject.kind].trains_probe
 
     @property
+    def _is_number(self) -> bool:
+        return KINDS[self.cache.manifest.subject.kind].predicts_number
+
+    @property
     def _method(self) -> str:
         method = f"transfer:{self._source.task}{self.settings.suffix}" if self._source else self.settings.method
         return f"{method}-{self.alias}" if self.alias else method
@@ -213,7 +220,8 @@ class Probing:
     def _probe_tables(
         self, saved: SavedProbes | None, inputs: dict[str, Any], logger: Logger | None
     ) -> dict[str, pd.DataFrame]:
-        module, source = probe_module(self.settings, self.trainer_options), self._source
+        module = RidgeProbe(self.settings) if self._is_number else probe_module(self.settings, self.trainer_options)
+        source = self._source
         data = ShardData(self.cache, self.memory_mb, source.layers if source else None)
         if source is not None:
             source.warn_of_overlap(self.cache)

@@ -10,9 +10,9 @@ from compose.activations import Activations, Embeddings, TokenLogProbabilities
 from compose.activations.embeddings import own_texts
 from compose.errors import notice
 from compose.storage import fingerprint
-from probes import baselines
+from probes import baselines, number_rungs, token_probabilities
 from probes.items import Items
-from probes.token_probabilities import METHOD, token_probability_predictions
+from probes.token_probabilities import METHOD
 
 NOT_AVAILABLE = "not available"
 _VALIDATION_COLUMNS = ["item", "group", "label", "cv_fold", "method", "prediction", "logits"]
@@ -49,10 +49,11 @@ class Rungs:
 
     def tables(self, items: Items, probe: pd.DataFrame | None) -> dict[str, pd.DataFrame]:
         """Fit the rungs. The table `validation` has their validation rows, and is made if the `probe` has its own."""
-        fitted = {}
+        fitted, is_number = {}, items.kind.predicts_number
+        of_text, of_tokens = (number_rungs, number_rungs) if is_number else (baselines, token_probabilities)
         if self.wanted:
             embeddings = read_embeddings(self.cache, "lexical"), Embeddings.read(self.cache, whole_text=True)
-            found = [baselines.baseline_predictions(items, own_texts(self.cache.items), *embeddings)]
+            found = [of_text.baseline_predictions(items, own_texts(self.cache.items), *embeddings)]
             found += [baselines.candidate_predictions(items, self._candidates)] if self._candidates else []
             fitted["baselines"] = pd.concat(found)
             if self._log_probabilities is None:
@@ -61,7 +62,8 @@ class Rungs:
                     "tokens yet. Run the same extraction again, which adds only those."
                 )
             elif self._has_probabilities:
-                fitted[METHOD] = token_probability_predictions(items, self._log_probabilities.rows, *embeddings)
+                rows = self._log_probabilities.rows
+                fitted[METHOD] = of_tokens.token_probability_predictions(items, rows, *embeddings)
         tables = {name: rows.query("split == 'test'") for name, rows in fitted.items()}
         if probe is not None:
             parts = [probe.assign(method="probe"), *(rows.query("split == 'validation'") for rows in fitted.values())]

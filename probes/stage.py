@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from compose.activations import Activations, Manifest
+from compose.errors import notice
 from compose.job import Cost, Job
 from compose.results.layout import folder_name
 from compose.results.stage_files import withdraw
@@ -58,6 +59,8 @@ class Probe(ProbeSettings):
             withdraw(job.folder / unprobed.FOLDER)  # from when it was not
         elif self.baselines and self.source is None:
             unprobed.write_candidates_baseline(job)
+        if job.task.kind.predicts_number and self.suffix and not job.subject.setting.random_weights:
+            notice(f"{job.subject}: the {self.method} probe is skipped, because a number has only the ridge probe.")
         folder = job.folder / "activations"
         if not job.task.is_probed or Manifest.read(folder) is None:
             return

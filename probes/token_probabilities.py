@@ -20,7 +20,7 @@ _LOWEST = 4
 _SUMMARY = 8
 """The first features are the sum, the mean, the minimum, the count and the last four log-probabilities."""
 _ROUNDING = 1e-3
-_FLOOR = -100.0
+FLOOR = -100.0
 
 
 def token_probability_predictions(
@@ -30,7 +30,7 @@ def token_probability_predictions(
 
     If the task has `named` words, their tokens and those of the `whole_text` say where in a row the words stand.
     """
-    rows = [np.maximum(row, _FLOOR) for row in rows]
+    rows = [np.maximum(row, FLOOR) for row in rows]
     x = features(rows, items.sizes)
     widths = [_SUMMARY, x.shape[1]]
     if named is not None and whole_text is not None:

@@ -28,8 +28,10 @@ def pairwise_accuracy(scores: NDArray, labels: NDArray, n_options: NDArray) -> N
     return (((scores < right) + (scores == right) / 2) * is_wrong).sum(axis=1) / (n_options - 1)
 
 
-def constant_answers(labels: NDArray, right_texts: NDArray | None = None) -> NDArray[np.int64]:
-    """Predict the commonest label for every item, or the commonest right text if that is right more often."""
+def constant_answers(labels: NDArray, right_texts: NDArray | None = None) -> NDArray:
+    """Predict the commonest label, or the commonest right text if that is right more often. Numbers get their mean."""
+    if labels.dtype == float:
+        return np.full(len(labels), labels.mean())
     by_label = np.full(len(labels), np.bincount(labels).argmax())
     if right_texts is None:
         return by_label

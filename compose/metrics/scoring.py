@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
+from math import isnan
 from statistics import fmean, pstdev
 from typing import Any
 
@@ -32,7 +33,8 @@ def class_scores(
     """Compute accuracy, balanced accuracy and weighted F1 by slice, and AUROC if `logits` names a column of lists.
 
     `table` has `label` and `group`, and may have several rows an item. The whole split gets intervals, and so
-    does AUROC on a slice. Items with `n_options` get accuracy, and pairwise accuracy in place of AUROC.
+    does AUROC on a slice. Items with `n_options` get accuracy, and pairwise accuracy in place of AUROC. Labels
+    that are floats get R² and rank correlation, wherever those are defined.
     """
     return list(_scores([table], "prediction", logits, view=view, method=method, prompt=prompt, layer=layer))
 
@@ -94,12 +96,15 @@ def baselines(items: pd.DataFrame, classes: int) -> list[Score]:
 
     def constant(part: pd.DataFrame) -> dict[str, float]:
         answers = constant_answers(part["label"].to_numpy(), part.get("right_text"))
-        return {metric: metric_value(metric, part["label"], answers) for metric in _metrics(part)}
+        values = {metric: metric_value(metric, part["label"], answers) for metric in _metrics(part)}
+        return {metric: value for metric, value in values.items() if not isnan(value)}
 
     def chance(part: pd.DataFrame) -> dict[str, float]:
         return {name: chance_value(name, part["label"], part.get("n_options", classes)) for name in _metrics(part)}
 
     scores = scores_by_slice(items, constant, "baseline", "constant")
+    if _is_number(items):
+        return scores
     scores += scores_by_slice(items, chance, "baseline", "chance")
     plain = [score for score in scores if score.metric == "weighted_f1" and not score.slice]
     if plain and (best := best_guess_value(items["label"])) > max(score.value for score in plain) + 1e-6:
@@ -107,8 +112,14 @@ def baselines(items: pd.DataFrame, classes: int) -> list[Score]:
     return scores
 
 
+def _is_number(table: pd.DataFrame) -> bool:
+    return bool(table["label"].dtype == float)
+
+
 def _metrics(table: pd.DataFrame) -> tuple[str, ...]:
     """A place that only some items have is no class, and nothing is averaged over such places."""
+    if _is_number(table):
+        return ("r2", "spearman")
     return ("accuracy",) if "n_options" in table else _OF_CLASSES
 
 
@@ -123,7 +134,9 @@ def _scores(tables: Sequence[pd.DataFrame], prediction: str, logits: str | None,
     for name, rows in _slices(first):
         # A task can have thousands of slices, too many to resample.
         found = {key: _mean(key, labels[rows], None if name else groups, answers[:, rows]) for key in _metrics(first)}
-        if margins is not None and "n_options" in first:
+        if _is_number(first):
+            found = {key: value for key, value in found.items() if not isnan(value.value)}
+        elif margins is not None and "n_options" in first:
             counts = first["n_options"].to_numpy()[rows]
             shares = np.mean([pairwise_accuracy(one[rows], labels[rows], counts) for one in margins], axis=0)
             found["pairwise_accuracy"] = mean_estimate(shares, groups[rows], bounds=(0.0, 1.0))

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from math import nan
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from compose.statistics import tallies
+from compose.statistics import quantities, tallies
 from compose.statistics.bootstrap import Groups
 from compose.statistics.intervals import Bounds, Estimate, interval
 
@@ -22,17 +22,20 @@ def estimate(
     """Estimate a weighted sum of one metric over several predictions of the same items.
 
     Args:
-        metric: `accuracy`, `balanced_accuracy`, `weighted_f1`, or `auroc`, which is NaN on a single class.
+        metric: `accuracy`, `balanced_accuracy`, `weighted_f1`, or `auroc`, which is NaN on a single class. Numbers
+            have `r2` and `spearman`, which are NaN where what they need does not vary.
         labels: [n] class numbers.
         groups: [n] names. Items that share one are resampled together.
         predictions: Each is [n] class numbers (-1 if unreadable), or [n, classes] logits for `auroc`.
         weights: One per prediction. The default gives their mean, and (1, -1) a paired difference.
         level: The share of such intervals that should hold the truth.
     """
+    factors = np.full(len(predictions), 1 / len(predictions)) if weights is None else np.asarray(weights, float)
+    if metric in quantities.METRICS:
+        return _of_numbers(metric, labels, Groups.of(groups), predictions, factors, level)
     labels, grouped = np.asarray(labels, int), Groups.of(groups)
     if metric == "auroc" and len(np.unique(labels)) < 2:
         return Estimate(nan)
-    factors = np.full(len(predictions), 1 / len(predictions)) if weights is None else np.asarray(weights, float)
     kind = float if metric == "auroc" else int
     parts = [tallies.METRICS[metric](labels, np.asarray(prediction, kind), grouped) for prediction in predictions]
     bounds = float(factors.clip(max=0).sum()), float(factors.clip(min=0).sum())
@@ -41,6 +44,9 @@ def estimate(
 
 def metric_value(metric: str, labels: ArrayLike, prediction: ArrayLike) -> float:
     """Compute one metric of one prediction, as `estimate` does but with no interval. It is cheap enough for a loop."""
+    if metric in quantities.METRICS:
+        whole = Groups(np.zeros(np.size(labels), np.intp), 1, 1)
+        return _of_numbers(metric, labels, whole, [prediction], np.ones(1), 0.95).value
     labels, prediction = np.asarray(labels, int), np.asarray(prediction, float if metric == "auroc" else int)
     if metric == "auroc" and len(np.unique(labels)) < 2:
         return nan
@@ -50,8 +56,10 @@ def metric_value(metric: str, labels: ArrayLike, prediction: ArrayLike) -> float
 def chance_value(metric: str, labels: ArrayLike, classes: ArrayLike) -> float:
     """Return the accuracy, balanced accuracy or weighted F1 of the expected counts of a uniform guess.
 
-    For accuracy, `classes` may give each item's own number of options.
+    For accuracy, `classes` may give each item's own number of options. No guess has an `r2` above that of the mean.
     """
+    if metric in quantities.METRICS:
+        return 0.0
     recall = float(np.mean(1 / np.asarray(classes)))
     if metric != "weighted_f1":
         return recall
@@ -93,3 +101,15 @@ def ratio_estimate(numerators: ArrayLike, denominators: ArrayLike, groups: Array
     if not (base.above(0) or base.below(0)):
         return Estimate(tally.value)
     return interval([tally], np.ones(1), grouped, level, None)
+
+
+def _of_numbers(
+    metric: str, labels: ArrayLike, groups: Groups, predictions: Sequence[ArrayLike], weights: NDArray, level: float
+) -> Estimate:
+    true, predicted = np.asarray(labels, float), np.asarray(predictions, float)
+    if not np.ptp(true) or (metric == "spearman" and not np.ptp(predicted, axis=1).all()):
+        return Estimate(nan)
+    found = interval([quantities.METRICS[metric](true, one, groups) for one in predicted], weights, groups, level, None)
+    if found.low is None or found.high is None or (weights < 0).any():
+        return found
+    return Estimate(found.value, max(found.low, -1.0) if metric == "spearman" else found.low, min(found.high, 1.0))

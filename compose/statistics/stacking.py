@@ -10,23 +10,31 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
+from compose.statistics import quantities
+
 _PRIOR_VARIANCE = 4.0
 # Mixing in a uniform guess bounds the cost of one confident mistake, which would otherwise decide the mean.
 _UNIFORM_SHARE = 0.01
 
 
-def stacked_bits(validation: NDArray, validation_labels: NDArray, test: NDArray, test_labels: NDArray) -> NDArray:
+def stacked_bits(
+    validation: NDArray, validation_labels: NDArray, test: NDArray, test_labels: NDArray, biased: bool = True
+) -> NDArray:
     """Fit a stack on the validation items, and return the bits [test items] that it needs for each test label.
 
     Logits are [items, classes, classifiers]. A weight is never negative, so a stack cannot gain from a classifier
-    by turning it round. Where an item has no option, every classifier has minus infinity.
+    by turning it round. Where an item has no option, every classifier has minus infinity. Labels that are floats
+    are quantities, and the one logit is then the predicted number. Unless `biased`, the stack has no biases: on many
+    places that mean nothing, they would only learn noise.
     """
-    offered, tested = (~np.isneginf(logits).all(axis=2, keepdims=True) for logits in (validation, test))
+    if test_labels.dtype == float:
+        return quantities.stacked_bits(validation[:, 0], validation_labels, test[:, 0], test_labels)
+    offered, tested = (~np.isneginf(logits[..., :1]) for logits in (validation, test))
     for _ in range(2):  # the second round treats the stack as one more classifier, so that its own answer counts too
         validation, test = _inputs(validation, offered), _inputs(test, tested)
         # Under one prior, a strongly regularised classifier would otherwise count for less than it knows.
         scale = np.sqrt(np.sum(validation**2, axis=(0, 1)) / offered.sum()).clip(min=1e-9)
-        weights, biases = _fit(validation / scale, validation_labels, offered[..., 0])
+        weights, biases = _fit(validation / scale, validation_labels, offered[..., 0], biased)
         validation, test = ((inputs / scale @ weights + biases)[..., None] for inputs in (validation, test))
     right = softmax(np.where(tested, test, -np.inf)[..., 0], axis=1)[np.arange(len(test)), test_labels]
     return -np.log2((1 - _UNIFORM_SHARE) * right + _UNIFORM_SHARE / tested.sum(axis=(1, 2)))
@@ -39,7 +47,7 @@ def _inputs(logits: NDArray, offered: NDArray) -> NDArray:
     return (both - both.sum(axis=1, keepdims=True) / offered.sum(axis=1, keepdims=True, dtype=both.dtype)) * offered
 
 
-def _fit(logits: NDArray, labels: NDArray, offered: NDArray) -> tuple[NDArray, NDArray]:
+def _fit(logits: NDArray, labels: NDArray, offered: NDArray, biased: bool) -> tuple[NDArray, NDArray]:
     """The most probable weights [inputs] and biases [classes], under a normal prior."""
     _, classes, inputs = logits.shape
     targets = np.eye(classes)[labels]
@@ -51,6 +59,6 @@ def _fit(logits: NDArray, labels: NDArray, offered: NDArray) -> tuple[NDArray, N
         prior = parameters / _PRIOR_VARIANCE
         return parameters @ prior / 2 - (targets * np.where(offered, predicted, 0)).sum(), gradient + prior
 
-    bounds = [(0, None)] * inputs + [(None, None)] * classes
+    bounds = [(0, None)] * inputs + [(None, None) if biased else (0, 0)] * classes
     found = minimize(loss, np.zeros(len(bounds)), jac=True, method="L-BFGS-B", bounds=bounds).x
     return found[:inputs], found[inputs:]

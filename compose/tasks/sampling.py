@@ -12,7 +12,10 @@ _MANY_GROUPS = 5000
 
 
 def strata(items: pd.DataFrame) -> NDArray[np.int64]:
-    """Return what the items' folds are stratified by. A place among many options is too rare to serve."""
+    """Return what the items' folds are stratified by. A place among many options, or one number, is too rare."""
+    if items["label"].dtype == float:
+        bins = np.clip(len(items) // 20, 1, 10)
+        return ((items["label"].rank(method="min").to_numpy() - 1) * bins // len(items)).astype(np.int64)
     return items["n_options" if "n_options" in items else "label"].to_numpy()
 
 

@@ -40,7 +40,7 @@ class TaskSpec(TaskFileEntry, *(kind.Keys for kind in KINDS.values() if kind.Key
     words: Names = []
     pairs: Names = []
     sets: Sets | None = None
-    metric: Literal["weighted_f1", "accuracy", "balanced_accuracy"] | None = None
+    metric: Literal["weighted_f1", "accuracy", "balanced_accuracy", "r2"] | None = None
     test_size: PositiveInt | None = None
     cross_validate: bool | None = None
     balanced: bool = False

@@ -22,6 +22,8 @@ def obstacle(job: Job, settings: EditSettings) -> str | None:
         return f"the model is {job.model.kind.description}, and only a causal one's states can be edited"
     if not spec.trains_probe:
         return "it has no linear probe"
+    if task.kind.predicts_number:
+        return "its label is a number, and they need two classes and a question"
     if not task.kind.has_fixed_classes:
         return "its candidates come from the row, so no one direction stands for a label"
     if len(task.classes) != 2:

@@ -38,10 +38,12 @@ def planted(labels, signal=(0, 3, 1), width=8, seed=0):
     return states
 
 
-def write_cache(out, items, states, *, task="task", kind="choice", classes=None, shard_size=100, **inputs):
+def write_cache(
+    out, items, states, *, task="task", kind="choice", classes=None, metric="accuracy", shard_size=100, **inputs
+):
     classes = classes or tuple(f"c{label}" for label in sorted(set(items.get("label", [0, 1]))))
     inputs = {"weights": "w", "layers": LAYERS[: states.shape[1]], "pooling": "last", "text": task} | inputs
-    subject = Subject("model", "", "", task, "default", "accuracy", classes, "", inputs["weights"], "items", kind=kind)
+    subject = Subject("model", "", "", task, "default", metric, classes, "", inputs["weights"], "items", kind=kind)
     manifest = Manifest(subject, "1", inputs, len(items), shard_size)
     folder = subject.folder(Path(out)) / "activations"
     order = np.random.default_rng(0).permutation(len(items))

@@ -72,5 +72,5 @@ def test_the_stack_does_not_see_the_padding():
     np.testing.assert_allclose(padded, plain, atol=1e-3)
     blind, counts = np.zeros((400, 6, 1)), np.resize([2, 6], 400)
     blind[counts == 2, 2:], labels = -np.inf, random.integers(counts)
-    bits = stacked_bits(blind[:200], labels[:200], blind[200:], labels[200:])
-    assert [bits[::2].mean(), bits[1::2].mean()] == pytest.approx(np.log2([2, 6]), abs=0.1)
+    bits = stacked_bits(blind[:200], labels[:200], blind[200:], labels[200:], biased=False)
+    np.testing.assert_allclose(bits, np.log2(counts[200:]))

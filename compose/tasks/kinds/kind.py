@@ -44,6 +44,8 @@ class Kind(ABC):
     """The blind baselines: those that predict a target without the model's hidden states."""
     trains_probe: ClassVar[bool] = True
     """Whether the states are read by a trained probe. Otherwise they are read by the cosine test."""
+    predicts_number: ClassVar[bool] = False
+    """Whether a label is a quantity, held as a float and predicted by regression. Otherwise it numbers a class."""
     has_fixed_classes: ClassVar[bool] = False
     """Whether a class means the same in every item, so that a model can be biased towards one."""
     normalises_length: ClassVar[bool] = False
