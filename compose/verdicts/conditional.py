@@ -51,13 +51,13 @@ def _added(evidence: Evidence, others: Sequence[Classifier]) -> NDArray | None:
     columns = [logits[at] for (other, _), at in zip(complete, places, strict=True) for logits in other.logits.values()]
     fitted = np.stack(columns, axis=2)
     tested = np.stack([logits for _, other in complete for logits in other.logits.values()], axis=2)
-    bits = np.empty(len(test.labels))
+    bits, biased = np.empty(len(test.labels)), test.n_options is None
     for fold in np.unique(test.folds):
         fit, rows = shared & (held.folds == fold), test.folds == fold
         if not fit.any():
             return None
         without, together = (
-            stacked_bits(fitted[fit, :, :end], held.labels[fit], tested[rows, :, :end], test.labels[rows])
+            stacked_bits(fitted[fit, :, :end], held.labels[fit], tested[rows, :, :end], test.labels[rows], biased)
             for end in (-1, None)
         )
         bits[rows] = without - together

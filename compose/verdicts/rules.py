@@ -39,7 +39,8 @@ class Ruling:
 def rule(ladder: Ladder) -> Ruling:
     """Give the verdict on a ladder, and name the rungs that it lacks."""
     ruling, lacks = _rule(ladder), missing_rungs(ladder)
-    at_stake = ruling.code in KNOWS
+    # A number is never asked, so that its states beat the baselines is the most that can be found.
+    at_stake = ruling.code in KNOWS or (ladder.evidence.kind.predicts_number and ruling.doubt == "unasked")
     if len(ladder.evidence.draws) < DRAWS and (at_stake or ruling.doubt == "incomplete"):
         ruling, lacks = Ruling("cannot_tell", doubt="incomplete", needs_control=at_stake), [*lacks, CONTROL]
     return replace(ruling, lacks=tuple(lacks))

@@ -12,7 +12,7 @@ from compose.verdicts.lacks import damaged_files
 from compose.verdicts.ladder import Gap, Ladder, Lead, blind_leads, strongest
 from compose.verdicts.rules import FEWEST_BITS, MARGIN, Bits, Ruling
 
-_METRICS = {"auroc": "AUROC", "weighted_f1": "weighted F1", "balanced_accuracy": "balanced accuracy"}
+_METRICS = {"auroc": "AUROC", "weighted_f1": "weighted F1", "balanced_accuracy": "balanced accuracy", "r2": "R²"}
 _BASELINES = {
     "constant": "a constant answer",
     "best_guess": "the best blind guess",
@@ -116,6 +116,8 @@ def _remarks(ladder: Ladder, ruling: Ruling, tool: str) -> Iterator[str]:
         yield f"they add {_bits(ladder.beyond_outputs)} to that and the model's outputs together"
     if isinstance(doubt, Lead) and doubt != strongest(ladder.leads):
         yield f"the {tool} stands {_against(doubt)}"
+    if evidence.kind.predicts_number and doubt != "unasked":
+        yield "nothing was asked"
     if ruling.code not in ANSWERS_RIGHTLY and (against := against_label(evidence)):
         leaning = f"{_metric(against[0])} {against[1].value:.3f}"
         yield f"the answers lean against the labels ({leaning}), and the {tool} only tells the classes apart"

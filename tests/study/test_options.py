@@ -38,7 +38,7 @@ def write_sums(counts, items, more=""):
 
 
 def value(method, metric="accuracy"):
-    found = scores().query("method == @method and metric == @metric and slice == ''")
+    found = scores().query("method == @method and metric == @metric and slice == '' and condition == 'default'")
     return found["value"].iloc[-1]
 
 
