@@ -55,7 +55,8 @@ def file_stem(name: str) -> str:
 
 def metric_title(metric: str) -> str:
     """Return a metric's name as it stands within a sentence."""
-    return {"weighted_f1": "weighted F1", "auroc": "AUROC"}.get(metric, metric.replace("_", " "))
+    titles = {"weighted_f1": "weighted F1", "auroc": "AUROC", "r2": "R²", "spearman": "rank correlation"}
+    return titles.get(metric, metric.replace("_", " "))
 
 
 def axis_title(metric: str) -> str:

@@ -133,7 +133,7 @@ def key(label: str, **style: Any) -> Artist:
 
 def point(axes: Axes, x: float, score: Score, style: dict[str, Any]) -> None:
     """Draw a score as a marker, with its interval as an upright line."""
-    style = {"clip_on": False, "zorder": 3} | style
+    style = {"clip_on": score.value < 0, "zorder": 3} | style
     axes.plot(x, score.value, **style)
     if score.low is not None and score.high is not None:
         axes.plot([x, x], [score.low, score.high], color=style["color"], linewidth=0.9)

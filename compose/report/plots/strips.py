@@ -138,7 +138,7 @@ def _draw_strip(axes: Axes, strip: Strip, y: float, step: float, lanes: list[int
             axes.plot(ends, [y, y], color=INK, linewidth=1)
     for name, score in dots.items():
         height = y + _LANE / step * (lanes.index(_LANES[name]) - (len(lanes) - 1) / 2)
-        axes.plot(score.value, height, clip_on=False, zorder=3, **_marker(name, colour))
+        axes.plot(max(score.value, 0), height, clip_on=False, zorder=3, **_marker(name, colour))
         if name == SAYS and CALIBRATED in dots:
             axes.plot([score.value, dots[CALIBRATED].value], [height] * 2, color=colour, linewidth=0.9, linestyle=":")
         elif score.low is not None and score.high is not None:

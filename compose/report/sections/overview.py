@@ -153,6 +153,8 @@ def _figure(comparison: Comparison) -> Figure | None:
     )
     if any(strip.dots[BEST] for *_, strips in panels for strip in strips):
         caption += " A star marks another way of asking that did better on the validation items."
+    if any(dot and dot.value < 0 for *_, strips in panels for strip in strips for dot in strip.dots.values()):
+        caption += " A score below 0 is drawn at 0."
     if any(strip.verdict.endswith(_UNCORRECTED.sign) for *_, strips in panels for strip in strips):
         caption += f" {_UNCORRECTED.sign} {_UNCORRECTED.meaning}"
     return strip_figure("overview", caption, panels, comparison.labels)

@@ -7,6 +7,7 @@ from compose.report.entry import Entry
 from compose.report.names import metric_title
 from compose.report.published import published
 from compose.report.sections.layers import layer_figure, layer_table
+from compose.report.sections.numbers import number_blocks
 from compose.report.sections.slices import auroc_table, breakdown_figure, slice_table
 
 
@@ -27,6 +28,7 @@ def _task(comparison: Comparison, task: TaskResults) -> Section | None:
         None if in_study1 else layer_figure(comparison, task),
         None if in_study2 else breakdown_figure(comparison, task),
         *(layer_figure(comparison, task, method) for method in other_probes),
+        *number_blocks(task),
         _prompt_table(task),
         *(slice_table(comparison, task, column) for column in task.slices),
         *(auroc_table(task, [column], folded=True) for column in task.slices if column not in shown),
