@@ -82,10 +82,18 @@ def test_options_are_recognised(start, row, label):
     assert asked.contexts[3] in ("Question: q 3?\nAnswer:", "q 3\nWhat was the effect?\nAnswer:")
 
 
-def test_a_number_is_declined(start, tmp_path):
-    with pytest.raises(ComposeError, match="cannot write such a task"):
-        start(lambda i: {"text": f"a {i}", "answer": i % 4 * 1.5})
-    assert not (tmp_path / "rows.yaml").exists()
+def test_a_number_is_recognised(start, capsys):
+    task = start(lambda i: {"text": f"a {i}", "height": i % 4 * 1.5, "age": i}, label="height")
+    assert task.items["label"].tolist() == [i % 4 * 1.5 for i in range(30)]
+    assert task.metric == "r2" and "| Text: a 0" in capsys.readouterr().out
+
+
+def test_many_recurring_whole_numbers_may_be_classes(tmp_path):
+    (tmp_path / "r.csv").write_text("text,label\n" + "".join(f"text {i},{i % 40}\n" for i in range(200)))
+    with pytest.raises(ComposeError, match="a quantity or the code of a class"):
+        new(tmp_path / "r.csv")
+    (tmp_path / "r.yaml").write_text((tmp_path / "r.yaml").read_text().replace("FILL_IN", "choice"))
+    assert len(load_task(str(tmp_path / "r.yaml")).classes) == 40
 
 
 @pytest.mark.parametrize(

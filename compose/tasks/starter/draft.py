@@ -10,6 +10,8 @@ from compose.tasks.spec import UNDECIDED
 
 _RESERVED = {"true", "false", "none", "not", "self"}
 _COMMENTS = {
+    "kind": "# A number is predicted from the hidden states, and the model is asked nothing.",
+    "label": "# The column to predict.",
     "options": "# The list or the columns that hold each row's options.",
     "correct": "# The column that says which option is right.",
     "correct_as": "# How it says so: text, letter, position_from_0, position_from_1 or column.",
@@ -38,6 +40,8 @@ class Draft:
     """The columns that those keys stand for."""
     option: str | None = None
     """The template of each option, in place of `choices`."""
+    is_asked: bool = True
+    """Whether the context is a prompt. Otherwise it is only probed."""
 
     def task_file(self, source: dict[str, str | list[str]]) -> str:
         """Write the text of the task file, with these keys under `source`."""
@@ -70,6 +74,11 @@ class Draft:
         return ["# The key under `choices` that is right in every row.", "answer: right"]
 
     def _prompts(self) -> list[str]:
+        if not self.is_asked:
+            return [
+                "# The last token is probed; {{ column }} is the row's cell.",
+                f"probe_text: {_quoted(self.context)}",
+            ]
         choices = ["    choices:", *(f"      {_quoted(key)}: {_quoted(text)}" for key, text in self.choices.items())]
         return [
             "# Write the question in your own words; {{ column }} is the row's cell. Each choice continues the",

@@ -18,13 +18,17 @@ _FOLLOWS |= {"neutral": "Maybe"}
 
 
 def number(columns: Columns) -> Draft | None:
-    """Decline a table whose label is a quantity, since its values are no classes."""
-    if columns.label and columns.is_quantity(columns.label):
-        raise ComposeError(
-            f'"{columns.label}" in {columns.table.origin} is a number to predict. `new` cannot write such a task, '
-            "so it wrote nothing. Name a column of classes with --label."
-        )
-    return None
+    """Recognise a label that is a quantity. Whole numbers that recur may also be the codes of many classes."""
+    if not (label := columns.label) or not columns.is_quantity(label):
+        return None
+    texts = _texts(columns, label)
+    text = "\n".join(f"{title(name)}: {variable(name)}" for name in texts)
+    keys: dict[str, str | list[str]] = {"kind": "number", "label": label}
+    doubts, cells = {}, columns.cells[label]
+    if cells.str.fullmatch(r"\d{1,3}|").all() and cells.nunique() <= len(cells) / 2:
+        keys["kind"] = UNDECIDED
+        doubts["kind"] = f'"{label}" may be a quantity or the code of a class. Set `kind` to number or choice.'
+    return Draft("texts with a number each", text, label=label, keys=keys, is_asked=False, doubts=doubts)
 
 
 def entailment(columns: Columns) -> Draft | None:
@@ -59,12 +63,7 @@ def labelled_text(columns: Columns) -> Draft:
     quantities = [name for name in columns.free if columns.is_quantity(name)]
     label = columns.label or (possible[0] if len(possible) == 1 and not quantities else None)
     classes = columns.classes(label) if label else []
-    free = [name for name in columns.free if name != label]
-    worded = columns.worded(free)
-    texts = columns.running(free) or [name for name in worded if not columns.is_category(name)] or worded or free
-    if not texts:
-        raise ComposeError(f"{columns.table.origin} has no column of text beside its label. Add the text to judge.")
-    shown = [f"{title(name)}: {variable(name)}" for name in texts]
+    shown = [f"{title(name)}: {variable(name)}" for name in _texts(columns, label)]
     if not label or not 2 <= len(classes) <= MOST_CLASSES:
         doubt = _which_label(columns, label, possible, quantities)
         return Draft(
@@ -80,6 +79,15 @@ def labelled_text(columns: Columns) -> Draft:
     return Draft("labelled texts", context, choices, label, doubts=_unlabelled(columns, label, classes), advice=advice)
 
 
+def _texts(columns: Columns, label: str | None) -> list[str]:
+    free = [name for name in columns.free if name != label]
+    worded = columns.worded(free)
+    texts = columns.running(free) or [name for name in worded if not columns.is_category(name)] or worded or free
+    if not texts:
+        raise ComposeError(f"{columns.table.origin} has no column of text beside its label. Add the text to judge.")
+    return texts
+
+
 def _which_label(columns: Columns, label: str | None, possible: list[str], quantities: list[str]) -> str:
     if label:
         count = len(columns.classes(label))
@@ -87,7 +95,7 @@ def _which_label(columns: Columns, label: str | None, possible: list[str], quant
     else:
         cause = "It is unclear which column is the label."
     cause += f" These have a few classes: {', '.join(possible)}." if possible else ""
-    cause += f" These are numbers, for which `new` cannot write a task: {', '.join(quantities)}." if quantities else ""
+    cause += f" These are numbers: {', '.join(quantities)}." if quantities else ""
     return f"{cause} Name one with --label, or call the columns of a minimal pair good and bad."
 
 
