@@ -1,14 +1,22 @@
 """The built-in tasks whose files are downloaded, and the list of all built-in tasks."""
 
+import json
 import re
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from compose.__main__ import main
+from compose.engine.lazy import LazyModel
+from compose.job import Job
+from compose.models.spec import ModelSpec
 from compose.tasks import load_task, questions, sources
 from compose.tasks.catalogue import SIZES
 from compose.tasks.spec import built_in_tasks, read_spec
+from functional.stage import LogProbability
+from tests.tiny import save_tiny
 
 
 def loaded(name):
@@ -89,3 +97,43 @@ def test_the_list_has_every_task_and_reads_no_data(capsys, monkeypatch):
 def test_every_download_is_pinned_to_a_commit():
     urls = [url for file in built_in_tasks().values() if (url := read_spec(file).source.url)]
     assert urls and all(re.search("/[0-9a-f]{40}/", url) for url in urls)
+
+
+def test_bear_makes_the_published_statements(public_data):
+    task, relations = loaded("bear"), json.loads((public_data / "bear" / "metadata_relations.json").read_text())
+    assert task.items["n_options"].sum() == 209_499 and not straddles(task, task.cells["sub_id"])
+    assert (1 / task.items["n_options"]).mean() == pytest.approx(0.047, abs=5e-4)
+    few = replace(task, items=task.items.query("split == 'test'").groupby("slice:relation").head(1))
+    for number, prompt in enumerate(task.spec.prompts):
+        asked = questions(few, prompt)
+        for row, label, ours in zip(task.rows(few.items.index), asked.items["label"], asked.candidates, strict=True):
+            relation = relations[row["relation"]]
+            template = relation["templates"][number].replace("[X]", row["sub_label"])
+            texts = [template.replace("[Y]", answer) for answer in (row["obj_label"], *relation["answer_space_labels"])]
+            right, *theirs = (text[0].upper() + text[1:] for text in texts)
+            assert (ours[label], sorted(ours)) == (right, sorted(theirs))
+
+
+def test_places_keeps_its_published_split(public_data):
+    task, published = loaded("places"), pd.read_csv(public_data / "places" / "world_place.csv")
+    test = task.items["label"][task.items["split"] == "test"]
+    assert test.tolist() == pytest.approx(published["latitude"][published["is_test"]].tolist())
+    assert not straddles(task, task.cells["name"])
+
+
+def test_blimp_scores_equal_lm_evals_item_by_item(public_data, tmp_path):
+    from lm_eval.api.instance import Instance
+    from lm_eval.models.huggingface import HFLM
+
+    model, paradigm = str(save_tiny(tmp_path / "tiny", num_hidden_layers=2)), "anaphor_number_agreement"
+    (tmp_path / "one.yaml").write_text(f"extends: blimp\nwhere: {{UID: {paradigm}}}\nprobe: false\n")
+    job = Job(tmp_path / "run", LazyModel(ModelSpec(model, device="cpu")), load_task(str(tmp_path / "one.yaml")), False)
+    LogProbability().run(job)
+    rows = pd.read_parquet(job.folder / "logprob" / "predictions.parquet")
+    ours = [[both[label], both[1 - label]] for both, label in zip(rows["scores"], rows["label"], strict=True)]
+    published = pd.read_json(public_data / "blimp" / f"{paradigm}.jsonl", lines=True)
+    sentences = published[["sentence_good", "sentence_bad"]].to_numpy().ravel()
+    requests = [Instance("loglikelihood", {}, ("", sentence), index) for index, sentence in enumerate(sentences)]
+    theirs = HFLM(model, dtype="float32", device="cpu", batch_size=64).loglikelihood(requests, disable_tqdm=True)
+    np.testing.assert_allclose(np.ravel(ours), [score for score, _ in theirs], atol=1e-3)
+    assert len(rows) == 1000
