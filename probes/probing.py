@@ -84,7 +84,7 @@ class Probing:
         if subject.setting.random_weights:  # a study no longer fits the controls there, but loses none that it has
             now |= {key: True for key in _CONTROLS if old.inputs.get(key)}
         names = [] if self._is_cosine or self._source else self._rungs.table_names
-        missing = {name for name in names if not (self.folder / f"{name}.parquet").is_file()}
+        missing = set(names) - set(_whole_tables(old))
         if "validation" in missing and "cv_fold" in self.cache.items and is_pruned(self.cache.folder):
             missing.remove("validation")  # format 1 did not keep these rows, and no shard is computed unasked
             notice(
@@ -260,4 +260,8 @@ def _validation_rows(tables: Tables) -> pd.DataFrame | None:
 
 
 def _tables(result: StageResult) -> dict[str, pd.DataFrame]:
-    return {file.stem: result.predictions(file.stem) for file in result.folder.glob("*.parquet")}
+    return {name: result.predictions(name) for name in _whole_tables(result)}
+
+
+def _whole_tables(result: StageResult) -> list[str]:
+    return [file.stem for file in result.folder.glob("*.parquet") if file not in result.damaged_tables]

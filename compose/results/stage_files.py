@@ -20,6 +20,7 @@ from compose.storage import atomic_write, file_lock, read_versioned, write_json,
 FORMAT = 2
 MARKER = "result.json"
 
+_RUNGS = ("baselines", "token_probabilities", "validation")  # fitted again beside a probe that still stands
 _LIBRARIES = ("compose-probes", "torch", "transformers", "tokenizers", "lightning", "datasets", "numpy", "scikit-learn")
 
 
@@ -59,7 +60,8 @@ class StageResult:
             result = cls.load(folder)
         except DamagedError:
             return None
-        return None if result is None or result.damaged_tables else result
+        renewable = _RUNGS if folder.name.startswith("probes") else ()
+        return result if result and all(path.stem in renewable for path in result.damaged_tables) else None
 
     @classmethod
     def load(cls, folder: Path) -> "StageResult | None":

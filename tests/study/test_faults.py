@@ -65,6 +65,7 @@ def test_truncated_results_are_named_and_redone_and_the_rest_is_reported(work, c
     run(*options, tasks="sizes.yaml second.yaml")
     whole, _ = contents("run"), work.take()
     cut = [Path("run/a/sizes/default", name) for name in ("probes/result.json", "logprob/predictions.parquet")]
+    cut.append(Path("run/a/second/default/probes/validation.parquet"))
     for file in [*cut, Path("run/study.json")]:
         file.write_bytes(file.read_bytes()[:30])
     capsys.readouterr()
