@@ -36,11 +36,11 @@ def test_overview_shows_says_probe_and_the_strongest_baseline(tmp_path, build):
         ("Hidden states", "Probe"): "0.820",
         ("Hidden states", "Layer"): "5",
         ("Baselines", "Constant"): "0.785",
-        ("Baselines", "Text"): "0.810",
         ("Baselines", "Strongest"): "0.810",
     }
     details = [cell.detail for cell in built.table("overview").rows[0].cells]
-    assert (details[5], details[9]) == ("[0.780, 0.850]", "surface")
+    assert (details[5], details[8]) == ("[0.780, 0.850]", "surface")
+    assert built.cells("rungs")[ADDONE, "tiny"] == {("Baselines", "Text"): "0.810", ("Hidden states", "Score"): "0.820"}
     (axes,) = built.figures["overview"].axes
     drawn = [[round(float(x), 4) for x in line.get_xdata()] for line in axes.lines]
     assert all(line in drawn for line in ([0.6], [0.75], [0.71, 0.78], [0.82], [0.78, 0.85]))

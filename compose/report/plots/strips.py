@@ -70,7 +70,7 @@ def strip_figure(name: str, caption: str, panels: Sequence[StripPanel], order: S
 def _draw(narrow: bool, panels: Sequence[StripPanel], order: Sequence[str]) -> Canvas:
     strips = [strip for *_, rows in panels for strip in rows]
     notes = canvas.widest(strip.verdict for strip in strips)
-    most = 1 if narrow or (notes and len(strips) <= 6) else 2 if notes else 3
+    most = 1 if narrow or (notes and len(strips) <= 6 and len(panels) <= 4) else 2 if notes else 3
     columns = canvas.even_columns(len(panels), most)
     # Panels side by side share their labels, so a row that one of them lacks stays blank there.
     places = [_places(panels[index - index % columns :][:columns], order) for index in range(len(panels))]

@@ -28,6 +28,7 @@ def overview(comparison: Comparison) -> Section | None:
         _figure(comparison),
         *_verdicts(comparison),
         _table(comparison),
+        _rungs(comparison),
         _other_prompts(comparison),
         Section("What the words mean", [_terms(comparison)], folded=True),
     ]
@@ -209,22 +210,34 @@ def _table(comparison: Comparison) -> ReportTable | None:
 
 def _cells(comparison: Comparison, entry: Entry, metric: str, trains_probe: bool) -> tables.Cells:
     probed, strongest = entry.probed(metric), entry.strongest(metric)
-    trained = entry.score(entry.probe, "train_items")
-    text = [level for method, level in entry.baselines(metric).items() if method in entry.kind.baselines]
     return {
         "Items": tables.count(entry.says(metric), entry.answer(comparison.mcq, metric), probed),
         Heading("Log-probability", "Says"): tables.answered(entry.asked, "logprob", metric, entry.prompt),
         Heading("Calibrated", "Says"): tables.answered(entry.asked, "logprob_calibrated", metric, entry.prompt),
         Heading(f"Multiple choice ({comparison.reading})", "Says"): tables.answered(entry, comparison.mcq, metric),
         Heading("Unreadable", "Says"): tables.share(entry.answer("mcq_strict", "unreadable_share")),
-        Heading("Best showing", "Says"): tables.estimate(entry.score("best_showing", metric)),
-        "Token probabilities": tables.estimate(entry.score("token_probabilities", metric)),
         Heading("Probe", "Hidden states"): tables.estimate(probed) if trains_probe else None,
         Heading("Cosine test", "Hidden states"): None if trains_probe else tables.estimate(probed),
         Heading("Layer", "Hidden states"): tables.layer(probed),
-        Heading("Training items", "Hidden states"): Cell(f"{trained.value:,.0f}") if trained else None,
         Heading("Constant", "Baselines"): tables.number(entry.score("constant", metric)),
-        Heading("Text", "Baselines"): Cell(f"{max(text):.3f}") if text else None,
-        Heading("Untrained", "Baselines"): tables.number(entry.score("random_weights", metric)),
         Heading("Strongest", "Baselines"): Cell(f"{strongest[1]:.3f}", detail=strongest[0]) if strongest else None,
     }
+
+
+def _rungs(comparison: Comparison) -> ReportTable | None:
+    def cells(entry: Entry, metric: str) -> tables.Cells:
+        trained, says = entry.score(entry.probe, "train_items"), "What the model lets out"
+        text = [level for method, level in entry.baselines(metric).items() if method in entry.kind.baselines]
+        return {
+            Heading("Text", "Baselines"): Cell(f"{max(text):.3f}") if text else None,
+            Heading("Untrained", "Baselines"): tables.number(entry.score("random_weights", metric)),
+            Heading("Best showing", says): tables.estimate(entry.score("best_showing", metric)),
+            Heading("Token probabilities", says): tables.estimate(entry.score("token_probabilities", metric)),
+            Heading("Score", "Hidden states"): tables.estimate(entry.probed(metric)),
+            Heading("Training items", "Hidden states"): Cell(f"{trained.value:,.0f}") if trained else None,
+        }
+
+    tasks = [task for task in comparison.tasks if task.is_probed]
+    rows = [(e.series, task.heading(task.metric), cells(e, task.metric)) for task in tasks for e in task.entries]
+    note = "Every rung that learns has the probe's training items. The untrained control runs where a verdict needs it."
+    return tables.table("rungs", "These are the rungs that each verdict rests on.", rows, [note])
