@@ -28,8 +28,9 @@ Refit = Callable[[Tensor], State]
 
 def class_metrics(classes: int, prefix: str) -> MetricCollection:
     """Make the metrics that a module logs. The stored scores come from `compose.statistics` instead."""
-    accuracy = MulticlassAccuracy(classes, average="micro", validate_args=False)
-    f1 = MulticlassF1Score(classes, average="weighted", validate_args=False)
+    # Only the first rank of a study fits probes, so a metric that waited for the others would wait for ever.
+    accuracy = MulticlassAccuracy(classes, average="micro", validate_args=False, sync_on_compute=False)
+    f1 = MulticlassF1Score(classes, average="weighted", validate_args=False, sync_on_compute=False)
     return MetricCollection({"accuracy": accuracy, "weighted_f1": f1}, prefix=prefix, compute_groups=False)
 
 

@@ -31,7 +31,7 @@ class NetworkModule(LightningModule):
         super().__init__()
         self.network, self.settings, self.items, self.layer, self.control = network, settings, items, layer, control
         self.metrics = class_metrics(items.outputs if control else len(items.classes), "validation_")
-        self.train_loss = MeanMetric(nan_strategy="disable")
+        self.train_loss = MeanMetric(nan_strategy="disable", sync_on_compute=False)
         self.best: State = {}
         self.best_loss = inf
 

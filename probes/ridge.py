@@ -25,7 +25,7 @@ class RidgeProbe(ProbeModule):
     """This fits a ridge regression to each layer. It has no control task or code length, which need classes."""
 
     def new_metrics(self, prefix: str) -> MetricCollection:
-        return MetricCollection({"mean_squared_error": MeanSquaredError()}, prefix=prefix)
+        return MetricCollection({"mean_squared_error": MeanSquaredError(sync_on_compute=False)}, prefix=prefix)
 
     def fit_layers(
         self, fold: Fold, layers: list[int], x: Tensor, y: Tensor, validation: Tensor

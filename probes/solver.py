@@ -103,7 +103,10 @@ def principal_axes(x: Tensor) -> tuple[Tensor, Tensor]:
     block = max(_BLOCK, width // 8)
     for start in range(0, width, block):  # only the lower triangle is read
         moments[start:, start : start + block] = x[:, start:].T @ x[:, start : start + block]
-    variance, axes = torch.linalg.eigh(moments.div_(n))
+    try:
+        variance, axes = torch.linalg.eigh(moments.div_(n))
+    except torch.linalg.LinAlgError:  # in float32, many copies of one feature can keep it from converging
+        variance, axes = (part.to(x.dtype) for part in torch.linalg.eigh(moments.double()))
     # Eigenvalues this far below the largest are rounding noise.
     return variance.maximum(variance[-1] * torch.finfo(x.dtype).eps), axes
 

@@ -47,7 +47,7 @@ def estimate(plan: Plan) -> None:
             needs.append((Path(hub_constants.HF_HUB_CACHE), downloads))
         print("", *_room(needs), sep="\n")
         if study.random_weights is not False and any(caches):
-            print(f"Where a verdict rests on the untrained control, it extracts that task up to {DRAWS} more times.")
+            print(f"The untrained control, where a verdict rests on it, extracts a task up to {DRAWS} more times.")
     failures.raise_any()
 
 

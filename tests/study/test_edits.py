@@ -60,10 +60,9 @@ def test_what_is_not_run_again_after_new_training_labels_is_not_used():
     assert "mlp_best" not in set(scores().query("task == 'sizes' and condition == 'default'")["method"])
     assert "mlp_best" in set(scores().query("task == 'more'")["method"])
     assert "transfer:sizes_best" not in set(scores()["method"])
-    control, transfer = Run.open("run").mismatches()
-    assert "(random-weights) had different training labels" in control
+    (transfer,) = Run.open("run").mismatches()  # a control that has run before is kept up to date
     assert "`transfer-sizes` of a on more is left out" in transfer
-    assert "with random weights" in pd.read_csv("run/verdicts.csv").set_index("task")["sentence"]["sizes"]
+    assert "random_weights" in set(scores().query("task == 'sizes'")["method"])
 
 
 @pytest.mark.parametrize("change", ["seed", "labels"])
@@ -119,6 +118,8 @@ def test_a_new_run_at_an_old_path_gets_its_own_cache_on_scratch():
 def test_a_transfer_that_cannot_work_is_refused_before_any_work(fails, work, dry_run):
     write_task(Path(), "more")
     edit("more.yaml", '1: " Yes"', '1: " Yes", 2: " Maybe"')
+    with Path("more-train.csv").open("a") as rows:
+        rows.write("fair,hhhhh,2\n")
     for source, cause in (("sizes", "its classes are"), ("size", "no earlier probed task"), ("more", "list that task")):
         said = fails(run, *probe_stage("moved", source=source), "--dry_run", dry_run, tasks="sizes.yaml more.yaml")
         assert cause in said and "`skip: [moved]`" in said

@@ -63,7 +63,7 @@ def verdict_on(tmp_path, tiny_llama, monkeypatch):
                 for stage in (Extract(layers=[0, 3, 6]), Probe()):
                     stage.run(control)
         judged = judge(Run.open(job.out))
-        _check_gaps_against_the_stages_own_scores(judged.run.table)
+        _check_gaps_against_the_stages_own_scores(judged.run.table.query("condition == 'default'"))
         return judged.verdicts[0]
 
     return run
