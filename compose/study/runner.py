@@ -53,7 +53,7 @@ def _check_model(plan: Plan, choice: ModelChoice, failures: Failures, sound: lis
     def check(steps: Steps) -> None:
         for job, stage in steps:  # now, or a run that a later stage refuses would already have changed the folder
             job.refuse_to_replace(StageResult.read(job.stage_folder(getattr(stage, "folder", job.key))))
-            with suppress(NotImplementedError):
+            with suppress(NotImplementedError):  # a user's stage need not be able to estimate its work
                 stage.cost(job)
 
     for steps in plan.work(plan.model(choice)):
