@@ -67,6 +67,15 @@ def check_scores(folder, rows, columns=("value", "n"), tolerance=1e-5):
         assert changed.empty, changed[[was.name, now.name]].to_string()
 
 
+def check_scores_after_a_rerun(folder, tolerance=1e-5):
+    """The release counted an answer by its place, which hid that this model always gives the same verb."""
+    corrected = "task == 'verbs' and (metric == 'top_answer_share' or (method == 'constant' and slice.notna()))"
+    check_scores(folder, f"({MEASURED}) and not ({corrected})", tolerance=tolerance)
+    asked = scored_rows(folder / "tiny/verbs/default/logprob")
+    assert len({row.candidates[row.prediction] for row in asked.itertuples()}) == 1
+    assert stated(folder / "tiny/verbs/default/logprob", "logprob", "top_answer_share") == 1
+
+
 def model_outputs(run):
     """Every shard and chunk of answers, with what would show that it was written again."""
     files = (file for pattern in MODEL_OUTPUTS for file in run.glob(pattern))
@@ -200,7 +209,7 @@ def test_the_studies_go_on_without_computing_a_shard_or_an_answer_again(run):
         assert sum(len(pd.read_parquet(run / file)) for file in new) == (now["split"] == "validation").sum()
         added = [file for file in added if file not in new]
     assert [file for file in added if "random-weights" not in file.parts[2] or (RUN / file.parent).exists()] == []
-    check_scores(run, MEASURED)
+    check_scores_after_a_rerun(run)
 
 
 def test_a_stopped_study_computes_only_what_is_missing(run):
@@ -213,4 +222,4 @@ def test_a_stopped_study_computes_only_what_is_missing(run):
     after = model_outputs(run)
     assert [file for file in before if after.get(file) != before[file]] == []
     assert all(file.is_file() for file in lost)
-    check_scores(run, MEASURED, tolerance=2e-3)  # fitted again, and perhaps on another kind of processor
+    check_scores_after_a_rerun(run, tolerance=2e-3)  # fitted again, and perhaps on another kind of processor
