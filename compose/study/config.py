@@ -50,6 +50,7 @@ class Study:
         random_weights: The control that probes the untrained architecture. By default it runs where a verdict rests on
             it. With true its first draw runs everywhere, and with false none does, so no verdict says "knows".
         interventions: Also test whether the model uses what the probe reads, which takes further passes.
+        errors: Also probe whether the model knows when its choices are wrong. Free answers get that probe anyway.
         stages: Changes to configs/stages.yaml, as in '{mcq: null, extract: {init_args: {layers: [0, 10]}}}'.
         devices: Processes on each node, one a GPU, that each hold the model and take a share of its work.
         num_nodes: Nodes that share each model's work. They must all see the run folder.
@@ -75,6 +76,7 @@ class Study:
     pooling: str = str(Pooling())
     random_weights: bool | None = None
     interventions: bool = False
+    errors: bool = False
     stages: dict = field(default_factory=dict)  # bare: under Any, parsing would build each class_path at once
     dtype: DType = ModelSpec.dtype
     device: str = ModelSpec.device

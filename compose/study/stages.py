@@ -32,7 +32,15 @@ def stage_entries(study: Study) -> Entries:
             raise ComposeError(f"a stage's options go under `init_args`. Write {name}: {{init_args: {{{key}: ...}}}}.")
         else:
             entries[name] = entry
+    if study.errors:
+        _probe_errors_of_choices(entries)
     return entries
+
+
+def _probe_errors_of_choices(entries: Entries) -> None:
+    if not (answers := entries.get("answers")) or not entries.get("errors"):
+        raise ComposeError("--errors needs the stages `answers` and `errors`. Turn them on again under `stages`.")
+    answers["init_args"] = {"choices": True} | (answers.get("init_args") or {})
 
 
 def build_stage(name: str, entry: dict[str, Any]) -> Stage:
