@@ -21,6 +21,15 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Placed:
+    """A stage with its place in a study: the `key` and the `alias` that its job gets."""
+
+    key: str
+    alias: str
+    stage: "Stage"
+
+
+@dataclass(frozen=True)
 class Job:
     """One model on one task under one condition."""
 
@@ -37,6 +46,8 @@ class Job:
     """The key, in the study, of the stage that gets this job."""
     alias: str = ""
     """The key again, if another stage of the study would write the same folder. The result then goes by it."""
+    stages: tuple[Placed, ...] = ()
+    """All the stages that a study runs on this job, in order. A stage's own command gives none."""
 
     def for_stage(self, key: str, alias: str) -> "Job":
         """The same job for one stage of a study."""
