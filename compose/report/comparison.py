@@ -11,7 +11,7 @@ from compose.report.entry import Entry
 from compose.report.names import metric_title, one_line
 from compose.report.published import Paper, Role, TaskFacts, published
 from compose.report.series import Series, find_series, run_names
-from compose.results import Run, StageResult
+from compose.results import StageResult, StoredRun
 from compose.results.agreement import across_runs
 from compose.tasks.kinds import KINDS, Kind
 from compose.verdicts import judge
@@ -72,13 +72,13 @@ class TaskResults:
 class Comparison:
     """Everything that a report shows: the series and the tasks of its runs."""
 
-    runs: Sequence[Run]
+    runs: Sequence[StoredRun]
     reading: str
     series: Sequence[Series]
     tasks: Sequence[TaskResults]
 
     @classmethod
-    def of(cls, runs: Sequence[Run], reading: str | None = None) -> "Comparison":
+    def of(cls, runs: Sequence[StoredRun], reading: str | None = None) -> "Comparison":
         """Judge the runs and arrange their results. `reading` is by default the first run's."""
         if not runs:
             raise ComposeError("there is no run to report on. Give at least one run folder.")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from compose.report import write_report
-from compose.results import Run
+from compose.results import StoredRun
 from compose.results.stage_files import MARKER, tables_lock
 from compose.results.table import describe_study
 from compose.storage import fingerprint, write_text
@@ -17,21 +17,21 @@ _DRAWN_FROM = ".drawn-from"
 
 
 @contextmanager
-def tabulated(folder: Path, study: tuple[str, str] | None = None) -> Iterator[Run]:
+def tabulated(folder: Path, study: tuple[str, str] | None = None) -> Iterator[StoredRun]:
     """The judged run, with its tables rebuilt. No other job writes them, or the report, until the block ends.
 
     The results are read only once it is this job's turn, so whichever job is last leaves everyone's.
     `study` is a name and a reading to record.
     """
     if not has_results(folder):
-        Run.open(folder)  # its error, before a lock file is left in some other folder
+        StoredRun.open(folder)  # its error, before a lock file is left in some other folder
     with tables_lock(folder):
         for place in (folder, folder / "figures", folder / "tables"):
             for leftover in place.glob(".*.partial"):
                 leftover.unlink()
         if study:
             describe_study(folder, *study)
-        judged = judge(Run.open(folder))
+        judged = judge(StoredRun.open(folder))
         judged.write_tables()
         yield judged.run
 
@@ -40,7 +40,7 @@ def has_results(folder: Path) -> bool:
     return any(folder.glob(f"*/*/*/*/{MARKER}"))
 
 
-def current_report(run: Run) -> Path:
+def current_report(run: StoredRun) -> Path:
     """The run's report, which is drawn again only if it or the results have changed."""
     page, record = run.folder / _PAGE, run.folder / _DRAWN_FROM
     if not (page.is_file() and record.is_file() and record.read_text() == _state(run, page)):
@@ -48,7 +48,7 @@ def current_report(run: Run) -> Path:
     return page
 
 
-def _state(run: Run, page: Path) -> str:
+def _state(run: StoredRun, page: Path) -> str:
     results = ((vars(result.subject), result.inputs, list(map(vars, result.scores))) for result in run.results)
     return fingerprint(
         [run.name, run.reading, run.mismatches(), hashlib.sha256(page.read_bytes()).hexdigest(), *results]

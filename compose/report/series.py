@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from compose.conditions import Condition
 from compose.report.names import clip, one_line, short_names
-from compose.results import Run, Subject
+from compose.results import StoredRun, Subject
 
 VARIANTS = ("base", "instruct", "large")
 
@@ -51,13 +51,13 @@ class Series:
         return self.name + self.suffix
 
 
-def run_names(runs: Sequence[Run]) -> list[str]:
+def run_names(runs: Sequence[StoredRun]) -> list[str]:
     """Return the runs' names, or their folders' where those would not tell them apart."""
     names = [clip(run.name) for run in runs]
     return names if len(set(names)) == len(names) else short_names([str(r.folder.resolve()) for r in runs])
 
 
-def find_series(runs: Sequence[Run], found: Sequence[tuple[int, Subject]]) -> list[Series]:
+def find_series(runs: Sequence[StoredRun], found: Sequence[tuple[int, Subject]]) -> list[Series]:
     """Return the series of the subjects, each given with its run's position, in the order of the report's rows."""
     # A stage's own command cannot know a family that only a study's config names.
     known = {s.model: s for _, s in sorted(found, key=lambda f: (bool(f[1].family), -f[0], f[1].variant))}

@@ -6,7 +6,7 @@ from unicodedata import east_asian_width
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry, value
 from compose.report.names import clip, metric_title, probe_title
-from compose.results import Run
+from compose.results import StoredRun
 
 _TEXT = {"model", "verdict", "use"}
 _USE = {"used": "used", "present_unused": "present but unused", "cannot_tell": "cannot tell"}
@@ -14,7 +14,7 @@ _LONGEST_LABEL = 36
 _FLAGS = {"*": "The model gives one answer to nearly every item.", "?": "Most generated answers are unreadable."}
 
 
-def summary(runs: Sequence[Run], reading: str | None = None) -> str:
+def summary(runs: Sequence[StoredRun], reading: str | None = None) -> str:
     """Return the table that ends a run: a line per model and task, then any reason why scores do not compare."""
     comparison = Comparison.of(runs, reading)
     blocks = {

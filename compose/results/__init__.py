@@ -2,6 +2,8 @@
 
 from compose.results.layout import Subject, same_items
 from compose.results.stage_files import Score, StageResult, leading_probe
-from compose.results.table import COLUMNS, Run
+from compose.results.table import COLUMNS, StoredRun
 
-__all__ = ["COLUMNS", "Run", "Score", "StageResult", "Subject", "leading_probe", "same_items"]
+Run = StoredRun
+
+__all__ = ["COLUMNS", "Run", "Score", "StageResult", "StoredRun", "Subject", "leading_probe", "same_items"]

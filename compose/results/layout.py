@@ -13,7 +13,7 @@ _LONGEST_NAME = 100
 _KINDS_OF_FORMAT_1 = {("option 1", "option 2"): "candidates", ("first", "second"): "similarity"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Subject:
     """One model on one task under one condition."""
 
@@ -70,6 +70,9 @@ class Subject:
     def __str__(self) -> str:
         condition = "" if self.condition == "default" else f" ({self.condition})"
         return f"{Path(self.model).name} on {self.task}{condition}"
+
+    def __repr__(self) -> str:
+        return f"Subject(model={self.model!r}, task={self.task!r}, condition={self.condition!r})"
 
 
 def same_items(subjects: Iterable[Subject]) -> bool:

@@ -41,7 +41,7 @@ class Score:
     high: float | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class StageResult:
     """A finished stage. The name of its folder says which, as in `logprob` or `probes`."""
 
@@ -101,6 +101,9 @@ class StageResult:
 
     def predictions(self, name: str = "predictions") -> pd.DataFrame:
         return read_table(self.folder / f"{name}.parquet")
+
+    def __repr__(self) -> str:
+        return f"<StageResult {self.folder.name!r} of {self.subject}: {len(self.scores):,} scores>"
 
 
 def leading_probe(results: Iterable[StageResult]) -> StageResult | None:

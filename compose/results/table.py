@@ -1,9 +1,10 @@
 """All results of a run folder as one table."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
@@ -31,9 +32,10 @@ _STUDY_FILE = "study.json"
 _FORMAT = 1
 
 
-@dataclass(frozen=True, eq=False)  # hashed by identity, so that what is derived from a run can be kept for it
-class Run:
-    """The finished stages of a run folder."""
+# Hashed by identity, so that what is derived from a run can be kept for it.
+@dataclass(frozen=True, eq=False, repr=False)
+class StoredRun:
+    """The finished stages of a run folder. Users hold a `compose.Run`, which adds what is derived from them."""
 
     folder: Path
     results: list[StageResult]
@@ -46,7 +48,7 @@ class Run:
     """Files that are missing or cannot be read."""
 
     @classmethod
-    def open(cls, folder: str | Path) -> "Run":
+    def open(cls, folder: str | Path) -> Self:
         """Read a run folder. A result that is damaged or out of date is left out, and `mismatches` names it."""
         folder = Path(folder)
         results, damaged = read_results(folder, "*/*/*/*")
@@ -68,17 +70,10 @@ class Run:
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row per score, with `COLUMNS`. Text that does not apply is empty."""
-        # A stage's own command cannot know a family that only a study's config names.
-        kin = {r.subject.model: r.subject for r in sorted(self.results, key=lambda r: bool(r.subject.family))}
-        rows = []
-        for result in self.results:
-            subject, known = result.subject, kin[result.subject.model]
-            about = [subject.model, known.family, known.variant, subject.task, subject.condition]
-            rows += [dict(zip(SUBJECT_COLUMNS, about, strict=True)) | asdict(s) for s in result.scores]
-        table = pd.DataFrame(rows, columns=COLUMNS).astype({"layer": "Int64", "low": float, "high": float})
-        # Every stage brings the task's baselines, and format 1 stored them with fewer digits.
-        repeated = table.drop(columns=["low", "high"]).round({"value": 6}).duplicated()
-        return table[~repeated].reset_index(drop=True)
+        return score_table(self.results)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name!r} in {self.folder}: {len(self.results)} results>"
 
     def mismatches(self) -> list[str]:
         """A sentence for each result that is left out, and for those that stand side by side but do not compare."""
@@ -89,6 +84,21 @@ class Run:
     def write_csv(self) -> Path:
         write_spreadsheet(self.folder / "results.csv", self.table)
         return self.folder / "results.csv"
+
+
+def score_table(results: Sequence[StageResult]) -> pd.DataFrame:
+    """Gather the scores of these results into a table with `COLUMNS`."""
+    # A stage's own command cannot know a family that only a study's config names.
+    kin = {r.subject.model: r.subject for r in sorted(results, key=lambda r: bool(r.subject.family))}
+    rows = []
+    for result in results:
+        subject, known = result.subject, kin[result.subject.model]
+        about = [subject.model, known.family, known.variant, subject.task, subject.condition]
+        rows += [dict(zip(SUBJECT_COLUMNS, about, strict=True)) | vars(s) for s in result.scores]
+    table = pd.DataFrame(rows, columns=COLUMNS).astype({"layer": "Int64", "low": float, "high": float})
+    # Every stage brings the task's baselines, and format 1 stored them with fewer digits.
+    repeated = table.drop(columns=["low", "high"]).round({"value": 6}).duplicated()
+    return table[~repeated].reset_index(drop=True)
 
 
 def read_results(folder: Path, stages: str) -> tuple[list[StageResult], list[Path]]:

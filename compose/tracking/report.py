@@ -12,7 +12,7 @@ from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry, probe_method
 from compose.report.names import axis_title, clip, sentence_case
 from compose.report.series import run_names
-from compose.results import Run, StageResult
+from compose.results import StageResult, StoredRun
 from compose.tracking.account import logged_in, wandb_setting
 from compose.tracking.records import ANSWER, CALIBRATED, PROBED, RunRecord, versus
 
@@ -29,7 +29,7 @@ class _Logged:
     record: RunRecord
 
 
-def publish(runs: Sequence[Run], target: str, reading: str | None = None) -> str:
+def publish(runs: Sequence[StoredRun], target: str, reading: str | None = None) -> str:
     """Save the comparison of `runs` in the W&B project `target`, which is `ENTITY/PROJECT`, and return its address."""
     report = build(runs, target, reading)
     mode, source = wandb_setting("mode")
@@ -53,7 +53,7 @@ def publish(runs: Sequence[Run], target: str, reading: str | None = None) -> str
     return url
 
 
-def build(runs: Sequence[Run], target: str, reading: str | None = None) -> wr.Report:
+def build(runs: Sequence[StoredRun], target: str, reading: str | None = None) -> wr.Report:
     """Build the W&B report that compares `runs`, without saving it."""
     if not (match := _TARGET.fullmatch(target.strip())):
         raise ComposeError(f'"{target}" names no W&B project. Write ENTITY/PROJECT, as in --wandb my-team/compose.')
