@@ -21,13 +21,13 @@ from compose.report.sections.study1 import study1
 from compose.report.sections.study2 import study2
 from compose.report.sections.tasks import task_details
 from compose.report.series import run_names
-from compose.results import Run
+from compose.results import StoredRun
 
 _PAGE = "report.html"
 _SECTIONS = (overview, evidence, interventions, study1, study2, task_details, disagreements, models)
 
 
-def write_report(runs: Sequence[Run], out: Path | None = None, reading: str | None = None) -> Path:
+def write_report(runs: Sequence[StoredRun], out: Path | None = None, reading: str | None = None) -> Path:
     """Write `report.html`, `figures/` and `tables/`, and return the page's path.
 
     Args:
@@ -37,7 +37,7 @@ def write_report(runs: Sequence[Run], out: Path | None = None, reading: str | No
     """
     comparison = Comparison.of(runs, reading)
     out = Path(out or runs[0].folder)
-    sections = [section for build in _SECTIONS if (section := build(comparison))]
+    sections = build_sections(comparison)
     blocks = [block for section in sections for block in section.walk()]
     figures = [block for block in blocks if isinstance(block, Figure)]
     tables = [block for block in blocks if isinstance(block, ReportTable)]
@@ -53,6 +53,11 @@ def write_report(runs: Sequence[Run], out: Path | None = None, reading: str | No
             "The page is not affected. Install Noto Sans CJK or Arial Unicode MS, and report again."
         )
     return out / _PAGE
+
+
+def build_sections(comparison: Comparison) -> list[Section]:
+    """Build each section that has something to show, in the page's order."""
+    return [section for build in _SECTIONS if (section := build(comparison))]
 
 
 def _stems(blocks: Sequence[Figure | ReportTable]) -> list[str]:
