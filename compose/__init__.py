@@ -7,14 +7,16 @@ if TYPE_CHECKING:
     from compose.activations import Activations
     from compose.engine.backbone import Backbone
     from compose.errors import ComposeError
+    from compose.results import Run
 
-__all__ = ["Activations", "Backbone", "ComposeError"]
+__all__ = ["Activations", "Backbone", "ComposeError", "Run"]
 
 # Imported on first use, so that the report and `--help` never pay for torch.
 _HOMES = {
     "Activations": "compose.activations",
     "Backbone": "compose.engine.backbone",
     "ComposeError": "compose.errors",
+    "Run": "compose.results",
 }
 
 

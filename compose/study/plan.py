@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from compose import bundled
 from compose.conditions import Pooling
 from compose.errors import ComposeError, notice
-from compose.job import Job, Stage
+from compose.job import Job, Placed, Stage
 from compose.models.families import ModelChoice, identified, read_family
 from compose.study.config import Study, TaskChoice
 from compose.study.stages import aliases, build_stage, stage_entries
@@ -68,7 +68,8 @@ class Plan:
         wandb = replace(study.wandb, group=study.wandb.group or self.name)
         for chat in sorted({study.chat, study.chat or model.variant in study.chat_variants}):
             for task, keys in self.tasks:
-                job = Job(study.out, model, task, chat, _pooling(study, task), study.overwrite, wandb)
+                stages = tuple(Placed(key, alias[key], self.stages[key]) for key in keys)
+                job = Job(study.out, model, task, chat, _pooling(study, task), study.overwrite, wandb, stages=stages)
                 if keys:
                     yield [(job.for_stage(key, alias[key]), self.stages[key]) for key in keys]
 
@@ -77,7 +78,13 @@ def control_steps(steps: Steps, untrained: "LazyModel", draw: int) -> Steps:
     """Return those of a model's steps that extract and probe its states, for one draw of random weights."""
     control = replace(steps[0][0], model=untrained, draw=draw)
     kept = [(job, stage) for job, stage in steps if getattr(stage, "runs_on_control", False)]
-    return [(control.for_stage(job.key, job.alias), stage) for job, stage in kept if job.task.is_probed]
+    kept = [(job, stage) for job, stage in kept if job.task.is_probed or serves_errors(stage)]
+    return [(control.for_stage(job.key, job.alias), stage) for job, stage in kept]
+
+
+def serves_errors(stage: Stage) -> bool:
+    """Say whether a stage is one of the two behind the probe of the model's own errors."""
+    return getattr(stage, "folder", None) in ("answers", "errors")
 
 
 def chosen_models(study: Study) -> dict[int, ModelChoice]:

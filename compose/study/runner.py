@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING
 from compose.loops.processes import launch, on_first, together
 from compose.models.families import ModelChoice
 from compose.results import StageResult
+from compose.study.caches import answered_by_all, prune_answer_states
 from compose.study.config import Study
 from compose.study.dry_run import estimate
 from compose.study.failures import Failures
 from compose.study.plan import Plan, Steps, chosen_models, control_steps
-from compose.study.steps import is_control_due, run_control, run_task
+from compose.study.steps import due_on_control, run_control, run_task, split_at_last_task
 from compose.verdicts import DRAWS
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ def _run_models(study: Study) -> None:
         if work := sound.pop(index):
             with failures.of(choice):
                 together(partial(_run_model, plan, choice, failures, work))
+    on_first(partial(_finish, plan))
     on_first(partial(_publish, plan))
     failures.raise_any()
 
@@ -69,18 +71,25 @@ def _run_model(plan: Plan, choice: ModelChoice, failures: Failures, work: list[S
     with _released(model):
         for steps in work:
             with failures.of(choice, steps[0][0].task.name):
-                run_shared(partial(run_task, study, steps, study.prune), steps)
+                now, waiting = split_at_last_task(steps)
+                if now:
+                    run_shared(partial(run_task, study, now, study.prune and not waiting), now)
                 done.append(steps)
             if on_first(lambda: model.fails_to_load):
                 return
+        for steps in done:
+            if waiting := split_at_last_task(steps)[1]:
+                with failures.of(choice, steps[0][0].task.name):
+                    run_shared(partial(run_task, study, steps, study.prune, waiting), steps)
     for draw in range(1, DRAWS + 1) if study.random_weights is not False else ():
         with _released(plan.model(choice, draw)) as untrained:
             for steps in list(done):
                 demanded = bool(study.random_weights) and draw == 1
                 done.remove(steps)  # a draw that fails is not followed by another
                 with failures.of(choice, steps[0][0].task.name, forgiven=not demanded):
-                    if demanded or on_first(partial(is_control_due, steps, draw)):
-                        control = control_steps(steps, untrained, draw)
+                    due = on_first(partial(due_on_control, steps, draw, demanded))
+                    if chosen := [(job, stage) for job, stage in steps if job.key in due]:
+                        control = control_steps(chosen, untrained, draw)
                         run_shared(partial(run_control, study, control, demanded), control)
                     done.append(steps)
 
@@ -91,6 +100,17 @@ def _released(model: "LazyModel") -> Iterator["LazyModel"]:
         yield model
     finally:
         model.release()
+
+
+def _finish(plan: Plan) -> None:
+    """Let the stages compare the models that have run so far, and then prune the states that were kept for that."""
+    # Listed first, since another job may finish its model meanwhile, and has yet to compare it.
+    answered = answered_by_all(plan) if plan.study.prune else []
+    for stage in plan.stages.values():
+        if hasattr(stage, "finish"):
+            stage.finish(plan.study.out, plan.study.device)
+    for folder in answered:
+        prune_answer_states(folder)
 
 
 def _publish(plan: Plan) -> None:

@@ -1,58 +1,90 @@
 """The stages of one model on one task, run in order: with their cache's place, its pruning, and the control."""
 
-import secrets
 from pathlib import Path
 
 from compose.errors import notice, stop_if_asked
 from compose.job import Stage
 from compose.results.stage_files import MARKER, tables_lock
 from compose.results.table import read_results
-from compose.storage import write_lock
+from compose.study.caches import ACTIVATIONS, ANSWER_STATES, answer_caches, link_to_scratch, prune_answer_states
 from compose.study.config import Study
-from compose.study.plan import Steps
+from compose.study.plan import Steps, serves_errors
 from compose.verdicts import needs_control
 
 
-def is_control_due(steps: Steps, draw: int) -> bool:
-    """Say whether the verdict rests on this draw of the control, or it has run before and must be kept current."""
+def due_on_control(steps: Steps, draw: int, demanded: bool) -> list[str]:
+    """List the keys of the stages that this draw of the control needs.
+
+    The probe and the error probe each get the draw if their verdict rests on it, or to keep an earlier one current.
+    """
     job = steps[0][0]
-    if not any(getattr(stage, "runs_on_control", False) and _is_probe(stage) for _, stage in steps):
-        return False
-    if any(job.subject.under(random_weights=draw).folder(job.out).glob(f"*/{MARKER}")):
-        return True
-    with tables_lock(job.out):
-        return needs_control(job.folder)
+    able = [(job.key, stage) for job, stage in steps if getattr(stage, "runs_on_control", False)]
+    control = job.subject.under(random_weights=draw).folder(job.out)
+
+    def is_due(name: str) -> bool:
+        if not any(getattr(stage, "folder", "").startswith(name) for _, stage in able):
+            return False
+        if any(control.glob(f"{name}*/{MARKER}")):
+            return True
+        with tables_lock(job.out):
+            return any(job.folder.glob(f"{name}*/{MARKER}")) and needs_control(job.folder)
+
+    due = {of_errors: demanded or is_due("errors" if of_errors else "probes") for of_errors in (False, True)}
+    return [key for key, stage in able if due[serves_errors(stage)]]
 
 
 def run_control(study: Study, steps: Steps, demanded: bool) -> None:
     """Run one draw of the control. Unless it was `demanded`, its states are not kept: they would fill the disk."""
     if steps:
         folder = steps[0][0].folder
-        was_kept = any(folder.glob("activations/shard-*.h5")) and any(folder.glob(f"*/{MARKER}"))
+        was_kept = any(folder.glob(f"{ACTIVATIONS}/shard-*.h5")) and any(folder.glob(f"probes*/{MARKER}"))
         run_task(study, steps, study.prune or not (demanded or was_kept))
+        if (study.prune or not demanded) and (folder / "errors" / MARKER).is_file():
+            prune_answer_states(folder)
 
 
-def run_task(study: Study, steps: Steps, prunes: bool) -> None:
-    """Run the stages of one model on one task, and then delete its hidden states if it `prunes`."""
+def run_task(study: Study, steps: Steps, prunes: bool, remaining: Steps | None = None) -> None:
+    """Run the stages of one model on one task, and then delete its hidden states if it `prunes`.
+
+    If some are given as `remaining`, the others run only to fill a pruned cache again.
+    """
     from compose.activations import Pruned, prune, unprune
 
     job = steps[0][0]
-    for path in read_results(job.folder, "*")[1]:
+    for path in [] if remaining else read_results(job.folder, "*")[1]:
         notice(f"{path} is damaged or missing. If its stage is part of this study, it runs again.")
-    cache = job.folder / "activations"
-    extracts = job.task.is_probed and any(getattr(stage, "folder", None) == cache.name for _, stage in steps)
-    if study.scratch and extracts:
-        _link(cache, study.out, study.scratch)
-    try:
-        _run_stages(steps)
-    except Pruned as needed:  # a stage or a setting is new since the cache was pruned
-        if not extracts or needed.folder.resolve() != cache.resolve():
-            raise
-        unprune(cache)
-        _run_stages(steps)
+    filled = _filled(steps)
+    for folder in filled if study.scratch else ():
+        link_to_scratch(folder, study.out, study.scratch)
+    while True:
+        try:
+            _run_stages(remaining or steps)
+            break
+        except Pruned as needed:  # a stage or a setting is new since the cache was pruned
+            cache = needed.folder.resolve()
+            if (folder := next((one for one in filled if cache.is_relative_to(one.resolve())), None)) is None:
+                raise
+            filled.remove(folder)
+            remaining = None
+            for pruned in answer_caches(job.folder) if folder.name == ANSWER_STATES else [folder]:
+                unprune(pruned)
     # A cache that nothing has read yet is what the user asked for, and stays.
     if prunes and any(_is_probe(stage) for _, stage in steps):
-        prune(cache)
+        prune(job.folder / ACTIVATIONS)
+
+
+def split_at_last_task(steps: Steps) -> tuple[Steps, Steps]:
+    """Split a task's steps into those that run in its turn, and those that wait for the model's other tasks."""
+    waiting = [step for step in steps if getattr(step[1], "waits_for_tasks", False)]
+    return [step for step in steps if not getattr(step[1], "waits_for_tasks", False)], waiting
+
+
+def _filled(steps: Steps) -> list[Path]:
+    """The folders of hidden states that these steps fill."""
+    job, stages = steps[0][0], {getattr(stage, "folder", None): stage for _, stage in steps}
+    extracts = ACTIVATIONS in stages and job.task.is_probed
+    answers = "answers" in stages and (job.task.kind.writes_answers or getattr(stages["answers"], "choices", False))
+    return [job.folder / ACTIVATIONS] * extracts + [job.folder / ANSWER_STATES] * answers
 
 
 def _is_probe(stage: Stage) -> bool:
@@ -63,15 +95,3 @@ def _run_stages(steps: Steps) -> None:
     for job, stage in steps:
         stop_if_asked()
         stage.run(job)
-
-
-def _link(cache: Path, out: Path, scratch: Path) -> None:
-    """Make `cache` a link into `scratch`, unless it already holds something somewhere."""
-    with write_lock(cache):
-        if cache.exists() or (cache.is_symlink() and cache.readlink().is_relative_to(scratch.resolve())):
-            return
-        # Random, as a later run may get this one's path. Each link has its own, so jobs need not agree on one.
-        place = cache.parent.relative_to(out)
-        target = scratch.resolve() / out.resolve().name / f"{place}-{secrets.token_hex(4)}"
-        cache.unlink(missing_ok=True)
-        cache.symlink_to(target, target_is_directory=True)
