@@ -145,8 +145,9 @@ def _one_text(task: Task) -> Iterator[str]:
 
 def _templates(task: Task) -> Iterator[str]:
     spec = task.spec
-    if (label := spec.label or spec.correct) and column_key(label) in map(column_key, spec.shown_columns):
-        yield f'a prompt uses the label column "{label}", which may give the answer away.'
+    for label in [spec.label] if spec.label else spec.correct_columns:
+        if column_key(label) in map(column_key, spec.shown_columns):
+            yield f'a prompt uses the label column "{label}", which may give the answer away.'
     named = {
         f"prompt {p.name}": [p.context, p.example or "", p.option or "", *p.choices.values()] for p in spec.prompts
     }

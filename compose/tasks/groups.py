@@ -52,3 +52,18 @@ def linked_groups(spec: TaskSpec, cells: pd.DataFrame) -> pd.Series:
             for i, value in sorted(kept.items())
         }
     )
+
+
+def with_repeats_together(spec: TaskSpec, items: pd.DataFrame, asked: pd.Series) -> pd.DataFrame:
+    """Join the groups that ask the same question. If given splits share one, it stays only in the most held out."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    if spec.trains_probe:
+        rank = items["split"].map({"test": 2, "validation": 1}).fillna(0)
+        if (leaked := rank < rank.groupby(asked).transform("max")).any():
+            notice(f"{spec.name} leaves out rows whose question is also in a held-out split: {leaked.sum():,}.")
+        items, asked = items[~leaked], asked[~leaked]
+    linked = DisjointSet(items["group"])
+    for group, first in zip(items["group"], items["group"].groupby(asked).transform("first"), strict=True):
+        linked.merge(first, group)
+    return items.assign(group=[linked[group] for group in items["group"]])

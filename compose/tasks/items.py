@@ -71,8 +71,8 @@ class Task:
 
     @property
     def is_probed(self) -> bool:
-        """Say whether the hidden states are read, by a probe or by the cosine test."""
-        return self.spec.probe
+        """Say whether the hidden states are read, by a probe of the labels or by the cosine test."""
+        return self.spec.probe and not self.kind.writes_answers
 
     @property
     def calibrates(self) -> bool:
@@ -109,12 +109,12 @@ class Task:
         return self.origins[split].at(int(row) - 1)
 
     @contextmanager
-    def naming_rows(self, items: pd.DataFrame) -> Iterator[None]:
+    def naming_rows(self, items: pd.DataFrame, within: str = "") -> Iterator[None]:
         """Report a fault in one of the items' texts by its row."""
         try:
             yield
         except TextError as error:
-            raise ComposeError(f"{self.where(items['item'].iloc[error.index])} {error.problem}") from None
+            raise ComposeError(f"{self.where(items['item'].iloc[error.index])} {within}{error.problem}") from None
 
 
 def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -> Task:

@@ -20,6 +20,7 @@ Reading = Literal["text", "letter", "position_from_0", "position_from_1", "colum
 _NEARLY = 0.9
 """A reading that fits this share of the rows that the best one fits may be the one that is meant."""
 _POSITIONS = ("position_from_0", "position_from_1")
+_QUOTED = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 
 
 def list_columns(cells: pd.DataFrame, name: str) -> list[str]:
@@ -37,6 +38,14 @@ def options_in(columns: Sequence[Sequence[str]]) -> list[list[str]]:
         while listed and not listed[-1]:
             listed.pop()
     return options
+
+
+def texts_in(cell: str) -> list[str]:
+    """Read a cell that holds one text, or a list of texts in square brackets."""
+    cell = cell.strip()
+    if re.fullmatch(rf"\[(?:{_QUOTED}\s*)*\]", cell):  # NumPy writes no commas, and Python would join the texts
+        return [text for quoted in re.findall(_QUOTED, cell) for text in _listed_in(f"[{quoted}]")]
+    return (cell.startswith("[") and _listed_in(cell)) or [cell]
 
 
 def _listed_in(cell: str) -> list[str]:

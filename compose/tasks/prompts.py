@@ -36,7 +36,7 @@ def questions(task: Task, prompt: Prompt, split: str = "test") -> Questions:
     contexts, candidates = [], []
     for item, label, cells in zip(items["item"], items["label"], task.rows(items.index), strict=True):
         row = task.kind.shown(task.spec, cells, label)
-        contexts.append(examples.before(row) + fill(prompt.context, row))
+        contexts.append(examples.context(row))
         candidates.append(candidates_of(task, prompt, row, label))
         if len({candidate.strip() for candidate in candidates[-1]}) < len(candidates[-1]):
             raise ComposeError(f"{task.where(item)} has two equal candidates in prompt {prompt.name}. Change one.")
@@ -82,6 +82,12 @@ class Examples:
         rows = [(task.kind.shown(task.spec, row, label), label) for row, label in task.examples]
         self._worked = [(self._question(row), self._answered(row, label)) for row, label in rows]
         self._separator = "\n\n" if any("\n" in text for _, text in self._worked) else "\n"
+
+    def context(self, row: Row) -> str:
+        """Return the whole prompt for `row`: the worked examples, and then its own question."""
+        text = self.before(row) + fill(self._prompt.context, row)
+        # A space belongs to the word after it, so the model must be left to write it.
+        return text.rstrip(" ") if self._task.kind.writes_answers else text
 
     def before(self, row: Row) -> str:
         """Return the worked examples that precede the question about `row`."""

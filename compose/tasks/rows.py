@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from compose.errors import ComposeError, notice
-from compose.tasks.groups import groups, linked_groups
+from compose.tasks.groups import groups, linked_groups, with_repeats_together
 from compose.tasks.labels import NO_LABEL, class_of, label_key
 from compose.tasks.readers.table import InvalidRows, Origin, Table, find_column, folded
 from compose.tasks.selection import meeting
@@ -45,7 +45,11 @@ def labelled_rows(
     if len(spec.group_columns) > 1:
         linked = linked_groups(spec, joined)
         whole = whole.loc[linked.index].assign(group=linked)
-    return (_with_held_out(spec, file, whole, joined) if spec.hold_out else whole), joined
+    if spec.hold_out:
+        whole = _with_held_out(spec, file, whole, joined)
+    if (asked := spec.task_kind.repeats(spec, joined.loc[whole.index])) is not None:
+        whole = with_repeats_together(spec, whole, pd.Series(asked, whole.index))
+    return whole, joined
 
 
 def _set_numbers(spec: TaskSpec, places: pd.Index) -> pd.Index:

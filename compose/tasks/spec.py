@@ -34,6 +34,7 @@ class TaskSpec(TaskFileEntry, *(kind.Keys for kind in KINDS.values() if kind.Key
     hold_out: Conditions = {}
     skip_invalid: bool = False
     label: str | None = None
+    correct: str | list[str] | None = None
     group: str | list[str] | None = None
     slices: Names = []
     subsets: dict[str, Annotated[Conditions, Field(min_length=1)]] = {}
@@ -48,6 +49,7 @@ class TaskSpec(TaskFileEntry, *(kind.Keys for kind in KINDS.values() if kind.Key
     prompts: list[Prompt] = []
     probe: bool = True
     probe_text: str | None = None
+    p_true: Prompt | None = None
     special_tokens: bool = False
 
     @property
@@ -66,7 +68,8 @@ class TaskSpec(TaskFileEntry, *(kind.Keys for kind in KINDS.values() if kind.Key
     @property
     def templates(self) -> list[str]:
         """Return the texts of the task file that reach the model."""
-        values = [value for prompt in self.prompts for value in prompt.model_dump().values()]
+        prompts = [*self.prompts, self.p_true] if self.p_true else self.prompts
+        values = [value for prompt in prompts for value in prompt.model_dump().values()]
         texts = [text for value in values for text in (value.values() if isinstance(value, dict) else [value])]
         return [text for text in (*texts, self.probe_text, self.carrier) if isinstance(text, str)]
 
@@ -76,9 +79,15 @@ class TaskSpec(TaskFileEntry, *(kind.Keys for kind in KINDS.values() if kind.Key
         return [self.group] if isinstance(self.group, str) else self.group or []
 
     @property
+    def correct_columns(self) -> list[str]:
+        """Return the columns that `correct` names."""
+        return [self.correct] if isinstance(self.correct, str) else self.correct or []
+
+    @property
     def source_columns(self) -> set[str]:
         """Return every column that the task looks for in its source."""
-        return set().union(*self.columns.values(), self.where, *map(columns_of, self.derived.values()))
+        derived = map(columns_of, self.derived.values())
+        return set().union(*self.columns.values(), self.correct_columns, self.where, *derived)
 
     @property
     def columns(self) -> dict[str, set[str]]:
@@ -112,11 +121,27 @@ class TaskSpec(TaskFileEntry, *(kind.Keys for kind in KINDS.values() if kind.Key
         return self
 
     @model_validator(mode="after")
+    def _p_true_shows_the_answer(self) -> Self:
+        if self.p_true is None:
+            return self
+        if set(self.p_true.choices) != {"true", "false"} or "output" not in columns_of(self.p_true.context):
+            raise ValueError("`p_true` needs a `context` with {{ output }}, and `choices` with the keys true and false")
+        if unseen := self.p_true.columns - {"asked", "output"} - self.columns["prompts"]:
+            raise ValueError(f'`p_true` uses "{min(unseen)}". It may use asked, output and the columns of `prompts`')
+        return self
+
+    @model_validator(mode="after")
     def _keys_agree(self) -> Self:
-        if not self.options and (self.correct or self.options_by or any(p.option for p in self.prompts)):
-            raise ValueError("`correct`, `options_by` and a prompt's `option` go with `options`. Add that")
+        is_open = self.task_kind.writes_answers
+        if not is_open and (stray := self.model_fields_set & set(KINDS["open"].Keys.model_fields)):
+            raise ValueError(f"`{min(stray)}` is for answers that the model writes. Remove it, or set `kind: open`")
+        if not (self.options or is_open) and (self.correct or self.options_by or any(p.option for p in self.prompts)):
+            raise ValueError(
+                "`correct`, `options_by` and a prompt's `option` go with `options`. Add that, or `kind: open` for "
+                "answers that the model writes"
+            )
         for place, prompt in enumerate(self.prompts, start=1):
-            if not (prompt.choices or self.options):
+            if not (prompt.choices or self.options or is_open):
                 raise ValueError(f"`prompts.{place}.choices` is missing. Add it")
         if self.metric not in (None, *self.task_kind.metrics):
             raise ValueError(f"the `metric` of this kind of task is {' or '.join(self.task_kind.metrics)}")

@@ -46,6 +46,8 @@ class Kind(ABC):
     """Whether the states are read by a trained probe. Otherwise they are read by the cosine test."""
     predicts_number: ClassVar[bool] = False
     """Whether a label is a quantity, held as a float and predicted by regression. Otherwise it numbers a class."""
+    writes_answers: ClassVar[bool] = False
+    """Whether the model writes its answer, for the stage `answers` to mark. Otherwise it chooses among candidates."""
     has_fixed_classes: ClassVar[bool] = False
     """Whether a class means the same in every item, so that a model can be biased towards one."""
     normalises_length: ClassVar[bool] = False
@@ -98,6 +100,14 @@ class Kind(ABC):
     def labelled(self, items: pd.DataFrame, classes: int, seed: int) -> pd.DataFrame:
         """Give the items of one split their final `label`."""
         return items
+
+    def repeats(self, spec: "TaskSpec", cells: pd.DataFrame) -> list[str] | None:
+        """Name the question that each row asks, if no split may separate rows that ask the same one."""
+        return None
+
+    def accepted(self, row: Row) -> list[str]:
+        """Return the texts that are right as a written answer."""
+        return []
 
     def right_texts(self, spec: "TaskSpec", items: pd.DataFrame, cells: pd.DataFrame) -> list[str] | None:
         """Return the text of each item's right answer, if one text may be right at several places."""

@@ -46,7 +46,6 @@ class Options(Candidates, Kind):  # `Kind` is named again, since only its direct
     class Keys(Kind.Keys):
         options: Names = Field([])
         options_by: Names = Field([])
-        correct: str | None = None
         correct_as: pointers.Reading | None = None
 
     def describes(self, spec: "TaskSpec") -> bool:
@@ -55,6 +54,8 @@ class Options(Candidates, Kind):  # `Kind` is named again, since only its direct
     def check(self, spec: "TaskSpec") -> None:
         if not (spec.options and spec.correct) or spec.label or spec.answer:
             raise ValueError("give `options` and `correct` (the column with the right one), and no `label` or `answer`")
+        if not isinstance(spec.correct, str):
+            raise ValueError("with `options`, `correct` names one column. Write it without brackets")
         if spec.options != _ALL and spec.options_by:
             raise ValueError("`options_by` goes with `options: all`")
         if spec.options == _ALL and spec.correct_as not in (None, "text"):

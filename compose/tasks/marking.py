@@ -1,0 +1,55 @@
+"""Marking the answers that a model has written, by the task's `marking`."""
+
+import pkgutil
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from compose.errors import ComposeError, first_line
+from compose.tasks.items import Task
+from compose.tasks.kinds.kind import Row
+from compose.tasks.kinds.open import MARKINGS
+from compose.tasks.matching import contains, is_exact
+
+
+def marks(task: Task, rows: Iterable[Row], questions: Sequence[str], outputs: Sequence[str]) -> pd.DataFrame:
+    """Mark each row's output. The columns are `accepted`, `exact`, `contains`, and `right` by the task's marking.
+
+    `questions` are the rows' own filled templates, without worked examples.
+    """
+    function, found = marking_function(task), []
+    for row, question, output in zip(rows, questions, outputs, strict=True):
+        accepted = task.kind.accepted(row)
+        marked = {"exact": is_exact(output, accepted), "contains": contains(output, accepted, question)}
+        right = _called(task, function, output, accepted, row) if function else marked[task.spec.marking]
+        found.append((accepted, *marked.values(), right))
+    return pd.DataFrame(found, columns=["accepted", "exact", "contains", "right"])
+
+
+def marking_function(task: Task) -> Callable[..., object] | None:
+    """Import the user's function that `marking` names, or return None if it names a built-in marking."""
+    if task.spec.marking in MARKINGS:
+        return None
+    try:
+        return pkgutil.resolve_name(task.spec.marking)
+    except Exception as error:  # importing the user's module may raise anything
+        raise ComposeError(
+            f"`marking: {task.spec.marking}` in {task.file.name} cannot be imported ({first_line(error)}). "
+            "Correct it, or put its module in the current folder or on PYTHONPATH."
+        ) from None
+
+
+def _called(task: Task, function: Callable[..., object], output: str, accepted: list[str], row: Row) -> bool:
+    try:
+        mark = function(output=output, accepted=list(accepted), row=dict(row))
+    except Exception as error:  # the user's function may raise anything
+        problem = f"raised {type(error).__name__} ({first_line(error)})"
+    else:
+        if isinstance(mark, bool | np.bool_):
+            return bool(mark)
+        problem = f"returned {repr(mark)[:80]}"  # a score of 0.2, or the text "no", would count as right
+    raise ComposeError(
+        f"the marking {task.spec.marking} {problem} for the answer {output[:80]!r}. It must take `output`, `accepted` "
+        "and `row`, and return True or False. Correct it and run again: the model's answers are kept."
+    )

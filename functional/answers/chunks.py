@@ -1,0 +1,139 @@
+"""The chunks of the stage's work. Each is one batch of the model, and is done once its `path` exists."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from compose import metrics
+from compose.activations import Manifest, write_shard
+from compose.engine.backbone import Answer, Backbone
+from compose.engine.encoding import Encoder
+from compose.engine.steps import Progress
+from compose.errors import ComposeError, first_line
+from compose.loops.chunks import ModelModule
+from compose.storage import atomic_write
+from compose.tasks import Questions, Task
+
+
+@dataclass(frozen=True)
+class AnswerChunk:
+    """Some questions, with the files that take their answers and their states."""
+
+    task: Task
+    asked: Questions
+    """Its items keep their index in the task, which is also their row in the caches."""
+    part: Path
+    """The file of the answers. Its name stands for all that shapes them."""
+    shards: tuple[tuple[Path, Manifest], ...] = ()
+    """The shards that are still to be written, each with the manifest of its cache."""
+    given: pd.DataFrame | None = None
+    """The answers, if they are known and only their states are lacking."""
+
+    @property
+    def path(self) -> Path:
+        """The file that is written last."""
+        return self.part if self.given is None else self.shards[-1][0]
+
+    @property
+    def is_due(self) -> bool:
+        """Whether any of its files is still to be written."""
+        return self.given is None or bool(self.shards)
+
+    def tokens(self, encoder: Encoder) -> int:
+        """Count at most how many tokens `compute` takes. This fails on any text that `compute` would fail on."""
+        contexts, room = self.asked.contexts, self.task.spec.max_new_tokens
+        with self.task.naming_rows(self.asked.items):
+            if not self.task.kind.writes_answers:
+                return encoder.scoring_cost(encoder.answers(contexts, self.asked.candidates)) + sum(
+                    map(len, self.asked.candidates)  # a candidate's last token is run too, for its state
+                )
+            return encoder.prompting_cost(encoder.prompts(contexts, room=room)) + len(contexts) * room
+
+    def compute(self, backbone: Backbone, progress: Progress) -> None:
+        """Ask the questions, or read the given answers, and write the files."""
+        layers = self.shards[0][1].inputs["layers"] if self.shards else None
+        ask = self._written if self.task.kind.writes_answers else self._chosen
+        with self.task.naming_rows(self.asked.items):
+            answers, columns = ask(backbone, layers, progress)
+        for path, manifest in self.shards:
+            at_question = manifest.inputs["pooling"] == "question"
+            states = torch.stack([one.question_state if at_question else one.answer_state for one in answers])
+            write_shard(path, manifest.fingerprint, self.asked.items.index.tolist(), layers or [], states.numpy())
+        if self.given is None:
+            tokens = [np.array(answer.tokens, dtype=np.int64) for answer in answers]
+            scores = [np.asarray(answer.log_probabilities, dtype=np.float32) for answer in answers]
+            _write(self.part, pd.DataFrame(columns | {"tokens": tokens, "log_probabilities": scores}))
+
+    def _written(self, backbone: Backbone, layers: list[int] | None, progress: Progress) -> tuple[list[Answer], dict]:
+        spec, prompts = self.task.spec, self.asked.contexts
+        if self.given is not None:
+            tokens = [row.tolist() for row in self.given["tokens"]]
+            return backbone.read_answers(prompts, tokens, layers, progress=progress), {}
+        answers = backbone.answer(prompts, spec.max_new_tokens, spec.stop, layers, progress=progress)
+        return answers, {"output": [one.text.strip() for one in answers], "cut_off": [one.cut_off for one in answers]}
+
+    def _chosen(self, backbone: Backbone, layers: list[int] | None, progress: Progress) -> tuple[list[Answer], dict]:
+        asked = self.asked
+        offered = backbone.choose(asked.contexts, asked.candidates, layers, progress=progress)
+        if self.given is not None:
+            return [row[place] for row, place in zip(offered, self.given["prediction"], strict=True)], {}
+        scores = metrics.padded([np.array([one.score for one in row]) for row in offered], len(self.task.classes))
+        places, _ = metrics.choose(scores, asked.items["item"] + " " + asked.prompt)  # ties fall as in `logprob`
+        return [row[place] for row, place in zip(offered, places, strict=True)], {
+            "output": [texts[place].strip() for texts, place in zip(asked.candidates, places, strict=True)],
+            "cut_off": False,
+            "prediction": places,
+            "probability": torch.from_numpy(scores).softmax(dim=1).numpy()[np.arange(len(places)), places],
+        }
+
+
+@dataclass(frozen=True)
+class TruthChunk:
+    """Questions about the model's own answers, and the file that takes its probability of "true" for each."""
+
+    task: Task
+    asked: Questions
+    outputs: list[str]
+    path: Path
+
+    def tokens(self, encoder: Encoder) -> int:
+        """Count the tokens that `compute` takes."""
+        encoder = self._adapted(encoder)
+        with self.task.naming_rows(self.asked.items, "with its answer, in the prompt for `p_true`, "):
+            return encoder.scoring_cost(encoder.answers(self.asked.contexts, self.asked.candidates))
+
+    def compute(self, backbone: Backbone, progress: Progress) -> None:
+        """Score "true" against "false", and write the file."""
+        backbone, asked = replace(backbone, encoder=self._adapted(backbone.encoder)), self.asked
+        scores = backbone.score_choices(asked.contexts, asked.candidates, ends=True, progress=progress)
+        _write(self.path, pd.DataFrame({"p_true": torch.stack(scores).double().softmax(dim=1)[:, 0].numpy()}))
+
+    def _adapted(self, encoder: Encoder) -> Encoder:
+        """An answer that spells a special token stays text, as a cell does."""
+        cells = replace(self.task, cells=self.task.cells.loc[self.asked.items.index]).literal_cells
+        written = self.outputs if not self.task.spec.special_tokens else []
+        return encoder.for_cells([*cells, *written], self.task.spec.templates)
+
+
+class ChunkModule(ModelModule):
+    """A Lightning module whose step computes one chunk."""
+
+    def test_step(self, batch: AnswerChunk | TruthChunk) -> None:
+        batch.compute(self.backbone, self.progress)
+
+
+def read_part(path: Path, asked: Questions) -> pd.DataFrame:
+    """Read the file of a finished chunk, under the index of its items."""
+    try:
+        return pd.read_parquet(path, page_checksum_verification=True).set_axis(asked.items.index)
+    except (OSError, ValueError) as error:
+        fix = "Delete that one file and run the same command: the rest is kept."
+        raise ComposeError(f"{path} is damaged ({first_line(error)}). {fix}") from None
+
+
+def _write(path: Path, table: pd.DataFrame) -> None:
+    with atomic_write(path) as partial:
+        table.to_parquet(partial, index=False, write_page_checksum=True)

@@ -1,0 +1,178 @@
+"""What the stage has to do for one job, worked out from the task and from the files that are already there."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from compose.activations import Activations, Manifest
+from compose.activations.answers import FOLDER, POSITIONS, probed_rows, state_folders
+from compose.activations.manifest import ITEMS, MANIFEST
+from compose.activations.pruning import is_pruned, mark_pruned, unprune
+from compose.engine.backbone import choose_layers
+from compose.errors import ComposeError
+from compose.job import Job
+from compose.loops.trainer import sorted_chunks
+from compose.results import StageResult
+from compose.results.stage_files import withdraw, write_table
+from compose.storage import fingerprint, refuse_other_inputs, write_lock
+from compose.tasks import Prompt, Questions, questions
+from compose.tasks.p_true import truth_questions
+from compose.tasks.templates import fill
+from functional.answers.chunks import AnswerChunk, TruthChunk, read_part
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The caches and the chunks of one job. The first template is asked on every split, and others on test items."""
+
+    job: Job
+    layers: list[int] | None
+    shard_size: int
+
+    @property
+    def folder(self) -> Path:
+        """The folder of the stage's result."""
+        return self.job.folder / FOLDER
+
+    @property
+    def is_control(self) -> bool:
+        """Whether the model has random weights, and so only reads the trained model's answers."""
+        return bool(self.job.subject.setting.random_weights)
+
+    @cached_property
+    def trained(self) -> StageResult | None:
+        """The result whose answers a control reads."""
+        return StageResult.read(self.job.subject.under(random_weights=0).folder(self.job.out) / FOLDER)
+
+    @cached_property
+    def trained_rows(self) -> pd.DataFrame | None:
+        """For a control, the trained model's answers. They are still lacking in a dry run."""
+        if not (self.is_control and self.trained):
+            return None
+        rows = probed_rows(self.trained)
+        return rows if rows["item"].tolist() == self.job.task.items["item"].tolist() else None
+
+    @cached_property
+    def asked(self) -> list[Questions]:
+        """The questions of each template, with the column `question`: the item's own text, without worked examples."""
+        task = self.job.task
+        first, *others = task.spec.prompts
+        others = others if task.kind.writes_answers and not self.is_control else []
+        others = [prompt for prompt in others if not (self.job.chat and prompt.mid_sentence)]
+        return [self._rendered(first, task.items["split"].unique()), *(self._rendered(p, ["test"]) for p in others)]
+
+    @cached_property
+    def caches(self) -> list[Activations]:
+        """The caches of the states at the question and at the answer. A task with no probe has none."""
+        job, first = self.job, self.asked[0]
+        if not job.task.spec.trains_probe:
+            return []
+        inputs = job.model_inputs | job.model.settings | self._settings(first)
+        inputs["text"] = fingerprint(first.contexts)
+        inputs["layers"] = sorted(set(choose_layers(self.layers, job.model.checkpoint.n_layers)))
+        if self.trained_rows is not None:
+            inputs["answers"] = fingerprint(row.tolist() for row in self.trained_rows["tokens"])
+        folders = state_folders(job.folder)
+        old = Manifest.read(folders[0]) or Manifest.read(folders[1])
+        is_resumed = old is not None and old.inputs == inputs | {"pooling": old.inputs["pooling"]}
+        if old and not (job.overwrite or self.is_control):  # a control follows its model, which was asked about it
+            refuse_other_inputs(folders[0].parent, old.inputs, inputs | {"pooling": old.inputs["pooling"]})
+        size = old.shard_size if old and is_resumed else self.shard_size
+        items = first.items.drop(columns="question").assign(text=first.contexts)
+        return [
+            Activations(folder, Manifest(job.subject, first.prompt, inputs | {"pooling": at}, len(items), size), items)
+            for folder, at in zip(folders, POSITIONS, strict=True)
+        ]
+
+    def chunks(self) -> list[AnswerChunk]:
+        """List every chunk of answers as it stands now, finished or not."""
+        size = self.caches[0].manifest.shard_size if self.caches else self.shard_size
+        first, *others = ([asked[index] for index in sorted_chunks(asked.contexts, size)] for asked in self.asked)
+        stored = [(cache, _holds(cache), self._stays_pruned(cache)) for cache in self.caches]
+        chunks = []
+        for number, chunk in enumerate(map(self._chunk, first)):
+            shards = []
+            for cache, is_same, stays_pruned in stored:
+                path = cache.folder / cache.manifest.shards[number]
+                if chunk.given is None or not (stays_pruned or (is_same and path.is_file())):
+                    shards.append((path, cache.manifest))
+            chunks.append(replace(chunk, shards=tuple(shards)))
+        return chunks + [self._chunk(asked) for of_template in others for asked in of_template]
+
+    def truth_chunks(self, chunks: list[AnswerChunk], stand_in: str | None = None) -> list[TruthChunk]:
+        """List the questions about the held-out items' answers, with a `stand_in` for those not yet given, if any."""
+        job, found = self.job, []
+        for chunk in chunks if self.caches and not self.is_control else ():
+            items = chunk.asked.items[chunk.asked.items["split"] != "train"]
+            if chunk.asked.prompt != self.asked[0].prompt or items.empty or (chunk.given is None and not stand_in):
+                continue
+            given = chunk.given
+            outputs = [str(stand_in)] * len(items) if given is None else given["output"][items.index].tolist()
+            asked = truth_questions(job.task, items, items["question"].tolist(), outputs)
+            found.append(TruthChunk(job.task, asked, outputs, self._part(asked.contexts, asked.candidates)))
+        return found
+
+    def claim(self) -> None:
+        """Make the folders the planned caches. Shards with other values go, and so does the result that had them."""
+        for cache, stays_pruned in [(cache, self._stays_pruned(cache)) for cache in self.caches]:
+            _make(cache.folder.parent)
+            with write_lock(cache.folder):
+                if not (_holds(cache) or stays_pruned):
+                    withdraw(self.folder)
+                    for stale in [cache.folder / MANIFEST, *cache.folder.glob("shard-*.h5")]:
+                        stale.unlink(missing_ok=True)
+                (mark_pruned if stays_pruned else unprune)(cache.folder)
+                write_table(cache.folder / ITEMS, cache.items)  # groups and slices may change while the values stay
+                cache.manifest.write(cache.folder)
+
+    def _rendered(self, prompt: Prompt, splits: Any) -> Questions:
+        task = self.job.task
+        parts = [questions(task, prompt, split) for split in splits]
+        items = task.items[task.items["split"].isin(splits)]
+        items = items.assign(question=[fill(prompt.context, row) for row in task.rows(items.index)])
+        contexts = [context for part in parts for context in part.contexts]
+        return Questions(prompt.name, items, contexts, [texts for part in parts for texts in part.candidates])
+
+    def _settings(self, asked: Questions) -> dict[str, Any]:
+        """What shapes the answers, beside the model and the prompts. The accepted texts do not."""
+        spec = self.job.task.spec
+        if self.job.task.kind.writes_answers:
+            return {"stop": spec.stop, "max_new_tokens": spec.max_new_tokens}
+        return {"candidates": fingerprint(asked.candidates)}
+
+    def _chunk(self, asked: Questions) -> AnswerChunk:
+        part = self._part(asked.prompt, asked.items["item"].tolist(), asked.contexts, self._settings(asked))
+        if self.trained_rows is not None:
+            return AnswerChunk(self.job.task, asked, part, given=self.trained_rows.loc[asked.items.index])
+        return AnswerChunk(self.job.task, asked, part, given=read_part(part, asked) if part.is_file() else None)
+
+    def _part(self, *content: Any) -> Path:
+        return self.folder / "parts" / f"{fingerprint([self.job.model_inputs, *content])}.parquet"
+
+    def _stays_pruned(self, cache: Activations) -> bool:
+        """A cache that a cleaner took off the scratch disk counts as pruned, if its result is finished."""
+        if _holds(cache):
+            return is_pruned(cache.folder)
+        result = StageResult.read(self.folder) if cache.folder.parent.is_symlink() else None
+        return result is not None and cache.manifest.fingerprint in result.inputs["caches"]
+
+
+def _holds(cache: Activations) -> bool:
+    """Whether the cache's folder was made from the planned inputs."""
+    old = Manifest.read(cache.folder)
+    return old is not None and (old.inputs, old.shard_size) == (cache.manifest.inputs, cache.manifest.shard_size)
+
+
+def _make(folder: Path) -> None:
+    try:
+        folder.resolve().mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        if not folder.is_symlink():
+            raise
+        raise ComposeError(
+            f"{folder} links to {folder.resolve()}, which cannot be made ({error.strerror}). "
+            "Mount that disk, or delete the link."
+        ) from None
