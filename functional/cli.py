@@ -16,6 +16,8 @@ from compose.loops.chunks import run_shared
 from compose.loops.processes import launch, on_first
 from compose.models.spec import ModelSpec
 from compose.tasks import load_task
+from compose.tasks.marking import marking_function
+from functional.answers.stage import Answer
 from functional.interventions.probe import obstacle
 from functional.interventions.settings import EditSettings
 from functional.interventions.stage import Intervene
@@ -30,7 +32,7 @@ def run(args: list[str]) -> None:
     flags, options = command.flags, command.trainer_options
     if flags.out is None:
         raise ComposeError("no run folder is given. Add --out runs/NAME.")
-    stage = _scorer(flags.model) if command.name == "test" else Intervene(**vars(flags.edits))
+    chosen = _scorer(flags.model) if command.name == "test" else Intervene(**vars(flags.edits))
     spec = _on_accelerator(build(ModelSpec, flags.model), options.pop("accelerator"))
     devices = options["devices"]  # the parser leaves a count as text, since the trainer also takes "auto"
     if str(devices).isdecimal():
@@ -39,6 +41,7 @@ def run(args: list[str]) -> None:
     def work() -> None:
         task, pooling = load_task(**vars(flags.data)), Pooling.of(flags.model.get("pooling", Pooling()))
         job = Job(flags.out, LazyModel(spec), task, flags.model.chat, pooling, flags.overwrite, command.wandb)
+        stage = _writer(chosen) if command.name == "test" and task.kind.writes_answers else chosen
         _check_applies(stage, job)
         run_shared(lambda: stage.run(job, options), [(job, stage)])
         on_first(lambda: announce(flags.out, [job.folder]))
@@ -74,7 +77,17 @@ def _scorer(flags: Namespace) -> ScorerStage:
     return scorers[flags.method]
 
 
-def _check_applies(stage: ScorerStage | Intervene, job: Job) -> None:
+def _writer(scorer: ScorerStage | Intervene) -> Answer:
+    """An open task has one way of being asked, which its file describes."""
+    if scorer != LogProbability():
+        raise ComposeError(
+            "the model writes its answers to this task, so --model.method and its options do not apply. "
+            "Set `max_new_tokens`, `stop` and `marking` in the task file."
+        )
+    return Answer()
+
+
+def _check_applies(stage: ScorerStage | Intervene | Answer, job: Job) -> None:
     """A study passes over a stage that does not apply, but here it is all that the user asked for."""
     task = job.task
     if isinstance(stage, Intervene):
@@ -82,6 +95,10 @@ def _check_applies(stage: ScorerStage | Intervene, job: Job) -> None:
             raise ComposeError(
                 f"{task.name} can have no interventions, because {reason}. Choose another task or model."
             )
+    elif isinstance(stage, Answer):
+        if reason := stage.obstacle(job):
+            raise ComposeError(f"{task.name} cannot be asked, because {reason}. Choose another model, or no chat.")
+        marking_function(task)
     elif reason := stage.obstacle(job):
         raise ComposeError(f"{job.model.spec} cannot be asked, because {reason}. Use --model.method logprob.")
     elif not any(stage.passes(task, prompt, job.chat) for prompt in task.spec.prompts):

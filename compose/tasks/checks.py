@@ -7,6 +7,7 @@ import pandas as pd
 
 from compose.errors import ComposeError
 from compose.tasks.items import Task
+from compose.tasks.matching import contains
 from compose.tasks.readers.table import column_key
 from compose.tasks.sources import WHOLE, find_split_column
 from compose.tasks.templates import fill
@@ -24,6 +25,7 @@ def cautions(task: Task) -> list[str]:
         *_missing_classes(task),
         *_hidden_characters(task),
         *_missing_spaces(task),
+        *_accepted_texts(task),
     ]
 
 
@@ -141,6 +143,31 @@ def _one_text(task: Task) -> Iterator[str]:
             f'the right answer is "{counts.index[0][:80]}" in {counts.iloc[0]:,} of the {len(texts):,} test items, so '
             "a model that always says so is right without reading them. Let the right answer vary."
         )
+
+
+def _accepted_texts(task: Task) -> Iterator[str]:
+    if not task.kind.writes_answers:
+        return
+    spec, rows = task.spec, list(task.rows(task.items.index))
+    accepted = pd.Series([task.kind.accepted(row) for row in rows])
+    asked, first = pd.Series(task.kind.repeats(spec, task.cells)), accepted.map(min)
+    found = {
+        "rows whose question holds an accepted text": (
+            pd.Series(map(contains, (fill(spec.prompts[0].context, row) for row in rows), accepted)),
+            "An answer that only repeats the question is marked wrong, but one that picks words from it may be right.",
+        ),
+        "repeated questions with other accepted texts": (
+            first != first.groupby(asked).transform("first"),
+            "Each row is marked by its own. If all are right, list them in one row.",
+        ),
+        "rows with an accepted text that seems to list several": (
+            accepted.map(lambda texts: any(re.search(r"\w ?[;|] ?\w", text) for text in texts)),
+            'It counts as one text. Write a list, as in ["red", "green"], or use several columns.',
+        ),
+    }
+    for what, (which, advice) in found.items():
+        if which.any():
+            yield f"{what}: {which.sum():,} ({task.where(task.items['item'][which.idxmax()])}). {advice}"
 
 
 def _templates(task: Task) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from compose.conditions import Pooling
+from compose.tasks.entries import Prompt
 from compose.tasks.items import Task
 from compose.tasks.probed import probe_texts
 from compose.tasks.prompts import Questions, multiple_choice, questions, why_not_lettered
@@ -39,8 +40,11 @@ def overview(task: Task) -> Iterator[str]:
 
 def prompts(task: Task, count: int, pooling: Pooling, encoder: "Encoder | None") -> Iterator[str]:
     """Show the first test items in each prompt template, as multiple choice, and as they are probed."""
-    chosen = task.items.index[task.items["split"] == "test"][:count]
-    few = replace(task, items=task.items.loc[chosen], cells=task.cells.loc[chosen])
+    few = _first_tested(task, count)
+    if task.kind.writes_answers:
+        yield from _written(few, task.spec.prompts, encoder)
+        yield from _how_marked(task)
+        return
     for prompt in task.spec.prompts:
         if encoder and encoder.chat and not prompt.is_whole_turn:
             yield f"\nPrompt {prompt.name} is skipped in chat, as it cannot be split into a turn and a reply."
@@ -61,7 +65,35 @@ def first_item(task: Task) -> Iterator[str]:
     """Show the first test item in the first prompt template, or as it is probed if nothing is asked."""
     if not task.spec.prompts:
         return prompts(task, 1, Pooling(), None)
+    if task.kind.writes_answers:
+        return _written(_first_tested(task, 1), task.spec.prompts[:1], None)
     return _scored(task, questions(task, task.spec.prompts[0])[[0]], None)
+
+
+def _first_tested(task: Task, count: int) -> Task:
+    chosen = task.items.index[task.items["split"] == "test"][:count]
+    return replace(task, items=task.items.loc[chosen], cells=task.cells.loc[chosen])
+
+
+def _written(task: Task, templates: Sequence[Prompt], encoder: "Encoder | None") -> Iterator[str]:
+    for prompt in templates:
+        asked = questions(task, prompt)
+        for index, row in enumerate(task.rows(task.items.index)):
+            context = asked.contexts[index]
+            if encoder:
+                with task.naming_rows(asked.items.iloc[[index]]):
+                    context = _spelt(encoder, encoder.prompts([context], room=task.spec.max_new_tokens)[0])
+            yield f"\nPrompt {prompt.name}, {task.where(asked.items['item'][index])}"
+            yield _block(context)
+            yield f"  accepted: {', '.join(map(_quoted, task.kind.accepted(row)))}"
+
+
+def _how_marked(task: Task) -> Iterator[str]:
+    spec = task.spec
+    stops = "".join(f" or at {_quoted(stop)}" for stop in spec.stop)
+    yield f"\nAn answer ends at the model's end token{stops}, and is cut off after {spec.max_new_tokens} tokens."
+    rules = {"exact": "it is an accepted text", "contains": "it contains an accepted text"}
+    yield f"It is right if {rules.get(spec.marking, f'{spec.marking} says so')}."
 
 
 def _scored(task: Task, asked: Questions, encoder: "Encoder | None") -> Iterator[str]:

@@ -225,6 +225,9 @@ def _keys(path: Path) -> dict[str, Any]:
     if "extends" not in content:
         return content
     inherited = _inherited(path, str(content["extends"]))
+    if content.get("kind") == "open" != inherited.get("kind"):  # it asks about the same rows, with no candidates
+        of_kinds = {"label", *(key for kind in KINDS.values() for key in kind.Keys.model_fields)}
+        inherited = {key: value for key, value in inherited.items() if key not in of_kinds}
     # A further condition must not bring back the rows that the other task leaves out.
     added = [key for key in ("where", "derived") if key in inherited and isinstance(content.get(key), dict)]
     return inherited | content | {key: inherited[key] | content[key] for key in added}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -9,13 +10,19 @@ import torch
 
 from compose import metrics
 from compose.activations import Manifest, write_shard
-from compose.engine.backbone import Answer, Backbone
+from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.engine.steps import Progress
 from compose.errors import ComposeError, first_line
 from compose.loops.chunks import ModelModule
 from compose.storage import atomic_write
 from compose.tasks import Questions, Task
+
+if TYPE_CHECKING:
+    from compose.engine.answers import Answer
+
+_Asked = tuple[list["Answer"], dict[str, object]]
+"""The engine's answers, and the columns that say what they were."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +74,7 @@ class AnswerChunk:
             scores = [np.asarray(answer.log_probabilities, dtype=np.float32) for answer in answers]
             _write(self.part, pd.DataFrame(columns | {"tokens": tokens, "log_probabilities": scores}))
 
-    def _written(self, backbone: Backbone, layers: list[int] | None, progress: Progress) -> tuple[list[Answer], dict]:
+    def _written(self, backbone: Backbone, layers: list[int] | None, progress: Progress) -> _Asked:
         spec, prompts = self.task.spec, self.asked.contexts
         if self.given is not None:
             tokens = [row.tolist() for row in self.given["tokens"]]
@@ -75,7 +82,7 @@ class AnswerChunk:
         answers = backbone.answer(prompts, spec.max_new_tokens, spec.stop, layers, progress=progress)
         return answers, {"output": [one.text.strip() for one in answers], "cut_off": [one.cut_off for one in answers]}
 
-    def _chosen(self, backbone: Backbone, layers: list[int] | None, progress: Progress) -> tuple[list[Answer], dict]:
+    def _chosen(self, backbone: Backbone, layers: list[int] | None, progress: Progress) -> _Asked:
         asked = self.asked
         offered = backbone.choose(asked.contexts, asked.candidates, layers, progress=progress)
         if self.given is not None:

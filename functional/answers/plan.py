@@ -103,14 +103,13 @@ class Plan:
         return chunks + [self._chunk(asked) for of_template in others for asked in of_template]
 
     def truth_chunks(self, chunks: list[AnswerChunk], stand_in: str | None = None) -> list[TruthChunk]:
-        """List the questions about the held-out items' answers, with a `stand_in` for those not yet given, if any."""
+        """List the questions about the first template's answers. Those not yet given need a `stand_in`."""
         job, found = self.job, []
         for chunk in chunks if self.caches and not self.is_control else ():
-            items = chunk.asked.items[chunk.asked.items["split"] != "train"]
-            if chunk.asked.prompt != self.asked[0].prompt or items.empty or (chunk.given is None and not stand_in):
+            items, given = chunk.asked.items, chunk.given
+            if chunk.asked.prompt != self.asked[0].prompt or (given is None and not stand_in):
                 continue
-            given = chunk.given
-            outputs = [str(stand_in)] * len(items) if given is None else given["output"][items.index].tolist()
+            outputs = [str(stand_in)] * len(items) if given is None else given["output"].tolist()
             asked = truth_questions(job.task, items, items["question"].tolist(), outputs)
             found.append(TruthChunk(job.task, asked, outputs, self._part(asked.contexts, asked.candidates)))
         return found

@@ -25,6 +25,8 @@ from functional.answers.plan import Plan
 from functional.answers.table import CONFIDENCES, answer_table, open_scores
 
 _BYTES_PER_ITEM = 500
+_MANY = 0.1
+"""From this share of cut-off or empty answers on, the user is told of them at once."""
 _STAND_IN = "a short answer"
 """This takes the place of an answer that is not yet written, when the cost of asking about it is estimated."""
 
@@ -37,7 +39,7 @@ class Answer:
         choices: Also do so for tasks with choices or options, where the answer is the likeliest candidate.
         layers: The layers to keep. By default 0, 5, 10, ... and the last.
         shard_size: Items in a chunk. At most one chunk is in memory, or lost when a run is stopped.
-        p_true: Ask the model whether its answer to each validation and test item is true.
+        p_true: Ask the model whether each of its answers is true. That about doubles the work.
     """
 
     choices: bool = False
@@ -144,8 +146,23 @@ class Answer:
         config = asdict(self) | job.config
         StageResult(plan.folder, job.subject, inputs, scores).write(table, config)
         if scores:
+            _note_unfinished(job, test)
             with tracked(job.wandb, job.out, job.subject, FOLDER, config) as logger:
                 log_scores(logger, job.subject, scores, test)
+
+
+def _note_unfinished(job: Job, test: pd.DataFrame) -> None:
+    spec = job.task.spec
+    if (cut := test["cut_off"]).mean() >= _MANY:
+        notice(
+            f"{job.subject}: {cut.sum():,} of {len(test):,} test answers were cut off at {spec.max_new_tokens} tokens. "
+            f"Raise `max_new_tokens` in {job.task.file.name}, or add `shots` or a `stop` string."
+        )
+    if (empty := test["output"] == "").mean() >= _MANY:
+        notice(
+            f"{job.subject}: {empty.sum():,} of {len(test):,} test answers are empty, as the model stopped at once. "
+            f"End the prompt in {job.task.file.name} where the answer begins, add `shots`, or change `stop`."
+        )
 
 
 def _due(chunks: list[AnswerChunk]) -> list[AnswerChunk]:
