@@ -8,7 +8,7 @@ from torch import Tensor
 from compose.activations import Embeddings
 from compose.activations.embeddings import between_template
 from probes import lexical
-from probes.items import Fold, Items
+from probes.items import Fold, Index, Items
 from probes.patterns import Patterns
 from probes.surface import Surface
 
@@ -28,7 +28,7 @@ def baseline_predictions(
     """
     surface, patterns, tables = Surface.of(texts), Patterns(between_template(texts)), []
     for fold in items.folds:
-        models = _Models(items, fold, surface)
+        models = TextModels(items, fold, surface)
         offered = {"surface": models.of_surface(patterns)}
         if whole_text is not None:  # a method of its own, as the named words may win on validation items by luck
             offered["lexical_whole_text"] = models.of_embeddings(whole_text)
@@ -37,7 +37,7 @@ def baseline_predictions(
         found = {method: items.chosen(fold, logits) for method, logits in offered.items()}
         seen = np.isin(items.groups[fold.test], items.groups[fold.train]).any()
         if "group_majority" in items.kind.baselines and seen:
-            found["group_majority"] = _group_majority(items, fold)
+            found["group_majority"] = majority(items, fold, items.groups)
         tables += [items.held_out(fold, logits).assign(method=method) for method, logits in found.items()]
     return pd.concat(tables).sort_index(kind="stable").sort_values("method", kind="stable", ignore_index=True)
 
@@ -47,7 +47,7 @@ def candidate_predictions(items: Items, candidates: list[str]) -> pd.DataFrame:
     return baseline_predictions(items, candidates, None).assign(method=CANDIDATES_ONLY)
 
 
-class _Models:
+class TextModels:
     """This fits the models among which a fold's validation items choose. Each gives logits [rows, outputs]."""
 
     def __init__(self, items: Items, fold: Fold, surface: Surface) -> None:
@@ -75,8 +75,8 @@ class _Models:
         return list(lexical.fits(self.shape, self.ngrams, embedded, again, self.rows))
 
 
-def _group_majority(items: Items, fold: Fold) -> Tensor:
-    """Log counts of each group's training labels. The overall shares settle a tie, and a group that is new."""
-    counts = np.zeros((items.groups.max() + 1, len(items.classes)))
-    np.add.at(counts, (items.groups[fold.train], items.labels[fold.train]), 1)
-    return torch.tensor(np.log(counts[items.groups[fold.held_out]] + counts.sum(axis=0) / counts.sum())).float()
+def majority(items: Items, fold: Fold, keys: Index) -> Tensor:
+    """Log counts of the training labels that share an item's key. The overall shares settle a tie, and a new key."""
+    counts = np.zeros((keys.max() + 1, len(items.classes)))
+    np.add.at(counts, (keys[fold.train], items.labels[fold.train]), 1)
+    return torch.tensor(np.log(counts[keys[fold.held_out]] + counts.sum(axis=0) / counts.sum())).float()

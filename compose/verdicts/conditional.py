@@ -40,10 +40,14 @@ def _baselines(evidence: Evidence) -> list[Classifier]:
 
 
 def _added(evidence: Evidence, others: Sequence[Classifier]) -> NDArray | None:
-    """The result is None if a classifier lacks its logits, as in format 1."""
-    classifiers = [*others, (evidence.validation.get("probe"), evidence.probe)]
+    return added_bits(others, (evidence.validation.get("probe"), evidence.probe)) if evidence.baselines else None
+
+
+def added_bits(others: Sequence[Classifier], probe: Classifier) -> NDArray | None:
+    """Return the bits [test items] that `probe` adds to the others, or None if one lacks its logits, as in format 1."""
+    classifiers = [*others, probe]
     complete = [(held, test) for held, test in classifiers if held and test and held.logits and test.logits]
-    if not evidence.baselines or len(complete) < len(classifiers):
+    if len(complete) < len(classifiers):
         return None
     held, test = complete[-1]
     places = [other.places(held.items) for other, _ in complete]

@@ -1,19 +1,21 @@
 """A run with all that follows from comparing its stages."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 from weakref import WeakKeyDictionary
 
 import pandas as pd
 
-from compose.results import Run, StageResult, Subject
+from compose.results import StageResult, StoredRun, Subject
 from compose.results.table import SUBJECT_COLUMNS, read_results, write_spreadsheet
 from compose.verdicts import sentences
 from compose.verdicts.contrasts import contrasts
+from compose.verdicts.errors.verdict import error_verdicts, errors_need_control
 from compose.verdicts.evidence import Evidence
 from compose.verdicts.flags import flags
 from compose.verdicts.lacks import damaged_files
-from compose.verdicts.ladder import Ladder
+from compose.verdicts.ladder import Ladder, Lead
 from compose.verdicts.rules import rule
 from compose.verdicts.subjects import gather
 from compose.verdicts.use import use_verdict
@@ -41,34 +43,48 @@ class Verdict:
     """The rungs that are missing from the evidence."""
     survives_correction: bool | None = None
     """Whether it stands when the intervals are widened for the run's number of verdicts. None for `cannot_tell`."""
+    errors: str = ""
+    """Whether its states show its own errors: `knows_when_wrong`, `predicts_errors`, `in_confidence`,
+    `only_difficulty`, `too_few` or `cannot_tell`. Empty unless its errors were probed."""
+    errors_sentence: str = ""
+    errors_summary: str = ""
+    """That verdict in a few words."""
+    errors_leads: tuple[Lead, ...] = field(default=(), repr=False)
+    """The error probe against each measure of confidence and each baseline."""
 
 
 @dataclass(frozen=True)
 class Judged:
     """A run and its verdicts."""
 
-    run: Run
+    run: StoredRun
     """With a result named `gap`, which has no files, for each subject that has something to compare."""
-    verdicts: list[Verdict]
+    verdicts: list[Verdict] = field(repr=False)
 
-    def write_tables(self) -> Path:
-        """Write results.csv and verdicts.csv, and return the path of the first."""
+    @property
+    def table(self) -> pd.DataFrame:
+        """The verdicts, as verdicts.csv has them."""
         rows = [
             [
                 *(getattr(v.subject, column) for column in SUBJECT_COLUMNS),
                 *(v.code, v.sentence, " ".join(v.flags), v.use, v.use_sentence, v.survives_correction),
+                *(v.errors, v.errors_sentence),
             ]
             for v in self.verdicts
         ]
         columns = [*SUBJECT_COLUMNS, "verdict", "sentence", "flags", "use", "use_sentence", "survives_correction"]
-        write_spreadsheet(self.run.folder / "verdicts.csv", pd.DataFrame(rows, columns=columns))
+        return pd.DataFrame(rows, columns=[*columns, "errors", "errors_sentence"])
+
+    def write_tables(self) -> Path:
+        """Write results.csv and verdicts.csv, and return the path of the first."""
+        write_spreadsheet(self.run.folder / "verdicts.csv", self.table)
         return self.run.write_csv()
 
 
-_verdicts: WeakKeyDictionary[Run, list[Verdict]] = WeakKeyDictionary()
+_verdicts: WeakKeyDictionary[StoredRun, list[Verdict]] = WeakKeyDictionary()
 
 
-def judge(run: Run) -> Judged:
+def judge(run: StoredRun) -> Judged:
     """Derive the gaps, contrasts and verdicts from the per-item predictions. Nothing is written.
 
     Judging a `Judged.run` again costs nothing, so the tables, the summary and the report can share one.
@@ -79,28 +95,36 @@ def judge(run: Run) -> Judged:
     subjects = gather(results, run.damaged)
     comparable = {folder: evidence for folder, evidence in subjects.items() if not evidence.mismatch()}
     ladders = {folder: ladder for folder, evidence in comparable.items() if (ladder := Ladder.of(evidence))}
-    against_base = contrasts(comparable)
+    against_base, of_errors = contrasts(comparable), error_verdicts(subjects)
     kin = {result.subject.model: result.subject for result in results if result.subject.family}
     verdicts = []
     for folder, evidence in subjects.items():
         known, ladder = kin.get(evidence.subject.model, evidence.subject), ladders.get(folder)
         subject = replace(evidence.subject, family=known.family, variant=known.variant)
-        if scores := [*(ladder.scores() if ladder else []), *against_base.get(folder, [])]:
+        errors = of_errors[folder]
+        if scores := [*(ladder.scores() if ladder else []), *against_base.get(folder, []), *errors.scores]:
             results.append(StageResult(folder / _STAGE, subject, {}, scores))
         verdict = _probed(subject, ladder, len(ladders)) if ladder else _unprobed(subject, evidence)
         use, use_sentence = _use(evidence)
         raised = flags(evidence, ladder, verdict.code, bool(verdict.lacks))
-        verdicts.append(replace(verdict, flags=raised, use=use, use_sentence=use_sentence))
+        verdict = replace(verdict, flags=raised, use=use, use_sentence=use_sentence, errors=errors.code)
+        verdicts.append(
+            replace(verdict, errors_sentence=errors.sentence, errors_summary=errors.summary, errors_leads=errors.leads)
+        )
     judged = replace(run, results=results)
     _verdicts[judged] = verdicts
     return Judged(judged, verdicts)
 
 
-def needs_control(folder: Path) -> bool:
-    """Say whether the verdict on the subject in `folder` waits for nothing but another draw of random weights."""
-    evidence = gather(*read_results(folder.parent, "*/*")).get(folder)
-    ladder = Ladder.of(evidence) if evidence and not evidence.mismatch() else None
-    return ladder is not None and rule(ladder).needs_control
+def needs_control(folder: Path, stage: Literal["probes", "errors"] | None = None) -> bool:
+    """Say whether a verdict on the subject in `folder` waits for another draw of random weights.
+
+    `stage` asks for the verdict on the probe alone, or on the error probe alone.
+    """
+    if (evidence := gather(*read_results(folder.parent, "*/*")).get(folder)) is None:
+        return False
+    ladder = Ladder.of(evidence) if stage != "errors" and not evidence.mismatch() else None
+    return bool(ladder and rule(ladder).needs_control) or (stage != "probes" and errors_need_control(evidence))
 
 
 def _probed(subject: Subject, ladder: Ladder, among: int) -> Verdict:

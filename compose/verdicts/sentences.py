@@ -72,14 +72,19 @@ def sentence(ladder: Ladder, ruling: Ruling) -> str:
     lead = strongest(ladder.leads)
     scores = [f"the {tool} scores {ladder.value:.3f} {_metric(ladder.metric)} {_against(lead)}"]
     for gap in filter(None, [ruling.answers or ladder.best, ladder.tokens]):
-        scores.append(f"the model's {_showing(gap)} score {gap.value:.3f} (gap {_difference(gap.by, gap.level)})")
+        scores.append(f"the model's {_showing(gap)} score {gap.value:.3f} (gap {difference_phrase(gap.by, gap.level)})")
     return f"{headline.replace('{tool}', tool)}: {'; '.join([*scores, *_remarks(ladder, ruling, tool)])}."
 
 
 def without_probe(evidence: Evidence) -> str:
     """State how the answers of a subject whose hidden states were not read stand against the baselines."""
-    remarks, metric = _incomplete(damaged_files(evidence)), evidence.metric
+    remarks, metric = incomplete(damaged_files(evidence)), evidence.metric
     if not (asked := evidence.asked.get("logprob") or evidence.asked.get("mcq_strict")):
+        if marked := _marked_answers(evidence):
+            untested = (
+                "whether it knows more than it says is not tested, as no probe reads a free answer from its states"
+            )
+            return "; ".join([marked, untested, *remarks]) + "."
         return "; ".join(["The data cannot tell: no answers and no probe of this task can be read", *remarks]) + "."
     answers, leads = asked.test, blind_leads(asked.test, evidence)
     for name, other in evidence.baselines.items():
@@ -105,15 +110,27 @@ def groups_needed(found: Estimate, groups: int, least: float) -> float:
     return min((groups * ((reach / room) ** 2 - 1) for reach, room in sides if 0 < room <= reach), default=inf)
 
 
+def _marked_answers(evidence: Evidence) -> str:
+    result = evidence.stage("answers")
+    accuracies = (
+        [s for s in result.scores if (s.method, s.metric, s.slice) == ("open", "accuracy", "")] if result else []
+    )
+    if (found := next(iter(accuracies), None)) is None:
+        return ""
+    interval = "" if found.low is None else f" (95% interval {found.low:.1%} to {found.high:.1%})"
+    template = f" to template {found.prompt}" * (len(accuracies) > 2)  # one template has a mean too
+    return f"Of its {found.n:,} free answers{template}, {found.value:.1%} are right{interval}"
+
+
 def _remarks(ladder: Ladder, ruling: Ruling, tool: str) -> Iterator[str]:
     evidence, bits, doubt = ladder.evidence, ladder.beyond_baselines, ruling.doubt
     if bits:
         unbeaten = bits.above(FEWEST_BITS) and not all(lead.by.above(0) for lead in ladder.text)
         baselines = "the text and the untrained architecture" if evidence.draws else "the text"
-        yield f"the states add {_bits(bits)} to {baselines}" + ", without beating the words alone" * unbeaten
+        yield f"the states add {bits_phrase(bits)} to {baselines}" + ", without beating the words alone" * unbeaten
     is_hidden_at_stake = ruling.code == "knows_not_says" or (isinstance(doubt, Bits) and doubt.beyond == "outputs")
     if is_hidden_at_stake and ladder.beyond_outputs:
-        yield f"they add {_bits(ladder.beyond_outputs)} to that and the model's outputs together"
+        yield f"they add {bits_phrase(ladder.beyond_outputs)} to that and the model's outputs together"
     if isinstance(doubt, Lead) and doubt != strongest(ladder.leads):
         yield f"the {tool} stands {_against(doubt)}"
     if evidence.kind.predicts_number and doubt != "unasked":
@@ -126,8 +143,8 @@ def _remarks(ladder: Ladder, ruling: Ruling, tool: str) -> Iterator[str]:
     if ruling.code == "knows_not_says" and evidence.kind.trains_probe and not ladder.tokens:
         yield "this model gives no token probabilities to compare"
     if isinstance(doubt, Lead | Gap | Bits):
-        yield _remedy(doubt, len(np.unique(ladder.probe.groups)))
-    yield from _incomplete(ruling.lacks)
+        yield remedy(doubt, len(np.unique(ladder.probe.groups)))
+    yield from incomplete(ruling.lacks)
 
 
 def _question(ruling: Ruling) -> str:
@@ -143,7 +160,8 @@ def _question(ruling: Ruling) -> str:
     return _DOUBTS.get(str(ruling.doubt), "")
 
 
-def _remedy(doubt: Lead | Gap | Bits, groups: int) -> str:
+def remedy(doubt: Lead | Gap | Bits, groups: int) -> str:
+    """Say how many more groups than these would settle the open comparison."""
     if isinstance(doubt, Gap) and doubt.by.below(MARGIN) and not doubt.beats_guessing:
         doubt = strongest([lead for lead in doubt.leads if not lead.by.above(0)])
     if isinstance(doubt, Bits) and doubt.by.below(MARGIN):
@@ -155,7 +173,8 @@ def _remedy(doubt: Lead | Gap | Bits, groups: int) -> str:
     return f"about {rounded:,} more independent test groups than these {groups:,} would settle it"
 
 
-def _incomplete(lacks: Sequence[str]) -> list[str]:
+def incomplete(lacks: Sequence[str]) -> list[str]:
+    """Name what the evidence lacks in one remark, or in none."""
     if not lacks:
         return []
     listed = " and ".join(filter(None, [", ".join(lacks[:-1]), lacks[-1]]))
@@ -175,15 +194,18 @@ def _metric(metric: str) -> str:
 
 
 def _against(lead: Lead) -> str:
-    return f"against {lead.value:.3f} for {_BASELINES.get(lead.baseline, lead.baseline)} (lead {_difference(lead.by)})"
+    name = _BASELINES.get(lead.baseline, lead.baseline)
+    return f"against {lead.value:.3f} for {name} (lead {difference_phrase(lead.by)})"
 
 
-def _bits(found: Estimate) -> str:
+def bits_phrase(found: Estimate) -> str:
+    """State a number of bits with its interval."""
     interval = "" if found.low is None else f" (95% interval {found.low:z.3f} to {found.high:z.3f})"
     return f"{found.value:z.3f} bits an item{interval}"
 
 
-def _difference(found: Estimate, level: float = 0.95) -> str:
+def difference_phrase(found: Estimate, level: float = 0.95) -> str:
+    """State a signed difference with its interval."""
     if found.low is None or found.high is None:
         return f"{found.value:+z.3f}, with no interval from a single group"
     return f"{found.value:+z.3f}, {100 * level:.3g}% interval {found.low:+z.3f} to {found.high:+z.3f}"

@@ -1,0 +1,110 @@
+"""The error probe against every other rung, in paired differences of AUROC and in bits."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+
+from compose.results import Score
+from compose.statistics import Estimate, estimate, mean_estimate, metric_value
+from compose.verdicts.conditional import added_bits
+from compose.verdicts.errors.evidence import CONFIDENCE, VIEW, ErrorEvidence
+from compose.verdicts.evidence import UNTRAINED
+from compose.verdicts.ladder import Lead, strongest
+from compose.verdicts.predictions import Predictions
+
+CHANCE = 0.5
+
+
+@dataclass(frozen=True)
+class ErrorLadder:
+    """All that a verdict on an error probe rests on. Its intervals have the confidence `level`."""
+
+    evidence: ErrorEvidence
+    probe: Predictions
+    level: float = 0.95
+
+    @classmethod
+    def of(cls, evidence: ErrorEvidence | None) -> "ErrorLadder | None":
+        """Return the ladder, or None if there is no probe, or too few right or wrong answers to judge it."""
+        return cls(evidence, evidence.probe) if evidence and evidence.probe and not evidence.too_few else None
+
+    @cached_property
+    def score(self) -> Estimate:
+        return self.probe.score("auroc", self.level)
+
+    @property
+    def chance(self) -> Lead:
+        return Lead("chance", CHANCE, self.score.shifted(-CHANCE))
+
+    @cached_property
+    def text(self) -> list[Lead]:
+        return self._leads(self.evidence.baselines)
+
+    @cached_property
+    def others(self) -> list[Lead]:
+        return self._leads(self.evidence.others)
+
+    @cached_property
+    def untrained(self) -> list[Lead]:
+        return [lead for draw in self.evidence.draws if draw.probe for lead in self._leads({UNTRAINED: draw.probe})]
+
+    @property
+    def leads(self) -> list[Lead]:
+        """The leads over the baselines, none of which reads the trained model."""
+        return [self.chance, *self.text, *self.others, *self.untrained]
+
+    @cached_property
+    def confidence(self) -> dict[str, Lead]:
+        return {lead.baseline: lead for lead in self._leads(self.evidence.confidence)}
+
+    @cached_property
+    def beyond_baselines(self) -> Estimate | None:
+        return self._bits_beyond({})
+
+    @cached_property
+    def beyond_confidence(self) -> Estimate | None:
+        return self._bits_beyond(self.evidence.confidence) if self.evidence.confidence else None
+
+    def scores(self) -> Iterator[Score]:
+        """Yield the rows that the ladder adds to results.csv."""
+        read = self.evidence.probe_score
+
+        def gap(name: str, found: Estimate, prompt: str = "", metric: str = "auroc") -> Score:
+            about = {"n": self.probe.n, "prompt": prompt, "layer": read and read.layer} | asdict(found)
+            return Score("gap", f"errors_{name}", metric, **about)
+
+        yield gap("over_baseline", strongest(self.leads).by, strongest(self.leads).baseline)
+        if CONFIDENCE in self.confidence:
+            yield gap("over_confidence", self.confidence[CONFIDENCE].by)
+        if self.others:
+            yield gap("over_other_models", strongest(self.others).by, strongest(self.others).baseline)
+        if self.untrained:
+            yield gap("over_untrained", strongest(self.untrained).by)
+            draws: Iterable[Predictions] = filter(None, (draw.probe for draw in self.evidence.draws))
+            best = max(draws, key=auroc).score("auroc")
+            yield Score(VIEW, UNTRAINED, "auroc", n=self.probe.n, prompt=read.prompt if read else "", **asdict(best))
+        for name, bits in (("beyond_baselines", self.beyond_baselines), ("beyond_confidence", self.beyond_confidence)):
+            yield from [gap(name, bits, metric="bits")] if bits else []
+
+    def _leads(self, others: Mapping[str, Predictions]) -> list[Lead]:
+        probe, leads = self.probe, []
+        for name, other in others.items():
+            both = [probe.logits[""], other.logits[""]]
+            leads.append(
+                Lead(name, auroc(other), estimate("auroc", probe.labels, probe.groups, both, (1, -1), self.level))
+            )
+        return leads
+
+    def _bits_beyond(self, also: Mapping[str, Predictions]) -> Estimate | None:
+        evidence, validation = self.evidence, self.evidence.validation
+        given = [
+            (validation.get(name), test) for name, test in {**evidence.baselines, **evidence.others, **also}.items()
+        ]
+        given += [(draw.validation.get("probe"), draw.probe) for draw in evidence.draws]
+        bits = added_bits(given, (validation.get("probe"), self.probe)) if evidence.baselines else None
+        return None if bits is None else mean_estimate(bits, self.probe.groups, self.level)
+
+
+def auroc(predictions: Predictions) -> float:
+    """Return the chance that a right answer gets a higher logit than a wrong one."""
+    return metric_value("auroc", predictions.labels, predictions.logits[""])

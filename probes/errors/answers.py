@@ -1,0 +1,86 @@
+"""A model's marked answers and their hidden states, as the stage `answers` left them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from compose.activations.answers import FOLDER, probed_rows, state_folders
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from compose.activations import Activations
+from compose.results import StageResult
+from compose.statistics import metric_value
+from compose.storage import fingerprint
+from compose.tasks.kinds import KINDS
+from compose.verdicts.errors import FEWEST
+from probes.items import Index, Items
+
+CLASSES = ("wrong", "right")
+
+_FEWEST_TO_CHOOSE = 2
+
+
+class ErrorItems(Items):
+    """These items have the label 1 where the model's answer was right. Predictions are judged by their AUROC."""
+
+    def __init__(self, answers: pd.DataFrame) -> None:
+        shared = answers.filter(regex=r"^(item|split|group|cv_fold|slice:.*)$")
+        super().__init__(shared.assign(label=answers["right"].astype(np.int64)), CLASSES, "auroc", KINDS["choice"])
+
+    def judge(self, index: Index, logits: Tensor) -> tuple[float, float]:
+        labels, logits = self.labels[index], logits.cpu()
+        return metric_value("auroc", labels, logits.numpy()), cross_entropy(logits, torch.tensor(labels)).item()
+
+    @property
+    def too_few(self) -> str:
+        """This says which answers are too few to fit a probe. It is empty if there are enough."""
+        for fold in self.folds:
+            needs = {"training": (fold.train, FEWEST), "validation": (fold.validation, _FEWEST_TO_CHOOSE)}
+            for split, (index, fewest) in needs.items():
+                counts, where = np.bincount(self.labels[index], minlength=2), " of a fold" * (fold.number >= 0)
+                if counts.min() < fewest:
+                    found = f"{counts[1]:,} right and {counts[0]:,} wrong answers among the {split} items{where}"
+                    return f"{found}, where a probe needs {fewest} of each"
+        return ""
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The answers of one model to every split of one task."""
+
+    result: StageResult
+
+    @classmethod
+    def read(cls, folder: Path) -> "Answers | None":
+        """Read the answers of the subject in `folder`, or return None if it has none whose states were kept."""
+        result = StageResult.read(folder / FOLDER)
+        return cls(result) if result and result.inputs["caches"] else None
+
+    @cached_property
+    def caches(self) -> list[Activations]:
+        """There is a cache for each position. Their shards may have been pruned."""
+        return [Activations.open(folder, whole=False) for folder in state_folders(self.result.folder.parent)]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The table has a row for each item, in the order of the caches."""
+        return probed_rows(self.result).reset_index(drop=True)
+
+    @cached_property
+    def items(self) -> ErrorItems:
+        return ErrorItems(self.table)
+
+    @property
+    def identity(self) -> str:
+        """This hash of the answers, their marks and their splits is the same for the untrained control."""
+        columns = self.table.filter(["item", "split", "group", "cv_fold", "output", "right"]).sort_values("item")
+        return fingerprint(values.tolist() for _, values in columns.items())
+
+    @property
+    def states_identity(self) -> str:
+        """This hash changes with the hidden states at either position."""
+        return fingerprint(self.result.inputs["caches"])
