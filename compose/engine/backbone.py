@@ -1,4 +1,4 @@
-"""The one interface to a language model: score, read hidden states, generate."""
+"""The one interface to a language model: score, read hidden states, answer."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -11,11 +11,14 @@ import torch
 from torch import Tensor
 
 from compose.conditions import Chars, Pooling
+from compose.engine.answers import Answer, Draft, Stopping
 from compose.engine.encoding import Encoder
 from compose.engine.hooked import HookedModel
 from compose.engine.kinds import ModelKind, kind_of
 from compose.engine.packed import Packed
-from compose.engine.steps import Progress, refuse_nan, unwatched
+from compose.engine.prefix_tree import Tokens
+from compose.engine.reading import Reading, Request
+from compose.engine.steps import Progress, Span, refuse_nan, unwatched
 from compose.errors import ComposeError, TextError, notice
 from compose.models.checkpoint import Checkpoint
 from compose.models.spec import ModelSpec
@@ -31,6 +34,18 @@ class TokenScores:
     """For each text, the characters whose tokens are scored."""
     rows: Sequence[Tensor] | None = None
     """For each text, [tokens], once the pass has run. It stays None if the model gives its input no probabilities."""
+
+
+@dataclass
+class ChoiceScores:
+    """A request that `Backbone.hidden_states` also score some questions' candidates, in the same pass."""
+
+    contexts: Sequence[str]
+    candidates: Sequence[Sequence[str]]
+    layers: Sequence[int]
+    """The layers of the lens. The last layer alone gives the model's own scores."""
+    rows: Sequence[Tensor] | None = None
+    """For each context, [layers, candidates], once the pass has run, as `Backbone.lens` gives them with `ends`."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +97,11 @@ class Backbone:
         """Whether the model runs on the prefix tree, rather than in padded batches."""
         return isinstance(self.kind.batching, Packed)
 
+    @property
+    def lens_fault(self) -> str | None:
+        """Why this model has no lens, as a clause, or None if it has one."""
+        return self.kind.lens_fault
+
     def with_chat(self, chat: bool) -> "Backbone":
         """Make a backbone on the same weights, with or without the chat template."""
         return replace(self, encoder=replace(self.encoder, chat=chat))
@@ -127,13 +147,29 @@ class Backbone:
         """
         if not len(contexts):
             return []
-        spans = (self.encoder.answers if ends else self.encoder.choices)(
-            _texts(contexts), list(map(_texts, candidates))
-        )
-        scores = self.within_memory(
-            partial(self.kind.log_probabilities, spans), lambda n: progress(n * len(contexts) / len(spans))
-        )
-        return list(scores.split(list(map(len, candidates))))
+        spans = self._choices(contexts, candidates, ends)
+        terms = self.read(Request(scored=spans), progress=_scaled(progress, len(contexts))).scored
+        return list(_sums(terms).split(list(map(len, candidates))))
+
+    def lens(
+        self,
+        contexts: Sequence[str],
+        candidates: Sequence[Sequence[str]],
+        layers: Sequence[int] | None = None,
+        ends: bool = False,
+        *,
+        progress: Progress = unwatched,
+    ) -> list[Tensor]:
+        """Score each context's candidates from each layer, through the model's own final norm and head.
+
+        The result holds a [layers, candidates] for each context. The last layer gives what `score_choices` does.
+        """
+        layers = choose_layers(layers, self.n_layers)
+        if not len(contexts):
+            return []
+        request = Request(lensed=self._choices(contexts, candidates, ends), lens_layers=layers)
+        terms = self.read(request, progress=_scaled(progress, len(contexts))).lensed
+        return _by_context(terms, candidates)
 
     def hidden_states(
         self,
@@ -142,6 +178,7 @@ class Backbone:
         *,
         pooling: Pooling | str | Sequence[Chars] = Pooling(),
         token_scores: TokenScores | None = None,
+        choice_scores: Sequence[ChoiceScores] = (),
         progress: Progress = unwatched,
     ) -> Tensor:
         """Read the hidden states of texts, as [texts, layers, width].
@@ -153,23 +190,56 @@ class Backbone:
                 of characters whose tokens are averaged. No mean includes a causal model's first position.
                 An encoder also has `first`, which is its [CLS] token.
             token_scores: Filled in, if it is given. The pass then runs through every block.
+            choice_scores: Filled in likewise. What their questions share with the texts is computed once.
         """
         layers = choose_layers(layers, self.n_layers)
-        if not len(texts):
-            return torch.empty(0, len(layers), self.network.config.hidden_size)
-        spans = self.encoder.pooled(_texts(texts), Pooling.of(pooling))
-        if token_scores and (scored := self.encoder.scored(texts, token_scores.ranges)):
-            work = partial(self.kind.states_and_token_scores, spans, layers, scored)
-            states, token_scores.rows = self.within_memory(work, progress)
-        else:
-            states = self.within_memory(partial(self.kind.mean_states, spans, layers), progress)
-        if broken := [layer for i, layer in enumerate(layers) if not states[:, i].isfinite().all()]:
-            raise ComposeError(
-                f"layer {min(broken)} holds NaN or infinity. Use dtype float32 or bfloat16, or check the weights."
-            )
-        if token_scores and token_scores.rows:
-            refuse_nan(torch.cat(list(token_scores.rows)))
-        return states
+        spans = self.encoder.pooled(_texts(texts), Pooling.of(pooling)) if len(texts) else []
+        tokens = self.encoder.scored(texts, token_scores.ranges) if token_scores and spans else None
+        if (
+            tokens
+            and not choice_scores
+            and type(self.kind).states_and_token_scores is ModelKind.states_and_token_scores
+        ):
+            tokens = None
+        asked = [self._choices(ask.contexts, ask.candidates, True) if ask.contexts else [] for ask in choice_scores]
+        deep = [set(ask.layers) != {self.n_layers} for ask in choice_scores]
+        lens_layers = sorted({layer for ask in choice_scores for layer in ask.layers})
+        scored = [*(span for some, lens in zip(asked, deep, strict=True) if not lens for span in some), *(tokens or ())]
+        lensed = [span for some, lens in zip(asked, deep, strict=True) if lens for span in some]
+        reading = self.read(Request(spans, layers, scored, lensed, lens_layers), progress=_scaled(progress, len(texts)))
+        plain, by_layer = iter(reading.scored), iter(reading.lensed)
+        for ask, some, lens in zip(choice_scores, asked, deep, strict=True):
+            columns = [lens_layers.index(layer) if lens else 0 for layer in ask.layers]
+            terms = [(next(by_layer) if lens else next(plain)[:, None])[:, columns] for _ in some]
+            ask.rows = _by_context(terms, ask.candidates)
+        if token_scores and tokens:
+            token_scores.rows = list(plain)
+        return reading.states if spans else torch.empty(0, len(layers), self.network.config.hidden_size)
+
+    def read(self, request: Request, *, progress: Progress = unwatched) -> Reading:
+        """Read states, token probabilities, scores and the lens in one pass, for spans that `encoder` has made.
+
+        Here `progress` is told shares of the work, which add up to 1.
+        """
+        for spans, layers in ((request.pooled, request.layers), (request.lensed, request.lens_layers)):
+            if spans:
+                choose_layers(layers, self.n_layers)
+        earlier = [layer for layer in request.lens_layers if layer != self.n_layers] if request.lensed else []
+        if earlier and (fault := self.lens_fault):
+            raise ComposeError(f"this model has no lens, because {fault}.")
+        # The lens's last layer is plain scoring, which every model can do, and which shares the head's work.
+        split = replace(
+            request, scored=request.predicted, lensed=request.lensed if earlier else (), lens_layers=earlier
+        )
+        found = self.within_memory(partial(self.kind.read, split), progress)
+        _refuse_broken(found.states, request.layers)
+        for terms in filter(None, (found.scored, found.lensed)):
+            refuse_nan(torch.cat(list(terms)))
+        lensed = [terms[:, None] for terms in found.scored[len(request.scored) :]]
+        if earlier:
+            lensed = [torch.cat(pair, dim=1) for pair in zip(found.lensed, lensed, strict=True)]
+        columns = [[*earlier, self.n_layers].index(layer) for layer in request.lens_layers] if lensed else []
+        return Reading(found.states, found.scored[: len(request.scored)], [terms[:, columns] for terms in lensed])
 
     def embeddings(self, token_ids: Sequence[int]) -> Tensor:
         """Look up the input embeddings of tokens, as [ids, width]. This takes no forward pass."""
@@ -184,20 +254,92 @@ class Backbone:
         progress: Progress = unwatched,
     ) -> list[str]:
         """Continue each prompt greedily, until an end token comes or `stop` holds of the text so far."""
-        if not self.kind.can_generate:
-            raise ComposeError(f"{self.kind.description} cannot generate text. Score the candidates instead.")
-        if max_new_tokens < 1:
-            raise ComposeError(f"max_new_tokens must be at least 1, not {max_new_tokens}.")
         decode = self.encoder.decode
+        stopping = self._stopping(max_new_tokens, (), (lambda tokens: stop(decode(tokens))) if stop else None)
+        drafts = self._write(prompts, stopping, [], progress)
+        # An end token that is not a special one belongs to the text here.
+        return [decode(draft.tokens + draft.end_token) for draft in drafts]
+
+    def answer(
+        self,
+        prompts: Sequence[str],
+        max_new_tokens: int,
+        stop_strings: Sequence[str] = (),
+        layers: Sequence[int] | None = None,
+        *,
+        progress: Progress = unwatched,
+    ) -> list[Answer]:
+        """Answer each prompt greedily, and keep the probabilities and hidden states of the generating pass.
+
+        An answer ends where transformers' `generate` would end it. So if a line break is a stop string, a model
+        that opens with one gives an empty answer.
+        """
+        layers = choose_layers(layers, self.n_layers)
+        drafts = self._write(prompts, self._stopping(max_new_tokens, _texts(stop_strings)), layers, progress)
+        for draft in drafts:
+            _refuse_broken(torch.stack(draft.states), layers)
+        return [draft.answer(self.encoder.decode) for draft in drafts]
+
+    def read_answers(
+        self,
+        prompts: Sequence[str],
+        token_lists: Sequence[Tokens],
+        layers: Sequence[int] | None = None,
+        *,
+        progress: Progress = unwatched,
+    ) -> list[Answer]:
+        """Read given answers as if the model had written them. Each `text` is all that its tokens spell."""
+        self._require_generation()
+        answers = [list(map(int, tokens)) for tokens in token_lists]
+        spans = self.encoder.continued(_texts(prompts), answers)
+        return self._as_answers(spans, list(map(self.encoder.decode, answers)), layers, _scaled(progress, len(spans)))
+
+    def choose(
+        self,
+        contexts: Sequence[str],
+        candidates: Sequence[Sequence[str]],
+        layers: Sequence[int] | None = None,
+        *,
+        progress: Progress = unwatched,
+    ) -> list[list[Answer]]:
+        """Read each context's candidates as answers. Each `score` is that of `score_choices` with `ends`."""
+        if not len(contexts):
+            return []
+        spans, texts = self._choices(contexts, candidates, True), [text for options in candidates for text in options]
+        answers = iter(self._as_answers(spans, texts, layers, _scaled(progress, len(contexts))))
+        return [[next(answers) for _ in options] for options in candidates]
+
+    def _choices(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]], ends: bool) -> list[Span]:
+        encode = self.encoder.answers if ends else self.encoder.choices
+        return encode(_texts(contexts), list(map(_texts, candidates)))
+
+    def _as_answers(
+        self, spans: list[Span], texts: list[str], layers: Sequence[int] | None, progress: Progress
+    ) -> list[Answer]:
+        pairs = list(map(self.encoder.question_and_answer, spans))
+        pooled = [span for question, answer in pairs for span in (question, answer if len(answer) else question)]
+        reading = self.read(Request(pooled, choose_layers(layers, self.n_layers), spans), progress=progress)
+        parts = zip(texts, pairs, reading.scored, reading.states[::2], reading.states[1::2], strict=True)
+        return [
+            Answer(text, list(span.read), terms[: len(span)], False, question, answer, terms.sum().item())
+            for text, (_, span), terms, question, answer in parts
+        ]
+
+    def _stopping(
+        self, limit: int, stop_strings: Sequence[str], is_decided: Callable[[list[int]], bool] | None = None
+    ) -> Stopping:
+        self._require_generation()
         ends = self.network.model.generation_config.eos_token_id
         ends = [ends] if isinstance(ends, int) else ends or []
+        return Stopping(self.encoder.tokenizer, limit, ends, stop_strings, is_decided)
 
-        def finished(tokens: list[int]) -> bool:
-            return tokens[-1] in ends or (stop is not None and stop(decode(tokens)))
+    def _write(self, prompts: Sequence[str], stopping: Stopping, layers: list[int], progress: Progress) -> list[Draft]:
+        sequences = self.encoder.prompts(_texts(prompts), room=stopping.limit)
+        return self.within_memory(partial(self.kind.generate, sequences, stopping, layers), progress)
 
-        sequences = self.encoder.prompts(_texts(prompts), room=max_new_tokens)
-        answers = self.within_memory(partial(self.kind.generate, sequences, max_new_tokens, finished), progress)
-        return list(map(decode, answers))
+    def _require_generation(self) -> None:
+        if not self.kind.can_generate:
+            raise ComposeError(f"{self.kind.description} cannot generate text. Score the candidates instead.")
 
     def within_memory(self, work: Callable[[Progress], Result], progress: Progress) -> Result:
         """Do the work, and whenever the device runs out of memory, do it again in passes of half the size."""
@@ -228,6 +370,25 @@ def choose_layers(layers: Sequence[int] | None, last: int) -> list[int]:
     if not len(layers) or not all(0 <= layer <= last for layer in layers):
         raise ComposeError(f"this model has layers 0 to {last}. Choose among them, not {list(layers)}.")
     return [int(layer) for layer in layers]
+
+
+def _refuse_broken(states: Tensor, layers: Sequence[int]) -> None:
+    if not states.isfinite().all():
+        first = min(layer for i, layer in enumerate(layers) if not states[:, i].isfinite().all())
+        raise ComposeError(f"layer {first} holds NaN or infinity. Use dtype float32 or bfloat16, or check the weights.")
+
+
+def _sums(terms: Sequence[Tensor]) -> Tensor:
+    return torch.stack([of_span.sum(dim=0) for of_span in terms])
+
+
+def _by_context(terms: Sequence[Tensor], candidates: Sequence[Sequence[str]]) -> list[Tensor]:
+    """Turn each candidate's [tokens, layers] into each context's [layers, candidates]."""
+    return [scores.T for scores in _sums(terms).split(list(map(len, candidates)))] if terms else []
+
+
+def _scaled(progress: Progress, inputs: int) -> Progress:
+    return lambda share: progress(share * inputs)
 
 
 def _texts(texts: Sequence[str]) -> list[str]:

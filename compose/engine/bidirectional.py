@@ -1,6 +1,7 @@
 """What all models share that read a text in both directions: they need it whole, and no two texts share work."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 
 from compose.conditions import Pooling
 from compose.engine.encoding import Encoder
-from compose.engine.hooked import HookedModel
+from compose.engine.hooked import DeepEnough, Found, HookedModel
 from compose.engine.linear import use_faster_products
 from compose.engine.prefix_tree import Tokens
 from compose.engine.steps import Span, Step
@@ -54,7 +55,9 @@ class WholeTextEncoder(Encoder):
     def probed(self, texts: Sequence[str], pooling: Pooling) -> list[Span]:
         return self.pooled(texts, pooling)
 
-    def reading_cost(self, pooled: Sequence[Span], scored: Sequence[Span] | None = None) -> int:
+    def reading_cost(
+        self, pooled: Sequence[Span], scored: Sequence[Span] | None = None, answers: Sequence[Span] = ()
+    ) -> int:
         return sum(len(span.tokens) for span in pooled)
 
     def _span(self, tokens: list[int], start: int, stop: int) -> Span:
@@ -73,17 +76,27 @@ class Stack(HookedModel):
         self.default_pack_size = _CPU_BATCH if self.device.type == "cpu" else _GPU_BATCH
         use_faster_products(model)
 
-    def states(self, inputs: dict[str, Any], at: Tensor, layers: Sequence[int], whole: bool = False) -> Tensor:
-        found = self.decoder(**inputs, output_hidden_states=True).hidden_states
-        return self.picked(found, inputs["input_ids"], at, layers)
+    def run(self, inputs: dict[str, Any], at: Tensor, layers: Collection[int], predicts: bool = False) -> Found:
+        outputs, logits = [], None
 
-    def picked(self, found: Sequence[Tensor], tokens: Tensor, at: Tensor, layers: Sequence[int]) -> Tensor:
-        """Take [at, layers, width] in float32 from the hidden states that transformers reports for `tokens`."""
-        shape = (*tokens.shape, found[-1].shape[-1])
-        if len(found) != self.n_layers + 1 or any(found[layer].shape != shape for layer in layers):
-            raise ComposeError("this model's layers are not one vector for each token. Choose another model.")
-        rows = (found[layer].flatten(0, 1)[at.to(found[layer].device)] for layer in layers)
-        return torch.stack([row.to(self.device, torch.float32) for row in rows], dim=1)
+        def keep(_: nn.Module, args: Any, output: Any) -> None:
+            outputs.append(output)
+            if self.head or not predicts:
+                raise DeepEnough
+
+        with suppress(DeepEnough), self.decoder.register_forward_hook(keep):
+            logits = self.rows(self.model(**inputs, output_hidden_states=bool(layers)).logits, at)
+        tokens = inputs.get("decoder_input_ids", inputs.get("input_ids"))
+        return Found(self.picked(outputs[0], tokens.shape, at, layers), logits)
+
+    def picked(self, output: Any, shape: Sequence[int], at: Tensor, layers: Collection[int]) -> dict[int, Tensor]:
+        """Take `layers` and the last one, each [at, width], from the stack's output for tokens of this shape."""
+        found = output.hidden_states if layers else [None] * (self.n_layers + 1)
+        if len(found) == self.n_layers + 1:
+            grids = {layer: found[layer] for layer in layers} | {self.n_layers: output[0]}
+            if all(grid.shape[:-1] == shape for grid in grids.values()):
+                return {layer: self.rows(grid, at) for layer, grid in grids.items()}
+        raise ComposeError("this model's layers are not one vector for each token. Choose another model.")
 
 
 @dataclass
@@ -95,9 +108,14 @@ class EqualLengths:
 
     def steps(self, spans: Sequence[Span]) -> Iterator[Step]:
         first_read = np.cumsum([0, *map(len, spans)])
-        for batch, tokens in self.batches([span.tokens for span in spans]):
-            reads = [np.arange(first_read[i], first_read[i + 1]) for i in batch]
-            at = [row * tokens.shape[1] + np.arange(spans[i].start, spans[i].stop) for row, i in enumerate(batch)]
+        readers: dict[tuple[int, ...], list[int]] = {}
+        for number, span in enumerate(spans):
+            readers.setdefault(tuple(span.tokens), []).append(number)
+        sequences = list(readers)
+        for batch, tokens in self.batches(sequences):
+            members = [(row, i) for row, place in enumerate(batch) for i in readers[sequences[place]]]
+            reads = [np.arange(first_read[i], first_read[i + 1]) for _, i in members]
+            at = [row * tokens.shape[1] + np.arange(spans[i].start, spans[i].stop) for row, i in members]
             inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
             yield Step(inputs, np.concatenate(reads), np.concatenate(at))
 

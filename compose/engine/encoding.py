@@ -9,9 +9,8 @@ from tokenizers import Encoding
 
 from compose.conditions import Chars, Pooling
 from compose.engine.endings import EndedSpan, continuations, ending_tokens, may_nest, with_endings
-from compose.engine.prefix_tree import Ints, PrefixTree, shared_length
+from compose.engine.prefix_tree import Ints, PrefixTree, Tokens, shared_length
 from compose.engine.steps import Span
-from compose.engine.token_scores import covering
 from compose.engine.tokenizing import TextTokenizer
 from compose.errors import ComposeError, TextError
 
@@ -113,6 +112,21 @@ class Encoder(TextTokenizer):
             answers += with_endings(item, self._endings) if may_nest(options) and continuations(item) else item
         return answers
 
+    def continued(self, prompts: Sequence[str], answers: Sequence[Tokens]) -> list[Span]:
+        """Tokenise prompts, and mark the given tokens after each as those that are scored."""
+        spans = []
+        for index, (tokens, answer) in enumerate(zip(self.prompts(prompts), answers, strict=True)):
+            self._check_length(index, len(tokens), len(answer))
+            spans.append(Span([*tokens, *answer], len(tokens)))
+        return spans
+
+    def question_and_answer(self, scored: Span) -> tuple[Span, Span]:
+        """Mark the last token before a scored span, and the span's own tokens, as two spans that are pooled."""
+        tokens = list(scored.tokens[:-1] if isinstance(scored, EndedSpan) else scored.tokens[: scored.stop])
+        answer = self._span(tokens, scored.start, len(tokens))
+        question = self._span(tokens[: scored.start], scored.start - 1, scored.start) if scored.start else answer
+        return question, answer
+
     def scores_ends(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> bool:
         """Say whether the end of the answer is scored in any of these items."""
         spans = self.answers(contexts, candidates) if any(map(may_nest, candidates)) else []
@@ -126,9 +140,12 @@ class Encoder(TextTokenizer):
         """Count the tokens that are computed before the first one is generated."""
         return self.reading_cost([Span(tokens, len(tokens) - 1) for tokens in prompts])
 
-    def reading_cost(self, pooled: Sequence[Span], scored: Sequence[Span] | None = None) -> int:
-        """Count the tokens that are computed to read the spans of `pooled`, and with them those of `scored`."""
-        return count_nodes([span.tokens for span in (map(covering, pooled, scored) if scored else pooled)])
+    def reading_cost(
+        self, pooled: Sequence[Span], scored: Sequence[Span] | None = None, answers: Sequence[Span] = ()
+    ) -> int:
+        """Count the tokens that are computed to read the spans of `pooled`, and with them those that are scored."""
+        predicting = [span.tokens[:-1] for span in (*(scored or ()), *answers) if len(span)]
+        return count_nodes([*(span.tokens for span in pooled), *predicting])
 
     def _joined(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> tuple[list[str], list[str]]:
         """Each context as it is read, and each context followed by each of its candidates."""

@@ -28,9 +28,9 @@ class EndedSpan(Span):
     """The tokens that count as the end."""
 
     def end_score(self, log_p: Tensor) -> Tensor:
-        """Add up the endings' probabilities, from the log-probabilities [vocabulary] after the answer."""
-        known = self.endings[self.endings < len(log_p)]  # a tokenizer may have more special tokens than its model
-        return log_p[torch.as_tensor(known, device=log_p.device)].logsumexp(dim=0)
+        """Add up the endings' probabilities, from the log-probabilities [layers, vocabulary] after the answer."""
+        known = self.endings[self.endings < log_p.shape[-1]]  # a tokenizer may have more tokens than its model
+        return log_p[:, torch.as_tensor(known, device=log_p.device)].logsumexp(dim=-1)
 
 
 def ending_tokens(tokenizer: Any) -> Ints:

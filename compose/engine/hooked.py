@@ -3,13 +3,16 @@
 import inspect
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from compose.engine.linear import faster_product, use_faster_products
+from compose.engine.head import Head
+from compose.engine.head import standing_in as standing_in
+from compose.engine.linear import use_faster_products
 from compose.errors import ComposeError
 
 Visit = Callable[[int, Tensor], Tensor]
@@ -19,7 +22,23 @@ Visit = Callable[[int, Tensor], Tensor]
 _PACK_SIZE = {("cpu", "sdpa"): 768, ("cpu", "other"): 256, ("gpu", "sdpa"): 4096, ("gpu", "other"): 1024}
 
 
-class _DeepEnough(Exception):
+@dataclass(frozen=True)
+class Found:
+    """What a forward pass left at the positions that are read, on the model's device."""
+
+    states: dict[int, Tensor]
+    """By layer, [positions, width] in float32."""
+    logits: Tensor | None = None
+    """[positions, vocabulary], only from a model whose head does not run by itself."""
+
+    def stacked(self, layers: Sequence[int], rows: Tensor | slice = slice(None)) -> Tensor:
+        """Put some positions' states together as [rows, layers, width]."""
+        if len({self.states[layer].shape for layer in layers}) > 1:
+            raise ComposeError("this model's layers differ in width. Ask for layers of one width.")
+        return torch.stack([self.states[layer][rows] for layer in layers], dim=1)
+
+
+class DeepEnough(Exception):
     """Ends a forward pass after the deepest wanted layer."""
 
 
@@ -44,6 +63,8 @@ class HookedModel:
         self._is_spread = len(set(getattr(model, "hf_device_map", {}).values())) > 1
         self.skips_unread = False
         """Whether `reading_only` takes its short cut. The check at load decides."""
+        self.head: Head | None = None
+        """The model's head, if the check at load finds that it runs by itself."""
 
     @property
     def placement(self) -> str:
@@ -119,9 +140,10 @@ class HookedModel:
         if unvisited:
             raise ComposeError(f"layer {min(unvisited)} of this model cannot be read or edited. Choose other layers.")
 
-    def states(self, inputs: dict[str, Any], at: Tensor, layers: Sequence[int], whole: bool = False) -> Tensor:
-        """Compute [at, layers, width] in float32. Unless `whole`, no block runs after the deepest wanted layer."""
-        found: dict[int, Tensor] = {}
+    def run(self, inputs: dict[str, Any], at: Tensor, layers: Collection[int], predicts: bool = False) -> Found:
+        """Read `layers`, and if the pass `predicts`, all that `lens_logits` needs. No block runs after those."""
+        layers = {*layers, self.n_layers} if predicts and self.head else set(layers)
+        whole, states = predicts and not self.head, {}
 
         def keep(layer: int, hidden: Tensor) -> Tensor:
             if hidden.shape[:-1] != inputs["input_ids"].shape:
@@ -129,48 +151,33 @@ class HookedModel:
                     f"layer {layer} of this model is not one vector for each token, so it cannot be read. "
                     "Choose another model."
                 )
-            found[layer] = _rows(hidden, at).to(self.device, torch.float32)
+            states[layer] = self.rows(hidden, at)
             if layer == max(layers) and not whole:
-                raise _DeepEnough
+                raise DeepEnough
             return hidden
 
-        with suppress(_DeepEnough), self.visiting(layers, keep):
+        with suppress(DeepEnough), self.reading_only(at, None if whole else max(layers)), self.visiting(layers, keep):
+            if whole:
+                return Found(states, self.logits(inputs, at))
             self.decoder(**inputs)
-        if len({found[layer].shape for layer in layers}) > 1:
-            raise ComposeError("this model's layers differ in width. Ask for layers of one width.")
-        return torch.stack([found[layer] for layer in layers], dim=1)
+        return Found(states)
 
-    def states_and_output(self, inputs: dict[str, Any], at: Tensor, layers: Sequence[int]) -> tuple[Tensor, Any]:
-        """Run every block. Return what `states` does, and the decoder's output for `head`."""
-        outputs: list[Any] = []
-        with self.decoder.register_forward_hook(lambda _, args, output: outputs.append(output)):
-            return self.states(inputs, at, layers, whole=True), outputs[0]
+    def states(self, inputs: dict[str, Any], at: Tensor, layers: Sequence[int]) -> Tensor:
+        """Compute [at, layers, width] in float32."""
+        return self.run(inputs, at, layers).stacked(layers)
 
-    def head(self, output: Any, at: Tensor) -> Tensor:
-        """Turn some of the decoder's output into logits [at, vocabulary], without running a block.
+    def lens_logits(self, found: Found, layers: Sequence[int], rows: Tensor | slice = slice(None)) -> Tensor:
+        """Read some positions through the final norm and the head, as [rows, layers, vocabulary] in float32."""
+        if found.logits is not None:
+            return found.logits[rows, None].expand(-1, len(layers), -1)
+        assert self.head
+        head, last = self.head, self.n_layers  # the last layer has been through the final norm
+        normed = [found.states[k][rows] if k == last else head.normed(found.states[k][rows]).float() for k in layers]
+        return head.logits(torch.stack(normed, dim=1).flatten(0, 1)).unflatten(0, (-1, len(layers)))
 
-        A model scales or caps its logits in its own `forward`, so that is run, with a stand-in for its decoder.
-        """
-        part = type(output)(last_hidden_state=_rows(output[0], at)[None])
-        with standing_in([self.decoder], lambda *_, **__: part), faster_product(self.model.get_output_embeddings()):
-            logits = self.model(input_ids=self.tensor([[0]]), use_cache=False).logits[0]
-        return logits.to(self.device, torch.float32)
-
-
-@contextmanager
-def standing_in(modules: Sequence[nn.Module], forward: Callable[..., Any]) -> Iterator[None]:
-    """Have `forward` run in place of each of the modules."""
-    # A model that is spread over devices already has a `forward` of its own on each module.
-    saved = [vars(module).get("forward") for module in modules]
-    try:
-        for module in modules:
-            module.forward = forward
-        yield
-    finally:
-        for module, before in zip(modules, saved, strict=True):
-            vars(module).pop("forward", None)
-            if before is not None:
-                module.forward = before
+    def rows(self, grid: Tensor, at: Tensor) -> Tensor:
+        """Take [at, width] in float32 on the model's device out of [batch, position, width]."""
+        return _rows(grid, at).to(self.device, torch.float32)
 
 
 def _rows(grid: Tensor, at: Tensor) -> Tensor:

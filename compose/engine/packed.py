@@ -8,9 +8,11 @@ import numpy as np
 import torch
 from transformers import DynamicCache
 
+from compose.engine.answers import Draft, Stopping
+from compose.engine.greedy import advance
 from compose.engine.hooked import HookedModel
 from compose.engine.prefix_tree import Ints, Nodes, PrefixTree, Tokens, ints
-from compose.engine.steps import Finished, Progress, Span, Step, refuse_nan
+from compose.engine.steps import Progress, Span, Step
 from compose.engine.tree_mask import tree_mask
 
 
@@ -71,13 +73,15 @@ class Packed:
             yield Step(cache.admit(pack), reads, wanted[reads] - start)
 
     @torch.no_grad()
-    def greedy(self, prompts: Sequence[Tokens], limit: int, finished: Finished, progress: Progress) -> list[list[int]]:
+    def greedy(
+        self, prompts: Sequence[Tokens], stopping: Stopping, layers: Sequence[int], progress: Progress
+    ) -> list[Draft]:
         """Generate greedily. A pass holds the next slice of prompts and the newest token of each open answer."""
-        tree = PrefixTree.of(prompts)
+        network, tree = self.network, PrefixTree.of(prompts)
         ends = ints([path[-1] for path in tree.paths])  # ascending, as the sequences are sorted
         copies = np.bincount(tree.number)
-        answers: list[list[int]] = [[] for _ in tree.paths]
-        cache = TreeCache(self.network)
+        drafts = [Draft(tree.nodes.token[path].tolist(), stopping) for path in tree.paths]
+        cache = TreeCache(network)
         tips, start = Nodes.none(), 0
         while start < len(tree.nodes) or len(tips):
             fresh = tree.nodes[start : start + max(0, self.size - len(tips))]
@@ -85,17 +89,14 @@ class Packed:
             ready = np.arange(*np.searchsorted(ends, [start, start + len(fresh)]))
             asking = np.concatenate([tips.first, ready])
             at = np.concatenate([np.arange(len(tips)), len(tips) + ends[ready] - start])
-            with self.network.reading_only(read := self.network.tensor(at)):
-                best, tokens = self.network.logits(cache.admit(tips + fresh), read).max(dim=-1)
-            refuse_nan(best)
-            going = []
-            for number, token in zip(asking, tokens.tolist(), strict=True):
-                answers[number].append(token)
-                if len(answers[number]) < limit and not finished(answers[number]):
-                    going.append(number)
-                else:
-                    progress(int(copies[number]))
-            depths = [len(tree.paths[n]) + len(answers[n]) - 1 for n in going]
-            tips = Nodes(ints([answers[n][-1] for n in going]), ints(depths), ints(going), ints(going) + 1)
+            found = network.run(cache.admit(tips + fresh), network.tensor(at), layers, predicts=True)
+            goes = np.zeros(0, dtype=bool)
+            if len(asking):
+                logits = network.lens_logits(found, [network.n_layers])[:, 0]
+                goes = np.array(advance([drafts[n] for n in asking], logits, found.stacked(layers) if layers else None))
+            progress(int(copies[asking[~goes]].sum()))
+            going = asking[goes]
+            depths = [len(drafts[n].prompt) + len(drafts[n].tokens) - 1 for n in going]
+            tips = Nodes(ints([drafts[n].tokens[-1] for n in going]), ints(depths), going, going + 1)
             start += len(fresh)
-        return [answers[number] for number in tree.number]
+        return [drafts[number] for number in tree.number]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,11 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from compose.engine.hooked import HookedModel
+from compose.engine.answers import Draft, Stopping
+from compose.engine.greedy import continue_greedily
+from compose.engine.hooked import Found, HookedModel
 from compose.engine.prefix_tree import Tokens
-from compose.engine.steps import Finished, Progress, Span, Step, refuse_nan
+from compose.engine.steps import Progress, Span, Step
 
 
 @dataclass
@@ -21,31 +23,43 @@ class Padded:
 
     network: HookedModel
     size: int
+    merges: bool = False
+    """Whether a span that begins another's sequence is read from that one's row, and has none of its own."""
 
     def steps(self, spans: Sequence[Span]) -> Iterator[Step]:
         first_read = np.cumsum([0, *map(len, spans)])
-        order = sorted(range(len(spans)), key=lambda i: -len(spans[i].tokens))
+        rows = _merged(spans) if self.merges else [[i] for i in range(len(spans))]
+        rows.sort(key=lambda row: -len(spans[row[0]].tokens))
         done = 0
-        while done < len(order):
-            width = len(spans[order[done]].tokens)
-            batch = order[done : done + max(1, self.size // width)]
+        while done < len(rows):
+            width = len(spans[rows[done][0]].tokens)
+            batch = rows[done : done + max(1, self.size // width)]
             done += len(batch)
-            reads = [np.arange(first_read[i], first_read[i + 1]) for i in batch]
-            at = [row * width + np.arange(spans[i].start, len(spans[i].tokens)) for row, i in enumerate(batch)]
-            inputs = self._inputs([spans[i].tokens for i in batch]) | {"use_cache": False}
+            members = [(place, i) for place, row in enumerate(batch) for i in row]
+            reads = [np.arange(first_read[i], first_read[i + 1]) for _, i in members]
+            at = [place * width + np.arange(spans[i].start, len(spans[i].tokens)) for place, i in members]
+            inputs = self._inputs([spans[row[0]].tokens for row in batch]) | {"use_cache": False}
             yield Step(inputs, np.concatenate(reads), np.concatenate(at))
 
-    def greedy(self, prompts: Sequence[Tokens], limit: int, finished: Finished, progress: Progress) -> list[list[int]]:
+    def greedy(
+        self, prompts: Sequence[Tokens], stopping: Stopping, layers: Sequence[int], progress: Progress
+    ) -> list[Draft]:
         """Generate greedily, in batches of one length, since padding on the left would enter a recurrent state."""
-        answers: dict[int, list[int]] = {}
-        by_length = sorted(range(len(prompts)), key=lambda i: len(prompts[i]))
-        for length, group in groupby(by_length, key=lambda i: len(prompts[i])):
+        network, drafts, latest = self.network, [Draft(prompt, stopping) for prompt in prompts], Found({})
+
+        def keep(layer: int, hidden: Tensor) -> Tensor:
+            latest.states[layer] = hidden[:, -1].to(network.device, torch.float32, copy=True)
+            return hidden
+
+        by_length = sorted(drafts, key=lambda draft: len(draft.prompt))
+        for length, group in groupby(by_length, key=lambda draft: len(draft.prompt)):
             members, rows = list(group), max(1, self.size // length)
             for batch in (members[i : i + rows] for i in range(0, len(members), rows)):
-                inputs = self._inputs([prompts[i] for i in batch])
-                answers.update(zip(batch, continue_greedily(self.network, inputs, limit, finished), strict=True))
+                inputs = self._inputs([draft.prompt for draft in batch])
+                with network.visiting(layers, keep):
+                    continue_greedily(network, inputs, batch, lambda: latest.stacked(layers) if layers else None)
                 progress(len(batch))
-        return [answers[i] for i in range(len(prompts))]
+        return drafts
 
     def _inputs(self, sequences: list[Tokens]) -> dict[str, Any]:
         # Padding goes on the right, where no real token can see it, so its value does not matter.
@@ -56,26 +70,13 @@ class Padded:
         }
 
 
-def continue_greedily(network: HookedModel, inputs: dict[str, Any], limit: int, finished: Finished) -> list[list[int]]:
-    """Generate greedily for one batch, through the model's own `generate`."""
-    answers: list[list[int]] = [[] for _ in inputs["input_ids"]]
-    done = [False] * len(answers)
-
-    def check(_: Tensor, logits: Tensor) -> Tensor:
-        refuse_nan(logits)
-        return logits
-
-    def record(tokens: Tensor, *_: Any, **__: Any) -> Tensor:
-        for row, token in enumerate(tokens[:, -1].tolist()):
-            if not done[row]:
-                answers[row].append(token)
-                done[row] = finished(answers[row])
-        return network.tensor(done)
-
-    network.model.generate(
-        **inputs,
-        max_new_tokens=limit,
-        logits_processor=[check],
-        stopping_criteria=[record],
-    )
-    return answers
+def _merged(spans: Sequence[Span]) -> list[list[int]]:
+    """The numbers of the spans, in groups whose first has a sequence that all the others begin."""
+    order = sorted(range(len(spans)), key=lambda i: tuple(spans[i].tokens), reverse=True)
+    rows = [order[:1]] if order else []
+    for longer, i in pairwise(order):
+        if tuple(spans[longer].tokens[: len(spans[i].tokens)]) == tuple(spans[i].tokens):
+            rows[-1].append(i)
+        else:
+            rows.append([i])
+    return rows

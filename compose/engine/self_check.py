@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from compose.engine.head import Head
 from compose.engine.hooked import HookedModel
 from compose.engine.packed import TreeCache
 from compose.engine.prefix_tree import PrefixTree
+from compose.engine.tolerance import TOLERANCE as TOLERANCE
+from compose.engine.tolerance import differ
 from compose.errors import first_line
-
-# The largest accepted error of a position's centred logits, relative to their norm.
-TOLERANCE = {torch.float32: 1e-4, torch.float16: 2e-2, torch.bfloat16: 1e-1}
 
 _SHARED, _DISTINCT = 5, 7
 _STRANGERS = 1024
@@ -66,20 +66,11 @@ class SelfCheck:
         else:
             network.skips_unread = not self._differ(found, self.plain.flatten(0, 1)[at])
 
-    @torch.no_grad()
-    def head_runs_alone(self) -> bool:
-        """Say whether the decoder and then `HookedModel.head` give the logits of the whole model."""
+    def find_head(self) -> None:
+        """Let the head run by itself, if that gives the logits of the whole model."""
         network = self.network
-        inputs = {"input_ids": network.tensor(self.sequences[:1]), "use_cache": False}
-        at = network.tensor(np.arange(_SHARED + _DISTINCT))
-        try:
-            with _short_window(network.config):
-                found = network.head(network.states_and_output(inputs, at, [network.n_layers])[1], at)
-        except torch.OutOfMemoryError:
-            raise
-        except Exception:  # a model that wants more of its decoder than the last layer
-            return False
-        return found.shape == self.plain[0].shape and not self._differ(found, self.plain[0])
+        inputs = {"input_ids": network.tensor([self.sequences[0][:_SHARED]]), "use_cache": False}
+        network.head = Head.find(network.model, network.decoder, inputs)
 
     @torch.no_grad()
     def _packed_logits(self) -> Tensor:
@@ -95,10 +86,7 @@ class SelfCheck:
         return torch.cat([head, tail])[network.tensor(np.stack([tree.paths[n] for n in tree.number]))]
 
     def _differ(self, a: Tensor, b: Tensor) -> bool:
-        a, b = a - a.mean(-1, keepdim=True), b - b.mean(-1, keepdim=True)
-        # NaN in the plain pass is the model's own fault; it is reported later, with its layer.
-        agree = (a - b).norm(dim=-1) <= TOLERANCE[self.network.dtype] * b.norm(dim=-1)
-        return bool((~agree & b.isfinite().all(dim=-1)).any())
+        return differ(a, b, self.network.dtype)
 
 
 @contextmanager

@@ -1,22 +1,18 @@
-"""What a way of batching must offer, and the scores and states that follow from it."""
+"""Spans of tokens, and what a way of batching them must offer."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from compose.engine.hooked import HookedModel
 from compose.engine.prefix_tree import Ints, Tokens
-from compose.engine.transfer import to_host
 from compose.errors import ComposeError
 
 Progress = Callable[[float], object]
 """Told how many more of the inputs are done."""
-Finished = Callable[[list[int]], bool]
-"""Whether a continuation needs no further token."""
 
 
 @dataclass(frozen=True)
@@ -68,32 +64,6 @@ class Batching(Protocol):
 
 def unwatched(_: float) -> None:
     """Take progress that nobody is shown."""
-
-
-@torch.no_grad()
-def mean_states(batching: Batching, spans: Sequence[Span], layers: Sequence[int], progress: Progress) -> Tensor:
-    """Average the hidden states over each span. The result is [spans, layers, width]."""
-    network, owners = batching.network, owners_of(spans)
-
-    def read(step: Step) -> tuple[tuple[Ints, Ints], Tensor]:
-        at, row = np.unique(step.at, return_inverse=True)
-        with network.reading_only(on_device := network.tensor(at), max(layers)):
-            return (step.reads, row), network.states(step.inputs, on_device, layers)
-
-    sums = torch.empty(0)
-    for (reads, row), states in to_host(map(read, batching.steps(spans))):
-        if not sums.numel():
-            sums = torch.zeros(len(spans), *states.shape[1:])
-        add_states(sums, owners[reads], states, row)
-        progress(len(spans) * len(reads) / len(owners))
-    return sums.div_(torch.tensor([len(span) for span in spans])[:, None, None])
-
-
-def add_states(sums: Tensor, owners: Tensor, states: Tensor, rows: Ints) -> None:
-    """Add each of the given rows of `states` to its owner's sum."""
-    # A shared node is read by every span below it, so copy it out a bounded number of times at once.
-    for owner, some in zip(owners.split(1024), torch.as_tensor(rows).split(1024), strict=True):
-        sums.index_add_(0, owner, states[some])
 
 
 def refuse_nan(values: Tensor) -> None:

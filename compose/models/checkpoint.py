@@ -60,8 +60,12 @@ class Checkpoint:
     @property
     def n_layers(self) -> int:
         """The number of blocks, which is also the number of the last layer."""
+        return self.depth(self._stack)
+
+    def depth(self, stack: str) -> int:
+        """Count the blocks of the `encoder` or the `decoder`."""
         # Some encoder-decoders' configs give the encoder's count under the usual name, even for the decoder.
-        return getattr(self.config, f"num_{self._stack}_layers", None) or self.text_config.num_hidden_layers
+        return getattr(self.config, f"num_{stack}_layers", None) or self.stack_config(stack).num_hidden_layers
 
     @property
     def width(self) -> int:

@@ -35,9 +35,9 @@ class Reference:
     def scores(self, pairs: list[tuple[str, str]], opening: str = "") -> Tensor:
         return torch.stack([self.score(opening + given, scored) for given, scored in pairs])
 
-    def states(self, text: str) -> Tensor:
+    def states(self, text: str | list[int]) -> Tensor:
         """[tokens, layers, width]"""
-        tokens = torch.tensor([self.tokens(text)])
+        tokens = torch.tensor([self.tokens(text) if isinstance(text, str) else text])
         states = self.model(tokens, output_hidden_states=True, use_cache=False).hidden_states
         if self.model.config.model_type == "mamba":
             # Its list leaves out the embeddings, and holds the last block both before and after the norm.

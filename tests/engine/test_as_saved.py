@@ -156,7 +156,7 @@ def test_the_text_model_inside_a_multimodal_wrapper(wrapper, text_model, llama_f
     tiny_tokenizer(chat_template=None).save_pretrained(tmp_path)
     (tmp_path / "chat_template.json").write_text(json.dumps({"chat_template": CHAT_TEMPLATE}))
     lm = Backbone.load(tmp_path)
-    assert lm.packed and lm.kind.head_runs_alone
+    assert lm.packed and lm.lens_fault is None
     assert_scores(lm.score(PAIRS), plain.scores(PAIRS, START))
     assert_states(lm.hidden_states(TEXTS, range(7)), plain.last_states(TEXTS, START))
     assert lm.generate(TEXTS, 3) == plain.generate(TEXTS, 3, START)

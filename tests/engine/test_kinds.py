@@ -11,6 +11,7 @@ from compose.engine import kinds
 from compose.engine.edit import steering_sweep
 from compose.engine.kinds import CausalDecoder, ModelKind
 from compose.engine.lazy import LazyModel
+from compose.engine.reading import Reading
 from compose.models.spec import ModelSpec
 
 
@@ -20,8 +21,8 @@ class Counter(CausalDecoder):
     can_generate = can_be_edited = False
     generate = ModelKind.generate
 
-    def log_probabilities(self, spans, progress):
-        return torch.tensor([float(len(span)) for span in spans])
+    def read(self, request, progress):
+        return Reading(torch.empty(0), [torch.ones(len(span)) for span in request.scored], [])
 
 
 def test_a_listed_kind_decides_what_a_model_does(llama_folder, plain, monkeypatch):

@@ -3,10 +3,10 @@
 import pytest
 import torch
 
-from compose import Backbone
-from compose.engine import token_scores
+from compose import Backbone, ComposeError
+from compose.engine import reading
 from compose.engine.backbone import TokenScores
-from compose.engine.hooked import HookedModel
+from compose.engine.head import Head
 from tests.engine.reference import Reference, assert_scores, assert_states
 from tests.engine.test_architectures import PACKED, PADDED
 from tests.engine.test_backbone import outputs_of, positions
@@ -34,7 +34,7 @@ def assert_rows(found, wanted):
 
 @pytest.mark.parametrize("case", [*PACKED, *PADDED])
 def test_values_equal_a_plain_pass(case, tmp_path, monkeypatch):
-    monkeypatch.setattr(token_scores, "_HEAD_ROWS", 3)
+    monkeypatch.setattr(reading, "_HEAD_ROWS", 3)
     architecture, settings = (PACKED | PADDED)[case]
     plain = Reference(save_tiny(tmp_path, architecture, **settings))
     states, rows = read(Backbone.load(tmp_path, pack_size=11 if case in PACKED else 100), layers=[0, 3])
@@ -69,7 +69,7 @@ def test_tokens_that_straddle_an_edge_count_and_a_first_token_does_not(copy, lla
 
 
 def test_the_head_runs_once_at_each_scored_node_and_in_slices(llama, plain, monkeypatch):
-    monkeypatch.setattr(token_scores, "_HEAD_ROWS", 4)
+    monkeypatch.setattr(reading, "_HEAD_ROWS", 4)
     first = len(plain.tokens(HEAD))
     wholes = [plain.tokens(HEAD + item) for item in ITEMS]
     nodes = {tuple(tokens[:end]) for tokens in wholes for end in range(first, len(tokens))}
@@ -79,9 +79,13 @@ def test_the_head_runs_once_at_each_scored_node_and_in_slices(llama, plain, monk
     assert max(output.shape[1] for output in logits) < 8
 
 
-def test_a_head_that_is_wrong_by_itself_gives_no_scores(llama_folder, plain, monkeypatch):
-    head = HookedModel.head
-    monkeypatch.setattr(HookedModel, "head", lambda *args: 2 * head(*args))
-    states, rows = read(Backbone.load(llama_folder), layers=[2])
-    assert rows is None
+def test_a_head_that_is_wrong_by_itself_is_not_used(llama_folder, plain, monkeypatch):
+    logits = Head.logits
+    monkeypatch.setattr(Head, "logits", lambda *args: 2 * logits(*args))
+    lm = Backbone.load(llama_folder, pack_size=7)
+    states, rows = read(lm, layers=[2])
+    assert_rows(rows, expected(plain))
     assert_states(states, plain.last_states(TEXTS, START)[:, [2]])
+    assert lm.generate(TEXTS, 3) == plain.generate(TEXTS, 3, START)
+    with pytest.raises(ComposeError, match="no lens"):
+        lm.lens(["A"], [[" gun"]])

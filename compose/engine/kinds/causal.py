@@ -4,22 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
-import torch
 import transformers
 from torch import Tensor
 
+from compose.engine.answers import Draft, Stopping
 from compose.engine.encoding import Encoder
-from compose.engine.endings import END, EndedSpan
 from compose.engine.hooked import HookedModel
 from compose.engine.kinds.kind import ModelKind, unsupported
 from compose.engine.packed import Packed
 from compose.engine.padded import Padded
-from compose.engine.prefix_tree import Ints, Tokens, ints
+from compose.engine.prefix_tree import Tokens
+from compose.engine.reading import Reading, Request
 from compose.engine.self_check import SelfCheck
-from compose.engine.steps import Finished, Progress, Span, Step, mean_states, owners_of, refuse_nan
-from compose.engine.token_scores import states_and_token_scores
-from compose.engine.transfer import to_host
+from compose.engine.steps import Progress, Span
 from compose.errors import notice
 from compose.models.checkpoint import Checkpoint
 
@@ -29,7 +26,6 @@ class CausalDecoder(ModelKind):
     """A causal decoder runs on the prefix tree if that gives a plain pass's values, and otherwise in padded batches."""
 
     batching: Packed | Padded
-    head_runs_alone: bool = False
 
     description = "a causal language model"
     can_generate = can_be_edited = True
@@ -63,49 +59,25 @@ class CausalDecoder(ModelKind):
         check = SelfCheck(network, min(len(checkpoint.tokenizer), network.config.vocab_size))
         if check.looks_ahead():
             raise unsupported(checkpoint)
+        check.find_head()
         check.allow_skipping_unread()
         if fault := check.packing_fault():
             notice(f"{checkpoint.name} runs in padded batches, which is slower, because {fault}.")
         size = checkpoint.spec.pack_size or network.default_pack_size
-        return cls((Padded if fault else Packed)(network, size), check.head_runs_alone())
+        return cls(Padded(network, size, merges=True) if fault else Packed(network, size))
 
-    @torch.no_grad()
-    def log_probabilities(self, spans: Sequence[Span], progress: Progress) -> Tensor:
-        network = self.batching.network
-        targets = ints([token for span in spans for token in span.read])
-        lasts = (np.cumsum(list(map(len, spans))) - 1).tolist()
-        ended = {last: span for last, span in zip(lasts, spans, strict=True) if isinstance(span, EndedSpan)}
-
-        def read(step: Step) -> tuple[Ints, Tensor]:
-            at, row = map(network.tensor, np.unique(step.at, return_inverse=True))
-            wanted = network.tensor(targets[step.reads])
-            with network.reading_only(at):
-                log_p = network.logits(step.inputs, at).log_softmax(dim=-1)
-            found = log_p[row, wanted]
-            for place in np.flatnonzero(targets[step.reads] == END).tolist():
-                found[place] = ended[step.reads[place]].end_score(log_p[row[place]])
-            return step.reads, found
-
-        values = torch.empty(len(targets))
+    def read(self, request: Request, progress: Progress) -> Reading:
         # A token is predicted one position earlier, so the last one is never an input.
-        for reads, found in to_host(map(read, self.batching.steps([Span(s.tokens[:-1], s.start - 1) for s in spans]))):
-            values[reads] = found
-            progress(len(spans) * len(reads) / len(targets))
-        refuse_nan(values)
-        return torch.zeros(len(spans)).index_add_(0, owners_of(spans), values)
+        return self._read_through(request, [Span(s.tokens[:-1], s.start - 1) for s in request.predicted], progress)
 
-    def mean_states(self, spans: Sequence[Span], layers: Sequence[int], progress: Progress) -> Tensor:
-        return mean_states(self.batching, spans, layers, progress)
+    def states_and_token_scores(self, request: Request, progress: Progress) -> tuple[Tensor, Sequence[Tensor] | None]:
+        reading = self.read(request, progress)
+        return reading.states, reading.scored
 
-    def states_and_token_scores(
-        self, pooled: Sequence[Span], layers: Sequence[int], scored: Sequence[Span], progress: Progress
-    ) -> tuple[Tensor, Sequence[Tensor] | None]:
-        if not self.head_runs_alone:
-            return self.mean_states(pooled, layers, progress), None
-        return states_and_token_scores(self.batching, pooled, layers, scored, progress)
-
-    def generate(self, prompts: Sequence[Tokens], limit: int, done: Finished, progress: Progress) -> list[list[int]]:
-        return self.batching.greedy(prompts, limit, done, progress)
+    def generate(
+        self, prompts: Sequence[Tokens], stopping: Stopping, layers: Sequence[int], progress: Progress
+    ) -> list[Draft]:
+        return self.batching.greedy(prompts, stopping, layers, progress)
 
 
 def _wraps_text_model(config: Any) -> bool:

@@ -4,27 +4,37 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 import torch
 import transformers
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from compose.conditions import Chars, Pooling
+from compose.engine.answers import Draft, Stopping
 from compose.engine.bidirectional import EqualLengths, Stack, WholeTextEncoder
 from compose.engine.encoding import Encoder
 from compose.engine.endings import EndedSpan
+from compose.engine.greedy import continue_greedily
+from compose.engine.head import Head
+from compose.engine.hooked import Found
 from compose.engine.kinds.kind import ModelKind
-from compose.engine.padded import continue_greedily
 from compose.engine.prefix_tree import Tokens
-from compose.engine.steps import Finished, Progress, Span, mean_states, refuse_nan
+from compose.engine.reading import Reading, Request, Served, gather
+from compose.engine.steps import Progress, Span
 from compose.engine.tokenizing import wrapping_tokens
-from compose.engine.transfer import to_host
 from compose.errors import ComposeError, TextError
 from compose.models.checkpoint import Checkpoint
 from compose.models.spec import ModelSpec, StackName
 
-Readers = dict[tuple[int, ...], list[int]]
-"""For each input of the decoder, the numbers of the spans that are scored from it."""
+_ON_THE_DECODER = "the head reads only the decoder, while the encoder is probed (--stack decoder changes that)"
+
+
+@dataclass(frozen=True)
+class DecoderSpan(Span):
+    """A span of the decoder's input, which follows the encoder's reading of `source`."""
+
+    source: tuple[int, ...] = ()
 
 
 @dataclass
@@ -46,7 +56,8 @@ class PairEncoder(WholeTextEncoder):
                 "the decoder is read only where its answer begins, so it has no state for each token of the text. "
                 'Use pooling "last", or --stack encoder.'
             )
-        return super().pooled(texts, pooling)
+        spans = super().pooled(texts, pooling)
+        return spans if self.stack == "encoder" else [_question(span.tokens, self.lead) for span in spans]
 
     def scored(self, texts: Sequence[str], ranges: Sequence[Chars]) -> None:
         """Mark no tokens for scoring, as the encoder sees every token of the text and predicts none."""
@@ -64,8 +75,25 @@ class PairEncoder(WholeTextEncoder):
             spans += [Span([*source, *self.lead, *answer], len(source) + len(self.lead)) for answer in answers]
         return spans
 
+    def continued(self, prompts: Sequence[str], answers: Sequence[Tokens]) -> list[Span]:
+        pairs = zip(self.prompts(prompts), answers, strict=True)
+        return [Span([*source, *self.lead, *answer], len(source) + len(self.lead)) for source, answer in pairs]
+
+    def question_and_answer(self, scored: Span) -> tuple[Span, Span]:
+        source, lead = tuple(scored.tokens[: scored.start - len(self.lead)]), self.lead
+        answer = scored.read[:-1] if isinstance(scored, EndedSpan) else scored.read
+        last = _last_of_text(source, len(self.closing))
+        question = Span(source, last, len(source) - last - 1) if self.stack == "encoder" else _question(source, lead)
+        return question, DecoderSpan((*lead, *answer), len(lead), source=source)
+
+    def reading_cost(
+        self, pooled: Sequence[Span], scored: Sequence[Span] | None = None, answers: Sequence[Span] = ()
+    ) -> int:
+        return sum(len(_source(span)) for span in pooled) + self.scoring_cost(answers)
+
     def scoring_cost(self, spans: Sequence[Span]) -> int:
-        return sum(len(source) + sum(map(len, rows)) for source, rows in _by_source(spans, len(self.lead)).items())
+        rows = {(span.source, span.tokens) for span in (_predicting(span, self.lead) for span in spans)}
+        return sum(map(len, {source for source, _ in rows})) + sum(len(given) for _, given in rows)
 
 
 @dataclass
@@ -73,8 +101,11 @@ class EncoderDecoder(ModelKind):
     """An encoder-decoder runs its encoder once for a context, however many candidates it has."""
 
     batching: EqualLengths
+    encoder_stack: Stack
+    decoder_stack: Stack
     lead: tuple[int, ...]
-    stack: StackName
+    closing: int
+    """The number of special tokens that follow the encoder's text."""
 
     description = "an encoder-decoder"
     can_generate = True
@@ -97,94 +128,157 @@ class EncoderDecoder(ModelKind):
         return PairEncoder(checkpoint.tokenizer, limit, chat, spec.chat_template_kwargs, lead=lead, stack=spec.stack)
 
     @classmethod
+    def lacks_lens(cls, spec: ModelSpec) -> str | None:
+        return _ON_THE_DECODER if spec.stack == "encoder" else None
+
+    @classmethod
     def load(cls, checkpoint: Checkpoint) -> Self:
-        model = checkpoint.load_model(transformers.AutoModelForSeq2SeqLM)
-        network = Stack(model, model.get_encoder(), checkpoint.text_config, checkpoint.n_layers)
-        size = checkpoint.spec.pack_size or network.default_pack_size
-        return cls(EqualLengths(network, size), _lead(checkpoint), checkpoint.spec.stack)
+        model, lead = checkpoint.load_model(transformers.AutoModelForSeq2SeqLM), _lead(checkpoint)
+        encoder, decoder = (
+            Stack(model, module, checkpoint.stack_config(name), checkpoint.depth(name))
+            for name, module in (("encoder", model.get_encoder()), ("decoder", model.get_decoder()))
+        )
+        tokens = encoder.tensor([checkpoint.tokenizer("a b").input_ids])
+        with torch.no_grad():
+            encoded = encoder.decoder(input_ids=tokens, attention_mask=torch.ones_like(tokens))
+        decoder.head = Head.find(model, decoder.decoder, _decoder_inputs(decoder, encoded, [0], [(*lead, *lead)]))
+        probed = encoder if checkpoint.spec.stack == "encoder" else decoder
+        batching = EqualLengths(probed, checkpoint.spec.pack_size or probed.default_pack_size)
+        return cls(batching, encoder, decoder, lead, len(wrapping_tokens(checkpoint.tokenizer)[1]))
+
+    @property
+    def lens_fault(self) -> str | None:
+        return _ON_THE_DECODER if self.batching.network is self.encoder_stack else super().lens_fault
+
+    def read(self, request: Request, progress: Progress) -> Reading:
+        return gather(request, self._passes(request), self.decoder_stack, progress)
 
     @torch.no_grad()
-    def log_probabilities(self, spans: Sequence[Span], progress: Progress) -> Tensor:
-        values = torch.empty(len(spans))
-        for numbers, found in to_host(self._scores(spans)):
-            values[numbers] = found
-            progress(len(numbers))
-        refuse_nan(values)
-        return values
-
-    @torch.no_grad()
-    def mean_states(self, spans: Sequence[Span], layers: Sequence[int], progress: Progress) -> Tensor:
-        if self.stack == "encoder":
-            return mean_states(self.batching, spans, layers, progress)
-        batches = self.batching.batches([span.tokens for span in spans])
-        states = torch.empty(len(spans), len(layers), self.batching.network.config.hidden_size)
-        for batch, found in to_host((batch, self._decoder_states(tokens, layers)) for batch, tokens in batches):
-            states[batch] = found
-            progress(len(batch))
-        return states
-
-    def generate(self, prompts: Sequence[Tokens], limit: int, done: Finished, progress: Progress) -> list[list[int]]:
-        answers: dict[int, list[int]] = {}
+    def generate(
+        self, prompts: Sequence[Tokens], stopping: Stopping, layers: Sequence[int], progress: Progress
+    ) -> list[Draft]:
+        # The answer does not continue the prompt, so no stop string can begin there.
+        drafts = [Draft(self.lead, stopping) for _ in prompts]
         for batch, tokens in self.batching.batches(prompts):
-            inputs = self._inputs(tokens) | {"decoder_start_token_id": self.lead[0]}
-            answers.update(zip(batch, continue_greedily(self.batching.network, inputs, limit, done), strict=True))
+            on_encoder = layers if self.batching.network is self.encoder_stack else ()
+            encoded = self._encoded(tokens, on_encoder)
+            self._write(encoded, [drafts[number] for number in batch], layers)
+            if on_encoder:
+                at = [row * tokens.shape[1] + _last_of_text(prompts[n], self.closing) for row, n in enumerate(batch)]
+                found = self.encoder_stack.picked(encoded, tokens.shape, self.encoder_stack.tensor(at), layers)
+                for number, state in zip(batch, Found(found).stacked(layers).cpu(), strict=True):
+                    draft = drafts[number]
+                    draft.states = [state, draft.states[1] if draft.tokens else state]
             progress(len(batch))
-        return [answers[number] for number in range(len(prompts))]
+        return drafts
 
-    def _inputs(self, tokens: Tensor) -> dict[str, Any]:
-        lead = self.batching.network.tensor([self.lead] * len(tokens))
-        return {"input_ids": tokens, "attention_mask": torch.ones_like(tokens), "decoder_input_ids": lead}
+    def _write(self, encoded: Any, drafts: list[Draft], layers: Sequence[int]) -> None:
+        decoder, depths, outputs = self.decoder_stack, self._decoder_layers(layers), []
 
-    def _decoder_states(self, tokens: Tensor, layers: Sequence[int]) -> Tensor:
-        """The states from which the answer's first token is predicted, as [rows, layers, width]."""
-        network, inputs = self.batching.network, self._inputs(tokens)
-        found = network.model(**inputs, output_hidden_states=True, use_cache=False).decoder_hidden_states
-        at = torch.arange(1, len(tokens) + 1) * len(self.lead) - 1
-        return network.picked(found, inputs["decoder_input_ids"], at, layers)
+        def latest() -> Tensor | None:
+            output = outputs.pop()
+            rows, length = shape = output[0].shape[:2]
+            at = decoder.tensor(np.arange(1, rows + 1) * length - 1)
+            return Found(decoder.picked(output, shape, at, depths)).stacked(depths) if layers else None
 
-    def _scores(self, spans: Sequence[Span]) -> Iterator[tuple[list[int], Tensor]]:
-        """For each pass of the decoder, the numbers of some spans and their scores."""
-        network, by_source = self.batching.network, _by_source(spans, len(self.lead))
-        sources = list(by_source)
+        def reporting(_: nn.Module, args: Any, kwargs: dict[str, Any]) -> Any:
+            return args, kwargs | {"output_hidden_states": bool(layers)}
+
+        inputs = _decoder_inputs(decoder, encoded, list(range(len(drafts))), [self.lead] * len(drafts))
+        with (
+            decoder.decoder.register_forward_pre_hook(reporting, with_kwargs=True),
+            decoder.decoder.register_forward_hook(lambda _, args, output: outputs.append(output)),
+        ):
+            more = {"decoder_start_token_id": self.lead[0], "use_cache": True}
+            continue_greedily(decoder, inputs | more, drafts, latest)
+
+    def _passes(self, request: Request) -> Iterator[Served]:
+        spans = [*request.pooled, *(_predicting(span, self.lead) for span in request.predicted)]
+        first_read, predicts = np.cumsum([0, *map(len, spans)]), bool(request.predicted)
+        # For each source, the spans that are read from each input of the decoder. The empty input is the encoder's.
+        readers: dict[tuple[int, ...], dict[tuple[int, ...], list[int]]] = {}
+        for number, span in enumerate(spans):
+            given = tuple(span.tokens) if isinstance(span, DecoderSpan) else ()
+            if len(span):
+                readers.setdefault(_source(span), {}).setdefault(given, []).append(number)
+
+        def located(rows: Sequence[Sequence[int]], width: int) -> tuple[Any, Any, Tensor]:
+            members = [(row, number) for row, numbers in enumerate(rows) for number in numbers]
+            reads = np.concatenate([np.arange(first_read[n], first_read[n + 1]) for _, n in members])
+            places = np.concatenate([row * width + np.arange(spans[n].start, spans[n].stop) for row, n in members])
+            at, row = np.unique(places, return_inverse=True)
+            return reads, row, self.encoder_stack.tensor(at)
+
+        sources = list(readers)
         for batch, tokens in self.batching.batches(sources):
-            encoded = network.decoder(input_ids=tokens, attention_mask=torch.ones_like(tokens))
-            rows = [(place, *entry) for place, i in enumerate(batch) for entry in by_source[sources[i]].items()]
+            pooled = [readers[sources[i]].pop((), []) for i in batch]
+            encoded = self._encoded(tokens, request.layers if any(pooled) else ())
+            if any(pooled):
+                reads, row, at = located(pooled, tokens.shape[1])
+                yield Served(reads, row, Found(self.encoder_stack.picked(encoded, tokens.shape, at, request.layers)))
+            rows = [(place, *entry) for place, i in enumerate(batch) for entry in readers[sources[i]].items()]
             rows.sort(key=lambda row: -len(row[1]))
             while rows:
                 count = max(1, self.batching.size // (tokens.shape[1] + len(rows[0][1])))
-                (places, given, readers), rows = zip(*rows[:count], strict=True), rows[count:]
-                log_p = self._decoded(encoded, list(places), given)
-                found = [(n, _summed(log_p[row], spans[n])) for row, numbers in enumerate(readers) for n in numbers]
-                yield [number for number, _ in found], torch.stack([score for _, score in found])
+                (places, inputs, numbers), rows = zip(*rows[:count], strict=True), rows[count:]
+                reads, row, at = located(numbers, len(inputs[0]))
+                yield from self._decoded(
+                    request, _decoder_inputs(self.decoder_stack, encoded, places, inputs), at, reads, row, predicts
+                )
 
-    def _decoded(self, encoded: Any, places: list[int], given: Sequence[Tokens]) -> Tensor:
-        """The log-probabilities [rows, answer's tokens, vocabulary], each row after the context at its place."""
-        network, hidden = self.batching.network, encoded[0][places]
-        logits = network.model(
-            encoder_outputs=type(encoded)(last_hidden_state=hidden),
-            attention_mask=network.tensor(torch.ones(hidden.shape[:2], dtype=torch.long)),
-            # Padding goes on the right, where no real token can see it.
-            decoder_input_ids=network.tensor(pad_sequence(list(map(torch.tensor, given)), batch_first=True)),
-            decoder_attention_mask=network.tensor(torch.ones(len(given), len(given[0]), dtype=torch.long)),
-            use_cache=False,
-        ).logits
-        return logits[:, len(self.lead) - 1 :].to(network.device, torch.float32).log_softmax(dim=-1)
+    def _decoded(
+        self, request: Request, inputs: dict[str, Any], at: Tensor, reads: Any, rows: Any, predicts: bool
+    ) -> Iterator[Served]:
+        pooled = reads < sum(map(len, request.pooled))
+        depths = self._decoder_layers(request.layers) if pooled.any() else []
+        found = self.decoder_stack.run(inputs, at, {*depths, *request.lens_layers}, predicts)
+        renumbered = {layer: found.states[depth] for layer, depth in zip(request.layers, depths, strict=False)}
+        yield Served(reads[pooled], rows[pooled], Found(renumbered))
+        yield Served(reads[~pooled], rows[~pooled], found)
+
+    def _encoded(self, tokens: Tensor, layers: Sequence[int]) -> Any:
+        mask = torch.ones_like(tokens)
+        return self.encoder_stack.decoder(input_ids=tokens, attention_mask=mask, output_hidden_states=bool(layers))
+
+    def _decoder_layers(self, layers: Sequence[int]) -> list[int]:
+        """The decoder's layers at the same relative depths as the probed ones. Only the decoder sees an answer."""
+        probed, decoder = self.batching.network, self.decoder_stack
+        if layers and probed.config.hidden_size != decoder.config.hidden_size:
+            raise ComposeError("this model's encoder and decoder differ in width. Pass --stack decoder.")
+        return [round(layer * decoder.n_layers / probed.n_layers) for layer in layers]
 
 
-def _summed(log_p: Tensor, span: Span) -> Tensor:
-    terms = log_p[range(len(span)), list(span.read)]
-    if isinstance(span, EndedSpan):
-        terms[-1] = span.end_score(log_p[len(span) - 1])
-    return terms.sum()
+def _decoder_inputs(decoder: Stack, encoded: Any, places: Sequence[int], given: Sequence[Tokens]) -> dict[str, Any]:
+    """The model's inputs for rows of the decoder, each after the context at its place in the encoder's output."""
+    hidden = encoded[0][decoder.tensor(places).to(encoded[0].device)]
+    # Padding goes on the right, where no real token can see it.
+    tokens = decoder.tensor(pad_sequence(list(map(torch.tensor, given)), batch_first=True))
+    return {
+        "encoder_outputs": type(encoded)(last_hidden_state=hidden),
+        "attention_mask": tokens.new_ones(hidden.shape[:2]),
+        "decoder_input_ids": tokens,
+        "decoder_attention_mask": torch.ones_like(tokens),
+        "use_cache": False,
+    }
 
 
-def _by_source(spans: Sequence[Span], lead: int) -> dict[tuple[int, ...], Readers]:
-    """Group spans by the encoder's input, and then by the decoder's. Candidates of one token all share one."""
-    grouped: dict[tuple[int, ...], Readers] = {}
-    for number, span in enumerate(spans):
-        source, given = span.tokens[: span.start - lead], span.tokens[span.start - lead : -1]
-        grouped.setdefault(tuple(source), {}).setdefault(tuple(given), []).append(number)
-    return grouped
+def _question(source: Tokens, lead: tuple[int, ...]) -> DecoderSpan:
+    """The decoder's position from which the answer's first token is predicted."""
+    return DecoderSpan(lead, len(lead) - 1, source=tuple(source))
+
+
+def _predicting(scored: Span, lead: tuple[int, ...]) -> DecoderSpan:
+    """The decoder's positions that predict a scored span. Candidates of one token all have the same."""
+    cut = scored.start - len(lead)
+    return DecoderSpan(tuple(scored.tokens[cut:-1]), len(lead) - 1, source=tuple(scored.tokens[:cut]))
+
+
+def _source(span: Span) -> tuple[int, ...]:
+    return span.source if isinstance(span, DecoderSpan) else tuple(span.tokens)
+
+
+def _last_of_text(source: Tokens, closing: int) -> int:
+    return max(0, len(source) - closing - 1)
 
 
 def _lead(checkpoint: Checkpoint) -> tuple[int, ...]:

@@ -1,15 +1,18 @@
 """The interface behind which one kind of language model differs from another."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from torch import Tensor
 
+from compose.engine.answers import Draft, Stopping
 from compose.engine.encoding import Encoder
 from compose.engine.prefix_tree import Tokens
-from compose.engine.steps import Batching, Finished, Progress, Span
+from compose.engine.reading import Reading, Request, Served, gather
+from compose.engine.steps import Batching, Progress, Span
 from compose.errors import ComposeError
 from compose.models.checkpoint import Checkpoint
 from compose.models.spec import ModelSpec
@@ -46,26 +49,44 @@ class ModelKind(ABC):
     def load(cls, checkpoint: Checkpoint) -> Self:
         """Load the weights through this kind's Auto class, check them, and choose a way of batching."""
 
-    @abstractmethod
-    def log_probabilities(self, spans: Sequence[Span], progress: Progress) -> Tensor:
-        """Score the spans of `Encoder.answers`. The result is [spans]."""
+    @classmethod
+    def lacks_lens(cls, spec: ModelSpec) -> str | None:
+        """Say, as a clause and without the weights, why the probed layers have no lens. None means that they may."""
+        return None
+
+    @property
+    def lens_fault(self) -> str | None:
+        """Why the loaded model has no lens, as a clause, or None if it has one."""
+        head = self.batching.network.head
+        return None if head and head.final_norm is not None else "its final norm and head do not run by themselves"
 
     @abstractmethod
-    def mean_states(self, spans: Sequence[Span], layers: Sequence[int], progress: Progress) -> Tensor:
-        """Average the hidden states over the spans of `Encoder.pooled`. The result is [spans, layers, width]."""
+    def read(self, request: Request, progress: Progress) -> Reading:
+        """Serve a request. `progress` is told shares of the work, which add up to 1."""
 
-    def states_and_token_scores(
-        self, pooled: Sequence[Span], layers: Sequence[int], scored: Sequence[Span], progress: Progress
-    ) -> tuple[Tensor, Sequence[Tensor] | None]:
-        """Compute `mean_states`, and the log-probability of each token in the same texts' spans of `Encoder.scored`.
+    def states_and_token_scores(self, request: Request, progress: Progress) -> tuple[Tensor, Sequence[Tensor] | None]:
+        """Read the pooled spans. A kind that gives probabilities to its input also reads the scored ones."""
+        return self.read(Request(request.pooled, request.layers), progress).states, None
 
-        A kind that gives no probabilities to its input returns None for them, as is done here.
-        """
-        return self.mean_states(pooled, layers, progress), None
-
-    def generate(self, prompts: Sequence[Tokens], limit: int, done: Finished, progress: Progress) -> list[list[int]]:
-        """Continue each prompt greedily, by at most `limit` tokens. A kind with `can_generate` overrides this."""
+    def generate(
+        self, prompts: Sequence[Tokens], stopping: Stopping, layers: Sequence[int], progress: Progress
+    ) -> list[Draft]:
+        """Continue each prompt greedily, and keep the states of `layers`. A kind with `can_generate` overrides this."""
         raise NotImplementedError
+
+    def _read_through(self, request: Request, predicting: Sequence[Span], progress: Progress) -> Reading:
+        """Serve a request whose predicted tokens are read, in their order, at the positions of `predicting`."""
+        network, n_pooled = self.batching.network, sum(map(len, request.pooled))
+
+        def passes() -> Iterator[Served]:
+            spans = [span for span in (*request.pooled, *predicting) if len(span)]
+            # A pass that only fills the cache must still go as deep as those that follow it.
+            predicts = any(map(len, predicting))
+            for step in self.batching.steps(spans) if n_pooled or predicts else ():
+                at, rows = np.unique(step.at, return_inverse=True)
+                yield Served(step.reads, rows, network.run(step.inputs, network.tensor(at), request.visited, predicts))
+
+        return gather(request, passes(), network, progress)
 
 
 def unsupported(checkpoint: Checkpoint) -> ComposeError:

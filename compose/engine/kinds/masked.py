@@ -6,20 +6,18 @@ from typing import Any, Self
 
 import torch
 import transformers
-from torch import Tensor, nn
+from torch import Tensor
 
 from compose.conditions import Chars
 from compose.engine.bidirectional import EqualLengths, Stack, WholeTextEncoder
 from compose.engine.encoding import Encoder
+from compose.engine.head import Head
 from compose.engine.kinds.kind import ModelKind
-from compose.engine.steps import Progress, Span, mean_states, owners_of, refuse_nan
-from compose.engine.transfer import to_host
+from compose.engine.reading import Reading, Request
+from compose.engine.steps import Progress, Span
 from compose.errors import ComposeError, TextError
 from compose.models.checkpoint import Checkpoint
 from compose.models.spec import Masking, ModelSpec
-
-Blank = tuple[tuple[int, ...], int]
-"""A sequence with some tokens masked, and the position in it that is predicted."""
 
 
 @dataclass(frozen=True)
@@ -29,13 +27,13 @@ class MaskedSpan(Span):
     words: Sequence[int | None] = ()
     """For each token, the number of its word. None stands for a token that is masked alone."""
 
-    def blanks(self, mask: int) -> Iterator[Blank]:
-        """Yield a masked copy of the sequence for each token that is read."""
+    def blanks(self, mask: int) -> Iterator[Span]:
+        """Yield a masked copy of the sequence for each token that is read, in which only that position is read."""
         for at in range(self.start, self.stop):
             end = at + 1
             while end < len(self.words) and self.words[at] is not None and self.words[end] == self.words[at]:
                 end += 1
-            yield (*self.tokens[:at], *[mask] * (end - at), *self.tokens[end:]), at
+            yield Span((*self.tokens[:at], *[mask] * (end - at), *self.tokens[end:]), at, len(self.tokens) - at - 1)
 
 
 @dataclass
@@ -59,10 +57,12 @@ class MaskingEncoder(WholeTextEncoder):
         return spans and self._with_words(spans, self._written(texts))
 
     def scoring_cost(self, spans: Sequence[Span]) -> int:
-        return sum(len(tokens) for tokens, _ in set(_blanks(spans, self.tokenizer.mask_token_id)))
+        return sum(map(len, {blank.tokens for blank in _blanks(spans, self.tokenizer.mask_token_id)}))
 
-    def reading_cost(self, pooled: Sequence[Span], scored: Sequence[Span] | None = None) -> int:
-        return super().reading_cost(pooled) + self.scoring_cost(scored or [])
+    def reading_cost(
+        self, pooled: Sequence[Span], scored: Sequence[Span] | None = None, answers: Sequence[Span] = ()
+    ) -> int:
+        return super().reading_cost(pooled) + self.scoring_cost([*(scored or ()), *answers])
 
     def _with_words(self, spans: list[Span], texts: list[str]) -> list[Span]:
         if self.masking == "original":
@@ -109,59 +109,23 @@ class MaskedEncoder(ModelKind):
     def load(cls, checkpoint: Checkpoint) -> Self:
         model = checkpoint.load_model(transformers.AutoModelForMaskedLM)
         network = Stack(model, model.base_model, checkpoint.text_config, checkpoint.n_layers)
+        tokens = network.tensor([checkpoint.tokenizer("a b").input_ids])
+        network.head = Head.find(
+            model, network.decoder, {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+        )
         size = checkpoint.spec.pack_size or network.default_pack_size
         return cls(EqualLengths(network, size), checkpoint.tokenizer.mask_token_id)
 
-    def log_probabilities(self, spans: Sequence[Span], progress: Progress) -> Tensor:
-        return torch.zeros(len(spans)).index_add_(0, owners_of(spans), self._terms(spans, progress))
+    def read(self, request: Request, progress: Progress) -> Reading:
+        # Candidates that are the same once masked share their row.
+        return self._read_through(request, list(_blanks(request.predicted, self.mask)), progress)
 
-    def mean_states(self, spans: Sequence[Span], layers: Sequence[int], progress: Progress) -> Tensor:
-        return mean_states(self.batching, spans, layers, progress)
-
-    def states_and_token_scores(
-        self, pooled: Sequence[Span], layers: Sequence[int], scored: Sequence[Span], progress: Progress
-    ) -> tuple[Tensor, Sequence[Tensor] | None]:
-        share = len(pooled) / (len(pooled) + sum(map(len, scored)))  # of the passes, those that give the states
-        states = self.mean_states(pooled, layers, lambda done: progress(done * share))
-        return states, self._terms(scored, lambda done: progress(done * (1 - share))).split(list(map(len, scored)))
-
-    @torch.no_grad()
-    def _terms(self, spans: Sequence[Span], progress: Progress) -> Tensor:
-        """The log-probability of each read token. Candidates that are the same once masked share their pass."""
-        network, targets = self.batching.network, [token for span in spans for token in span.read]
-        readers: dict[Blank, list[int]] = {}
-        for number, blank in enumerate(_blanks(spans, self.mask)):
-            readers.setdefault(blank, []).append(number)
-        blanks = list(readers)
-
-        def read(batch: list[int], tokens: Tensor) -> tuple[list[int], Tensor]:
-            log_p = self._logits(tokens, network.tensor([blanks[i][1] for i in batch])).log_softmax(dim=-1)
-            rows, numbers = zip(*((row, n) for row, i in enumerate(batch) for n in readers[blanks[i]]), strict=True)
-            return list(numbers), log_p[network.tensor(rows), network.tensor([targets[n] for n in numbers])]
-
-        values = torch.empty(len(targets))
-        for numbers, found in to_host(read(*batch) for batch in self.batching.batches([b[0] for b in blanks])):
-            values[numbers] = found
-            progress(len(spans) * len(numbers) / len(targets))
-        refuse_nan(values)
-        return values
-
-    def _logits(self, tokens: Tensor, at: Tensor) -> Tensor:
-        """Compute [rows, vocabulary]. The model's own head runs, but is handed only one position of each row."""
-        network = self.batching.network
-
-        def narrow(_: nn.Module, args: Any, output: Any) -> None:
-            hidden = output[0]
-            output[next(iter(output))] = hidden[torch.arange(len(hidden)), at.to(hidden.device)][:, None]
-
-        with network.decoder.register_forward_hook(narrow):
-            logits = network.model(input_ids=tokens, attention_mask=torch.ones_like(tokens)).logits
-        if logits.shape[:2] != (len(tokens), 1):
-            raise ComposeError("this model's head does not read one vector for each token. Choose another model.")
-        return logits[:, 0].to(network.device, torch.float32)
+    def states_and_token_scores(self, request: Request, progress: Progress) -> tuple[Tensor, Sequence[Tensor] | None]:
+        reading = self.read(request, progress)
+        return reading.states, reading.scored
 
 
-def _blanks(spans: Sequence[Span], mask: int) -> Iterator[Blank]:
+def _blanks(spans: Sequence[Span], mask: int) -> Iterator[Span]:
     for span in spans:
         assert isinstance(span, MaskedSpan)
         yield from span.blanks(mask)

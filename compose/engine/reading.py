@@ -1,0 +1,127 @@
+"""One reading of a model that serves all who ask: hidden states, token probabilities, scores and the lens."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from compose.engine.endings import END, EndedSpan
+from compose.engine.hooked import Found, HookedModel
+from compose.engine.prefix_tree import Ints, ints
+from compose.engine.steps import Progress, Span, owners_of
+from compose.engine.transfer import to_host
+
+# The head takes this many positions at once, or up to twice as many. A whole pass's logits can take gigabytes.
+_HEAD_ROWS = 256
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that is wanted of some texts. Whatever tokens its spans share are computed once."""
+
+    pooled: Sequence[Span] = ()
+    """Spans whose hidden states are averaged, as `Encoder.pooled` gives them."""
+    layers: Sequence[int] = ()
+    scored: Sequence[Span] = ()
+    """Spans whose tokens get their log-probabilities, as `Encoder.scored`, `choices` and `answers` give them."""
+    lensed: Sequence[Span] = ()
+    """Spans whose tokens are scored from each of `lens_layers`. At the last layer, that is what `scored` gives."""
+    lens_layers: Sequence[int] = ()
+
+    @property
+    def predicted(self) -> list[Span]:
+        """The spans that need the model's head."""
+        return [*self.scored, *self.lensed]
+
+    @property
+    def visited(self) -> set[int]:
+        """The layers whose states are needed."""
+        return {*(self.layers if self.pooled else ()), *(self.lens_layers if self.lensed else ())}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a request gave, in float32 on the CPU."""
+
+    states: Tensor
+    """[pooled, layers, width]"""
+    scored: Sequence[Tensor]
+    """For each scored span, [tokens]."""
+    lensed: Sequence[Tensor]
+    """For each lensed span, [tokens, lens layers]."""
+
+
+@dataclass(frozen=True)
+class Served:
+    """What one forward pass found. A request's reads are numbered token by token: pooled, scored and then lensed."""
+
+    reads: Ints
+    rows: Ints
+    """Where each of `reads` lies in `found`."""
+    found: Found
+
+
+@torch.no_grad()
+def gather(request: Request, passes: Iterable[Served], network: HookedModel, progress: Progress) -> Reading:
+    """Put together what the passes found. `progress` is told shares of the work, which add up to 1."""
+    owners = owners_of(request.pooled)
+    scored = _Scores(request.scored, [network.n_layers], len(owners), network)
+    lensed = _Scores(request.lensed, request.lens_layers, scored.stop, network)
+
+    def read(served: Served) -> tuple[tuple[Ints, Ints, int], Tensor]:
+        scored.take(served)
+        lensed.take(served)
+        pooled = served.reads < len(owners)
+        distinct, row = np.unique(served.rows[pooled], return_inverse=True)
+        states = served.found.stacked(request.layers, network.tensor(distinct)) if len(row) else torch.empty(0)
+        return (served.reads[pooled], row, len(served.reads)), states
+
+    sums = torch.zeros(len(request.pooled), len(request.layers), 0)
+    for (reads, row, count), states in to_host(map(read, passes)):
+        if len(reads):
+            sums = sums if sums.numel() else torch.zeros(len(sums), *states.shape[1:])
+            # A shared node is read by every span below it, so copy it out a bounded number of times at once.
+            for owner, some in zip(owners[reads].split(1024), torch.from_numpy(row).split(1024), strict=True):
+                sums.index_add_(0, owner, states[some])
+        progress(count / lensed.stop)
+    if not lensed.stop:
+        progress(1)
+    means = sums.div_(torch.tensor(list(map(len, request.pooled)))[:, None, None])
+    return Reading(means, [terms[:, 0] for terms in scored.by_span()], lensed.by_span())
+
+
+class _Scores:
+    """The log-probabilities of some spans' tokens from some layers. They stay on the device until all are there."""
+
+    def __init__(self, spans: Sequence[Span], layers: Sequence[int], start: int, network: HookedModel) -> None:
+        self._layers, self._network, self._lengths = layers, network, list(map(len, spans))
+        self._targets = ints([token for span in spans for token in span.read])
+        lasts = (np.cumsum(self._lengths) - 1).tolist()
+        self._ended = {last: span for last, span in zip(lasts, spans, strict=True) if isinstance(span, EndedSpan)}
+        self._values = torch.empty(len(self._targets), len(layers), device=network.device)
+        self.start, self.stop = start, start + len(self._targets)
+
+    def take(self, served: Served) -> None:
+        mine = (self.start <= served.reads) & (served.reads < self.stop)
+        if not mine.any():
+            return
+        network, slots = self._network, served.reads[mine] - self.start
+        distinct, row = np.unique(served.rows[mine], return_inverse=True)
+        for some in np.array_split(np.arange(len(distinct)), max(1, len(distinct) * len(self._layers) // _HEAD_ROWS)):
+            if len(some):
+                here = (some[0] <= row) & (row <= some[-1])
+                logits = network.lens_logits(served.found, self._layers, network.tensor(distinct[some]))
+                self._keep(logits, row[here] - some[0], slots[here])
+
+    def _keep(self, logits: Tensor, rows: Ints, slots: Ints) -> None:
+        """Store the targets' log-probabilities from logits [rows, layers, vocabulary]."""
+        tensor, log_p = self._network.tensor, logits.log_softmax(dim=-1)
+        found = log_p[tensor(rows), :, tensor(self._targets[slots])]
+        for place in np.flatnonzero(self._targets[slots] == END).tolist():
+            found[place] = self._ended[slots[place]].end_score(log_p[int(rows[place])])
+        self._values[tensor(slots)] = found
+
+    def by_span(self) -> Sequence[Tensor]:
+        return self._values.cpu().split(self._lengths) if self._lengths else []
