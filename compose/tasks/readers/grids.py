@@ -5,6 +5,7 @@ import datetime
 import io
 import re
 import warnings
+from array import array
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
@@ -23,6 +24,8 @@ NumberedRow = tuple[int, list[str]]
 
 _TOP = 50
 """The header is among so many first rows that are not blank."""
+_BLOCK_ROWS = 4096
+"""So many rows are held as lists, which take ten times the memory of a table."""
 
 
 @dataclass(frozen=True)
@@ -189,14 +192,14 @@ def _table(name: str, rows: Iterable[NumberedRow], layout: Layout, can_shift: bo
         header, namer = top[place][1][: _reach(top[place][1])], f"the header in row {top[place][0]}"
     if twice := [title for title, count in Counter(header).items() if count > 1 and _named([title], wanted)]:
         raise ComposeError(f'{name}, row {top[max(place, 0)][0]}: two columns are named "{twice[0]}". Rename one.')
-    width, body = len(header), list[list[str]]()
-    numbers: list[int] = []
+    width, body, blocks = len(header), list[list[str]](), list[pd.DataFrame]()
+    numbers = array("q")
     origin = Origin(name, "row", numbers)
     for number, cells in chain(top[place + 1 :], rest):
         if cells[:width] == header or (cells[0][:1] == "\ufeff" and cells[1:width] == header[1:]):
             continue  # files that were joined repeat their header
         numbers.append(number)
-        check_row(origin, len(body), cells)
+        check_row(origin, len(numbers) - 1, cells)
         if can_shift and any(cells[width:]) and (not wanted or _named(header, wanted)):
             layout.on_invalid(
                 f"{name}, row {number} has {_reach(cells)} cells, but {namer} names {width}",
@@ -204,8 +207,11 @@ def _table(name: str, rows: Iterable[NumberedRow], layout: Layout, can_shift: bo
             )
             numbers.pop()
         elif any(cells[:width]):
+            if len(body) == _BLOCK_ROWS:
+                blocks.append(pd.DataFrame(body, columns=header, dtype=str))
+                body = []
             body.append(cells[:width] + [""] * (width - len(cells)))
         else:  # a note beside the table
             numbers.pop()
-    frame = pd.DataFrame(body, columns=header, dtype=str)
+    frame = pd.concat([*blocks, pd.DataFrame(body, columns=header, dtype=str)], ignore_index=True)
     return Table(origin, frame.loc[:, (frame.columns != "") & ~frame.columns.duplicated()])
