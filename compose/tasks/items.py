@@ -25,6 +25,7 @@ Limit = int | dict[str, int] | None
 """At most so many items in every split, or in the named ones."""
 
 _SPARE_EXAMPLES = 32
+_BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,9 @@ class Task:
     def rows(self, index: pd.Index) -> Iterator[dict[str, str]]:
         """Yield the cells of the items at `index`, by column."""
         columns = list(self.cells)
-        return (dict(zip(columns, row, strict=True)) for row in self.cells.loc[index].to_numpy())
+        # In blocks, since the cells take several times the table's memory as Python's strings.
+        blocks = (self.cells.loc[index[at : at + _BLOCK_ROWS]].to_numpy() for at in range(0, len(index), _BLOCK_ROWS))
+        return (dict(zip(columns, row, strict=True)) for block in blocks for row in block)
 
     def where(self, item: str) -> str:
         """Name the place of an item in the user's data."""

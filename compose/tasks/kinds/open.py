@@ -75,9 +75,8 @@ class Open(Kind):
 
     def repeats(self, spec: "TaskSpec", cells: pd.DataFrame) -> list[str] | None:
         context = spec.prompts[0].context
-        return [
-            folded(fill(context, row)).rstrip(" ?.") for row in cells[sorted(columns_of(context))].to_dict("records")
-        ]
+        asked = (folded(fill(context, row)) for row in cells[sorted(columns_of(context))].to_dict("records"))
+        return [re.sub(r" ?[?.]+(?!\S)", "", question) for question in asked]  # its closing mark may be missing
 
     def accepted(self, row: Row) -> list[str]:
         return json.loads(row[_ACCEPTED])
