@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import torch
 
 from compose import metrics
 from compose.activations import Manifest, write_shard
+from compose.engine.answers import Answer
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.engine.steps import Progress
@@ -18,10 +18,7 @@ from compose.loops.chunks import ModelModule
 from compose.storage import atomic_write
 from compose.tasks import Questions, Task
 
-if TYPE_CHECKING:
-    from compose.engine.answers import Answer
-
-_Asked = tuple[list["Answer"], dict[str, object]]
+_Asked = tuple[list[Answer], dict[str, object]]
 """The engine's answers, and the columns that say what they were."""
 
 
