@@ -7,6 +7,11 @@ logprob:
   class_path: functional.stage.LogProbability
 mcq:
   class_path: functional.stage.MultipleChoice
+# These two run on open tasks, and on the others where the study says `errors: true`.
+answers:
+  class_path: functional.answers.stage.Answer
+errors:
+  class_path: probes.errors.stage.Errors
 # Off, unless the study says `interventions: true` or names this stage.
 interventions:
   class_path: functional.interventions.stage.Intervene

@@ -10,10 +10,10 @@ from compose.tasks.spec import UNDECIDED
 
 _RESERVED = {"true", "false", "none", "not", "self"}
 _COMMENTS = {
-    "kind": "# A number is predicted from the hidden states, and the model is asked nothing.",
+    "kind": "# With `open`, the model writes its answer. A `number` is only predicted from the hidden states.",
     "label": "# The column to predict.",
     "options": "# The list or the columns that hold each row's options.",
-    "correct": "# The column that says which option is right.",
+    "correct": "# The column that gives the right answer.",
     "correct_as": "# How it says so: text, letter, position_from_0, position_from_1 or column.",
 }
 
@@ -78,6 +78,12 @@ class Draft:
             return [
                 "# The last token is probed; {{ column }} is the row's cell.",
                 f"probe_text: {_quoted(self.context)}",
+            ]
+        if not (self.choices or self.option):
+            return [
+                "# Write the question in your own words; {{ column }} is the row's cell. An answer is one line.",
+                "prompts:",
+                f"  - context: {_quoted(self.context)}",
             ]
         choices = ["    choices:", *(f"      {_quoted(key)}: {_quoted(text)}" for key, text in self.choices.items())]
         return [

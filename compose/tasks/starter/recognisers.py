@@ -9,6 +9,7 @@ from compose.tasks.readers.table import lacks_header
 from compose.tasks.spec import UNDECIDED
 from compose.tasks.starter.columns import Columns
 from compose.tasks.starter.draft import Draft, variable
+from compose.tasks.starter.free_answers import free_answers
 from compose.tasks.starter.labelled import entailment, labelled_text, number
 from compose.tasks.starter.options import options
 from compose.tasks.starter.pairs import minimal_pairs
@@ -18,7 +19,8 @@ _FEWEST_GROUPS = 20
 
 def recognise(columns: Columns) -> Draft:
     """Draft a task for a table, with the first recogniser that knows its shape."""
-    drafts = (recogniser(columns) for recogniser in (_no_header, options, minimal_pairs, number, entailment))
+    recognisers = (_no_header, free_answers, options, minimal_pairs, number, entailment)
+    drafts = (recogniser(columns) for recogniser in recognisers)
     draft = next(filter(None, drafts), None) or labelled_text(columns)
     if "columns" in draft.doubts:
         return draft
