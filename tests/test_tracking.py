@@ -12,9 +12,9 @@ import pytest
 import wandb
 
 from compose.results import Score, Subject
-from compose.tracking import logger as tracking
+from compose.tracking import session
 from compose.tracking.account import logged_in, wandb_setting
-from compose.tracking.logger import log_scores, log_summary, tracked
+from compose.tracking.logger import _table, log_scores, log_summary, tracked
 from compose.tracking.records import keyed
 from compose.tracking.settings import Wandb
 from tests.report.offline_runs import read_runs
@@ -27,9 +27,9 @@ ITEMS = pd.DataFrame({"item": ["test/1"], "split": "test"})
 @pytest.fixture(autouse=True)
 def notices(monkeypatch):
     said = []
-    monkeypatch.setattr(tracking, "notice", said.append)
-    tracking._say_once.cache_clear()
-    monkeypatch.setattr(tracking, "_unreachable", set())
+    monkeypatch.setattr(session, "notice", said.append)
+    session._say_once.cache_clear()
+    monkeypatch.setattr(session, "_unreachable", set())
     return said
 
 
@@ -95,7 +95,7 @@ def test_no_score_takes_anothers_key():
 
 
 def test_a_long_table_is_sampled_from_end_to_end():
-    shown = [row for (row,) in tracking._table(pd.DataFrame({"row": range(30_000)}))]
+    shown = [row for (row,) in _table(pd.DataFrame({"row": range(30_000)}))]
     assert (len(shown), shown == sorted(shown), shown[-1] > 29_000) == (2_000, True, True)
 
 
@@ -142,7 +142,7 @@ def test_an_unreachable_server_is_waited_for_once(tmp_path, init, monkeypatch):
         return MagicMock()
 
     init.side_effect = start
-    monkeypatch.setattr(tracking, "logged_in", lambda: True)
+    monkeypatch.setattr(session, "logged_in", lambda: True)
     assert stage(tmp_path, Wandb("online")) and stage(tmp_path, Wandb("online"))
     assert [call.kwargs["mode"] for call in init.call_args_list] == ["online", "offline", "offline"]
 
@@ -188,7 +188,7 @@ def project(tmp_path, monkeypatch):
     monkeypatch.delenv("WANDB_MODE")
     monkeypatch.delenv("WANDB_DIR", raising=False)
     monkeypatch.setenv("WANDB_CONFIG_DIR", str(tmp_path / "home"))
-    monkeypatch.setattr(tracking, "logged_in", lambda: True)
+    monkeypatch.setattr(session, "logged_in", lambda: True)
     monkeypatch.chdir(tmp_path)
     return tmp_path
 

@@ -31,6 +31,8 @@ class RunRecord:
     finished: bool = False
     versus: dict[str, float] = field(default_factory=dict)
     """The pair of scores that the run logged, if it did."""
+    verdict: str = ""
+    """In the run of a verdict, a hash of what it logged."""
 
     @classmethod
     def read(cls, folder: Path) -> "RunRecord | None":
