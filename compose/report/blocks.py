@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 
+from compose.report.plots.saving import Draw, Drawing, Images, save_all
 from compose.report.series import Series
 
 
@@ -86,25 +88,32 @@ class ReportTable(ReportBlock):
 
 
 @dataclass(frozen=True)
-class Drawing:
-    """A figure for the page, with its size in inches. Its text is left to the browser, which has any script."""
-
-    svg: bytes
-    width: float
-    height: float
-
-
-@dataclass(frozen=True)
 class Figure(ReportBlock):
-    """A figure in every format. `narrow` is rearranged for a phone, if `wide` would be too small there."""
+    """A figure, which is drawn only once its `images` are asked for."""
 
     name: str
     caption: str
-    png: bytes
-    pdf: bytes
-    wide: Drawing
-    narrow: Drawing | None
-    lacks_glyphs: bool
+    draw: Draw
+
+    @cached_property
+    def images(self) -> Images:
+        return save_all(self.draw)
+
+    @property
+    def png(self) -> bytes:
+        return self.images.png
+
+    @property
+    def pdf(self) -> bytes:
+        return self.images.pdf
+
+    @property
+    def wide(self) -> Drawing:
+        return self.images.wide
+
+    @property
+    def lacks_glyphs(self) -> bool:
+        return self.images.lacks_glyphs
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from compose.report import write_report
+from compose import report
 from compose.results import StoredRun
 from compose.results.stage_files import MARKER, tables_lock
 from compose.results.table import describe_study
@@ -44,7 +44,7 @@ def current_report(run: StoredRun) -> Path:
     """The run's report, which is drawn again only if it or the results have changed."""
     page, record = run.folder / _PAGE, run.folder / _DRAWN_FROM
     if not (page.is_file() and record.is_file() and record.read_text() == _state(run, page)):
-        write_text(record, _state(run, write_report([run])))
+        write_text(record, _state(run, report.write_report([run])))
     return page
 
 

@@ -1,11 +1,13 @@
 from dataclasses import dataclass
 
-import matplotlib
 import pytest
 
-from compose.report.blocks import Drawing, Figure, ReportTable, Section
+from compose.report import blocks
+from compose.report.blocks import Figure, ReportTable, Section
 from compose.report.comparison import Comparison
 from compose.report.plots import canvas
+from compose.report.plots.saving import Drawing, Images
+from compose.report.plots.style import styled
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,12 @@ def figures(monkeypatch):
     """Figures are drawn and kept here by name, but not saved, which is the slow part."""
     drawn = {}
 
-    def render(name, caption, draw, *data):
-        with matplotlib.rc_context(canvas._style()):
-            drawn[name] = draw(False, *data)
-        return Figure(name, caption, b"png", b"pdf", Drawing(b"<svg/>", 1, 1), None, False)
+    def render(name, caption, draw, *data, **named):
+        with styled():
+            drawn[name] = draw(False, *data, **named)
+        return Figure(name, caption, lambda _: drawn[name])
 
+    monkeypatch.setattr(blocks, "save_all", lambda _: Images(b"png", b"pdf", Drawing(b"<svg/>", 1, 1), None, False))
     monkeypatch.setattr(canvas, "render", render)
     return drawn
 

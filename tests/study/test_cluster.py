@@ -164,7 +164,7 @@ def test_the_report_is_drawn_again_when_results_or_the_page_change(monkeypatch):
         Path("run/report.html").write_text("page")
         return Path("run/report.html")
 
-    monkeypatch.setattr(publishing, "write_report", draw)
+    monkeypatch.setattr("compose.report.write_report", draw)
     for models in ("a", "a", "b"):
         run(*LOGPROB_ONLY, "--report", models=models)
     Path("run/report.html").write_text("another reading")

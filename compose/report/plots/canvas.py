@@ -1,18 +1,14 @@
-"""Laying panels out, and saving a figure in every format.
+"""Laying panels and their legends out.
 
 Sizes are in inches and worked out here: matplotlib's layout engines draw a figure several times over.
 """
 
-import logging
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from io import BytesIO
 from math import ceil
 from typing import Any, Concatenate, ParamSpec
 
-import matplotlib.style
 import numpy as np
 from matplotlib import font_manager
 from matplotlib.artist import Artist
@@ -22,16 +18,14 @@ from matplotlib.lines import Line2D
 from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 
-from compose.report.blocks import Drawing, Figure
+from compose.report.blocks import Figure
+from compose.report.plots.style import GREY as GREY
+from compose.report.plots.style import INK, SIZE
+from compose.report.plots.style import NARROW as NARROW
 from compose.report.series import Look
 from compose.results import Score
 
-INK = "#222222"
-GREY = "#777777"
-NARROW = 3.8
-"""The width at which text keeps its size on a phone."""
 MARGIN = 0.12
-SIZE = 8.5
 _CROSS = Path([(0, -1), (0, 1), (-0.45, 0.4), (0.45, 0.4)], [Path.MOVETO, Path.LINETO] * 2)
 DAGGER: dict[str, Any] = {"marker": _CROSS, "color": INK, "linestyle": "none", "markersize": 7, "mew": 0.7}
 """The sign † as a legend's handle."""
@@ -39,7 +33,6 @@ DAGGER: dict[str, Any] = {"marker": _CROSS, "color": INK, "linestyle": "none", "
 _KEY_ROW = 0.185
 _KEY_HANDLE = 0.52
 _FILLS = ("full", "none", "left", "right", "top", "bottom")
-_OTHER_SCRIPTS = ("Noto Sans CJK", "WenQuanYi Zen Hei", "Droid Sans Fallback", "Microsoft YaHei", "Arial Unicode MS")
 _Data = ParamSpec("_Data")
 
 
@@ -57,18 +50,8 @@ class Slot:
 def render(
     name: str, caption: str, draw: Callable[Concatenate[bool, _Data], Canvas], *data: _Data.args, **named: _Data.kwargs
 ) -> Figure:
-    """Save what `draw(narrow, *data)` makes: wide for a paper and the page, narrow for a phone."""
-    with matplotlib.style.context(["default", _style()]), warnings.catch_warnings(record=True) as caught:
-        warnings.filterwarnings("always", message="Glyph .* missing")
-        canvas = draw(False, *data, **named)
-        png = _saved(canvas, format="png", dpi=200, pil_kwargs={"compress_level": 2})
-        pdf = _saved(canvas, format="pdf", metadata={"CreationDate": None})
-        wide = _drawing(canvas)
-        narrow = _drawing(draw(True, *data, **named)) if wide.width > NARROW * 1.1 else None
-    others = [warning for warning in caught if not str(warning.message).startswith("Glyph")]
-    for warning in others:
-        warnings.warn(warning.message, stacklevel=2)
-    return Figure(name, caption, png, pdf, wide, narrow, lacks_glyphs=len(others) < len(caught))
+    """Make the figure that `draw(narrow, *data)` draws: wide for a paper and the page, narrow for a phone."""
+    return Figure(name, caption, lambda narrow: draw(narrow, *data, **named))
 
 
 def lay_out(
@@ -174,53 +157,3 @@ def fitting_size(text: str, room: float, size: float = SIZE) -> float:
 def _text_width(text: str) -> float:
     font = font_manager.FontProperties(size=SIZE)
     return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] / 72
-
-
-def _saved(canvas: Canvas, **options: Any) -> bytes:
-    buffer = BytesIO()
-    canvas.savefig(buffer, **options)
-    return buffer.getvalue()
-
-
-def _drawing(canvas: Canvas) -> Drawing:
-    svg = _saved(canvas, format="svg", metadata={"Date": None})
-    return Drawing(svg, canvas.get_figwidth(), canvas.get_figheight())
-
-
-@cache
-def _style() -> dict[str, Any]:
-    logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)  # it warns of each weight that a font lacks
-    fallbacks = sorted(name for name in font_manager.get_font_names() if name.startswith(_OTHER_SCRIPTS))
-    return {
-        "text.parse_math": False,
-        "font.family": ["sans-serif", *fallbacks],
-        "font.sans-serif": ["DejaVu Sans", "Verdana"],  # equally wide, and a reader has one of them
-        "font.size": SIZE,
-        "text.color": INK,
-        "axes.edgecolor": GREY,
-        "axes.linewidth": 0.6,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "axes.axisbelow": True,
-        "axes.titlelocation": "left",
-        "axes.titley": 1.0,
-        "axes.titleweight": "bold",
-        "grid.color": "#e6e6e6",
-        "grid.linewidth": 0.6,
-        "lines.linewidth": 1.4,
-        "lines.markersize": 4.5,
-        "hatch.linewidth": 0.7,
-        "legend.frameon": False,
-        "legend.borderaxespad": 0,
-        "legend.borderpad": 0.2,
-        "legend.handlelength": 2.6,
-        "legend.handletextpad": 0.5,
-        "legend.columnspacing": 1.4,
-        "xtick.color": GREY,
-        "ytick.color": GREY,
-        "xtick.labelcolor": INK,
-        "ytick.labelcolor": INK,
-        "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
-        "svg.fonttype": "none",
-        "svg.hashsalt": "compose",  # the same results give the same bytes
-    }
