@@ -9,6 +9,7 @@ from compose.report.series import Series
 from compose.results import Score, StageResult, Subject, leading_probe
 from compose.tasks.kinds import Kind
 from compose.verdicts import ONE_ANSWER, Verdict
+from compose.verdicts.errors.sentences import method_name
 
 COSINE_CHANCE = 0.5
 BASELINES = {
@@ -24,6 +25,7 @@ BASELINES = {
     "random_weights": "random weights",
 }
 """The methods that a probe or the cosine test must beat, with their names."""
+_USE = {"used": "used", "present_unused": "present but unused", "cannot_tell": "cannot tell"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +50,7 @@ class Entry:
             # Every probe brings the baselines that see the words, and only the leading one's are the entry's.
             left_out = () if stage is leading else (*self.kind.baselines, "token_probabilities")
             for score in stage.scores:
-                if score.view not in ("gap", "intervention") and score.method not in left_out:
+                if score.view not in ("gap", "intervention", "errors") and score.method not in left_out:
                     index[score.method, score.metric, score.slice].append(score)
         return dict(index)
 
@@ -69,6 +71,11 @@ class Entry:
         """The prompt template whose answers stand against the probe: the one that it read. Without a probe, `mean`."""
         best = self.score(f"{self.probe}_best", self.metric)
         return best.prompt if best and best.prompt in self.asked.prompts("logprob") else "mean"
+
+    @property
+    def written_prompt(self) -> str:
+        """The prompt template whose free answers are shown: the first, which is the one that the error probe reads."""
+        return next(iter(self.prompts("open")), "mean")
 
     @cached_property
     def asked(self) -> "Entry":
@@ -94,11 +101,18 @@ class Entry:
         """The verdict in two or three words."""
         if self.verdict is None:
             return ""
+        if written := self.written():
+            return f"{written.value:.1%} right"
         return self.verdict.summary if self.probed(self.metric) else "not probed"
 
     @property
+    def short_use(self) -> str:
+        """The interventions' verdict in two or three words, if they ran."""
+        return _USE.get(self.verdict.use, "") if self.verdict else ""
+
+    @property
     def measured(self) -> list[Score]:
-        """Every score but the interventions' and those that are derived from others."""
+        """Every score but the interventions', the error probe's, and those that are derived from others."""
         return [score for scores in self._scores.values() for score in scores]
 
     @property
@@ -125,6 +139,22 @@ class Entry:
     def says(self, metric: str, method: str = "logprob") -> Score | None:
         """Return the score of the answers that stand against the probe."""
         return self.asked.answer(method, metric, prompt=self.prompt)
+
+    def written(self, metric: str = "accuracy") -> Score | None:
+        """Return a score of the free answers to `written_prompt`."""
+        return self.answer("open", metric, prompt=self.written_prompt)
+
+    def error_score(self, method: str, slice: str = "") -> Score | None:
+        """Return the AUROC with which the error `probe`, `confidence` or a baseline tells right answers from wrong."""
+        scores = (score for stage in self.stages for score in stage.scores if score.view == "errors")
+        return next((s for s in scores if (s.method, s.metric, s.slice) == (method, "auroc", slice)), None)
+
+    def strongest_on_errors(self) -> tuple[str, float] | None:
+        """Return the name and AUROC of the baseline that the error probe has to beat."""
+        if not (gap := self.gap("errors_over_baseline", "auroc")) or not self.verdict:
+            return None
+        level = max(lead.value for lead in self.verdict.errors_leads if lead.baseline == gap.prompt)
+        return method_name(gap.prompt), level
 
     def prompts(self, method: str) -> list[str]:
         """Return the names of the prompt templates in which the model was asked."""

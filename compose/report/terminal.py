@@ -8,40 +8,63 @@ from compose.report.entry import Entry, value
 from compose.report.names import clip, metric_title, probe_title
 from compose.results import StoredRun
 
+_Blocks = dict[str, list[dict[str, str]]]
+"""The rows of a table, each by its columns, under the title of their task."""
+
 _TEXT = {"model", "verdict", "use"}
-_USE = {"used": "used", "present_unused": "present but unused", "cannot_tell": "cannot tell"}
 _LONGEST_LABEL = 36
 _FLAGS = {"*": "The model gives one answer to nearly every item.", "?": "Most generated answers are unreadable."}
 
 
 def summary(runs: Sequence[StoredRun], reading: str | None = None) -> str:
-    """Return the table that ends a run: a line per model and task, then any reason why scores do not compare."""
+    """Return the table that ends a run: a line per model and task, then any reason why scores do not compare.
+
+    Probes of the models' own errors follow in a table of their own.
+    """
     comparison = Comparison.of(runs, reading)
     blocks = {
         _title(task, metric): [row for entry in task.entries for row in _rows(entry, metric, comparison.mcq)]
         for task in comparison.tasks
         for metric in task.metrics
     }
-    rows = [row for block in blocks.values() for row in block]
-    names = [name for name in rows[0] if any(row[name] for row in rows)] if rows else []
+    key = {
+        "log-prob": "the answers to the prompt template that the probe read, or else the mean over all.",
+        "choice": f"generated multiple choice, {comparison.reading} reading.",
+        "written": "the answers that the model wrote in its own words, under the first prompt template.",
+        "cut-off": "the share of written answers that reached the limit on new tokens.",
+        "tokens": "a classifier on the model's probabilities of the item's own tokens.",
+        "probe": "the probe at the layer that validation chose, or the cosine test at the deepest extracted.",
+        "baseline": "the strongest one, such as the constant answer or a classifier of the words alone.",
+        "use": "whether the interventions show that the model uses what the probe reads.",
+    }
+    errors = {
+        f"{clip(task.name)}: AUROC of telling its right answers from its wrong ones": [
+            _error_row(entry) for entry in task.entries if entry.verdict and entry.verdict.errors
+        ]
+        for task in comparison.tasks
+    }
+    errors_key = {
+        "error-probe": "a probe of the hidden states for whether the model's own answer was right.",
+        "confidence": "the measure of the model's own confidence that validation chose.",
+        "baseline": "the strongest one, such as a classifier of the question's words or another model's states.",
+    }
+    parts = [*_table(blocks, key), *_table(errors, errors_key), comparison.mismatches()]
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def _table(blocks: _Blocks, key: dict[str, str]) -> tuple[list[str], list[str]]:
+    """The lines of a table without its empty columns, and the notes that explain its columns and signs."""
+    if not (rows := [row for block in blocks.values() for row in block]):
+        return [], []
+    names = [name for name in rows[0] if any(row[name] for row in rows)]
     columns = [_padded(name, [row[name] for row in rows]) for name in names]
     table = ("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
-    lines = [next(table)] if rows else []
+    lines = [next(table)]
     for title, block in blocks.items():
         lines += [title, *(next(table) for _ in block)] if block else []
-    key = {
-        "log-prob": "log-prob: the answers to the prompt template that the probe read, or else the mean over all.",
-        "choice": f"choice: generated multiple choice, {comparison.reading} reading.",
-        "tokens": "tokens: a classifier on the model's probabilities of the item's own tokens.",
-        "probe": "probe: the probe at the layer that validation chose, or the cosine test at the deepest extracted.",
-        "baseline": "baseline: the strongest one, such as the constant answer or a classifier of the words alone.",
-        "use": "use: whether the interventions show that the model uses what the probe reads.",
-    }
-    notes = [text for name, text in key.items() if name in names]
+    notes = [f"{name}: {text}" for name, text in key.items() if name in names]
     ends = {cell[-1:] for row in rows for name, cell in row.items() if name not in _TEXT}
-    notes += [f"{sign} {meaning}" for sign, meaning in _FLAGS.items() if sign in ends]
-    below = [*notes, *comparison.mismatches()]
-    return "\n".join([*lines, "", *below] if below else lines)
+    return lines, notes + [f"{sign} {meaning}" for sign, meaning in _FLAGS.items() if sign in ends]
 
 
 def _title(task: TaskResults, metric: str) -> str:
@@ -69,12 +92,14 @@ def _rows(entry: Entry, metric: str, mcq: str) -> list[dict[str, str]]:
         "log-prob": answer(entry.asked, "logprob", entry.prompt),
         "calibrated": answer(entry.asked, "logprob_calibrated", entry.prompt),
         "choice": answer(entry, mcq, "mean"),
+        "written": answer(entry, "open", entry.written_prompt),
+        "cut-off": _number(value(entry.written("cut_off_share")) or None),
         "tokens": _number(value(entry.score("token_probabilities", metric))),
         "probe": _number(value(probed)),
         "layer": str(probed.layer) if probed and probed.layer is not None else "",
         "baseline": _number(strongest[1] if strongest else None),
-        "verdict": entry.short_verdict if metric == entry.metric else "",
-        "use": _USE.get(entry.verdict.use, "") if entry.verdict and metric == entry.metric else "",
+        "verdict": entry.short_verdict if metric == entry.metric and not entry.written() else "",
+        "use": entry.short_use if metric == entry.metric else "",
     }
     others = {
         probe_title(method): {"probe": _number(best.value), "layer": "" if best.layer is None else str(best.layer)}
@@ -88,6 +113,18 @@ def _rows(entry: Entry, metric: str, mcq: str) -> list[dict[str, str]]:
             others.setdefault(f"stage {key}", {})[columns[first]] = answer(entry, method, "mean")
     below = [dict.fromkeys(row, "") | cells | {"model": f"    {clip(title)}"} for title, cells in others.items()]
     return [row, *below] if entry.measured else []
+
+
+def _error_row(entry: Entry) -> dict[str, str]:
+    probed, strongest = entry.error_score("probe"), entry.strongest_on_errors()
+    return {
+        "model": f"  {clip(entry.series.label, _LONGEST_LABEL)}",
+        "confidence": _number(value(entry.error_score("confidence"))),
+        "error-probe": _number(value(probed)),
+        "layer": str(probed.layer) if probed and probed.layer is not None else "",
+        "baseline": _number(strongest[1] if strongest else None),
+        "verdict": entry.verdict.errors_summary if entry.verdict else "",
+    }
 
 
 def _number(number: float | None) -> str:

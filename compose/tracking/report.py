@@ -1,8 +1,9 @@
 """A W&B report that compares the runs which the stages logged. Building it needs no server; saving it does."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import wandb_workspaces.reports.v2 as wr
@@ -15,12 +16,23 @@ from compose.report.series import run_names
 from compose.results import StageResult, StoredRun
 from compose.tracking.account import logged_in, wandb_setting
 from compose.tracking.records import ANSWER, CALIBRATED, PROBED, RunRecord, versus
+from compose.tracking.verdicts import VerdictLog, verdict_logs
+from compose.verdicts import FLAGS, judge
 
 _TARGET = re.compile(r"([^/\\#?%:\s]+)/([^/\\#?%:\s][^/\\#?%:]*)")
 _HEIGHT, _WIDTH = 9, 24
+_GAPS = {
+    "Hidden states minus each other rung": (
+        "",
+        ("over_baseline", "raw", "calibrated", "over_best_showing", "over_token_probabilities"),
+    ),
+    "Bits an item that the hidden states add": ("bits", ("beyond_baselines", "beyond_outputs")),
+    "Error probe minus each other rung": ("auroc", ("errors_over_baseline", "errors_over_confidence")),
+}
+"""By the title of their panel, the metric of some gaps, which is by default the task's, and their methods."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Logged:
     """A stage whose result has a W&B run."""
 
@@ -58,11 +70,12 @@ def build(runs: Sequence[StoredRun], target: str, reading: str | None = None) ->
     if not (match := _TARGET.fullmatch(target.strip())):
         raise ComposeError(f'"{target}" names no W&B project. Write ENTITY/PROJECT, as in --wandb my-team/compose.')
     entity, project = match.groups()
-    comparison = Comparison.of(runs, reading)
+    comparison = Comparison.of([judge(run).run for run in runs], reading)
     blocks: list[Any] = []
+    logs = {log.folder.parent: log for run in comparison.runs for log in verdict_logs(run)}
     for task in comparison.tasks:
-        if grids := _grids(task, comparison, entity, project):
-            blocks += [wr.H1(task.title), *grids]
+        if grids := _grids(task, comparison, logs, entity, project):
+            blocks += [wr.H1(task.title), *_verdicts(task), *grids]
     if not blocks:
         raise ComposeError(
             f"{runs[0].folder} has no W&B runs to compare, as its stages ran with W&B disabled. "
@@ -78,7 +91,18 @@ def build(runs: Sequence[StoredRun], target: str, reading: str | None = None) ->
     )
 
 
-def _grids(task: TaskResults, comparison: Comparison, entity: str, project: str) -> list[wr.PanelGrid]:
+def _verdicts(task: TaskResults) -> Iterator[wr.P]:
+    for entry in task.entries:
+        if v := entry.verdict:
+            said = [v.sentence, *(f"It {FLAGS[flag]}." for flag in v.flags), v.use_sentence, v.errors_sentence]
+            if v.survives_correction is False:
+                said.insert(1, "This verdict does not survive a correction for the number of verdicts in its run.")
+            yield wr.P(f"{entry.series.label}: {' '.join(filter(None, said))}")
+
+
+def _grids(
+    task: TaskResults, comparison: Comparison, logs: Mapping[Path, VerdictLog], entity: str, project: str
+) -> list[wr.PanelGrid]:
     """A grid for each question, over just the runs that answer it."""
     logged = [
         _Logged(entry, result, record)
@@ -101,8 +125,20 @@ def _grids(task: TaskResults, comparison: Comparison, entity: str, project: str)
         runset = wr.Runset(entity, project, name, filters=_filter(task, members), custom_run_colors=colours)
         return [wr.PanelGrid(runsets=[runset], panels=list(panels))]
 
+    judged = [
+        _Logged(entry, result, record)
+        for entry in task.entries
+        if (result := entry.stage("gap")) and (record := logs[result.folder.parent].record())
+    ]
+    grids = []
+    for title, (metric, methods) in _GAPS.items():
+        found = {m: [key for key in methods if m.entry.gap(key, metric or task.metric)] for m in judged}
+        keys = [f"gap/{key}/{metric or task.metric}" for key in methods if any(key in own for own in found.values())]
+        members = [member for member, own in found.items() if own]
+        bars = wr.BarPlot(title, metrics=keys, title_x=axis_title(metric or task.metric), max_runs_to_show=len(members))
+        grids += grid(title, members, [bars])
     paired = _paired(logged)
-    grids = grid("Behaviour against probe", paired, _scatters(paired, axis, sentence_case(task.reader)))
+    grids += grid("Behaviour against probe", paired, _scatters(paired, axis, sentence_case(task.reader)))
     curves = {_curve_key(member) for member in logged} - {""}
     for key in sorted(curves):
         members = [member for member in logged if _curve_key(member) == key]

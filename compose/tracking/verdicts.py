@@ -57,7 +57,7 @@ def verdict_logs(run: StoredRun) -> Iterator[VerdictLog]:
     rows = judged.table.drop(columns=SUBJECT_COLUMNS).to_dict("records")
     for verdict, row in zip(judged.verdicts, rows, strict=True):
         subject, folder = verdict.subject, verdict.subject.folder(run.folder)
-        if folder in derived or verdict.use:
+        if folder in derived or verdict.use or verdict.errors:
             # A gap names the layer that was read, and is no curve.
             gaps = keyed([replace(score, layer=None) for score in derived.get(folder, [])], subject.metric)
             said = {f"verdict/{column}": cell for column, cell in row.items() if pd.notna(cell) and cell != ""}

@@ -49,10 +49,11 @@ def save_all(draw: Draw) -> Images:
     return Images(png, pdf, wide, narrow, bool(missing_glyphs))
 
 
-def save_wide(draw: Draw) -> Drawing:
-    """Save the figure for a wide screen alone."""
+def save_png(draw: Draw, dpi: int) -> tuple[bytes, float]:
+    """Save the wide figure as PNG alone, and return it with its width in inches."""
     with _drawing_quietly():
-        return _drawing(draw(False))
+        canvas = draw(False)
+        return _saved(canvas, format="png", dpi=dpi), canvas.get_figwidth()
 
 
 @contextmanager

@@ -24,18 +24,23 @@ _LANE = 0.11
 SAYS, CHOICE, CALIBRATED = "says: log-probability", "says: multiple choice", "says, once calibrated"
 BEST, TOKENS = "says, at its best", "token probabilities"
 PROBE, COSINE, CONSTANT, CHANCE = "probe", "cosine test", "constant answer", "chance"
+WRITTEN, CONFIDENCE, ERROR_PROBE = "says: in its own words", "its confidence", "error probe"
 _MARKERS: dict[str, dict[str, Any]] = {
     SAYS: {"marker": "o", "markersize": 7, "markerfacecolor": "white"},
     CHOICE: {"marker": "x", "markersize": 6.5},
     CALIBRATED: {"marker": "o", "markersize": 4.6},
+    WRITTEN: {"marker": "^", "markersize": 7, "markerfacecolor": "white"},
+    CONFIDENCE: {"marker": "o", "markersize": 7, "markerfacecolor": "white"},
     BEST: {"marker": "*", "markersize": 9, "markeredgewidth": 0},
     TOKENS: {"marker": "s", "markersize": 5.5, "markerfacecolor": "white"},
     PROBE: {"marker": "D", "markersize": 6},
     COSINE: {"marker": "D", "markersize": 6},
+    ERROR_PROBE: {"marker": "D", "markersize": 6},
     CONSTANT: {"marker": "|", "markersize": 12, "markeredgewidth": 1.3, "color": INK},
     CHANCE: {"marker": "|", "markersize": 12, "markeredgewidth": 1.3, "color": "#a0a0a0"},
 }
 _LANES = {SAYS: 0, CALIBRATED: 0, CHOICE: 1, BEST: 2, TOKENS: 3, PROBE: 4, COSINE: 4}
+_LANES |= {WRITTEN: 0, CONFIDENCE: 0, ERROR_PROBE: 4}
 
 
 @dataclass(frozen=True)

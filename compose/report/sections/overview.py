@@ -4,21 +4,19 @@ from collections import Counter
 from collections.abc import Iterator
 
 from compose.report import tables
-from compose.report.blocks import Cell, Figure, Heading, Mark, Paragraph, ReportTable, Section, Terms, Verdicts, section
+from compose.report.blocks import Cell, Figure, Heading, Mark, Paragraph, ReportTable, Section, Verdicts, section
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
 from compose.report.names import axis_title
-from compose.report.plots.strips import BEST, CALIBRATED, CHOICE, SAYS, TOKENS, Strip, strip_figure
+from compose.report.plots.strips import BEST, CALIBRATED, CHOICE, SAYS, TOKENS, WRITTEN, Strip, strip_figure
+from compose.report.sections.own_errors import error_figure, error_verdicts
+from compose.report.sections.terms import glossary
 from compose.results import same_items
 from compose.verdicts import FLAGS, Verdict
 
 _OPEN_VERDICTS = 12
 """With more sentences than this, each task's are folded. The figure still names every verdict."""
 _UNCORRECTED = Mark("°", "This verdict does not survive a correction for the number of verdicts in its run.")
-_READINGS = {
-    "strict": "an output that does not clearly pick one option is unreadable, and counts as wrong",
-    "contains": "an output is right when it contains the gold option's label, even beside another",
-}
 
 
 def overview(comparison: Comparison) -> Section | None:
@@ -27,10 +25,12 @@ def overview(comparison: Comparison) -> Section | None:
         *(Paragraph(line, caution=True) for line in [*comparison.mismatches(), *_other_items(comparison)]),
         _figure(comparison),
         *_verdicts(comparison),
+        error_figure(comparison),
+        *error_verdicts(comparison, _OPEN_VERDICTS),
         _table(comparison),
         _rungs(comparison),
         _other_prompts(comparison),
-        Section("What the words mean", [_terms(comparison)], folded=True),
+        Section("What the words mean", [glossary(comparison)], folded=True),
     ]
     return section("Says and knows", blocks)
 
@@ -70,7 +70,7 @@ def _other_prompts(comparison: Comparison) -> Paragraph | None:
 
 def _verdicts(comparison: Comparison) -> Iterator[Verdicts]:
     # An unprobed task has no verdict to speak of, so its sentences stand open only where there are no others.
-    main = [task for task in comparison.tasks if task.is_probed] or comparison.tasks
+    main = [task for task in comparison.tasks if task.is_probed or task.kind.writes_answers] or comparison.tasks
     crowded = sum(entry.verdict is not None for task in main for entry in task.entries) > _OPEN_VERDICTS
     among = Counter(entry.series.run for entry in comparison.entries if entry.gap("over_baseline", entry.metric))
     for task in comparison.tasks:
@@ -85,64 +85,10 @@ def _verdicts(comparison: Comparison) -> Iterator[Verdicts]:
             yield Verdicts(task.title, tally, sentences, crowded or task not in main)
 
 
-def _terms(comparison: Comparison) -> Terms:
-    reading = comparison.reading
-    terms = {
-        "logprob": (
-            "Says, or log-probability",
-            "The answer is the candidate that the model finds likeliest. Beside a probe it is the answer to the prompt "
-            "template that the probe read, and elsewhere the mean over the task's templates.",
-        ),
-        "logprob_calibrated": (
-            "Calibrated",
-            "This is the answer after one bias per class is fitted on validation items. A probe learns from labels, "
-            "so this is the score to hold against it.",
-        ),
-        comparison.mcq: (
-            "Multiple choice",
-            f"The model generates its answer. Under the {reading} reading, {_READINGS[reading]}.",
-        ),
-        "best_showing": (
-            "Best showing",
-            "Of all the prompt templates and ways of asking, this one did best on the validation items.",
-        ),
-        "token_probabilities": (
-            "Token probabilities",
-            "A small classifier learns the label from the model's probabilities of the item's own tokens. What it "
-            "can read is not hidden.",
-        ),
-        "probe": (
-            "Probe",
-            "A classifier reads the label from the hidden state, at the layer chosen on validation items. The words "
-            "alone can predict labels, so it shows knowledge only where it adds to the baselines.",
-        ),
-        "cosine": ("Cosine test", "It asks whether a word's hidden state is closer to the right one of two others."),
-        "constant": ("Constant answer", "This baseline gives the same answer to every item."),
-        "surface": (
-            "Surface baseline",
-            "This classifier sees only the text: characters, words, their order and pairs.",
-        ),
-        "group_majority": ("Group's label", "This baseline gives the commonest training label of the item's group."),
-        "lexical": ("Lexical baseline", "This classifier sees the text's features and the words' input embeddings."),
-        "candidates_only": ("Candidates alone", "This classifier sees the candidates, and not what they answer."),
-        "random_weights": (
-            "Random weights",
-            "This is the best score of the same probe on untrained models.",
-        ),
-        "token_overlap": ("Token overlap", "This baseline picks the word that shares more tokens with the anchor."),
-        "control": (
-            "Control task",
-            "The probe learns a random label for each group. Selectivity is its accuracy on the real labels less that.",
-        ),
-    }
-    present = {name for entry in comparison.entries for score in entry.measured for name in (score.method, score.view)}
-    return Terms(dict(term for name, term in terms.items() if name in present))
-
-
 def _figure(comparison: Comparison) -> Figure | None:
     panels = [
         (
-            task.title if task.is_probed else f"{task.title} (not probed)",
+            task.title if task.is_probed or task.kind.writes_answers else f"{task.title} (not probed)",
             axis_title(task.metric),
             [strip for entry in task.entries if any((strip := _strip(task, entry, comparison.mcq)).dots.values())],
         )
@@ -169,11 +115,13 @@ def _strip(task: TaskResults, entry: Entry, mcq: str) -> Strip:
         SAYS: says,
         CHOICE: entry.asked.answer(mcq, task.metric) or entry.answer(mcq, task.metric),
         CALIBRATED: entry.says(task.metric, "logprob_calibrated"),
+        WRITTEN: entry.written(),
         BEST: None if best and best.prompt in drawn else best,
         TOKENS: entry.score("token_probabilities", task.metric),
         task.reader: entry.probed(task.metric),
     }
     flagged = entry.asked.one_answer("logprob", entry.prompt) if says else entry.one_answer(mcq)
+    flagged = flagged or entry.one_answer("open", entry.written_prompt)
     verdict = entry.short_verdict + f" {_UNCORRECTED.sign}" * _falls(entry) if task.is_probed else ""
     return Strip(entry.series, dots, baseline=entry.strongest(task.metric), flagged=flagged, verdict=verdict)
 
@@ -201,6 +149,7 @@ def _table(comparison: Comparison) -> ReportTable | None:
     notes = [
         "Log-probability scores are of the prompt template that the probe read, or else the mean over the templates."
         * any(entry.prompt != "mean" for entry in comparison.entries),
+        "Free answers are to the first prompt template." * any(len(e.prompts("open")) > 1 for e in comparison.entries),
         "The cosine test is at the deepest layer extracted, once a triple; the model is asked each in both orders."
         * any(task.is_probed and not task.kind.trains_probe for task in comparison.tasks),
         tables.option_orders(comparison.tasks),
@@ -211,11 +160,12 @@ def _table(comparison: Comparison) -> ReportTable | None:
 def _cells(comparison: Comparison, entry: Entry, metric: str, trains_probe: bool) -> tables.Cells:
     probed, strongest = entry.probed(metric), entry.strongest(metric)
     return {
-        "Items": tables.count(entry.says(metric), entry.answer(comparison.mcq, metric), probed),
+        "Items": tables.count(entry.says(metric), entry.answer(comparison.mcq, metric), entry.written(), probed),
         Heading("Log-probability", "Says"): tables.answered(entry.asked, "logprob", metric, entry.prompt),
         Heading("Calibrated", "Says"): tables.answered(entry.asked, "logprob_calibrated", metric, entry.prompt),
         Heading(f"Multiple choice ({comparison.reading})", "Says"): tables.answered(entry, comparison.mcq, metric),
         Heading("Unreadable", "Says"): tables.share(entry.answer("mcq_strict", "unreadable_share")),
+        Heading("Free answer", "Says"): tables.answered(entry, "open", metric, entry.written_prompt),
         Heading("Probe", "Hidden states"): tables.estimate(probed) if trains_probe else None,
         Heading("Cosine test", "Hidden states"): None if trains_probe else tables.estimate(probed),
         Heading("Layer", "Hidden states"): tables.layer(probed),
