@@ -70,7 +70,7 @@ def selected(filters, runs):
 
 
 def test_the_study_logs_one_run_per_model_task_and_stage(study):
-    runs = read_runs(study.folder)
+    runs = [run for run in read_runs(study.folder) if run.config["stage"] != "verdict"]
     stages = {"mini-addone": ("extract", "probes", "logprob", "mcq"), "compcomb": ("extract", "cosine", "logprob")}
     expected = [(v, task, stage) for v in ("base", "large") for task in stages for stage in stages[task]]
     assert sorted((r.config["variant"], r.config["task"], r.config["stage"]) for r in runs) == sorted(expected)
