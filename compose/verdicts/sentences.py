@@ -81,9 +81,7 @@ def without_probe(evidence: Evidence) -> str:
     remarks, metric = incomplete(damaged_files(evidence)), evidence.metric
     if not (asked := evidence.asked.get("logprob") or evidence.asked.get("mcq_strict")):
         if marked := _marked_answers(evidence):
-            untested = (
-                "whether it knows more than it says is not tested, as no probe reads a free answer from its states"
-            )
+            untested = "whether it knows more than it says is not tested, as no probe reads the right answer"
             return "; ".join([marked, untested, *remarks]) + "."
         return "; ".join(["The data cannot tell: no answers and no probe of this task can be read", *remarks]) + "."
     answers, leads = asked.test, blind_leads(asked.test, evidence)
@@ -111,10 +109,8 @@ def groups_needed(found: Estimate, groups: int, least: float) -> float:
 
 
 def _marked_answers(evidence: Evidence) -> str:
-    result = evidence.stage("answers")
-    accuracies = (
-        [s for s in result.scores if (s.method, s.metric, s.slice) == ("open", "accuracy", "")] if result else []
-    )
+    scores = result.scores if (result := evidence.stage("answers")) else []
+    accuracies = [score for score in scores if (score.method, score.metric, score.slice) == ("open", "accuracy", "")]
     if (found := next(iter(accuracies), None)) is None:
         return ""
     interval = "" if found.low is None else f" (95% interval {found.low:.1%} to {found.high:.1%})"

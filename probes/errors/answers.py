@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from compose.activations.answers import FOLDER, probed_rows, state_folders
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from compose.activations import Activations
+from compose.activations.answers import FOLDER, probed_rows, state_folders
 from compose.results import StageResult
 from compose.statistics import metric_value
 from compose.storage import fingerprint

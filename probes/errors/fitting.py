@@ -6,11 +6,11 @@ from itertools import product
 
 import pandas as pd
 import torch
-from compose.activations.answers import POSITIONS
 from torch import Tensor
 from torch.nn.functional import pad
 
 from compose.activations import Activations
+from compose.activations.answers import POSITIONS
 from compose.activations.saved_probes import FoldProbes, State
 from compose.errors import ComposeError, stop_if_asked
 from compose.loops.trainer import progress_bar

@@ -30,11 +30,11 @@ def other_models(ours: Subject, answered: Iterable[StageResult]) -> dict[str, St
     """
     found: dict[str, StageResult] = {}
     for result in sorted(answered, key=lambda result: (result.subject.condition != ours.condition, result.folder)):
-        theirs, revision = result.subject, result.subject.setting.revision
+        theirs = result.subject
         alike = (ours.task, ours.data) == (theirs.task, theirs.data) and same_items([ours, theirs])
         trained = not (ours.setting.random_weights or theirs.setting.random_weights)
         if alike and trained and result.inputs["caches"] and theirs.weights != ours.weights:
-            found.setdefault(OTHER_MODEL + theirs.model + f"@{revision}" * bool(revision), result)
+            found.setdefault(_method_of(theirs), result)
     return found
 
 
@@ -44,14 +44,14 @@ class ErrorEvidence:
 
     subject_evidence: Evidence
     result: StageResult
-    answered: Sequence[StageResult] = ()
-    """The run's `answers` results, which tell what other models there are to compare with."""
+    run: Sequence[Evidence] = ()
+    """The evidence on all the run's subjects, which tells what other models there are."""
 
     @classmethod
-    def of(cls, evidence: Evidence, answered: Sequence[StageResult] = ()) -> "ErrorEvidence | None":
+    def of(cls, evidence: Evidence, run: Sequence[Evidence] = ()) -> "ErrorEvidence | None":
         """Return the evidence on a subject's errors, or None if they were not probed."""
         result = evidence.stage(ERRORS)
-        return cls(evidence, result, answered) if result else None
+        return cls(evidence, result, run) if result else None
 
     @cached_property
     def probe(self) -> Predictions | None:
@@ -108,10 +108,23 @@ class ErrorEvidence:
             STACK: not {"probe", *self.baselines, *self.confidence, *self.others} <= set(self.validation),
             "the comparison with other models": any(
                 compared.get(name, {}).get("weights") != result.subject.weights
-                for name, result in other_models(self.result.subject, self.answered).items()
+                for name, result in other_models(self.result.subject, self._answered.values()).items()
             ),
         }
         return [what for what, is_missing in missing.items() if is_missing] + damaged_files(self.subject_evidence)
+
+    def reverse(self, method: str) -> tuple[Predictions, Predictions] | None:
+        """Return how this model's states, and another's own, predict that other model's errors."""
+        answers = other_models(self.result.subject, self._answered.values()).get(method)
+        found = (ErrorEvidence.of(self.run[at]) for at, result in self._answered.items() if result is answers)
+        if (theirs := next(found, None)) is None or theirs.too_few or theirs.probe is None:
+            return None
+        ours = theirs.others.get(_method_of(self.result.subject))
+        return (ours, theirs.probe) if ours else None
+
+    @cached_property
+    def _answered(self) -> dict[int, StageResult]:
+        return {at: result for at, evidence in enumerate(self.run) if (result := evidence.stage(ANSWERS))}
 
     @cached_property
     def _compared(self) -> StageResult | None:
@@ -131,6 +144,11 @@ def damaged_files(evidence: Evidence) -> list[str]:
     """Name the files about a subject's errors that cannot be read."""
     paths = [path for path in evidence.damaged if path.parent.name in (ANSWERS, ERRORS, OTHER_MODELS)]
     return [f"a readable {path.parent.name}/{path.name}" for path in paths]
+
+
+def _method_of(other: Subject) -> str:
+    revision = other.setting.revision
+    return OTHER_MODEL + other.model + f"@{revision}" * bool(revision)
 
 
 def _by_method(result: StageResult | None, name: str) -> dict[str, Predictions]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from math import hypot
 
 from compose.results import Score
 from compose.statistics import Estimate, estimate, mean_estimate, metric_value
@@ -43,6 +44,22 @@ class ErrorLadder:
     @cached_property
     def others(self) -> list[Lead]:
         return self._leads(self.evidence.others)
+
+    @cached_property
+    def reverse(self) -> Estimate | None:
+        """The lead of this model's states over the strongest other model's, on that model's errors."""
+        pair = self.evidence.reverse(strongest(self.others).baseline) if self.others else None
+        return self._minus(*pair) if pair else None
+
+    @property
+    def leads_more_on_own_errors(self) -> bool:
+        """Whether the lead over that model surely exceeds `reverse`. A better judge of difficulty leads on both.
+
+        The two intervals are combined as if they were independent.
+        """
+        if (reverse := self.reverse) is None or reverse.high is None or (own := strongest(self.others).by).low is None:
+            return False
+        return own.value - reverse.value > hypot(own.value - own.low, reverse.high - reverse.value)
 
     @cached_property
     def untrained(self) -> list[Lead]:
@@ -87,13 +104,10 @@ class ErrorLadder:
             yield from [gap(name, bits, metric="bits")] if bits else []
 
     def _leads(self, others: Mapping[str, Predictions]) -> list[Lead]:
-        probe, leads = self.probe, []
-        for name, other in others.items():
-            both = [probe.logits[""], other.logits[""]]
-            leads.append(
-                Lead(name, auroc(other), estimate("auroc", probe.labels, probe.groups, both, (1, -1), self.level))
-            )
-        return leads
+        return [Lead(name, auroc(other), self._minus(self.probe, other)) for name, other in others.items()]
+
+    def _minus(self, first: Predictions, second: Predictions) -> Estimate:
+        return estimate("auroc", first.labels, first.groups, [first.logits[""], second.logits[""]], (1, -1), self.level)
 
     def _bits_beyond(self, also: Mapping[str, Predictions]) -> Estimate | None:
         evidence, validation = self.evidence, self.evidence.validation

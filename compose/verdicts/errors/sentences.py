@@ -101,9 +101,18 @@ def _remarks(ladder: ErrorLadder, ruling: ErrorRuling) -> Iterator[str]:
         yield f"they add {bits_phrase(ladder.beyond_confidence)} to those and its confidence together"
     if not ladder.others:
         yield "whether another model's states do as well, by knowing which questions are hard, was not tested"
+    elif ruling.code == "predicts_errors":
+        yield f"it may only be the better judge of which questions are hard, as {_reverse(ladder)}"
     if doubt:
         yield remedy(doubt, len(np.unique(ladder.probe.groups)))
     yield from incomplete(ruling.lacks)
+
+
+def _reverse(ladder: ErrorLadder) -> str:
+    theirs = method_name(strongest(ladder.others).baseline)
+    if ladder.reverse is None:
+        return f"its states could not be compared with {theirs} on that model's errors"
+    return f"its lead over {theirs} may be as large on that model's errors ({difference_phrase(ladder.reverse)})"
 
 
 def _question(ruling: ErrorRuling) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from compose.results import Score
 from compose.verdicts.errors import sentences
-from compose.verdicts.errors.evidence import ANSWERS, ErrorEvidence, damaged_files
+from compose.verdicts.errors.evidence import ErrorEvidence, damaged_files
 from compose.verdicts.errors.ladder import ErrorLadder
 from compose.verdicts.errors.rules import rule
 from compose.verdicts.evidence import Evidence
@@ -29,8 +29,8 @@ class ErrorVerdict:
 
 def error_verdicts(subjects: Mapping[Path, Evidence]) -> dict[Path, ErrorVerdict]:
     """Give each subject the verdict on its error probe."""
-    answered = [result for evidence in subjects.values() if (result := evidence.stage(ANSWERS))]
-    found = {folder: ErrorEvidence.of(evidence, answered) for folder, evidence in subjects.items()}
+    run = list(subjects.values())
+    found = {folder: ErrorEvidence.of(evidence, run) for folder, evidence in subjects.items()}
     ladders = {folder: ladder for folder, evidence in found.items() if (ladder := ErrorLadder.of(evidence))}
     return {
         folder: _probed(ladders[folder], len(ladders)) if folder in ladders else _unprobed(subjects[folder], evidence)
