@@ -54,12 +54,13 @@ def estimate(score: Score | None) -> Cell | None:
 
 
 def difference(score: Score | None) -> Cell | None:
-    """Show a difference with its interval, and mark it if that leaves out 0."""
+    """Show a difference with its interval, and mark it if that leaves out 0, unless it rounds to 0."""
     if score is None:
         return None
     found = Estimate(score.value, score.low, score.high)
-    text, interval = (part.replace("-", "\N{MINUS SIGN}") for part in (f"{score.value:+.3f}", _interval(score, "+.3f")))
-    return Cell(text, [_NOT_ZERO] * (found.above(0) or found.below(0)), interval)
+    parts = f"{score.value:+z.3f}", _interval(score, "+z.3f")
+    text, interval = (part.replace("-", "\N{MINUS SIGN}") for part in parts)
+    return Cell(text, [_NOT_ZERO] * (round(score.value, 3) != 0 and (found.above(0) or found.below(0))), interval)
 
 
 def layer(score: Score | None) -> Cell | None:

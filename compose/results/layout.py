@@ -44,6 +44,8 @@ class Subject:
     """By column that reaches the model, a hash of the test items' cells."""
     kind: str = field(default="choice", compare=False)
     """The name of the task's kind."""
+    model_kind: str = field(default="", compare=False)
+    """The description of the model's kind, such as "a masked encoder". Older results lack it."""
 
     @classmethod
     def stored(cls, content: dict[str, Any], kind: str | None) -> "Subject":

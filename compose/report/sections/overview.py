@@ -9,6 +9,8 @@ from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
 from compose.report.names import axis_title
 from compose.report.plots.strips import BEST, CALIBRATED, CHOICE, SAYS, TOKENS, WRITTEN, Strip, strip_figure
+from compose.report.sections.models import model_notes
+from compose.report.sections.models import models as models
 from compose.report.sections.own_errors import error_figure, error_verdicts
 from compose.report.sections.terms import glossary
 from compose.results import same_items
@@ -33,17 +35,6 @@ def overview(comparison: Comparison) -> Section | None:
         Section("What the words mean", [glossary(comparison)], folded=True),
     ]
     return section("Says and knows", blocks)
-
-
-def models(comparison: Comparison) -> Section | None:
-    """Build the last section, which gives the full name behind each short one."""
-    headings = [Heading(title, numeric=False) for title in ("Name or folder", "Family", "Variant", "Run folder")]
-    rows: list[tables.Line] = []
-    for series in comparison.series:
-        folder = str(comparison.runs[series.run].folder) if len(comparison.runs) > 1 else ""
-        texts = zip(headings, (series.model, series.family, series.variant, folder), strict=True)
-        rows.append((series, "", {heading: Cell(text) if text else None for heading, text in texts}))
-    return section("Models", [tables.table("models", "These are the models in this report.", rows)])
 
 
 def _other_items(comparison: Comparison) -> list[str]:
@@ -153,6 +144,7 @@ def _table(comparison: Comparison) -> ReportTable | None:
         "The cosine test is at the deepest layer extracted, once a triple; the model is asked each in both orders."
         * any(task.is_probed and not task.kind.trains_probe for task in comparison.tasks),
         tables.option_orders(comparison.tasks),
+        *model_notes(comparison),
     ]
     return tables.table("overview", "The table gives the test scores of every model on every task.", rows, notes)
 
