@@ -50,6 +50,8 @@ class Kind(ABC):
     """Whether the model writes its answer, for the stage `answers` to mark. Otherwise it chooses among candidates."""
     has_fixed_classes: ClassVar[bool] = False
     """Whether a class means the same in every item, so that a model can be biased towards one."""
+    names_answers_by_row: ClassVar[bool] = False
+    """Whether `answer_names` differ from row to row, so that they cannot head the columns of a table."""
     normalises_length: ClassVar[bool] = False
     """Whether the log-probabilities are always scored by length too, since the candidates' lengths differ widely."""
     orders: ClassVar[int] = 1
@@ -140,6 +142,24 @@ class Kind(ABC):
     def words(self, rows: pd.DataFrame, named: list[list[str]], texts: list[str]) -> list[list[str]]:
         """Choose the columns of words that the baselines get, from the `named` columns and the probed texts."""
         return named or [texts]
+
+    # New rows, which a saved probe is given without their right answers
+
+    def option_sets(self, spec: "TaskSpec", cells: pd.DataFrame) -> dict[str, list[str]]:
+        """Return the options that the task's rows get from one another, and that new rows cannot bring."""
+        return {}
+
+    def option_columns(self, spec: "TaskSpec") -> list[str]:
+        """Return the columns from which `unlabelled` works out a new row's options."""
+        return []
+
+    def unlabelled(self, spec: "TaskSpec", table: Table, option_sets: dict[str, list[str]]) -> dict[str, list[str]]:
+        """Return the columns that `candidates` needs beside a template's, for rows that are given the label 0."""
+        return {}
+
+    def answer_names(self, spec: "TaskSpec", row: Row) -> list[str]:
+        """Name what may be predicted for a new row, in the order of its candidates."""
+        return self.choice_keys(spec, 0)
 
     # Targets and predictions
 
