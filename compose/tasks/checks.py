@@ -14,6 +14,10 @@ from compose.tasks.templates import fill
 
 _HIDDEN = "[\x00-\x08\x0b-\x1f\xa0\xad\u200b\u202f\ufeff\ufffd]"
 _NEARLY_ALL = 0.9
+_UNEDITED = (
+    r"Answer with (No or Yes|False or True|[-\d, ]+ or \d+)\.(\n.+: \{\{ \w+ \}\})+"
+    r"\n(?i:label|gold label|gold|class|target|answer|y):"
+)
 
 
 def cautions(task: Task) -> list[str]:
@@ -31,7 +35,8 @@ def cautions(task: Task) -> list[str]:
 
 def grave_cautions(task: Task) -> list[str]:
     """Return the warnings that a study repeats: the answer may leak, or the model gets other text than was meant."""
-    return [*_leaked_rows(task), *_shared_groups(task), *_unused_split(task), *_templates(task), *_one_text(task)]
+    checks = (_leaked_rows, _shared_groups, _unused_split, _templates, _no_question, _one_text, task.kind.cautions)
+    return [caution for check in checks for caution in check(task)]
 
 
 def check_classes(task: Task) -> None:
@@ -185,6 +190,16 @@ def _templates(task: Task) -> Iterator[str]:
         for name in re.findall(r"\{([^{}]+)\}", plain):
             if column_key(name) in map(column_key, task.cells):
                 yield f"{what} shows the model {{{name}}} as it is. For the cell, write {{{{ {column_key(name)} }}}}."
+
+
+def _no_question(task: Task) -> Iterator[str]:
+    """Find the prompt that `new` writes for labels that do not say what they mean, if it has been left as it is."""
+    for prompt in task.spec.prompts:
+        if re.fullmatch(_UNEDITED, prompt.context) and "?" not in fill(prompt.context, next(task.rows(pd.Index([0])))):
+            yield (
+                f"prompt {prompt.name} asks no question, so the model can only guess, and a gap between its answers "
+                "and the probe would mean nothing. Write the question in `context`."
+            )
 
 
 def _missing_spaces(task: Task) -> Iterator[str]:

@@ -43,18 +43,42 @@ def options_in(columns: Sequence[Sequence[str]]) -> list[list[str]]:
 def texts_in(cell: str) -> list[str]:
     """Read a cell that holds one text, or a list of texts in square brackets."""
     cell = cell.strip()
-    if re.fullmatch(rf"\[(?:{_QUOTED}\s*)*\]", cell):  # NumPy writes no commas, and Python would join the texts
-        return [text for quoted in re.findall(_QUOTED, cell) for text in _listed_in(f"[{quoted}]")]
     return (cell.startswith("[") and _listed_in(cell)) or [cell]
 
 
 def _listed_in(cell: str) -> list[str]:
-    """Read a list that was saved into one cell, as JSON or by Python. Anything else is an empty list."""
+    """Read a list that was saved into one cell, as JSON, by Python or by NumPy. Anything else is an empty list."""
+    if re.fullmatch(rf"\[(?:{_QUOTED}\s*){{2,}}\]", cell.strip()):  # with no commas, Python would join the texts
+        cell = f"[{', '.join(re.findall(_QUOTED, cell))}]"
     for read in (json.JSONDecoder(parse_int=str, parse_float=str).decode, ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError), catch_warnings(action="ignore"):
             if isinstance(entries := read(cell.strip()), list | tuple):
                 return list(map(str, entries)) if all(isinstance(e, str | int | float) for e in entries) else []
     return []
+
+
+def as_letters(cells: pd.DataFrame, correct: list[str], columns: Sequence[str]) -> list[str]:
+    """Where some rows letter their options and others number them, as in ARC, read each by its own options' labels."""
+    labels = [column.replace("text", "label") for column in columns]
+    is_mixed = any(map(str.isdigit, correct)) and any(map(str.isalpha, correct))
+    if not is_mixed or labels == list(columns) or not set(labels) <= set(cells):
+        return correct
+    rows = zip(correct, options_in([cells[label].tolist() for label in labels]), strict=True)
+    return [ascii_uppercase[row.index(cell)] if cell in row[:26] else cell for cell, row in rows]
+
+
+def without_letters(options: list[list[str]], correct: list[str]) -> tuple[list[list[str]], list[str]]:
+    """Take "A)", "B)" and so on off the options, if nearly every row's begin so. They would be wrong once rotated."""
+    bare = [
+        [re.sub(rf"(?i)^\(?{letter} ?[.):]\s*", "", text) for letter, text in zip(ascii_uppercase, row, strict=False)]
+        for row in options
+    ]
+    lettered = [len(old) == len(new) and all(map(str.__ne__, old, new)) for old, new in zip(options, bare, strict=True)]
+    if sum(lettered) < _NEARLY * len(options):
+        return options, correct
+    bare = [new if is_lettered else old for old, new, is_lettered in zip(options, bare, lettered, strict=True)]
+    rows = zip(correct, options, bare, strict=True)
+    return bare, [new[old.index(cell)] if cell in old else cell for cell, old, new in rows]
 
 
 def place(reading: str, cell: str, options: Sequence[str], columns: Sequence[str]) -> int | None:

@@ -72,7 +72,10 @@ source:
 options: answer_space_labels
 correct: answer_idx
 correct_as: position_from_0
-group: sub_label
+derived:
+  # Two relations are the inverses of others: Harare is the capital of Zimbabwe, and Zimbabwe has the capital Harare.
+  inverse_subject: "{{ obj_label if relation in ['P1376', 'P466'] else sub_label }}"
+group: [sub_label, inverse_subject]
 slices: [relation]
 # The published method: each of the three templates is filled in, given a capital, and scored as a whole.
 prompts:

@@ -1,6 +1,6 @@
 name: places
 description: >-
-  What is the latitude of a place, given only its name?
+  Where is a place, given only its name? The number is one of its coordinates.
   From the 39,585 world places of Gurnee and Tegmark (MIT), in their split.
 kind: number
 source:

@@ -3,6 +3,7 @@
 import pytest
 
 from compose.errors import ComposeError
+from compose.tasks.checks import grave_cautions
 
 NUMBER = {"kind": "number", "prompts": None, "probe_text": "Of {{ text }}"}
 
@@ -35,3 +36,23 @@ def test_what_is_no_plain_number_is_named_or_left_out(load, cell):
 def test_a_task_that_measures_nothing_is_refused(load, cells, keys, problem):
     with pytest.raises(ComposeError, match=problem):
         load(rows_of(cells), **NUMBER | keys)
+
+
+def test_a_row_of_totals_is_no_item(load):
+    rows = [*rows_of(["1", "2", "4"]), {"text": "Total", "label": "56"}]
+    with pytest.raises(ComposeError, match=r"row 26: .* is the total of the other rows"):
+        load(rows, **NUMBER)
+    assert load(rows, skip_invalid=True, **NUMBER).items["label"].max() == 4
+
+
+@pytest.mark.parametrize(
+    ("cells", "warning"),
+    [
+        (["394", "50.712"], "separates thousands"),
+        (["0.394", "50.712"], ""),
+        (["1", "2"] * 11 + ["900", "1"], "decides"),
+    ],
+)
+def test_numbers_that_may_mislead_are_warned_of(load, cells, warning):
+    found = " ".join(grave_cautions(load(rows_of(cells), **NUMBER)))
+    assert warning in found and bool(warning) == bool(found)

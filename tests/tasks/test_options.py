@@ -193,3 +193,49 @@ def test_metadata_gives_each_file_its_options(load, tmp_path):
     ]:
         with pytest.raises(ComposeError, match=problem):
             load(json.dumps(content), file="about.json", **keys)
+
+
+@pytest.mark.parametrize("gold", [lambda i: "ABCDE"[right(i)], lambda i: f"{'ABCDE'[right(i)]}){words(i)[right(i)]}"])
+def test_letters_that_begin_the_options_are_taken_off(ask, gold):
+    task = ask(
+        lambda i: {"choices": [f"{a}){word}" for a, word in zip("ABCDE", words(i), strict=False)], "gold": gold(i)}
+    )
+    assert answers(task) == [(words(i)[right(i)], words(i)) for i in range(120)]
+
+
+def test_initials_in_a_few_rows_stay(ask):
+    task = ask(lambda i: {"choices": words(i) if i else ["A. Smith", "B. Jones"], "gold": "A"})
+    assert answers(task)[0] == ("A. Smith", ["A. Smith", "B. Jones"])
+
+
+def test_a_list_saved_from_numpy_is_read(ask):
+    task = ask(lambda i: {"choices": str(np.array(words(i))), "gold": right(i)})
+    assert answers(task) == [(words(i)[right(i)], words(i)) for i in range(120)]
+
+
+def test_rows_that_letter_or_number_their_options_are_read_by_their_own_labels(ask):
+    def row(i):
+        labels = list("12345" if i % 7 == 0 else "ABCDE")[: len(words(i))]
+        return {"choices": {"text": words(i), "label": labels}, "gold": labels[right(i)]}
+
+    assert answers(ask(row, options="choices_text")) == [(words(i)[right(i)], words(i)) for i in range(120)]
+
+
+def test_a_question_with_other_wrong_options_stays_in_one_fold(ask):
+    task = ask(lambda i: {"question": f"q{i % 30}?", "choices": [f"a{i % 30}", f"b{i}"], "gold": "A"}, probe=True)
+    assert task.items["group"].nunique() == 30
+    assert task.items["cv_fold"].groupby(task.cells["question"]).nunique().max() == 1
+
+
+def test_an_option_that_points_at_others_is_warned_of(ask):
+    task = ask(lambda i: {"choices": [*words(i), *["None of the above"] * (i < 7)], "gold": right(i)})
+    assert any('"both A and B": 7 ' in caution for caution in cautions(task))
+
+
+def test_an_unlabelled_row_is_no_option_of_all(ask):
+    def row(i):
+        return {"gold": ["red", "green", "blue", "-1"][i % 4]}
+
+    with pytest.raises(ComposeError, match="unlabelled"):
+        ask(row, options="all")
+    assert answers(ask(row, options="all", skip_invalid=True))[0] == ("red", ["blue", "green", "red"])

@@ -10,6 +10,7 @@ from compose.__main__ import main
 from compose.cli.task_commands import new
 from compose.errors import ComposeError
 from compose.tasks import load_task, questions
+from compose.tasks.checks import grave_cautions
 
 
 @pytest.fixture
@@ -103,6 +104,7 @@ def test_many_recurring_whole_numbers_may_be_classes(tmp_path):
         (lambda i: {"text": f"a {i}", "voice": i % 2, "fine": i % 3}, "have a few classes: voice, fine"),
         (lambda i: {"name": f"a {i}", "height": i / 7, "photo": i % 2}, "are numbers.*: height"),
         (lambda i: {"text": f"a {i}", "fold": i % 2}, "which column is the label"),
+        (lambda i: {"text": f"a {i}", "usage": ("Training", "PublicTest")[i % 2]}, "which column is the label"),
         (lambda i: {"premise": f"P {i}", "hypothesis": f"H {i}", "label": i % 2}, "0, 1 means entailment"),
         (lambda i: {"text": f"The {i} cats _ here.", "good": "are", "bad": "is"}, "what comes before"),
         (lambda i: {"subject": f"cats{i}", "good": "are", "bad": "is"}, "what comes before"),
@@ -151,3 +153,24 @@ def test_public_files_that_are_recognised(public_data, tmp_path):
     cities = load_task(str(tmp_path / "cities.yaml"))
     assert (cities.spec.shown_columns, cities.spec.group) == ({"statement"}, "city")
     assert cities.items["label"].equals(pd.to_numeric(cities.cells["label"]))
+
+
+def test_questions_on_one_passage_are_a_group(start):
+    task = start(lambda i: {"article": f"p {i // 3}", "question": f"q {i}?", "A": "a", "B": "b", "answer": "AB"[i % 2]})
+    assert task.items["group"].nunique() == 10
+
+
+def test_many_classes_and_a_shared_number(tmp_path):
+    rows = "".join(f"{i // 2},text {i},kind{i % 41}\n" for i in range(410))
+    (tmp_path / "r.csv").write_text(f"ItemNum,text,label\n{rows}")
+    new(tmp_path / "r.csv")
+    task = load_task(str(tmp_path / "r.yaml"))
+    assert (len(task.classes), task.spec.group) == (41, "ItemNum")
+
+
+@pytest.mark.parametrize(
+    ("column", "text", "warned"), [("label", "a", True), ("label", "Is it?", False), ("rude", "a", False)]
+)
+def test_a_prompt_that_asks_nothing_is_warned_of(start, column, text, warned):
+    task = start(lambda i: {"text": f"{text} {i}", column: i % 2})
+    assert any("asks no question" in caution for caution in grave_cautions(task)) == warned

@@ -107,6 +107,10 @@ class Kind(ABC):
         """Name the question that each row asks, if no split may separate rows that ask the same one."""
         return None
 
+    def cautions(self, task: "Task") -> Iterable[str]:
+        """Warn of what would make the scores of this kind of task mislead."""
+        return ()
+
     def accepted(self, row: Row) -> list[str]:
         """Return the texts that are right as a written answer."""
         return []

@@ -1,7 +1,7 @@
 """Tasks whose label is a quantity, which a ridge probe predicts."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,7 +50,28 @@ class Number(Kind):
         if (invalid := ~np.isfinite(numbers)).any():
             problems = table.cells[spec.label][invalid].map(lambda cell: f'"{cell[:80]}" is not a plain number')
             raise InvalidRows(table.origin, problems, "Write it as in 1500.25, with no unit or thousands separator")
+        sizes = np.abs(numbers)
+        for end in (0, -1) if len(numbers) > 10 else ():
+            if np.isclose(2 * numbers[end], numbers.sum(), rtol=1e-4, atol=0) and (sizes >= sizes[end]).sum() == 1:
+                problem = pd.Series(f'"{spec.label}" is the total of the other rows', cells.index[[end]])
+                raise InvalidRows(table.origin, problem, "Remove that row")
         return numbers
+
+    def cautions(self, task: "Task") -> Iterator[str]:
+        cells = task.cells[task.spec.label].str.strip()
+        pointed = cells[cells.str.contains(".", regex=False)]
+        if len(pointed) and pointed.str.fullmatch(r"[+-]?[1-9]\d{0,2}\.\d{3}").all():
+            yield (
+                f'the point in numbers such as {pointed.iloc[0]} in "{task.spec.label}" is read as a decimal point. '
+                "If it separates thousands, remove it."
+            )
+        test = task.items[task.items["split"] == "test"]
+        squares = (test["label"] - test["label"].mean()) ** 2
+        if len(test) >= 20 and squares.max() > squares.sum() / 2:
+            yield (
+                f"one number, in {task.where(test['item'][squares.idxmax()])}, holds most of the test items' variance, "
+                "and so decides R². Check it, or probe the numbers' logarithms."
+            )
 
     def labelled(self, items: pd.DataFrame, classes: int, seed: int) -> pd.DataFrame:
         if items["label"].nunique() < 2:

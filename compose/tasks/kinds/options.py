@@ -1,8 +1,9 @@
 """Tasks whose rows bring any number of options, and a column that says which is right."""
 
 import json
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -18,17 +19,19 @@ from compose.tasks import pointers
 from compose.tasks.entries import Names, Prompt
 from compose.tasks.kinds.candidates import Candidates
 from compose.tasks.kinds.kind import Kind, Row
-from compose.tasks.labels import NO_LABEL, label_key
+from compose.tasks.labels import NO_LABEL, classes_among, label_key
 from compose.tasks.readers.table import InvalidRows, Table, column_key, find_column, folded
 from compose.tasks.templates import columns_of, fill
 
 if TYPE_CHECKING:
+    from compose.tasks.items import Task
     from compose.tasks.spec import TaskSpec
 
 _OPTIONS = "the row's options"
 """This column is added to the rows. It holds a JSON list that starts with the right option, or else what is wrong."""
 _ALL = ["all"]
 _MOST_OF_ALL = 1000
+_BY_PLACE = r"(?i:\b(?:all|none|both|neither|any) of the above)|\b(?i:both|neither) \(?[A-E]\)? (?:and|nor) \(?[A-E]\b"
 
 
 class Options(Candidates, Kind):  # `Kind` is named again, since only its direct subclasses are kinds
@@ -80,7 +83,7 @@ class Options(Candidates, Kind):  # `Kind` is named again, since only its direct
         if spec.options == _ALL:
             options, reading = _all_values(spec, file, tables.values(), correct), "text"
         else:
-            options = [listed for table in tables.values() for listed in _listed(spec, file, table)]
+            options, correct = _listed(spec, file, tables.values())
             reading = spec.correct_as or pointers.only_reading(
                 pointers.possible_readings(correct, options, spec.options), str(spec.correct), correct[0], file.name
             )
@@ -111,6 +114,20 @@ class Options(Candidates, Kind):  # `Kind` is named again, since only its direct
             labels[counts == count] = random.permutation(np.resize(random.permutation(count), (counts == count).sum()))
         return items.assign(label=labels, n_options=counts)
 
+    def repeats(self, spec: "TaskSpec", cells: pd.DataFrame) -> list[str] | None:
+        """A question is the same with other wrong options: a probe could still remember its answer."""
+        rights = [json.loads(cell)[0] for cell in cells[_OPTIONS]]
+        shown = (cells[name].tolist() for name in sorted(spec.shown_columns - {_OPTIONS}))
+        return [folded("\0".join(parts)) for parts in zip(*shown, rights, strict=True)]
+
+    def cautions(self, task: "Task") -> Iterator[str]:
+        if (by_place := task.cells[_OPTIONS].str.contains(_BY_PLACE)).any():
+            yield (
+                f'rows with an option such as "none of the above" or "both A and B": {by_place.sum():,} '
+                f"({task.where(task.items['item'][by_place.idxmax()])}). Options are rotated and scored one at a "
+                "time, so it loses its meaning. Leave those rows out, or reword it."
+            )
+
     def right_texts(self, spec: "TaskSpec", items: pd.DataFrame, cells: pd.DataFrame) -> list[str] | None:
         return [json.loads(cell)[0] for cell in cells[_OPTIONS]]
 
@@ -125,17 +142,21 @@ def _column(table: Table, name: str, key: str, file: Path) -> list[str]:
     return table.cells[find_column(table.origin, table.cells, name, f"`{key}` in {file.name}")].tolist()
 
 
-def _listed(spec: "TaskSpec", file: Path, table: Table) -> list[list[str]]:
-    names = spec.options
-    if len(names) == 1 and column_key(names[0]) not in map(column_key, table.cells):
-        names = pointers.list_columns(table.cells, names[0]) or names
-    options = pointers.options_in([_column(table, name, "options", file) for name in names])
-    if not any(options):
-        raise ComposeError(
-            f'"{names[0]}" in {table.origin} holds no list, such as ["red", "green"]. '
-            f"Name a list or several columns under `options` in {file.name}."
-        )
-    return options
+def _listed(spec: "TaskSpec", file: Path, tables: Iterable[Table]) -> tuple[list[list[str]], list[str]]:
+    """Return each row's options, and the cell that points at the right one."""
+    options, correct = [], []
+    for table in tables:
+        names = spec.options
+        if len(names) == 1 and column_key(names[0]) not in map(column_key, table.cells):
+            names = pointers.list_columns(table.cells, names[0]) or names
+        if not any(found := pointers.options_in([_column(table, name, "options", file) for name in names])):
+            raise ComposeError(
+                f'"{names[0]}" in {table.origin} holds no list, such as ["red", "green"]. '
+                f"Name a list or several columns under `options` in {file.name}."
+            )
+        options += found
+        correct += pointers.as_letters(table.cells, _column(table, str(spec.correct), "correct", file), names)
+    return pointers.without_letters(options, correct)
 
 
 def _all_values(spec: "TaskSpec", file: Path, tables: Iterable[Table], correct: list[str]) -> list[list[str]]:
@@ -144,9 +165,11 @@ def _all_values(spec: "TaskSpec", file: Path, tables: Iterable[Table], correct: 
     for table in tables:
         columns = [_column(table, name, "options_by", file) for name in spec.options_by]
         sets += [tuple(folded(column[row]) for column in columns) for row in range(len(table.cells))]
+    negatives = {key for key in map(label_key, set(correct)) if re.match(r"-\d", key)}
+    is_a_value = len(negatives) > 1 or NO_LABEL in map(label_key, classes_among(set(correct)))
     spellings: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
     for key, cell in zip(sets, correct, strict=True):
-        if cell.strip():
+        if cell.strip() and (is_a_value or label_key(cell) != NO_LABEL):
             spellings[key].setdefault(folded(cell), cell.strip())
     values = {key: sorted(spellings[key].values()) for key in set(sets)}
     if (most := max(map(len, values.values()))) > _MOST_OF_ALL:

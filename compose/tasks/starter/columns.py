@@ -79,12 +79,20 @@ class Columns:
         """Say whether a column has a few values, which recur."""
         return self.cells[name].nunique() <= 4 * most and 2 <= len(self.classes(name)) <= min(most, len(self.cells) / 2)
 
+    def recurs(self, name: str, fewest: int) -> bool:
+        """Say whether a column could group the rows: it is always filled, with at least so many values, and repeats."""
+        return bool(fewest <= self.cells[name].nunique() < len(self.cells) and self.cells[name].ne("").all())
+
+    def may_name_splits(self, name: str) -> bool:
+        """Say whether any of a column's values is like the name of a split, as `Training` and `PublicTest` are."""
+        return bool(self.cells[name].str.contains(r"(?i)^train|test$|^(?:dev|val|validation)$").any())
+
     def is_quantity(self, name: str) -> bool:
         """Say whether a column holds measurements: many different numbers, or some with fractions."""
         cells = self.sample(name)
         numbers = pd.to_numeric(cells[cells != ""].str.replace(",", "."), errors="coerce")
         is_varied = numbers.nunique() > MOST_CLASSES or (numbers.nunique() > 2 and (numbers % 1 > 0).any())
-        return bool(numbers.notna().all() and is_varied and not _is_identifier(name))
+        return bool(numbers.notna().all() and is_varied and not is_identifier(name))
 
     def is_inside(self, name: str, others: Iterable[str]) -> bool:
         """Say whether a column's text nearly always stands within one of the other columns of its row."""
@@ -117,7 +125,7 @@ class Columns:
         return name != other and column_key(name).startswith(column_key(other)) and self.is_inside(name, [other])
 
 
-def _is_identifier(name: str) -> bool:
+def is_identifier(name: str) -> bool:
     """Say whether a column is named like one that only numbers the rows."""
     return column_key(name).split("_")[-1] in ("id", "idx", "index", "uid", "no", "nr") or name.endswith(
         ("ID", "Id", "Num")

@@ -61,17 +61,19 @@ def labelled_text(columns: Columns) -> Draft:
     """Take any other table for texts with a class each. An unnamed label is guessed only if one column can be it."""
     possible = [name for name in columns.free if columns.is_category(name, MOST_CLASSES)]
     quantities = [name for name in columns.free if columns.is_quantity(name)]
-    label = columns.label or (possible[0] if len(possible) == 1 and not quantities else None)
+    is_clear = len(possible) == 1 and not quantities and not columns.may_name_splits(possible[0])
+    label = columns.label or (possible[0] if is_clear else None)
     classes = columns.classes(label) if label else []
     shown = [f"{title(name)}: {variable(name)}" for name in _texts(columns, label)]
-    if not label or not 2 <= len(classes) <= MOST_CLASSES:
+    if not label or not 2 <= len(classes) <= max(MOST_CLASSES, len(columns.cells) / 5):
         doubt = _which_label(columns, label, possible, quantities)
         return Draft(
             "labelled texts", "\n".join([UNDECIDED, *shown, "Answer:"]), label=UNDECIDED, doubts={"label": doubt}
         )
     keys = tuple(map(label_key, classes))
     answers = [literal(word) for word in _ANSWERS.get(keys, classes)]
-    context = "\n".join([f"Answer with {', '.join(answers[:-1])} or {answers[-1]}.", *shown, f"{title(label)}:"])
+    listing = [f"Answer with {', '.join(answers[:-1])} or {answers[-1]}."] if len(answers) <= MOST_CLASSES else []
+    context = "\n".join([*listing, *shown, f"{title(label)}:"])
     choices = {name: f" {answer}" for name, answer in zip(classes, answers, strict=True)}
     advice = [] if columns.label else [f'"{label}" is taken for the label, as no other column has a few classes.']
     if keys in _ANSWERS or not any(char.isalpha() for key in keys for char in key):
@@ -91,7 +93,7 @@ def _texts(columns: Columns, label: str | None) -> list[str]:
 def _which_label(columns: Columns, label: str | None, possible: list[str], quantities: list[str]) -> str:
     if label:
         count = len(columns.classes(label))
-        cause = f'"{label}" has {count:,} different values, and a label needs 2 to {MOST_CLASSES}.'
+        cause = f'"{label}" has {count:,} different values, and a label needs two or more that recur.'
     else:
         cause = "It is unclear which column is the label."
     cause += f" These have a few classes: {', '.join(possible)}." if possible else ""

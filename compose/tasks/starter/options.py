@@ -16,6 +16,7 @@ _POSITION = re.compile(r"(answer|gold|correct|label|option|choice)_?(idx|index|k
 _CORRECT = ("correct", "correct_answer", "correct_option", "cop")
 _QUESTIONS = ("question", "question_stem", "stem", "query", "goal")
 _PASSAGES = ("context", "passage", "article", "paragraph", "premise", "story")
+_FEWEST_PASSAGES = 10
 
 
 def options(columns: Columns) -> Draft | None:
@@ -63,12 +64,18 @@ def _draft(columns: Columns, correct: str | None, listed: list[str]) -> Draft:
     else:
         keys["correct_as"] = readings[0]
     used = [*listed, *filter(None, [correct])]
-    return Draft("options for each row", context, option=" {{ option }}", keys=keys, used=used, doubts=doubts)
+    passages = (name for name in columns.cells if column_key(name) in _PASSAGES and variable(name) in context)
+    group = next((name for name in passages if columns.recurs(name, _FEWEST_PASSAGES)), None)
+    return Draft(
+        "options for each row", context, group=group, option=" {{ option }}", keys=keys, used=used, doubts=doubts
+    )
 
 
 def _readings(columns: Columns, correct: str, listed: list[str]) -> list[str]:
     found = pointers.options_in([columns.cells[name].tolist() for name in listed])
-    return pointers.possible_readings(columns.cells[correct].tolist(), found, listed)
+    cells = pointers.as_letters(columns.cells, columns.cells[correct].tolist(), listed)
+    found, cells = pointers.without_letters(found, cells)
+    return pointers.possible_readings(cells, found, listed)
 
 
 def _context(columns: Columns, others: list[str]) -> tuple[str, dict[str, str]]:

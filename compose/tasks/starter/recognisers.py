@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from compose.tasks.readers.table import lacks_header
 from compose.tasks.spec import UNDECIDED
-from compose.tasks.starter.columns import Columns
+from compose.tasks.starter.columns import Columns, is_identifier
 from compose.tasks.starter.draft import Draft, variable
 from compose.tasks.starter.free_answers import free_answers
 from compose.tasks.starter.labelled import entailment, labelled_text, number
@@ -31,6 +31,11 @@ def recognise(columns: Columns) -> Draft:
     if not group and draft.label and (subjects := _subjects(columns, rest, shown)):
         group = subjects[0]
         advice.append(f"Several texts share their {' or '.join(subjects)}, so the rows are grouped by {group}.")
+    if not group and (numbers := [name for name in rest if is_identifier(name) and _is_shared(columns, name)]):
+        group = min(numbers, key=lambda name: columns.cells[name].nunique())
+        advice.append(f"Several rows share their {group}, so they are grouped by it.")
+    if not group:
+        advice.append("No group is chosen. If several rows were made from one word or text, name it under `group`.")
     varied = [name for name in columns.worded(rest) if columns.cells[name].nunique() >= _FEWEST_GROUPS]
     if unseen := [name for name in varied if name != group and not columns.is_inside(name, shown)]:
         advice.append(f"The model is not shown {', '.join(unseen)}. Check that it does not need that.")
@@ -50,7 +55,10 @@ def _no_header(columns: Columns) -> Draft | None:
 
 def _subjects(columns: Columns, rest: list[str], shown: list[str]) -> list[str]:
     """Find the words that several texts were made from, and that a probe could memorise. The most varied is first."""
-    words = [name for name in columns.worded(rest) if columns.cells[name].ne("").all() and not columns.running([name])]
+    words = [name for name in columns.worded(rest) if _is_shared(columns, name) and not columns.running([name])]
     counts = {name: columns.cells[name].nunique() for name in words}
-    recurring = [name for name in words if _FEWEST_GROUPS <= counts[name] <= 0.6 * len(columns.cells)]
-    return sorted((name for name in recurring if columns.is_inside(name, shown)), key=lambda name: -counts[name])
+    return sorted((name for name in words if columns.is_inside(name, shown)), key=lambda name: -counts[name])
+
+
+def _is_shared(columns: Columns, name: str) -> bool:
+    return columns.recurs(name, _FEWEST_GROUPS) and columns.cells[name].nunique() <= 0.6 * len(columns.cells)
