@@ -7,7 +7,7 @@ import re
 import warnings
 from array import array
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -40,16 +40,28 @@ class Layout:
 
 def read_delimited(path: Path, text: str, layout: Layout) -> Table:
     """Read separated text, with the delimiter under which its first rows look most like a table."""
+    return next(delimited_batches(path, lambda: io.StringIO(text), layout))
+
+
+def delimited_batches(
+    path: Path, lines: Callable[[], Iterator[str]], layout: Layout, size: int | None = None
+) -> Iterator[Table]:
+    """Read separated text in tables of `size` rows, or in one. Each call of `lines` starts at the file's first."""
+
+    def body() -> Iterator[str]:
+        # `sep=;` is a hint for Excel, which does not count it as a row.
+        return (line for place, line in enumerate(lines()) if place or not re.fullmatch(r"sep=.\n", line))
+
     csv.field_size_limit(table.MAX_BYTES)  # `check_row` holds the real limit
-    text = re.sub(r"\Asep=.\n", "", text)  # a hint for Excel, which does not count it as a row
+    text = "".join(islice(chain.from_iterable(body()), table.MAX_ROW_LENGTH))
     if layout.columns:
         widths = {mark: [_reach(cells) for cells in _top(text, mark)] for mark in "\t,;|"}
         delimiter = max(widths, key=lambda mark: (widths[mark].count(len(layout.columns)), sum(widths[mark])))
     else:
         delimiter = max(",;\t|", key=lambda mark: _fit(_top(text, mark), layout.wanted))
-    quoting = csv.QUOTE_MINIMAL if delimiter != "\t" or _is_quoted(text) else csv.QUOTE_NONE
+    quoting = csv.QUOTE_MINIMAL if delimiter != "\t" or _is_quoted(body()) else csv.QUOTE_NONE
     try:
-        return _table(str(path), _records(text, delimiter, quoting), layout, can_shift=True)
+        yield from _tables(str(path), _records(body(), delimiter, quoting), layout, can_shift=True, size=size)
     except csv.Error as error:
         raise ComposeError(
             f"{path}, {error}: a quotation mark does not close at the end of its cell. "
@@ -69,11 +81,11 @@ def read_workbook(path: Path, sheet: str | None, layout: Layout) -> Table:
             raise ComposeError(f'{path} has no sheet "{sheet}". It has: {", ".join(sheets)}. Correct `sheet`.')
         name = f'{path}, sheet "{sheet}"' if len(sheets) > 1 else str(path)
         merged = load_workbook(path)[sheet].merged_cells.ranges  # a read-only sheet does not list them
-        return _table(name, _unmerged(sheets[sheet], merged, layout), layout, can_shift=False)
+        return next(_tables(name, _unmerged(sheets[sheet], merged, layout), layout, can_shift=False))
 
 
-def _records(text: str, delimiter: str, quoting: Any) -> Iterator[NumberedRow]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
+def _records(lines: Iterable[str], delimiter: str, quoting: Any) -> Iterator[NumberedRow]:
+    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
     number = 0
     try:
         for cells in reader:
@@ -83,18 +95,21 @@ def _records(text: str, delimiter: str, quoting: Any) -> Iterator[NumberedRow]:
         raise csv.Error(f"row {number + 1}") from None
 
 
-def _is_quoted(text: str) -> bool:
+def _is_quoted(lines: Iterable[str]) -> bool:
     """Say whether tab-separated text quotes its cells. Scripts often do not, and then a quotation mark is text."""
+    widths, swallows = Counter[int](), []
     try:
-        rows = [cells for _, cells in _records(text, "\t", csv.QUOTE_MINIMAL)] if '"' in text else []
+        for _, cells in _records(lines, "\t", csv.QUOTE_MINIMAL):
+            widths[len(cells)] += 1
+            # A stray mark that a later one closes swallows the lines between them, each of which is a whole row.
+            if any("\t" in cell and "\n" in cell for cell in cells):
+                swallows.append(cells)
     except csv.Error:
         return False
-    # A stray mark that a later one closes swallows the lines between them, each of which is a whole row.
-    swallows = [cells for cells in rows if any("\t" in cell and "\n" in cell for cell in cells)]
-    width = Counter(map(len, rows)).most_common(1)[0][0] if swallows else 0
+    width = widths.most_common(1)[0][0] if swallows else 0
     for cells in swallows:
-        lines = "\t".join(cells).split("\n")
-        if sum(line.count("\t") + 1 == width and not line.startswith("\t") for line in lines) > 1:
+        inside = "\t".join(cells).split("\n")
+        if sum(line.count("\t") + 1 == width and not line.startswith("\t") for line in inside) > 1:
             return False
     return True
 
@@ -102,7 +117,7 @@ def _is_quoted(text: str) -> bool:
 def _top(text: str, delimiter: str) -> list[list[str]]:
     rows: list[list[str]] = []
     with suppress(csv.Error):
-        reader = csv.reader(io.StringIO(text[: table.MAX_ROW_LENGTH]), delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         rows.extend(islice(filter(any, reader), _TOP))
     return rows
 
@@ -177,11 +192,14 @@ def _fit(top: list[list[str]], wanted: Collection[str]) -> tuple[int, int, int]:
     return _named(top[place], wanted), sum(1 < width == len(cells) for cells in top[place:]), width
 
 
-def _table(name: str, rows: Iterable[NumberedRow], layout: Layout, can_shift: bool) -> Table:
+def _tables(
+    name: str, rows: Iterable[NumberedRow], layout: Layout, can_shift: bool, size: int | None = None
+) -> Iterator[Table]:
     rest, wanted = (row for row in rows if any(row[1])), layout.wanted
     top = list(islice(rest, _TOP))
     if not top:
-        return Table(Origin(name), pd.DataFrame())
+        yield Table(Origin(name), pd.DataFrame())
+        return
     if layout.columns:
         place, header, namer = -1, list(layout.columns), "`columns`"
         if _named(top[0][1], header) == len(header):
@@ -198,6 +216,10 @@ def _table(name: str, rows: Iterable[NumberedRow], layout: Layout, can_shift: bo
     for number, cells in chain(top[place + 1 :], rest):
         if cells[:width] == header or (cells[0][:1] == "\ufeff" and cells[1:width] == header[1:]):
             continue  # files that were joined repeat their header
+        if len(numbers) == size:
+            yield _table(origin, header, blocks, body)
+            body, blocks, numbers = [], [], array("q")
+            origin = Origin(name, "row", numbers)
         numbers.append(number)
         check_row(origin, len(numbers) - 1, cells)
         if can_shift and any(cells[width:]) and (not wanted or _named(header, wanted)):
@@ -213,5 +235,9 @@ def _table(name: str, rows: Iterable[NumberedRow], layout: Layout, can_shift: bo
             body.append(cells[:width] + [""] * (width - len(cells)))
         else:  # a note beside the table
             numbers.pop()
+    yield _table(origin, header, blocks, body)
+
+
+def _table(origin: Origin, header: list[str], blocks: list[pd.DataFrame], body: list[list[str]]) -> Table:
     frame = pd.concat([*blocks, pd.DataFrame(body, columns=header, dtype=str)], ignore_index=True)
     return Table(origin, frame.loc[:, (frame.columns != "") & ~frame.columns.duplicated()])

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ _ENTRIES = 'As `metadata`, it needs an entry for each file, as in {"rows": {"top
 
 def read_json(path: Path, text: str, on_invalid: OnInvalid) -> Table:
     """Read a .json file that holds an array of objects, or JSON Lines, which are often saved under that name."""
-    if _has_object_lines(text):
+    if has_object_lines(text):
         return read_json_lines(path, text, on_invalid)
     try:
         content = _decoded(text)
@@ -30,7 +31,14 @@ def read_json(path: Path, text: str, on_invalid: OnInvalid) -> Table:
 
 def read_json_lines(path: Path, text: str, on_invalid: OnInvalid) -> Table:
     """Read text that has one JSON object on each line."""
-    return _table(path, "line", _lines(path, text, on_invalid), on_invalid)
+    return _table(path, "line", _lines(path, text.split("\n"), on_invalid), on_invalid)
+
+
+def json_line_batches(path: Path, lines: Iterable[str], size: int, on_invalid: OnInvalid) -> Iterator[Table]:
+    """Read lines that have one JSON object each, in tables of `size` rows."""
+    values = _lines(path, lines, on_invalid)
+    while batch := list(islice(values, size)):
+        yield _table(path, "line", batch, on_invalid)
 
 
 def read_entries(path: Path, text: str) -> dict[str, dict[str, str]]:
@@ -44,7 +52,8 @@ def read_entries(path: Path, text: str) -> dict[str, dict[str, str]]:
     return dict(zip(content, Table.of(Origin(str(path)), content.values()).cells.to_dict("records"), strict=True))
 
 
-def _has_object_lines(text: str) -> bool:
+def has_object_lines(text: str) -> bool:
+    """Say whether text starts as JSON Lines do."""
     first, _, rest = text.strip().partition("\n")
     with suppress(ValueError, RecursionError):
         return bool(rest) and isinstance(_DECODER.decode(first), dict)
@@ -58,8 +67,8 @@ def _decoded(text: str) -> Any:
     return value
 
 
-def _lines(path: Path, text: str, on_invalid: OnInvalid) -> Iterator[tuple[int, Any]]:
-    for number, line in enumerate(text.split("\n"), start=1):
+def _lines(path: Path, lines: Iterable[str], on_invalid: OnInvalid) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(lines, start=1):
         try:
             if line.strip():
                 yield number, _decoded(line)
