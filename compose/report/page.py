@@ -15,6 +15,7 @@ from compose.report.names import file_stem, numbered
 from compose.report.outputs import replace_files
 from compose.report.sections.answers import free_answers
 from compose.report.sections.disagreements import disagreements
+from compose.report.sections.errors import errors
 from compose.report.sections.evidence import evidence
 from compose.report.sections.interventions import interventions
 from compose.report.sections.overview import models, overview
@@ -25,7 +26,18 @@ from compose.report.series import run_names
 from compose.results import StoredRun
 
 _PAGE = "report.html"
-_SECTIONS = (overview, free_answers, evidence, interventions, study1, study2, task_details, disagreements, models)
+_SECTIONS = (
+    overview,
+    free_answers,
+    evidence,
+    errors,
+    interventions,
+    study1,
+    study2,
+    task_details,
+    disagreements,
+    models,
+)
 
 
 def write_report(runs: Sequence[StoredRun], out: Path | None = None, reading: str | None = None) -> Path:
