@@ -18,7 +18,8 @@ from compose.report.sections.disagreements import disagreements
 from compose.report.sections.errors import errors
 from compose.report.sections.evidence import evidence
 from compose.report.sections.interventions import interventions
-from compose.report.sections.overview import models, overview
+from compose.report.sections.models import models
+from compose.report.sections.overview import overview
 from compose.report.sections.study1 import study1
 from compose.report.sections.study2 import study2
 from compose.report.sections.tasks import task_details
