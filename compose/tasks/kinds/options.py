@@ -42,6 +42,7 @@ class Options(Candidates, Kind):  # `Kind` is named again, since only its direct
 
     name = "options"
     metrics = ("accuracy",)
+    names_answers_by_row = True
     normalises_length = True
     template_names = frozenset(["option"])
     column_keys = ("options",)
@@ -137,23 +138,68 @@ class Options(Candidates, Kind):  # `Kind` is named again, since only its direct
         rotated = (options[(place - label) % len(options)] for place in range(len(options)))
         return [fill(template, used | {"option": option}) for option in rotated]
 
+    def option_sets(self, spec: "TaskSpec", cells: pd.DataFrame) -> dict[str, list[str]]:
+        if spec.options != _ALL:
+            return {}
+        listed = dict(zip(map(_set_name, cells[spec.options_by].to_numpy()), cells[_OPTIONS], strict=True))
+        return {name: sorted(json.loads(cell)) for name, cell in listed.items()}
+
+    def option_columns(self, spec: "TaskSpec") -> list[str]:
+        return spec.options_by if spec.options == _ALL else spec.options
+
+    def unlabelled(self, spec: "TaskSpec", table: Table, option_sets: dict[str, list[str]]) -> dict[str, list[str]]:
+        file, index = Path(spec.name), table.cells.index
+        if spec.options != _ALL:
+            options, _ = pointers.without_letters(_options_of(spec, file, table)[0], [""] * len(index))
+        elif not option_sets:
+            raise ComposeError(
+                f"this probe was saved without its options. Run a study of {spec.name} in its run folder."
+            )
+        else:
+            columns = [_column(table, name, "options_by", file) for name in spec.options_by]
+            names = [_set_name(column[row] for column in columns) for row in range(len(index))]
+            for at, name in zip(index, names, strict=True):
+                if name not in option_sets:
+                    known = ", ".join(list(option_sets)[:10])
+                    raise ComposeError(
+                        f'{table.origin.at(at)}: the task had no options for "{name}". Use one of: {known}.'
+                    )
+            options = [option_sets[name] for name in names]
+        for at, listed in zip(index, options, strict=True):
+            if len(set(listed)) < 2 or "" in listed:
+                raise ComposeError(f"{table.origin.at(at)} has an empty option, or fewer than two. Fill them in.")
+        return {_OPTIONS: [json.dumps(list(dict.fromkeys(listed)), ensure_ascii=False) for listed in options]}
+
+    def answer_names(self, spec: "TaskSpec", row: Row) -> list[str]:
+        return json.loads(row[_OPTIONS])
+
+
+def _set_name(cells: Iterable[str]) -> str:
+    return " / ".join(map(folded, cells))
+
 
 def _column(table: Table, name: str, key: str, file: Path) -> list[str]:
     return table.cells[find_column(table.origin, table.cells, name, f"`{key}` in {file.name}")].tolist()
+
+
+def _options_of(spec: "TaskSpec", file: Path, table: Table) -> tuple[list[list[str]], list[str]]:
+    """Return each row's options, and the columns that hold them."""
+    names = spec.options
+    if len(names) == 1 and column_key(names[0]) not in map(column_key, table.cells):
+        names = pointers.list_columns(table.cells, names[0]) or names
+    if not any(options := pointers.options_in([_column(table, name, "options", file) for name in names])):
+        raise ComposeError(
+            f'"{names[0]}" in {table.origin} holds no list, such as ["red", "green"]. '
+            f"Name a list or several columns under `options` in {file.name}."
+        )
+    return options, names
 
 
 def _listed(spec: "TaskSpec", file: Path, tables: Iterable[Table]) -> tuple[list[list[str]], list[str]]:
     """Return each row's options, and the cell that points at the right one."""
     options, correct = [], []
     for table in tables:
-        names = spec.options
-        if len(names) == 1 and column_key(names[0]) not in map(column_key, table.cells):
-            names = pointers.list_columns(table.cells, names[0]) or names
-        if not any(found := pointers.options_in([_column(table, name, "options", file) for name in names])):
-            raise ComposeError(
-                f'"{names[0]}" in {table.origin} holds no list, such as ["red", "green"]. '
-                f"Name a list or several columns under `options` in {file.name}."
-            )
+        found, names = _options_of(spec, file, table)
         options += found
         correct += pointers.as_letters(table.cells, _column(table, str(spec.correct), "correct", file), names)
     return pointers.without_letters(options, correct)
