@@ -1,0 +1,127 @@
+"""The error probe's numbers against scikit-learn's, and what its stage fits again."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+
+from benchmarks.audit.errors import probe_errors
+from benchmarks.audit.planted_answers import PlantedAnswers
+from compose.activations import Pruned, prune
+from compose.activations.answers import state_folders
+from compose.activations.saved_probes import SavedProbes
+from compose.results import StageResult
+from compose.statistics.abstention import accuracy_by_coverage
+from probes.errors.answers import Answers
+from probes.errors.confidence import confidence_predictions
+from probes.errors.fitting import fit_probes
+from probes.errors.stage import Errors
+
+
+def margins(rows):
+    return np.diff(np.stack(rows["logits"].tolist()))[:, 0]
+
+
+def side_by_side(answers, layer):
+    return torch.cat([cache.layer(layer) for cache in answers.caches], dim=1)
+
+
+def with_table(answers, table):
+    changed = Answers(answers.result)
+    vars(changed)["table"] = table
+    return changed
+
+
+def test_every_auroc_equals_scikit_learns(finished):
+    result, others = (StageResult.read(finished / name) for name in ("errors", "other-models"))
+    probes = result.predictions()
+    parts = [probes.assign(method="probe_" + probes["position"]), probes.query("chosen").assign(method="probe")]
+    rows = pd.concat([*parts, result.predictions("confidence"), result.predictions("baselines"), others.predictions()])
+    scores = [*result.scores, *others.scores]
+    assert {score.method for score in scores} == set(rows["method"]) > {"confidence", "other_model:other"}
+    for score in scores:
+        part = rows[(rows["method"] == score.method) & (score.layer is None or rows["layer"] == score.layer)]
+        assert (score.view, score.metric, score.n) == ("errors", "auroc", 120)
+        assert score.value == pytest.approx(roc_auc_score(part["label"], margins(part)), abs=1e-9)
+
+
+def test_a_measure_with_ties_zeros_and_ones_has_its_own_auroc(finished):
+    answers = Answers.read(finished)
+    table = answers.table.assign(mean_probability=(answers.table["p_true"] * 2).round() / 2, p_true=np.nan)
+    rows, test = (
+        confidence_predictions(with_table(answers, table)).query("split == 'test'"),
+        table.query("split == 'test'"),
+    )
+    assert set(rows["method"]) == {"confidence", "mean_probability", "least_probability"}
+    found = answers.items.judge(
+        test.index, torch.tensor(np.stack(rows.query("method == 'mean_probability'")["logits"]))
+    )
+    assert found[0] == pytest.approx(roc_auc_score(test["right"], test["mean_probability"]))
+
+
+def test_the_saved_probe_is_scikit_learns_at_the_planted_place(finished):
+    (probes,), answers = SavedProbes.read(finished / "errors").folds, Answers.read(finished)
+    state, splits = probes.by_layer[probes.best_layer], answers.table["split"].to_numpy()
+    assert (probes.best_layer, state["position"]) == (5, 1)
+    x = ((side_by_side(answers, 5) - state["mean"]) * state["inverse_std"]).numpy()
+    stored = margins(StageResult.read(finished / "errors").predictions().query("chosen"))
+    assert x[splits == "test"] @ state["weight"][1].numpy() + state["bias"][1].item() == pytest.approx(stored, abs=1e-4)
+    reference = LogisticRegression(C=1 / (160 * state["l2"].item()), tol=1e-8)
+    reference.fit(x[splits == "train"].astype(float), answers.table["right"][splits == "train"])
+    assert reference.decision_function(x[splits == "test"]) == pytest.approx(stored, abs=0.02)
+
+
+def test_test_items_choose_nothing(finished):
+    answers = Answers.read(finished)
+    table = answers.table
+    swapped = with_table(answers, table.assign(right=table["right"] ^ (table["split"] == "test")))
+    result = StageResult.read(finished / "errors")
+    rows = fit_probes(swapped.caches, swapped.items, Errors().l2, "cpu", "").rows.query("chosen and split == 'test'")
+    assert margins(rows) == pytest.approx(margins(result.predictions().query("chosen")))
+    rows, stored = confidence_predictions(swapped).query("split == 'test'"), result.predictions("confidence")
+    assert margins(rows) == pytest.approx(margins(stored))
+
+
+def test_each_fold_predicts_its_own_test_items(tmp_path):
+    answers = Answers.read(PlantedAnswers({"private": 3.5}, sizes=(0, 0, 180), folds=3).write(tmp_path))
+    probes = fit_probes(answers.caches, answers.items, [0.1], "cpu", "")
+    rows = probes.rows.query("chosen and split == 'test'")
+    assert sorted(rows["item"]) == sorted(answers.table["item"])
+    assert roc_auc_score(rows["label"], margins(rows)) > 0.8
+    for number, fold in enumerate(probes.folds):
+        state, tested = fold.by_layer[fold.best_layer], (answers.table["cv_fold"] == number).tolist()
+        x = (side_by_side(answers, fold.best_layer)[tested] - state["mean"]) * state["inverse_std"]
+        expected = (x @ state["weight"][1] + state["bias"][1]).numpy()
+        assert margins(rows.query("cv_fold == @number")) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_finished_result_needs_no_states_but_lost_weights_do(folder, caplog):
+    before = {path: path.stat().st_mtime_ns for path in folder.parents[2].rglob("result.json")}
+    for cache in [*state_folders(folder), *state_folders(folder.parents[2] / "other/task/default")]:
+        prune(cache)
+    probe_errors(folder)
+    Errors().finish(folder.parents[2], "cpu")
+    assert {path: path.stat().st_mtime_ns for path in before} == before and not caplog.text
+    (folder / "errors" / "weights.safetensors").unlink()
+    with pytest.raises(Pruned):
+        probe_errors(folder)
+
+
+def test_a_later_model_joins_the_comparison(folder, planted, caplog):
+    out, old = folder.parents[2], StageResult.read(folder / "other-models")
+    replace(planted, model="third").write(out)
+    for cache in state_folders(replace(planted, model="pruned").write(out)):
+        prune(cache)
+    Errors().finish(out, "cpu")
+    kept, added = StageResult.read(folder / "other-models").scores
+    assert ([kept], added.method) == (old.scores, "other_model:third")
+    assert "is not compared with" in caplog.text
+
+
+def test_tied_answers_count_at_their_mean():
+    assert accuracy_by_coverage([0, 1, 1, 0], [1, 1, 2, 0]) == pytest.approx([1, 1.5 / 2, 2 / 3, 2 / 4])
+    assert accuracy_by_coverage([1, 1, 0, 0], [3, 3, 3, 3]) == pytest.approx([0.5] * 4)
