@@ -49,6 +49,7 @@ def test_a_later_fault_costs_only_its_task(monkeypatch, fails):
         return score(*args, **options)
 
     monkeypatch.setattr(Backbone, "score_choices", scoring)
+    monkeypatch.setattr(Backbone, "lens_fault", "all its scores are to come from `score_choices`")
     assert "a failed on sizes," in fails(run, *LOGPROB_ONLY, tasks=THREE)
     assert set(scores()["task"]) == {"second", "third"}
 

@@ -66,14 +66,15 @@ def test_only_answers_that_were_scored_without_their_end_are_asked_again(work, m
     assert (pd.read_parquet("run/a/sizes/default/logprob/predictions.parquet")["scores"][0] < before[0]).all()
 
 
-def test_in_chat_the_probe_and_the_answer_read_the_same_tokens(work, monkeypatch):
+def test_in_chat_the_probe_and_the_answer_read_the_same_tokens(monkeypatch):
     change("sizes.yaml", 'small?"', 'small?\\n"')
     with monkeypatch.context() as earlier:
         earlier.setattr(Encoder, "trims", lambda *_: False)
         run(*LOGPROB_ONLY, "--chat")
-    work.take()
+    parts = Path("run/a/sizes/chat/logprob/parts")
+    stored = len(list(parts.iterdir()))
     run(*BARE_PROBES, "--stages.mcq", "null", "--chat")
-    assert "score_choices" in dict(work.take()[1])  # what was stored with the line break is not served
+    assert len(list(parts.iterdir())) == 2 * stored  # what was stored with the line break is not served
     items = Activations.open("run/a/sizes/chat").items.query("split == 'test'")
     asked = pd.read_parquet("run/a/sizes/chat/logprob/predictions.parquet").query("split == 'test'")
     assert list(asked["text"]) == [f"<s><|user|>\n{text}</s><|assistant|>\n" for text in items["text"]]

@@ -53,6 +53,7 @@ def verdict_on(tmp_path, tiny_llama, monkeypatch):
         states, scores = torch.tensor(states).float(), torch.tensor(scores).float()
         monkeypatch.setattr(Backbone, "hidden_states", lambda _, texts, *a, **k: states[rows(texts)])
         monkeypatch.setattr(Backbone, "score_choices", lambda _, texts, *a, **k: list(scores[rows(texts)]))
+        monkeypatch.setattr(Backbone, "lens_fault", "its scores are planted")
         job = Job(tmp_path / "run", model, load_task(str(tmp_path / "planted.yaml")))
         for stage in (Extract(layers=[0, 3, 6]), Probe(), LogProbability()):
             stage.run(job)
