@@ -148,26 +148,14 @@ class Options(Candidates, Kind):  # `Kind` is named again, since only its direct
         return spec.options_by if spec.options == _ALL else spec.options
 
     def unlabelled(self, spec: "TaskSpec", table: Table, option_sets: dict[str, list[str]]) -> dict[str, list[str]]:
-        file, index = Path(spec.name), table.cells.index
-        if spec.options != _ALL:
-            options, _ = pointers.without_letters(_options_of(spec, file, table)[0], [""] * len(index))
-        elif not option_sets:
-            raise ComposeError(
-                f"this probe was saved without its options. Run a study of {spec.name} in its run folder."
-            )
-        else:
-            columns = [_column(table, name, "options_by", file) for name in spec.options_by]
-            names = [_set_name(column[row] for column in columns) for row in range(len(index))]
-            for at, name in zip(index, names, strict=True):
-                if name not in option_sets:
-                    known = ", ".join(list(option_sets)[:10])
-                    raise ComposeError(
-                        f'{table.origin.at(at)}: the task had no options for "{name}". Use one of: {known}.'
-                    )
-            options = [option_sets[name] for name in names]
-        for at, listed in zip(index, options, strict=True):
+        if spec.options == _ALL:
+            options = _stored_options(spec, table, option_sets)
+        else:  # row by row, so that no row's reading depends on its neighbours
+            found = _options_in(spec, Path(spec.name), table)[0]
+            options = [pointers.without_letters([listed], [""])[0][0] for listed in found]
+        for index, listed in zip(table.cells.index, options, strict=True):
             if len(set(listed)) < 2 or "" in listed:
-                raise ComposeError(f"{table.origin.at(at)} has an empty option, or fewer than two. Fill them in.")
+                raise ComposeError(f"{table.origin.at(index)} has an empty option, or fewer than two. Fill them in.")
         return {_OPTIONS: [json.dumps(list(dict.fromkeys(listed)), ensure_ascii=False) for listed in options]}
 
     def answer_names(self, spec: "TaskSpec", row: Row) -> list[str]:
@@ -178,31 +166,44 @@ def _set_name(cells: Iterable[str]) -> str:
     return " / ".join(map(folded, cells))
 
 
+def _stored_options(spec: "TaskSpec", table: Table, option_sets: dict[str, list[str]]) -> list[list[str]]:
+    """Give each new row the options that the task's rows with the same `options_by` had."""
+    if not option_sets:
+        raise ComposeError(f"this probe was saved without its options. Run a study of {spec.name} in its run folder.")
+    columns = [_column(table, name, "options_by", Path(spec.name)) for name in spec.options_by]
+    names = [_set_name(column[row] for column in columns) for row in range(len(table.cells))]
+    for index, name in zip(table.cells.index, names, strict=True):
+        if name not in option_sets:
+            known = ", ".join(list(option_sets)[:10])
+            raise ComposeError(f'{table.origin.at(index)}: the task had no options for "{name}". Use one of: {known}.')
+    return [option_sets[name] for name in names]
+
+
 def _column(table: Table, name: str, key: str, file: Path) -> list[str]:
     return table.cells[find_column(table.origin, table.cells, name, f"`{key}` in {file.name}")].tolist()
-
-
-def _options_of(spec: "TaskSpec", file: Path, table: Table) -> tuple[list[list[str]], list[str]]:
-    """Return each row's options, and the columns that hold them."""
-    names = spec.options
-    if len(names) == 1 and column_key(names[0]) not in map(column_key, table.cells):
-        names = pointers.list_columns(table.cells, names[0]) or names
-    if not any(options := pointers.options_in([_column(table, name, "options", file) for name in names])):
-        raise ComposeError(
-            f'"{names[0]}" in {table.origin} holds no list, such as ["red", "green"]. '
-            f"Name a list or several columns under `options` in {file.name}."
-        )
-    return options, names
 
 
 def _listed(spec: "TaskSpec", file: Path, tables: Iterable[Table]) -> tuple[list[list[str]], list[str]]:
     """Return each row's options, and the cell that points at the right one."""
     options, correct = [], []
     for table in tables:
-        found, names = _options_of(spec, file, table)
+        found, names = _options_in(spec, file, table)
         options += found
         correct += pointers.as_letters(table.cells, _column(table, str(spec.correct), "correct", file), names)
     return pointers.without_letters(options, correct)
+
+
+def _options_in(spec: "TaskSpec", file: Path, table: Table) -> tuple[list[list[str]], list[str]]:
+    """Return each row's options as they are written, and the columns that hold them."""
+    names = spec.options
+    if len(names) == 1 and column_key(names[0]) not in map(column_key, table.cells):
+        names = pointers.list_columns(table.cells, names[0]) or names
+    if not any(found := pointers.options_in([_column(table, name, "options", file) for name in names])):
+        raise ComposeError(
+            f'"{names[0]}" in {table.origin} holds no list, such as ["red", "green"]. '
+            f"Name a list or several columns under `options` in {file.name}."
+        )
+    return found, names
 
 
 def _all_values(spec: "TaskSpec", file: Path, tables: Iterable[Table], correct: list[str]) -> list[list[str]]:
