@@ -1,10 +1,14 @@
 """What the study runner and the stages know of each other."""
 
+from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
+
+import pandas as pd
 
 from compose.conditions import Condition, Pooling
 from compose.errors import ComposeError
@@ -18,6 +22,8 @@ if TYPE_CHECKING:
     from compose.engine.backbone import Backbone
     from compose.engine.encoding import Encoder
     from compose.engine.lazy import LazyModel
+
+_BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -48,12 +54,31 @@ class Job:
     """The key again, if another stage of the study would write the same folder. The result then goes by it."""
     stages: tuple[Placed, ...] = ()
     """All the stages that a study runs on this job, in order. A stage's own command gives none."""
+    checked: set[str] = field(default_factory=set, init=False, compare=False)
+    """The hashes of the texts that have been found to fit the model, which no stage need tokenise again to check."""
 
     def for_stage(self, key: str, alias: str) -> "Job":
         """The same job for one stage of a study."""
         job = copy(self)  # unlike a new one, a copy need not hash the task again
         vars(job).update(key=key, alias=alias, subject=self.subject)
         return job
+
+    def earlier_stages(self) -> list[tuple["Job", "Stage"]]:
+        """The stages that the study runs on this job before the one that has it, each with its own job."""
+        return self._steps(self.stages[: self._place])
+
+    def later_stages(self) -> list[tuple["Job", "Stage"]]:
+        """The stages that the study runs on this job after the one that has it, each with its own job."""
+        return self._steps(self.stages[self._place + 1 :])
+
+    @property
+    def _place(self) -> int:
+        return next((place for place, one in enumerate(self.stages) if one.key == self.key), len(self.stages))
+
+    def _steps(self, stages: Iterable[Placed]) -> list[tuple["Job", "Stage"]]:
+        is_control = self.model.spec.random_weights is not None
+        running = (one for one in stages if not is_control or getattr(one.stage, "runs_on_control", False))
+        return [(self.for_stage(one.key, one.alias), one.stage) for one in running]
 
     @cached_property
     def subject(self) -> Subject:
@@ -73,7 +98,7 @@ class Job:
             description=task.spec.description,
             weights=self.model.identity,
             test_items=task.test_identity,
-            data=fingerprint([task.items.to_numpy().tolist(), task.cells.to_numpy().tolist(), task.examples]),
+            data=fingerprint(chain(_blocks(task.items), _blocks(task.cells), [task.examples])),
             seed=task.seed,
             contexts={one.prompt: fingerprint(map(str.rstrip, one.contexts)) for one in asked},
             candidates={one.prompt: fingerprint(one.candidates) for one in asked},
@@ -143,6 +168,11 @@ class Job:
         }
 
 
+def _blocks(table: pd.DataFrame) -> Iterator[list[list[Any]]]:
+    """A table's rows as lists, some thousands at a time, since lists take several times the table's memory."""
+    return (table[start : start + _BLOCK_ROWS].to_numpy().tolist() for start in range(0, len(table), _BLOCK_ROWS))
+
+
 @dataclass(frozen=True)
 class Cost:
     """The work that is still to do."""
@@ -160,6 +190,10 @@ class Stage(Protocol):
     - `folder`: the name of the folder that it writes. By default that is its key.
     - `runs_on_control`: true if it also runs on the model with random weights.
     - `check_task(task, earlier, out)`: called for each task, with the tasks before it, before any work.
+    - `waits_for_tasks`: true if it runs only once the model has been through all of the study's tasks.
+    - `finish(out, device)`: called once after the last model, before the report.
+    - `wants(job)`: the `Query` of each scoring that it has still to do, which an earlier stage may do in its own pass.
+    - `offers(job)`: those of the later stages' queries that its pass is going to score.
     """
 
     def run(self, job: Job) -> None:

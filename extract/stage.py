@@ -1,25 +1,32 @@
 """Extraction as a stage: what is to be cached, what already is, and the rest."""
 
 import time
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from compose.activations import Activations, Manifest, TokenLogProbabilities
+from compose.activations.choice_scores import Query, ScoreStore
+from compose.activations.embeddings import in_blocks
 from compose.activations.manifest import ITEMS, MANIFEST
 from compose.activations.pruning import is_pruned, mark_pruned, unprune
-from compose.activations.token_log_probabilities import is_current, own_ranges, part_paths
+from compose.activations.token_log_probabilities import is_current, margins, own_ranges, part_paths
 from compose.engine.backbone import choose_layers
 from compose.engine.steps import Span
 from compose.errors import ComposeError, notice
 from compose.job import Cost, Job
 from compose.loops.chunks import run_chunks
-from compose.loops.trainer import progress_bar, sorted_chunks
+from compose.loops.trainer import progress_bar
 from compose.results.stage_files import MARKER, StageResult, withdraw, write_config, write_table
 from compose.storage import fingerprint, refuse_other_inputs, write_lock
 from compose.tasks import ProbeTexts, probe_texts
 from compose.tracking.logger import log_summary, tracked
 from extract.module import Extractor, Shard
+from extract.queries import queries_by_shard
 from extract.words import Words
 
 
@@ -62,7 +69,8 @@ class Extract:
         with write_lock(job.folder / "activations"):
             plan = self._plan(job, texts)
             for shard in plan.shards:  # a text that is too long fails now, before anything is touched
-                _pooled(job, texts[shard.index])
+                if _name(plan, shard) not in job.checked:
+                    _pooled(job, texts[shard.index]), _answers(job, shard.queries)
             if plan.shards:
                 job.backbone()  # and so does a model that cannot be loaded
             _claim(job, plan)
@@ -77,14 +85,21 @@ class Extract:
         plan = self._plan(job, texts)
         states = sum(len(shard.index) for shard in plan.shards if shard.states) * len(plan.cache.layers)
         written = Cost(bytes=4 * states * job.model.checkpoint.width)
-        return sum((_pass_cost(job, texts, shard) for shard in plan.shards), written)
+        cost = sum((_pass_cost(job, texts, shard) for shard in plan.shards), written)
+        job.checked.update(_name(plan, shard) for shard in plan.shards)
+        return cost
+
+    def offers(self, job: Job) -> set[Query]:
+        """Collect the later stages' queries that the shards which are still to be computed will score."""
+        shards = [] if (texts := self._texts(job)) is None else self._plan(job, texts).shards
+        return {query for shard in shards for query in shard.queries}
 
     def chunks(self, job: Job) -> tuple[Extractor, list[Shard]]:
         """Return the module and the unwritten shards, for a process that takes a share of them."""
         texts = self._texts(job)
         assert texts is not None
         plan = self._plan(job, texts)
-        return Extractor(texts, plan.cache.manifest), plan.shards
+        return Extractor(texts, plan.cache.manifest, _store(job)), plan.shards
 
     def _texts(self, job: Job) -> ProbeTexts | None:
         if job.alias:
@@ -100,7 +115,7 @@ class Extract:
             raise ComposeError(f"shard_size must be at least 1, not {self.shard_size}.")
         inputs = job.model_inputs | {
             **job.model.settings,
-            "text": fingerprint(texts.texts),
+            "text": fingerprint(text for block in in_blocks(texts.items) for text in block["text"].tolist()),
             "layers": sorted(set(choose_layers(self.layers, job.model.checkpoint.n_layers))),
             "pooling": texts.pooling.identity,
         }
@@ -135,11 +150,17 @@ class Extract:
             part if scored and (path or not is_current(part, cache.manifest)) else None
             for path, part in zip(missing, part_paths(cache), strict=True)
         ]
-        ranges = own_ranges(texts.items) if any(parts) else []
-        chunks = sorted_chunks(texts.texts, cache.manifest.shard_size)
+        if not any(missing) and not any(parts):
+            return []
+        shared, size = margins(texts.items) if any(parts) else (0, 0), cache.manifest.shard_size
+        order = texts.items["text"].argsort(kind="stable").to_numpy()  # texts that begin alike share a shard
+        chunks = np.split(order, range(size, len(order), size))
+        # A pass that stops at an early layer would have to take its training items through the rest too.
+        runs_every_block = scored or job.model.checkpoint.n_layers in cache.layers
+        shares = queries_by_shard(job, texts, chunks) if runs_every_block else [[] for _ in chunks]
         return [
-            Shard(index, path, part, [ranges[row] for row in index] if part else [])
-            for path, index, part in zip(missing, chunks, parts, strict=True)
+            Shard(number, index, path, part, shared, queries)
+            for number, (path, index, part, queries) in enumerate(zip(missing, chunks, parts, shares, strict=True))
             if path or part
         ]
 
@@ -149,16 +170,31 @@ class Extract:
         with write_lock(job.folder / "extract"):
             write_config(job.folder / "extract", config)
         items, started = sum(len(shard.index) for shard in shards), time.perf_counter()
-        parts = [shard.part for shard in shards if shard.part]
+        parts, store = [shard.part for shard in shards if shard.part], _store(job)
         with (
             write_lock(parts[0].parent) if parts else nullcontext(),
+            write_lock(store.folder) if any(shard.queries for shard in shards) else nullcontext(),
             tracked(job.wandb, job.out, job.subject, "extract", config) as logger,
             progress_bar(f"{job.subject}: extract", manifest.n_items, manifest.n_items - items) as bar,
         ):
-            run_chunks(job, Extractor(texts, manifest), shards, bar.update, logger)
+            run_chunks(job, Extractor(texts, manifest, store), shards, bar.update, logger)
             log_summary(logger, {"extract/items": items, "extract/seconds": time.perf_counter() - started})
         if parts and (stored := TokenLogProbabilities.read(cache)) and not stored.available:
             notice(f"{job.subject}: this model gives no probabilities of its input's tokens, so none are stored.")
+
+
+def _store(job: Job) -> ScoreStore:
+    return ScoreStore(job.folder, job.model_inputs)
+
+
+def _name(plan: _Plan, shard: Shard) -> str:
+    """What a shard's texts go by among those that a job has checked."""
+    return f"{plan.cache.manifest.fingerprint}/{shard.number}"
+
+
+def _answers(job: Job, queries: Sequence[Query]) -> list[Span]:
+    with job.task.naming_rows(pd.DataFrame({"item": [query.item for query in queries]})):
+        return job.encoder.answers([query.context for query in queries], [query.candidates for query in queries])
 
 
 def _pooled(job: Job, texts: ProbeTexts) -> list[Span]:
@@ -170,8 +206,9 @@ def _pass_cost(job: Job, texts: ProbeTexts, shard: Shard) -> Cost:
     """The tokens of a shard's pass, and the bytes of its token log-probabilities."""
     rows, encoder = texts[shard.index], job.encoder
     pooled = _pooled(job, rows)
-    scored = encoder.scored(rows.texts, shard.ranges) if shard.part else None
-    return Cost(encoder.reading_cost(pooled, scored), sum(16 + 4 * len(span) for span in scored or ()))
+    scored = encoder.scored(rows.texts, own_ranges(rows.items, shard.margins)) if shard.part else None
+    tokens = encoder.reading_cost(pooled, scored, _answers(job, shard.queries))
+    return Cost(tokens, sum(16 + 4 * len(span) for span in scored or ()))
 
 
 def _results_on(folder: Path) -> list[StageResult]:

@@ -4,13 +4,14 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from compose.activations import Activations, Embeddings
-from compose.activations.embeddings import own_texts, without_template
+from compose.activations.embeddings import extreme_texts, in_blocks, own_texts, template_lengths
 from compose.conditions import Pooling
 from compose.engine.encoding import Encoder
 from compose.job import Job
@@ -47,21 +48,28 @@ class Words:
 
     def _embedded(self, named: list[list[str]]) -> Embeddings:
         """Tokenise the words and look up their input embeddings."""
-        texts = without_template(own_texts(self.texts.items))
-        columns = self.job.task.kind.words(self.texts.items, named, texts)
-        repeated = np.array([list(map(_is_repeated, column, texts)) for column in columns]).T.copy()
-        number, distinct = pd.factorize(np.array(columns, dtype=object).T.ravel())
+        texts = self._without_template()
+        columns = [pd.Series(column, dtype=str) for column in self.job.task.kind.words(self.texts.items, named, texts)]
+        repeated = np.stack([np.fromiter(map(_is_repeated, column, texts), bool) for column in columns], axis=1)
+        row_by_row = np.arange(repeated.size).reshape(len(columns), -1).T.ravel()
+        number, distinct = pd.factorize(pd.concat(columns, ignore_index=True).take(row_by_row))
         # Without the model's length limit, which the carrier might pass, as nothing is run.
         encoder = Encoder(self.job.model.checkpoint.tokenizer, None, chat=False, verbatim=self.job.encoder.verbatim)
         lengths, parts = [0], []
         for start in range(0, len(distinct), _CHUNK):
-            chunk = self._tokens(encoder, list(distinct[start : start + _CHUNK]))
+            chunk = self._tokens(encoder, distinct[start : start + _CHUNK].tolist())
             lengths += map(len, chunk)
             parts.append(np.fromiter(chain.from_iterable(chunk), np.int32))
         tokens = np.concatenate(parts)
         ids = np.unique(tokens)
         words = number.reshape(-1, len(columns))
         return Embeddings(words, np.cumsum(lengths), tokens, ids, self._vectors(ids), repeated)
+
+    def _without_template(self) -> Any:
+        """The rows' texts as `without_template` cuts them, in a Series, which holds them in less memory than a list."""
+        start, cut = template_lengths(extreme_texts(self.texts.items))
+        blocks = ([text[start : len(text) - cut].strip() for text in own_texts(b)] for b in in_blocks(self.texts.items))
+        return pd.concat((pd.Series(block, dtype=str) for block in blocks), ignore_index=True)
 
     def _named(self) -> list[list[str]]:
         task = self.job.task

@@ -1,5 +1,6 @@
 """The model's raw outputs, stored in chunks that are named by all that shapes them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,23 +32,34 @@ class AnswerModule(ModelModule):
         self.scorer = scorer
 
     def test_step(self, batch: AnswerChunk) -> None:
-        outputs = self.scorer.ask(self.backbone, batch.asked, self.progress)
-        with atomic_write(batch.path) as partial:
-            pd.DataFrame({self.scorer.output: outputs}).to_parquet(partial, index=False, write_page_checksum=True)
+        write_outputs(batch.path, self.scorer.output, self.scorer.ask(self.backbone, batch.asked, self.progress))
+
+
+def write_outputs(path: Path, column: str, outputs: list[Any]) -> None:
+    """Store the model's raw output for each of a chunk's questions."""
+    with atomic_write(path) as partial:
+        pd.DataFrame({column: outputs}).to_parquet(partial, index=False, write_page_checksum=True)
+
+
+def part_places(job: Job, scorer: Scorer, parts: str = "parts") -> Callable[[str], Path]:
+    """Make the function that says where the chunk with a given hash is stored, or is to be."""
+    folder = job.stage_folder(scorer.name) / parts
+    # A name stands for its content, so a chunk that another condition or stage has stored serves this one too.
+    paths = [*job.folder.parent.glob(f"*/*/{parts}/*.parquet"), *folder.glob("*.parquet")]
+    stored = {path.stem: path for path in paths}
+    return lambda name: stored.get(name, folder / f"{name}.parquet")
 
 
 def plan_chunks(job: Job, scorer: Scorer) -> list[AnswerChunk]:
     """List the chunks of every pass over every prompt template that can be asked."""
-    folder, chunks = job.stage_folder(scorer.name) / "parts", []
-    # A name stands for its content, so a chunk that another condition or stage has stored serves this one too.
-    stored = {path.name: path for path in [*job.folder.parent.glob("*/*/parts/*.parquet"), *folder.glob("*.parquet")]}
+    place, chunks = part_places(job, scorer), []
     for prompt in job.task.spec.prompts:
         for pass_name, questions in scorer.passes(job.task, prompt, job.chat).items():
             for asked in questions:
                 with job.task.naming_rows(asked.items):
                     texts = [asked.contexts, asked.candidates, *scorer.adjustments(job.encoder, asked)]
-                name = fingerprint([job.model_inputs, scorer.settings, *texts]) + ".parquet"
-                chunks.append(AnswerChunk(stored.get(name, folder / name), pass_name, asked))
+                name = fingerprint([job.model_inputs, scorer.settings, *texts])
+                chunks.append(AnswerChunk(place(name), pass_name, asked))
     return chunks
 
 

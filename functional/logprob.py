@@ -31,6 +31,8 @@ class LogProbScorer(Scorer):
             `options` always is.
         pmi: Also score each log-probability less that of the same candidate after `pmi_context`.
         pmi_context: The prompt that holds no item. By default it is empty.
+        lens: Also score a probed task's test items at each probed layer, under its first prompt template, by reading
+            that layer through the model's final norm and head.
     """
 
     name: ClassVar[str] = "logprob"
@@ -40,6 +42,7 @@ class LogProbScorer(Scorer):
     length_normalised: bool = False
     pmi: bool = False
     pmi_context: str = ""
+    lens: bool = True
 
     def __post_init__(self) -> None:
         if self.calibration_items < 0:

@@ -1,7 +1,7 @@
 """The tokens of each item's words and their input embeddings: what the baselines know of the model."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from compose.activations.cache import Activations
 from compose.activations.shards import opened, read_arrays, write_arrays
+
+_BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,20 @@ class Embeddings:
         write_arrays(self.path(cache, whole_text), vars(self), fingerprint=cache.manifest.fingerprint, words=made_from)
 
 
+def in_blocks(items: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """Yield a table's rows some thousands at a time. As Python objects, they take several times the table's memory."""
+    return (items.iloc[start : start + _BLOCK_ROWS] for start in range(0, len(items), _BLOCK_ROWS))
+
+
+def extreme_texts(items: pd.DataFrame) -> list[str]:
+    """Pick a few of the rows' own texts, which share just the beginning and the end that all of them share."""
+    picked = []
+    for texts in map(own_texts, in_blocks(items)):
+        backwards = [text[::-1] for text in texts]
+        picked += [min(texts), max(texts), min(backwards)[::-1], max(backwards)[::-1], min(texts, key=len)]
+    return picked
+
+
 def own_texts(items: pd.DataFrame) -> list[str]:
     """Cut the worked examples from each row's text. They differ for a row that is itself one of them."""
     if "own_start" not in items:
@@ -68,9 +84,14 @@ def without_template(texts: Sequence[str]) -> list[str]:
 
 def between_template(texts: Sequence[str]) -> list[str]:
     """Cut texts as `without_template` does, but keep the spaces at their ends, which may give a label away."""
-    start = _common_words(texts)
-    cut = _common_words([text[start:][::-1] for text in texts])
+    start, cut = template_lengths(texts)
     return [text[start : len(text) - cut] for text in texts]
+
+
+def template_lengths(texts: Sequence[str]) -> tuple[int, int]:
+    """Count the characters that `between_template` cuts from the start of every text, and from its end."""
+    start = _common_words(texts)
+    return start, _common_words([text[start:][::-1] for text in texts])
 
 
 def common_length(texts: Sequence[str]) -> int:

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from compose.activations.cache import Activations
-from compose.activations.embeddings import common_length, own_texts
+from compose.activations.embeddings import common_length, extreme_texts, own_texts
 from compose.activations.manifest import Manifest
 from compose.activations.shards import opened, read_arrays, write_arrays
 from compose.conditions import Chars
@@ -52,18 +52,25 @@ class TokenLogProbabilities:
         return cache.manifest.fingerprint if whole else None
 
 
-def own_ranges(items: pd.DataFrame) -> list[Chars]:
-    """Find the characters of each row's text that lie between the prefix and the suffix that all the texts share.
+def margins(items: pd.DataFrame) -> tuple[int, int]:
+    """Count the characters of the prefix and of the suffix that all the rows' texts share, and that are not scored.
 
-    The shared words that finish the item's sentence count too: the surprise in "The key are here" is at "are".
-    Worked examples never count, although a row that is one of them gets another in its place.
+    The shared words that finish the item's sentence are scored: the surprise in "The key are here" is at "are".
     """
-    texts = own_texts(items)
+    texts = extreme_texts(items)
     prefix = common_length(texts)
     suffix = common_length([text[prefix:][::-1] for text in texts])
     if finishing := _REST_OF_SENTENCE.match(texts[0][len(texts[0]) - suffix :]):
         suffix -= finishing.end()
-    ends = items["text"].map(len)
+    return prefix, suffix
+
+
+def own_ranges(items: pd.DataFrame, shared: tuple[int, int] | None = None) -> list[Chars]:
+    """Find the characters of each row's text that lie between the `margins`, which are by default these rows' own.
+
+    Worked examples never count, although a row that is one of them gets another in its place.
+    """
+    (prefix, suffix), texts, ends = shared or margins(items), own_texts(items), items["text"].map(len)
     return [(end - len(text) + prefix, end - suffix) for text, end in zip(texts, ends, strict=True)]
 
 

@@ -101,11 +101,17 @@ def add_progress(items: float) -> float:
 
 def _gather(report: list[Any]) -> list[Any]:
     import torch
+    from torch import distributed
+
+    def gathered(tensor: torch.Tensor) -> torch.Tensor:  # Fabric's own warns that it calls a deprecated function
+        tensors = [torch.empty_like(tensor) for _ in range(_fabric.world_size)]
+        distributed.all_gather(tensors, tensor)
+        return torch.stack(tensors)
 
     data = json.dumps(report).encode()
     try:
-        longest = int(_fabric.all_gather(torch.tensor(len(data))).max())
-        rows = _fabric.all_gather(torch.tensor(list(data.ljust(longest))))
+        longest = int(gathered(torch.tensor([len(data)])).max())
+        rows = gathered(torch.tensor(list(data.ljust(longest))))
     except RuntimeError:
         stop_if_asked()
         _abort()

@@ -191,7 +191,7 @@ def test_a_text_of_one_token_is_refused_before_any_shard(failure, tmp_path):
 
 def test_shards_written_beside_the_compute_are_the_same(extract, failure, tmp_path, monkeypatch):
     expected = extract().layer(5)
-    monkeypatch.setattr(Extractor, "configure_callbacks", lambda self: ShardWriter(self.manifest, overlap=True))
+    monkeypatch.setattr(Extractor, "configure_callbacks", lambda it: ShardWriter(it.manifest, it.store, overlap=True))
     shutil.rmtree(tmp_path / "run")
     assert torch.equal(extract().layer(5), expected)
 

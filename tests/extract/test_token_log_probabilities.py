@@ -12,7 +12,7 @@ import yaml
 from compose.activations import Activations, TokenLogProbabilities, prune
 from compose.activations.token_log_probabilities import own_ranges, part_paths
 from compose.conditions import Pooling
-from compose.engine.kinds import CausalDecoder, ModelKind
+from compose.engine.encoding import Encoder
 from compose.engine.lazy import LazyModel
 from compose.job import Cost, Job
 from compose.models.spec import ModelSpec
@@ -134,7 +134,7 @@ def test_none_are_read_for_the_cosine_test_or_random_weights(job_for, model):
 
 
 def test_a_kind_of_model_without_them_says_so_once(job_for, monkeypatch, caplog):
-    monkeypatch.setattr(CausalDecoder, "states_and_token_scores", ModelKind.states_and_token_scores)
+    monkeypatch.setattr(Encoder, "scored", lambda *_: None)
     job = job_for()
     stored = extracted(job)[1]
     assert not stored.available and list(map(len, stored.rows)) == [0] * len(WORDS)

@@ -57,7 +57,8 @@ def new_job(tmp_path, model, write_task):
 def asked(monkeypatch):
     """The contexts that have reached the model."""
     contexts = []
-    for name, method in [("score_choices", Backbone.score_choices), ("generate", Backbone.generate)]:
+    for name in ("score_choices", "lens", "generate"):
+        method = getattr(Backbone, name)
 
         def spy(self, texts, *others, real=method, **options):
             contexts.extend(texts)

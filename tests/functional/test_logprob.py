@@ -21,6 +21,11 @@ def plant(monkeypatch):
         monkeypatch.setattr(
             Backbone, "score_choices", lambda _, texts, *a, **k: [torch.tensor(scorer(t)) for t in texts]
         )
+        monkeypatch.setattr(
+            Backbone,
+            "lens",
+            lambda _, texts, __, layers, **k: [torch.tensor([scorer(t)] * len(layers)) for t in texts],
+        )
 
     return put
 
@@ -64,7 +69,7 @@ def test_under_cross_validation_the_other_folds_fit_the_biases(new_job):
 @pytest.mark.parametrize(("items", "task"), [(0, {}), (1, {}), (512, {"label": None, "answer": "yes"})])
 def test_without_calibration_there_is_no_calibrated_score(new_job, caplog, items, task):
     result = finished(LogProbability(calibration_items=items), new_job(**task))
-    assert {score.method for score in result.scores} - {"best_guess"} == {"logprob", "constant", "chance"}
+    assert {score.method for score in result.scores} - {"best_guess", "lens"} == {"logprob", "constant", "chance"}
     assert (result.predictions()["split"] == "validation").any() == (items > 0)
     assert ('no calibration item with label "yes"' in caplog.text) == (items == 1)
 

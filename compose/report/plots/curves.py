@@ -23,6 +23,7 @@ _COLUMN = 0.46
 _CHOSEN: dict[str, Any] = {"marker": "o", "markersize": 10, "fillstyle": "none", "linestyle": "none"}
 # What depends on the task alone is grey or black. What depends on the model has no colour here, and takes the model's.
 _LINES: dict[str, tuple[str, dict[str, Any]]] = {
+    "lens": ("lens", {"linewidth": 1, "marker": "d", "markersize": 5, "markerfacecolor": "white", "zorder": 2.5}),
     "cosine_centred": ("after centring", {"linewidth": 0.9, "marker": "+", "markersize": 5}),
     "untrained": ("random weights", {"linewidth": 0.7, "marker": "x", "markersize": 4, "markeredgewidth": 0.8}),
     "control": ("control task", {"linewidth": 1.3, "linestyle": (0, (0.1, 2)), "dash_capstyle": "round"}),
@@ -54,6 +55,11 @@ class Curve:
     controls: Mapping[str, Mapping[int, Score]]
     """Further scores by layer, by method."""
 
+    @property
+    def depth(self) -> int | None:
+        """The last layer that is drawn. The lens goes on to the model's last, wherever the probe stops."""
+        return max((layer for line in (self.points, *self.controls.values()) for layer in line), default=None)
+
 
 def draw_curves(narrow: bool, title: str, axis: str, view: str, curves: Sequence[Curve]) -> Canvas:
     """Draw the curves in one panel, or in one per family. `view` names what they measure, for the legend."""
@@ -68,7 +74,7 @@ def draw_curves(narrow: bool, title: str, axis: str, view: str, curves: Sequence
     figure, grid = canvas.lay_out(
         slots, _keys(view, curves), columns=columns, width=width, left=_LEFT, gap=_GAP, right=right
     )
-    depths = {max(curve.points) for curve in curves if curve.points}
+    depths = {curve.depth for curve in curves if curve.depth is not None}
     for axes, (_, members) in zip(grid, panels, strict=True):
         axes.set(ylim=(_floor(curves), 1.02), ylabel=axis)
         _draw_panel(axes, members, max(depths) if len(depths) == 1 else None, width)
@@ -107,7 +113,7 @@ def _draw_panel(axes: Axes, curves: Sequence[Curve], depth: int | None, width: f
     drawn = set()
     for index, curve in enumerate(curves):
         look = curve.series.look
-        last = max(curve.points, default=0) or 1
+        last = curve.depth or 1
         every = max(1, len(curve.points) // 10)
         axes.plot(*_xy(curve.points, last), markevery=every, zorder=3, linewidth=1.8, **canvas.pen(look))
         if curve.chosen and curve.chosen.layer is not None:

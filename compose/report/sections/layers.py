@@ -11,18 +11,24 @@ from compose.report.plots import canvas
 from compose.report.plots.curves import Curve, draw_curves
 from compose.results import Score
 
+_LENS = (
+    "The lens reads each layer through the model's own final norm and head, under the first prompt template. It uses "
+    "no labels, and ends at the model's log-probabilities."
+)
+
 
 def layer_figure(comparison: Comparison, task: TaskResults, method: str = "") -> Figure | None:
     """Draw the curves of `method`, which is by default each series' leading probe, or the cosine test."""
     curves = [_curve(entry, task.metric, comparison.mcq, method) for entry in task.entries]
-    depths = {max(curve.points) for curve in curves if curve.points}
-    if not depths:
+    if not any(curve.points for curve in curves):
         return None
+    depths = {curve.depth for curve in curves} - {None}
     view = probe_title(method) if method else _view(task)
     sentences = [
         f"{task.title}: each line is the {metric_title(task.metric)} of the {view} on the test items, by layer.",
         "Layer 0 is the embedding output.",
         "The ring marks the layer chosen on validation items." * any(curve.chosen for curve in curves),
+        _LENS * any("lens" in curve.controls for curve in curves),
         "Relative depth is the layer divided by the model's last one read." * (len(depths) > 1),
         "On the right are the model's own answers." * any(any(curve.answers.values()) for curve in curves),
         f"Multiple choice is under the {comparison.reading} reading." * task.has(comparison.mcq),
@@ -40,6 +46,10 @@ def layer_table(task: TaskResults) -> ReportTable | None:
     kinds: dict[str, Callable[[Entry], dict[int, Score]]] = {
         sentence_case(_view(task)): lambda entry: entry.curve(task.metric),
         "After centring": lambda entry: entry.curve(task.metric, "cosine_centred"),
+        "Lens": lambda entry: entry.asked.curve(task.metric, "lens"),
+        "Lens, AUROC": lambda entry: entry.asked.curve("auroc", "lens"),
+        "Lens, pairwise accuracy": lambda entry: entry.asked.curve("pairwise_accuracy", "lens"),
+        "Lens, share of its commonest answer": lambda entry: entry.asked.curve("top_answer_share", "lens"),
         "Random weights": lambda entry: entry.untrained.curve(task.metric),
         "Control task, accuracy": lambda entry: entry.curve("accuracy", control_method(entry.probe)),
         "Selectivity": lambda entry: entry.curve("selectivity"),
@@ -63,6 +73,7 @@ def _view(task: TaskResults) -> str:
 def _curve(entry: Entry, metric: str, mcq: str, method: str) -> Curve:
     probe = method or entry.probe
     controls = {
+        "lens": entry.asked.curve(metric, "lens"),
         "untrained": entry.untrained.curve(metric, method),
         "control": entry.curve("accuracy", control_method(probe)),
         "cosine_centred": entry.curve(metric, "cosine_centred"),

@@ -1,0 +1,40 @@
+"""Which of a later stage's questions are scored in the pass over which shard."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from numpy.typing import NDArray
+
+from compose.activations.choice_scores import Query
+from compose.job import Job
+from compose.tasks import ProbeTexts
+
+
+def queries_by_shard(job: Job, texts: ProbeTexts, chunks: Sequence[NDArray]) -> list[list[Query]]:
+    """List for each chunk of rows the later stages' queries that go on from one of its texts.
+
+    Those cost the pass only their candidates' tokens, if any. A query that several chunks could take goes to the
+    first, whichever are still to be written, so that a resumed run computes the same bits as a whole one.
+    """
+    by_item = defaultdict(list)
+    for later, stage in job.later_stages():
+        for query in stage.wants(later) if hasattr(stage, "wants") else ():
+            by_item[query.item].append(query)
+    taken: set[Query] = set()
+    shares: list[list[Query]] = [[] for _ in chunks]
+    for share, index in zip(shares, chunks if by_item else (), strict=False):
+        rows = texts.items.iloc[index]
+        for item, text in zip(rows["item"].tolist(), rows["text"].tolist(), strict=True):
+            for query in by_item.get(item, ()):
+                if query not in taken and any((query.context + end).startswith(text) for end in query.candidates):
+                    taken.add(query)
+                    share.append(query)
+    return shares
+
+
+def by_layers(queries: Sequence[Query]) -> dict[tuple[int, ...], list[Query]]:
+    """Group queries by the layers at which they are scored."""
+    groups = defaultdict(list)
+    for query in queries:
+        groups[query.layers].append(query)
+    return groups
