@@ -104,6 +104,7 @@ class Job:
             candidates={one.prompt: fingerprint(one.candidates) for one in asked},
             cells=task.test_cells,
             kind=task.kind.name,
+            model_kind=model.kind.description,
         )
 
     @cached_property

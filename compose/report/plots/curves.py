@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import floor
 from typing import Any
 
 from matplotlib.artist import Artist
@@ -16,8 +17,14 @@ from compose.report.plots.canvas import GREY, INK, MARGIN, NARROW, Slot
 from compose.report.series import Series
 from compose.results import Score
 
+LOWEST = -1
+"""No axis goes below this. R² can, without limit."""
+TOKENS = "token\nprobs."
+"""The title of the one column beside the layers that needs no asking."""
+
 _MOST_IN_A_PANEL = 4
 _LEFT = 0.55
+_MINUS_SIGN = 0.12
 _GAP = 0.7
 _COLUMN = 0.46
 _CHOSEN: dict[str, Any] = {"marker": "o", "markersize": 10, "fillstyle": "none", "linestyle": "none"}
@@ -56,6 +63,17 @@ class Curve:
     """Further scores by layer, by method."""
 
     @property
+    def was_asked(self) -> bool:
+        """Whether the model answered any prompt."""
+        return any(score for way, score in self.answers.items() if way != TOKENS)
+
+    @property
+    def values(self) -> list[float]:
+        """The height of every line and marker."""
+        scores = [score for line in (self.points, *self.controls.values(), self.answers) for score in line.values()]
+        return [*self.levels.values(), *(score.value for score in (*scores, self.chosen) if score)]
+
+    @property
     def depth(self) -> int | None:
         """The last layer that is drawn. The lens goes on to the model's last, wherever the probe stops."""
         return max((layer for line in (self.points, *self.controls.values()) for layer in line), default=None)
@@ -65,14 +83,15 @@ def draw_curves(narrow: bool, title: str, axis: str, view: str, curves: Sequence
     """Draw the curves in one panel, or in one per family. `view` names what they measure, for the legend."""
     panels = _panels(title, curves)
     columns = 1 if narrow else min(len(panels), 2)
-    width = NARROW - _LEFT - MARGIN if narrow else 5.6 if columns == 1 else 4.1
+    left = _LEFT + (_MINUS_SIGN if _floor(curves) < 0 else 0)
+    width = NARROW - left - MARGIN if narrow else 5.6 if columns == 1 else 4.1
     slots = [
         Slot(heading, 2.5, 0.32, 0.52, keys=[canvas.key(c.series.label, **canvas.pen(c.series.look)) for c in members])
         for heading, members in panels
     ]
     right = MARGIN if columns == 1 else _GAP / 2  # a panel's legend reaches half a gap beyond it
     figure, grid = canvas.lay_out(
-        slots, _keys(view, curves), columns=columns, width=width, left=_LEFT, gap=_GAP, right=right
+        slots, _keys(view, curves), columns=columns, width=width, left=left, gap=_GAP, right=right
     )
     depths = {curve.depth for curve in curves if curve.depth is not None}
     for axes, (_, members) in zip(grid, panels, strict=True):
@@ -83,11 +102,10 @@ def draw_curves(narrow: bool, title: str, axis: str, view: str, curves: Sequence
 
 def _floor(curves: Sequence[Curve]) -> float:
     """A round number below everything drawn. From 0, the lines that matter would crowd together."""
-    values = [score.value for c in curves for line in (c.points, *c.controls.values()) for score in line.values()]
-    values += [level for curve in curves for level in curve.levels.values()]
     scores = [score for curve in curves for score in (curve.chosen, *curve.answers.values()) if score]
-    values += [score.value if score.low is None else score.low for score in scores]
-    return max(0, min(5, int(10 * (min(values) - 0.02)))) / 10
+    values = [value for curve in curves for value in curve.values]
+    lowest = min([*values, *(score.low for score in scores if score.low is not None)])
+    return max(LOWEST if lowest < 0 else 0, min(5, floor(10 * (lowest - 0.02))) / 10)
 
 
 def _panels(title: str, curves: Sequence[Curve]) -> list[tuple[str, Sequence[Curve]]]:
@@ -136,7 +154,7 @@ def _draw_panel(axes: Axes, curves: Sequence[Curve], depth: int | None, width: f
     axes.set_xlim(-0.04, 1.05 + column * len(ways))
     name = "Layer" if depth is not None else "Relative depth"
     axes.annotate(name, (0.5, 0), (0, -26), ("data", "axes fraction"), "offset points", ha="center")
-    if ways:
+    if any(curve.was_asked for curve in curves):
         middle = sum(centres) / len(centres)
         axes.annotate("Says", (middle, 1), (0, 3), ("data", "axes fraction"), "offset points", ha="center")
 

@@ -8,7 +8,7 @@ from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry, control_method
 from compose.report.names import axis_title, metric_title, probe_title, sentence_case
 from compose.report.plots import canvas
-from compose.report.plots.curves import Curve, draw_curves
+from compose.report.plots.curves import LOWEST, TOKENS, Curve, draw_curves
 from compose.results import Score
 
 _LENS = (
@@ -24,13 +24,18 @@ def layer_figure(comparison: Comparison, task: TaskResults, method: str = "") ->
         return None
     depths = {curve.depth for curve in curves} - {None}
     view = probe_title(method) if method else _view(task)
+    was_asked = any(curve.was_asked for curve in curves)
     sentences = [
         f"{task.title}: each line is the {metric_title(task.metric)} of the {view} on the test items, by layer.",
         "Layer 0 is the embedding output.",
         "The ring marks the layer chosen on validation items." * any(curve.chosen for curve in curves),
         _LENS * any("lens" in curve.controls for curve in curves),
         "Relative depth is the layer divided by the model's last one read." * (len(depths) > 1),
-        "On the right are the model's own answers." * any(any(curve.answers.values()) for curve in curves),
+        "On the right are the model's own answers." * was_asked,
+        "On the right is a probe of the model's token probabilities."
+        * (not was_asked and any(curve.answers[TOKENS] for curve in curves)),
+        f"Scores below {LOWEST} are cut off, and the table of layers has them."
+        * any(value < LOWEST for curve in curves for value in curve.values),
         f"Multiple choice is under the {comparison.reading} reading." * task.has(comparison.mcq),
         "Upright lines are 95% intervals." * any(score.low is not None for e in task.entries for score in e.measured),
         "The control task is scored by accuracy."
@@ -86,7 +91,7 @@ def _curve(entry: Entry, metric: str, mcq: str, method: str) -> Curve:
             "log-\nprob.": entry.says(metric),
             "cali-\nbrated": entry.says(metric, "logprob_calibrated"),
             "mult.\nchoice": entry.answer(mcq, metric),
-            "token\nprobs.": entry.score("token_probabilities", metric),
+            TOKENS: entry.score("token_probabilities", metric),
         },
         levels={name: level for name, level in entry.baselines(metric).items() if name != "random_weights"},
         controls={name: scores for name, scores in controls.items() if scores},
