@@ -73,8 +73,10 @@ def _plain_number(word: str) -> str:
 
 
 def _without_article(text: Words) -> Words:
-    """A name such as "The Who" or "The The" keeps its article."""
-    return text[1:] if text and text[0] in _ARTICLES and not _COMMON.issuperset(text[1:]) else text
+    """A name such as "The Who" or "The The" keeps its article, and "A B C" has none."""
+    if _COMMON.issuperset(text[1:]) or text[0] not in _ARTICLES:
+        return text
+    return text if text[0] == "a" and len(text[1]) == 1 else text[1:]
 
 
 def _sought(text: str) -> Words:

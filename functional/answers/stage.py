@@ -77,6 +77,9 @@ class Answer:
             return
         if plan.is_control and plan.trained_rows is None:
             return
+        for prompt in job.task.spec.prompts if job.task.kind.writes_answers and not plan.is_control else ():
+            if job.chat and prompt.mid_sentence:
+                notice(f"{job.subject}: {FOLDER} skips prompt template {prompt.name}, which is not a turn and a reply.")
         with write_lock(plan.folder):
             job.refuse_to_replace(StageResult.read(plan.folder))
             if self._cost(plan).tokens:  # a text that is too long fails now, before anything is touched

@@ -141,7 +141,7 @@ def test_new_accepted_texts_are_marked_scored_and_shown_without_the_model(finish
     assert scores["open", "cut_off_share", "mean"] == pytest.approx(test["cut_off"].mean())
     assert scores["constant", "accuracy", ""] == 1
     table, samples, _ = free_answers(Comparison.of([StoredRun.open(job.out)])).blocks[1].blocks
-    assert table.rows[-1].cells[-2].text == str(test["cut_off"].sum())
+    assert table.rows[0].cells[-2].text == str(test["cut_off"][test["prompt"] == "1"].sum())
     assert {row.cells[0].detail for row in samples.rows if row.group == "Marked right"} == set(rows["item"])
 
 
@@ -168,6 +168,16 @@ def test_pruned_states_are_read_again_from_the_stored_answers_when_they_are_need
     STAGE.run(job)
     assert calls == [("read_answers", 16), ("read_answers", 14)]
     torch.testing.assert_close(states(job), states(finished), rtol=1e-3, atol=1e-3)
+
+
+def test_states_that_were_wiped_from_a_scratch_disk_count_as_pruned(again, calls, tmp_path):
+    job = again()
+    shutil.rmtree(link := job.folder / "answer-states")
+    link.symlink_to(tmp_path / "scratch" / "gone")
+    STAGE.run(job)
+    with pytest.raises(Pruned):
+        states(job)
+    assert not calls and result(job)
 
 
 def test_other_settings_replace_the_answers_only_when_told_to(again):

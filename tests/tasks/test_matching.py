@@ -54,6 +54,7 @@ EXACT, INSIDE, WRONG = (True, True), (False, True), (False, False)
         ("I don't know", "T", WRONG),
         ("A dog", "A", WRONG),
         ("A.", "A", EXACT),
+        ("B C", "A B C", WRONG),
         ("vitamin C", "vitamin A", WRONG),
         ("E minor", "A minor", WRONG),
         ("the", "The The", WRONG),

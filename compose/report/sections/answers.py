@@ -59,11 +59,10 @@ def _cells(entry: Entry, part: str = "", prompt: str = "mean") -> tables.Cells:
     right = entry.answer("open", "accuracy", part, prompt)
 
     def counted(metric: str) -> Cell | None:
-        if not (share := entry.answer("open", metric, part, prompt)):
-            return None
-        templates = len(entry.prompts("open")) if prompt == "mean" else 1
-        percent = tables.share(share)
-        return Cell(f"{round(share.value * share.n * templates):,}", detail=percent.text if percent else "")
+        percent = tables.share(share := entry.answer("open", metric, part, prompt))
+        if not (share and percent) or (prompt == "mean" and len(entry.prompts("open")) > 1):
+            return percent  # a mean over several templates is no count
+        return Cell(f"{round(share.value * share.n):,}", detail=percent.text)
 
     return {
         "Items": tables.count(right),

@@ -105,4 +105,5 @@ def _texts(table: Table, name: str, file: Path) -> list[list[str]]:
     if listed[0] and column_key(name) not in map(column_key, cells):
         return listed
     plain = cells[find_column(table.origin, cells, name, f"`correct` in {file.name}")]
-    return [pointers.texts_in(cell) if cell.strip() else texts for cell, texts in zip(plain, listed, strict=True)]
+    rows = zip(plain.str.strip(), listed, strict=True)
+    return [texts if cell in ("", "[]") else pointers.texts_in(cell) for cell, texts in rows]
