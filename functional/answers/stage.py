@@ -115,7 +115,8 @@ class Answer:
 
     def _cost(self, plan: Plan) -> Cost:
         job, chunks = plan.job, plan.chunks()
-        due = [*_due(chunks), *_unwritten(plan.truth_chunks(chunks, _STAND_IN) if self.p_true else [])]
+        truths = plan.truth_chunks(chunks, _STAND_IN) if self.p_true else []
+        due: list[AnswerChunk | TruthChunk] = [*_due(chunks), *_unwritten(truths)]
         layers = len(plan.caches[0].layers) if plan.caches else 0
         per_state = 4 * layers * job.model.checkpoint.width
         size = sum(len(c.asked.items) * (len(c.shards) * per_state + _BYTES_PER_ITEM) for c in _due(chunks))
