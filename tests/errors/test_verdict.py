@@ -93,7 +93,7 @@ def test_a_label_probe_is_not_self_knowledge(tmp_path):
 
 def test_the_better_judge_of_difficulty_does_not_know_itself(tmp_path):
     verdict = verdict_on(
-        run_planted(PlantedAnswers({"difficulty": 3}, sizes=(160, 240, 240), noise=0.1), tmp_path, 1.0)
+        run_planted(PlantedAnswers({"difficulty": 4}, sizes=(160, 240, 240), noise=0.1), tmp_path, 1.5)
     )
     assert verdict.errors == "predicts_errors"
     assert "may only be the better judge" in verdict.errors_sentence
