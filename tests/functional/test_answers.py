@@ -16,15 +16,17 @@ from compose.activations import Pruned, prune, unprune
 from compose.activations.answers import probed_rows, state_folders
 from compose.engine.lazy import LazyModel
 from compose.errors import ComposeError
-from compose.job import Job
+from compose.job import Cost, Job
 from compose.models.spec import ModelSpec
 from compose.report.comparison import Comparison
 from compose.report.sections.answers import free_answers
 from compose.results import StageResult, StoredRun
 from compose.tasks import load_task
+from extract.stage import Extract
 from functional.__main__ import main
 from functional.answers.stage import Answer
-from functional.stage import LogProbability
+from functional.stage import LogProbability, MultipleChoice
+from probes.stage import Probe
 from tests.tiny import save_tiny
 
 STAGE = Answer(layers=[2, 6], shard_size=16)
@@ -211,6 +213,15 @@ def test_a_choice_is_the_answer_of_logprob_and_adds_no_score(tmp_path, model):
     np.testing.assert_allclose(ours["probability"], chances, atol=1e-4)
     read = model.backbone(False).hidden_states(ours["text"].tolist(), [2])[:, 0]
     torch.testing.assert_close(states(job)[0], read, rtol=1e-3, atol=1e-3)
+
+
+def test_the_other_stages_pass_over_an_open_task(again, caplog):
+    job = again()
+    before = set(job.folder.iterdir())
+    for stage in (Extract(), Probe(), LogProbability(), MultipleChoice()):
+        assert stage.cost(job) == Cost()
+        stage.run(job)
+    assert set(job.folder.iterdir()) == before and not caplog.text
 
 
 def test_a_masked_encoder_skips_an_open_task(tmp_path, caplog):
