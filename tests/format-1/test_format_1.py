@@ -201,6 +201,8 @@ def test_the_studies_go_on_without_computing_a_shard_or_an_answer_again(run):
     assert [file for file in before if after.get(file) != before[file]] == []
     # A later release may run the untrained control where the first did not.
     added = [file.relative_to(run) for file in after.keys() - before.keys()]
+    # It also intervenes in the tasks that the first passed over.
+    added = [file for file in added if file.parts[3] != "interventions" or (RUN / file.parent).exists()]
     # It also asks validation items where the first asked none. The new chunks hold those rows and no others.
     for folder in {file.parent.parent for file in added if file.parts[3] in ("logprob", "mcq")}:
         new = [file for file in added if file.parent.parent == folder]
