@@ -1,7 +1,8 @@
 """Does the model use what the probe reads? The rules are set out in docs/interventions.md."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from compose.results import StageResult
 from compose.statistics import Estimate
@@ -13,6 +14,8 @@ MARGIN = 0.1
 """No effect: of steering, in standard deviations of the margin; of erasure, as a share of the AUROC above chance."""
 JUDGED_DEPTH = 0.8
 
+_ROUNDING = 1e-4
+"""A margin that random steps move by fewer standard deviations than this is out of the edit's reach."""
 _STEERING = ("steer_probe", "steer_mean")
 _ERASURE = {"erase_probed": "the probed tokens", "erase_item": "the item's tokens"}
 
@@ -26,6 +29,39 @@ class UseVerdict:
     sentence: str
 
 
+@dataclass(frozen=True)
+class Scope:
+    """What was edited and what was watched, to which a verdict is confined."""
+
+    classes: int = 2
+    judges_options: bool = False
+    """Whether the model was asked if an option is correct, in place of choosing among the options."""
+    tokens: Literal["probed", "quoted", "last"] = "probed"
+    """The very tokens that the probe read, the same ones where the question quotes its text, or the question's last."""
+
+    @classmethod
+    def of(cls, result: StageResult) -> "Scope":
+        """Read the scope of an `interventions` stage."""
+        return cls(**result.inputs.get("scope", {}))
+
+    @property
+    def sentences(self) -> list[str]:
+        """Say what a reader must know beside the verdict. The plain case of two classes needs nothing."""
+        said = []
+        if self.judges_options:
+            said.append(
+                "The answers here say whether a given option is correct. The model's choice by log-probability was "
+                "not tested, since a state at an option's end cannot change that option's probability."
+            )
+        if self.tokens == "last":
+            said.append("The probe read another text, so its direction was applied at the question's last token.")
+        elif self.tokens == "quoted" and not self.judges_options:
+            said.append("The probe read its own text, so its direction was applied where the question quotes that.")
+        if self.classes > 2:
+            said.append(f"The effects are averages over {self.classes:,} classes, and may not hold for each.")
+        return said
+
+
 def is_judged(layer: int, depth: int) -> bool:
     """Say whether the edits at a layer count in the verdict.
 
@@ -36,6 +72,11 @@ def is_judged(layer: int, depth: int) -> bool:
 
 def use_verdict(result: StageResult) -> UseVerdict:
     """Judge from the scores of an `interventions` stage whether the model uses what the probe reads."""
+    verdict, scope = _ruled(result), Scope.of(result)
+    return replace(verdict, sentence=" ".join([verdict.sentence, *scope.sentences]))
+
+
+def _ruled(result: StageResult) -> UseVerdict:
     found: dict[int | None, dict[tuple[str, str, str], Estimate]] = {}
     for s in result.scores:
         found.setdefault(s.layer, {})[s.method, s.metric, s.slice] = Estimate(s.value, s.low, s.high)
@@ -53,16 +94,24 @@ def use_verdict(result: StageResult) -> UseVerdict:
             "fifths of the model"
         )
     if not (present := [layer for layer in judged if layer.is_present]):
+        if any(layer.own_lead for layer in judged):
+            return _cannot_tell(
+                f"at {_named(judged)}, the probe does not read the label in the edited tokens with half of the lead "
+                "over chance that it has in its own text"
+            )
         return _cannot_tell(f"the probe does not read the label at {_named(judged)}")
     if used := [layer for layer in present if layer.steers and layer.lasting_harms]:
         return UseVerdict("used", _use(used, behaviour.value))
+    if Scope.of(result).tokens == "quoted" and (cut_off := [layer for layer in present if not layer.reaches]):
+        return _cannot_tell(f"no edit at {_named(cut_off)} reaches the answers at all, not even a random one")
     if all(layer.is_inert and not layer.may_return for layer in present):
+        elsewhere = "" if Scope.of(result).tokens == "probed" else " The model may take the label from other tokens."
         return UseVerdict(
             "present_unused",
             f"Present but unused at {_named(present)}: steering the probed tokens moves the margin by less than "
             f"{MARGIN:g} standard deviations on average, whichever way, for a step as long as the layer's spread; "
             f"erasing the label there costs less than {MARGIN:.0%} of the AUROC above chance; and the label does "
-            "not return.",
+            f"not return.{elsewhere}",
         )
     return _cannot_tell(_doubt(present))
 
@@ -93,8 +142,21 @@ class _Layer:
         return bool(self.corrected(["steer_probe"], "slope") and self.corrected(_ERASURE, "auroc_drop"))
 
     @property
+    def own_lead(self) -> float:
+        """The probe's AUROC above chance in its own text, if that is not the question and it beats chance there."""
+        own = self.scores.get(("probe_own_text", "auroc", ""))
+        return own.value - 0.5 if own and own.above(0.5) else 0.0
+
+    @property
     def is_present(self) -> bool:
-        return self.scores["probe", "auroc", ""].above(0.5)
+        """A direction that was found in another text must read the label in the edited tokens too."""
+        auroc = self.scores["probe", "auroc", ""]
+        return auroc.above(0.5) and auroc.value - 0.5 >= self.own_lead / 2
+
+    @property
+    def reaches(self) -> bool:
+        moves = (move for metric in ("movement", "movement_control") for move in self.corrected(_STEERING, metric))
+        return any(move.value > _ROUNDING for move in moves)
 
     @property
     def steers(self) -> bool:

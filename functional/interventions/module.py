@@ -2,14 +2,18 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
-from torch.nn.functional import normalize
+from torch import Tensor
 
 from compose.engine.edit.editor import Editor
-from compose.engine.edit.trials import Change
+from compose.engine.edit.tables import firsts
+from compose.engine.edit.trials import Change, Trials
+from compose.engine.prefix_tree import ints
 from compose.loops.chunks import ModelModule
-from functional.interventions.directions import load_geometries, save_tensors
-from functional.interventions.plan import Edit, EditChunk, EditPlan
+from functional.interventions.chunks import EditChunk, Group
+from functional.interventions.directions import Geometries, load_geometries, save_tensors
+from functional.interventions.plan import EditPlan
 from functional.interventions.probe import FittedProbe
 
 
@@ -18,31 +22,52 @@ class EditModule(ModelModule):
 
     def __init__(self, plan: EditPlan, probe: FittedProbe) -> None:
         super().__init__()
-        self.geometries, self.controls = load_geometries(plan.directions), plan.controls
-        self.normals = {layer: normalize(normal, dim=0) for layer, normal in probe.normals.items()}
+        self.plan, self.probe = plan, probe
+        self.geometries: list[Geometries] = []
+        self.normals: dict[int, Tensor] = {}
+
+    def on_test_start(self) -> None:
+        device = self.backbone.network.device
+        self.geometries = [load_geometries(fold.directions, device) for fold in self.plan.folds]
+        self.normals = {layer: self.probe.normals[layer].to(device) for layer in self.plan.layers}
+
+    def on_test_end(self) -> None:
+        self.geometries, self.normals = [], {}  # a module outlives its loop, and would keep the device's memory
 
     def test_step(self, batch: EditChunk) -> None:
-        trials = [
-            replace(trial, change=trial.change or self._change(edit, batch.first + trial.item))
-            for edit, trial in batch.trials()
-        ]
-        outcomes = Editor.of(self.backbone).run([case.item for case in batch.cases], trials, self.progress)
-        scores = torch.stack([outcome.scores for outcome in outcomes])
-        states = torch.stack([state for outcome in outcomes for state in outcome.states.values()])
-        save_tensors(batch.path, {"margins": scores[:, 1] - scores[:, 0], "states": states})
+        groups = list(batch.groups())
+        items, trials = [case.item for case in batch.cases], self._changed(batch, groups)
+        outcomes = Editor.of(self.backbone).run(items, trials, self.progress)
+        order = np.argsort(np.concatenate([group.places for group in groups]))
+        scores = torch.cat([found.scores for found in outcomes])[order]
+        slots = [firsts(batch.n_read)[group.places, None] + np.arange(len(group.kind.read)) for group in groups]
+        states = torch.cat([found.states.flatten(0, 1) for found in outcomes])[np.concatenate(slots, None).argsort()]
+        answers = {"margins": scores[:, 1] - scores[:, 0]} if scores.shape[1] == 2 else {"scores": scores}
+        save_tensors(batch.path, answers | {"states": states})
 
-    def _change(self, edit: Edit, case: int) -> Change | None:
-        if edit.method == "unedited":
-            return None
-        geometry = self.geometries["probed", edit.layer]
+    def _changed(self, batch: EditChunk, groups: list[Group]) -> list[Trials]:
+        """Give each group its change, with the strength, the random draw and the two classes of each trial."""
+        plan, tensor, trials = self.plan, self.backbone.network.tensor, batch.trials
         # Were all items given the same few directions, no interval over items would cover the luck of the draw.
-        draw = (case * self.controls + edit.control - 1) % len(geometry.random)
-        if edit.method == "erase_probed":
-            return geometry.pooled_eraser(draw if edit.control else None)
-        if edit.method == "erase_item":
-            # The last token holds the label in its own way, which one eraser for all tokens would leave readable.
-            sites = (self.geometries.get((site, edit.layer), geometry) for site in ("before", "last"))
-            before, last = (one.eraser(draw if edit.control else None) for one in sites)
-            return lambda states: torch.cat([before(states[:-1]), last(states[-1:])])
-        directions = {"probe": self.normals[edit.layer], "mean": geometry.difference, "random": geometry.random[draw]}
-        return geometry.step(directions[edit.method.removeprefix("steer_")], edit.strength)
+        control = ints([edit.control for edit in batch.edits])[trials.edit]
+        draws = ((batch.first + trials.case) * plan.controls + control - 1) % plan.draws
+        strengths = np.array([edit.strength for edit in batch.edits], dtype=np.float32)[trials.edit]
+        contrasts = np.array([case.contrast for case in batch.cases])[trials.case]
+
+        def change(group: Group) -> Change:
+            kind, at, geometries = group.kind, group.places, self.geometries[group.fold]
+            geometry, drawn = geometries["probed", kind.layer], tensor(draws[at]) if kind.control else None
+            if kind.method == "erase_probed":
+                return geometry.pooled_eraser(drawn)
+            if kind.method == "erase_item":
+                # The last token holds the label in its own way, which one eraser for all tokens would leave readable.
+                before, last = (geometries.get((s, kind.layer), geometry).eraser(drawn) for s in ("before", "last"))
+                return lambda x, tokens: torch.where(tokens.is_last[:, None], last(x, tokens), before(x, tokens))
+            if drawn is not None:
+                return geometry.random_step(drawn, tensor(strengths[at]))
+            points = self.normals[kind.layer][group.fold] if kind.method == "steer_probe" else geometry.means
+            return geometry.step(points, tensor(contrasts[at]), tensor(strengths[at]))
+
+        is_directed = [group.kind.method.startswith(("steer", "erase")) for group in groups]
+        pairs = zip(groups, is_directed, strict=True)
+        return [replace(group.trials, change=change(group)) if directed else group.trials for group, directed in pairs]

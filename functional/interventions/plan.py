@@ -1,111 +1,89 @@
 """Every edit of every item, in chunks that are each named by all that shapes their values."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from compose.engine.backbone import choose_layers
-from compose.engine.edit.trials import Donor, Trial
 from compose.errors import ComposeError
 from compose.job import Job
 from compose.storage import fingerprint
 from compose.tasks import ProbeTexts
+from functional.interventions.asked import Asked, Split, count_folds
 from functional.interventions.cases import Case, locate, sample, with_donors
+from functional.interventions.chunks import Edit, EditChunk
 from functional.interventions.probe import FittedProbe
 from functional.interventions.settings import EditSettings
 
 FOLDER = "interventions"
 
-_MOST_DRAWS = 1024
+_MOST_VECTORS = 1024
+"""Random vectors at a layer, which the folds and the dimensions of a subspace share, down to `_FEWEST_DRAWS`."""
+_FEWEST_DRAWS = 32
 _MOST_READS = 4
 
 
 @dataclass(frozen=True)
-class Edit:
-    """One change to one layer's states, which is made to every item."""
+class FoldPlan:
+    """The file of one fold's directions, and the training items that are run to fit those that no cache can give."""
 
-    method: str
-    """`unedited`, or `steer`, `erase` or `patch` with its kind, as in `erase_item`. `steer_random` is a control."""
-    layer: int
-    strength: float = 0.0
-    control: int = 0
-    """0 for the edit itself; otherwise which of its controls this is."""
-    read: tuple[int, ...] = ()
-    """The layers at which a fresh probe reads the outcome."""
-
-
-@dataclass(frozen=True)
-class EditChunk:
-    """Some items with their edits, and the file that holds the outcomes."""
-
-    path: Path
-    cases: list[Case]
-    edits: list[Edit]
-    first: int
-    """How many cases come before it. Each has random directions of its own, which are dealt in turn."""
-
-    def trials(self) -> Iterator[tuple[Edit, Trial]]:
-        """Yield each edit of each item with its trial, which has its donor but no change along a direction yet."""
-        for (index, case), edit in product(enumerate(self.cases), self.edits):
-            at, donor = case.item.probed if edit.method != "erase_item" else case.filled, None
-            if edit.method == "unedited":
-                at = case.item.last
-            elif edit.method.startswith("patch"):
-                if not case.donors:
-                    continue
-                giver = case.donors[edit.control]
-                at, given = (c.word if edit.method == "patch_word" else c.item.last for c in (case, self.cases[giver]))
-                assert at and given
-                length = min(len(at), len(given))  # words that differ in length are aligned at their ends
-                at, donor = at[-length:], Donor(giver, given[-length:])
-            assert at
-            yield edit, Trial(index, edit.layer, at, donor, edit.read)
+    directions: Path
+    training: list[list[Case]]
 
 
 @dataclass(frozen=True)
 class EditPlan:
     """All the work of one job's interventions."""
 
+    asked: Asked
     layers: list[int]
     depth: int
     controls: int
     draws: int
-    """Random directions at each layer."""
-    directions: Path
-    training: list[list[Case]]
-    """The items whose own tokens fit the `item` eraser."""
+    """Random directions or subspaces at each layer of each fold."""
+    erases_items: bool
+    folds: list[FoldPlan]
+    """Without cross-validation there is one."""
     parts: list[EditChunk]
 
     @classmethod
     def of(cls, job: Job, settings: EditSettings, texts: ProbeTexts, probe: FittedProbe | None) -> "EditPlan":
         """Plan the job's edits. Without a `probe`, the plan serves only to estimate the work."""
-        task, depth = job.task, job.model.checkpoint.n_layers
-        layers = _layers(settings, probe, depth)
-        word, patches = settings.word_of(task), settings.patches(task)
+        task, depth, asked = job.task, job.model.checkpoint.n_layers, Asked.of(job, settings, texts)
+        layers, patches, erases_items = (
+            _layers(settings, probe, depth),
+            settings.patches(task),
+            "item" in settings.erase,
+        )
+        numbers, folder = range(count_folds(asked.items)), job.stage_folder(FOLDER) / "parts"
 
-        def cases(split: str, limit: int, paired: bool = False) -> list[list[Case]]:
-            rows, patched = sample(job, texts, split, limit, paired), word if paired and "word" in patches else None
-            return locate(job, texts, split, rows, "item" in settings.erase, patched)
+        def cases(split: Split, fold: int | None, limit: int, patched: Sequence[str] = ()) -> list[list[Case]]:
+            rows = sample(asked, split, fold, limit, bool(patched) or asked.scope.judges_options)
+            return locate(job, asked, rows, fold, erases_items, settings.word_of(task) if "word" in patched else None)
 
-        test = cases("test", settings.test_items, bool(patches))
-        test = with_donors(task, test) if patches else test
-        validation = cases("validation", settings.train_items) if settings.erase else []
-        training = cases("train", settings.train_items) if "item" in settings.erase else []
-        draws = min(_MOST_DRAWS, settings.controls * sum(map(len, test)))
-        fitted = [probe and probe.identity, layers, draws, task.seed, [_facts(chunk) for chunk in training]]
-        folder = job.stage_folder(FOLDER) / "parts"
-        directions = folder / f"directions-{fingerprint(fitted)}.safetensors"
-        edits = _edits(settings, patches, layers, depth)
+        test = cases("test", None, settings.test_items, patches)
+        test = with_donors(asked, test) if patches else test
+        learning = [cases("validation", fold, settings.train_items) for fold in numbers if settings.erase]
+        shared = _MOST_VECTORS // (len(numbers) * (len(asked.classes) - 1))
+        draws = min(max(shared, _FEWEST_DRAWS), settings.controls * sum(map(len, test)))
+        folds = []
+        for fold in numbers:
+            is_run = erases_items or asked.scope.tokens != "probed"
+            training = cases("train", fold, settings.train_items) if is_run else []
+            fitted = [probe and probe.identity, layers, draws, task.seed, [_facts(chunk) for chunk in training]]
+            name = fingerprint([*fitted, fold] if fold else fitted)
+            folds.append(FoldPlan(folder / f"directions-{name}.safetensors", training))
+        edits, directions = _edits(settings, patches, layers, depth), "".join(f.directions.name for f in folds)
         parts: list[EditChunk] = []
-        for chunks, applied in ((test, edits), (validation, [edit for edit in edits if edit.read])):
+        for chunks in (test, *learning):
+            applied = edits if chunks is test else [edit for edit in edits if edit.read]
             for chunk in chunks:
                 first = sum(len(part.cases) for part in parts)
-                name = fingerprint([directions.name, first, _facts(chunk), list(map(astuple, applied))])
-                parts.append(EditChunk(folder / f"{name}.safetensors", chunk, applied, first))
-        return cls(layers, depth, settings.controls, draws, directions, training, parts)
+                name = fingerprint([directions, first, _facts(chunk), list(map(astuple, applied))])
+                parts.append(EditChunk(folder / f"{name}.safetensors", chunk, applied, first, chunks is test))
+        return cls(asked, layers, depth, settings.controls, draws, erases_items, folds, parts)
 
     @property
     def missing(self) -> list[EditChunk]:
@@ -148,6 +126,7 @@ def _facts(chunk: list[Case]) -> str:
             [(span.tokens, span.start) for span in case.item.spans],
             str((case.item.probed, case.filled, case.word)),
             case.donors,
+            *([] if (case.fold, case.contrast) == (0, (0, 1)) else [case.fold, case.contrast]),  # as format 1 named it
         ]
         for case in chunk
     )

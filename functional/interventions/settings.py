@@ -10,6 +10,11 @@ from compose.tasks import Task
 FEWEST_ITEMS = 4
 
 
+def rates_options(task: Task) -> bool:
+    """Say whether the task's probe reads each of an item's options, and rates it as right or wrong."""
+    return task.kind.rows_each(len(task.classes)) > 1
+
+
 @dataclass(frozen=True)
 class EditSettings:
     """The options of the interventions.
@@ -24,6 +29,9 @@ class EditSettings:
         controls: Random directions for each item, in steering and in erasure.
         test_items: A seeded sample of at most this many test items is edited.
         train_items: At most this many training items fit the `item` eraser, and validation items the fresh probes.
+            Under cross-validation, that is so in each fold.
+        judgement: Where the options come from the row, this question follows an option, and its answer is watched.
+        judgement_choices: The answers to it: first that for a wrong option, then that for a right one.
     """
 
     layers: list[int] | None = None
@@ -35,6 +43,8 @@ class EditSettings:
     controls: int = 4
     test_items: int = 1024
     train_items: int = 512
+    judgement: str = "\nIs that correct? Answer Yes or No.\nAnswer:"
+    judgement_choices: list[str] = field(default_factory=lambda: [" No", " Yes"])
 
     def word_of(self, task: Task) -> str | None:
         """Name the column whose word is patched, if the task has one."""
@@ -42,6 +52,8 @@ class EditSettings:
 
     def patches(self, task: Task) -> list[str]:
         """List the kinds of `patch` that the task allows."""
+        if rates_options(task):  # a right and a wrong option are a pair, but no named word differs between them
+            return [kind for kind in self.patch if kind == "last"]
         return [kind for kind in self.patch if task.spec.pairs and (kind != "word" or self.word_of(task))]
 
     def __post_init__(self) -> None:
@@ -49,6 +61,12 @@ class EditSettings:
             raise ComposeError("steer, erase and patch are all empty, which leaves no intervention. Give one.")
         if self.steer and not (any(self.strengths) and all(isfinite(s) and s >= 0 for s in self.strengths)):
             raise ComposeError(f"strengths is {self.strengths}. Give positive numbers: each is taken both ways.")
+        if not self.judgement.strip():
+            raise ComposeError("judgement is empty. Give the question that follows an option.")
+        if len(self.judgement_choices) != 2 or len({choice.strip() for choice in self.judgement_choices} - {""}) != 2:
+            raise ComposeError(
+                f"judgement_choices is {self.judgement_choices}. Give two answers: for wrong, and right."
+            )
         for name, least in (("controls", 1), ("test_items", FEWEST_ITEMS), ("train_items", FEWEST_ITEMS)):
             if getattr(self, name) < least:
                 raise ComposeError(f"{name} must be at least {least}, not {getattr(self, name)}.")

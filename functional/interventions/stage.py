@@ -1,14 +1,11 @@
 """Interventions as a stage: fit the directions, run the edits that are still missing, and score them all."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import torch
-
-from compose.engine.edit.editor import Editor, count_tokens
-from compose.engine.steps import Span
+from compose.engine.edit.editor import count_tokens
 from compose.errors import ComposeError, notice
 from compose.job import Cost, Job
 from compose.loops.chunks import run_chunks
@@ -18,16 +15,18 @@ from compose.results.agreement import resting_on
 from compose.storage import fingerprint, write_lock
 from compose.tasks import ProbeTexts, probe_texts
 from compose.tracking.logger import log_scores, tracked
+from compose.verdicts.use import Scope
 from functional.interventions import outcomes
-from functional.interventions.directions import Moments, save_geometries
+from functional.interventions.chunks import EditChunk
+from functional.interventions.fitting import fit_directions
 from functional.interventions.module import EditModule
-from functional.interventions.plan import FOLDER, EditChunk, EditPlan
+from functional.interventions.plan import FOLDER, EditPlan
 from functional.interventions.probe import FittedProbe, obstacle
 from functional.interventions.scores import intervention_scores
 from functional.interventions.settings import EditSettings
 from functional.scorer import with_alias
 
-_BYTES_PER_TRIAL = 16
+_BYTES_PER_CLASS = 8
 _NO_PAIRS = "it has no `pairs`"
 
 
@@ -50,16 +49,21 @@ class Intervene(EditSettings):
         # With "states" and "rests_on", the result goes when its cache or its probe is replaced.
         inputs["states"] = probe.cache.manifest.inputs
         inputs |= resting_on(folder, probe.result)
+        if plan.asked.scope != Scope():
+            inputs["scope"] = asdict(plan.asked.scope)
         with write_lock(folder):
             job.refuse_to_replace(old := StageResult.read(folder))
             if old is not None and (old.inputs, old.subject) == (inputs, job.subject):
                 return
-            if self.patch and not any(case.donors for part in plan.parts for case in part.cases):
+            if (
+                self.patch
+                and not plan.asked.scope.judges_options
+                and not any(case.donors for part in plan.parts for case in part.cases)
+            ):
                 unpaired = "no two of its sampled rows with different labels pair up"
                 notice(f"{job.subject}: no patching, because {unpaired if job.task.spec.pairs else _NO_PAIRS}.")
             if missing := plan.missing:
-                if not plan.directions.is_file():
-                    save_geometries(plan.directions, _moments(job, plan, probe), plan.draws, job.task.seed)
+                fit_directions(job, plan, probe)
                 job.backbone()  # a model that cannot be loaded leaves no W&B run behind
             config = asdict(self) | {"layers": plan.layers, "pooling": str(job.pooling)} | job.config
             with tracked(job.wandb, job.out, job.subject, folder.name, config) as logger:
@@ -67,8 +71,8 @@ class Intervene(EditSettings):
                     total, left = (sum(len(part.cases) for part in parts) for parts in (plan.parts, missing))
                     with progress_bar(f"{job.subject}: {folder.name}", total, total - left) as bar:
                         run_chunks(job, EditModule(plan, probe), missing, bar.update, logger, trainer_options)
-                margins, readings = outcomes.margins(job.task, plan), outcomes.readings(job.task, plan, probe)
-                scores = with_alias(intervention_scores(margins, readings, texts.prompt, plan.depth), job.alias)
+                margins, readings = outcomes.margins(plan), outcomes.readings(plan, probe)
+                scores = with_alias(intervention_scores(margins, readings, plan.asked.prompt, plan.depth), job.alias)
                 StageResult(folder, job.subject, inputs, scores).write(margins, config, readings=readings)
                 log_scores(logger, job.subject, scores, margins)
 
@@ -82,13 +86,15 @@ class Intervene(EditSettings):
             probe = FittedProbe.of(job, texts)
         plan, checkpoint = EditPlan.of(job, self, texts, probe), job.model.checkpoint
         cost, vector = Cost(), 4 * checkpoint.width
-        if plan.missing and not plan.directions.is_file():
-            tokens = sum(count_tokens(checkpoint.config, [c.item for c in chunk], []) for chunk in plan.training)
-            cost += Cost(tokens, vector * plan.draws * len(plan.layers) * (2 if plan.training else 1))
+        drawn = plan.draws * (len(plan.asked.classes) - 1) * len(plan.layers) * (2 if plan.erases_items else 1)
+        for fold in plan.folds if plan.missing else ():
+            if not fold.directions.is_file():
+                tokens = sum(count_tokens(checkpoint.config, [c.item for c in chunk], []) for chunk in fold.training)
+                cost += Cost(tokens, vector * drawn)
         for part in plan.missing:
-            trials = [trial for _, trial in part.trials()]
-            size = sum(_BYTES_PER_TRIAL + vector * len(trial.read) for trial in trials)
-            cost += Cost(count_tokens(checkpoint.config, [case.item for case in part.cases], trials), size)
+            items, groups = [case.item for case in part.cases], [group.trials for group in part.groups()]
+            size = _BYTES_PER_CLASS * len(plan.asked.classes) * len(part.n_read) + vector * int(part.n_read.sum())
+            cost += Cost(count_tokens(checkpoint.config, items, groups), size)
         return cost
 
     def chunks(self, job: Job) -> tuple[EditModule, list[EditChunk]]:
@@ -96,32 +102,6 @@ class Intervene(EditSettings):
         probe = FittedProbe.of(job, texts := _texts(job))
         plan = EditPlan.of(job, self, texts, probe)
         return EditModule(plan, probe), plan.missing
-
-
-def _moments(job: Job, plan: EditPlan, probe: FittedProbe) -> Iterator[tuple[tuple[str, int], Moments]]:
-    """The moments of the cached training states, a layer at a time, and then of the training items' tokens."""
-    cache, items = probe.cache, job.task.items
-    cache.check_whole()
-    labels = torch.tensor(items["label"].to_numpy())
-    training_labels = labels[torch.tensor((items["split"] == "train").to_numpy())]
-    for layer in plan.layers:
-        yield ("probed", layer), Moments(cache.width).add(cache.layer(layer, "train"), training_labels)
-    if not plan.training:
-        return
-    sites = ["before"] if job.pooling.method == "last" else ["before", "last"]  # the cache may hold the last
-    moments = {(site, layer): Moments(cache.width) for site in sites for layer in plan.layers}
-    editor = Editor.of(job.backbone())
-    with progress_bar(f"{job.subject}: fit erasers", sum(map(len, plan.training))) as bar:
-        for chunk in plan.training:
-            spans = [Span(c.item.sequences[0][: c.filled.stop], c.filled.start) for c in chunk if c.filled]
-            states = torch.cat(editor.token_states(spans, plan.layers))
-            gold = labels[[case.row for case in chunk]].repeat_interleave(torch.tensor([len(span) for span in spans]))
-            is_last = torch.tensor([place == len(span) - 1 for span in spans for place in range(len(span))])
-            for (site, layer), one in moments.items():
-                rows = is_last if site == "last" else ~is_last
-                one.add(states[rows, plan.layers.index(layer)], gold[rows])
-            bar.update(len(chunk))
-    yield from moments.items()
 
 
 def _texts(job: Job) -> ProbeTexts:

@@ -18,10 +18,10 @@ def wired(tmp_path_factory):
 def probed():
     """Makes a job whose hidden states are cached and probed."""
 
-    def make(out, model, task, layers, limit=None, **condition):
+    def make(out, model, task, layers, limit=None, bare=False, **condition):
         job = Job(out, LazyModel(ModelSpec(model, device="cpu")), load_task(task, limit=limit), **condition)
         Extract(layers=layers).run(job)
-        Probe().run(job)
+        Probe(baselines=not bare, control=not bare).run(job)
         return job
 
     return make

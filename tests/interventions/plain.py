@@ -74,7 +74,8 @@ def random_direction(job, stage, row):
     """The draw that the product dealt to this row. All else about a control is worked out afresh."""
     plan = plan_of(job, stage)
     order = job.task.items["item"].iloc[[case.row for part in plan.parts for case in part.cases]].tolist()
-    direction = load_file(plan.directions)["probed/3/random"][order.index(row.item) * stage.controls + row.control - 1]
+    direction = load_file(plan.folds[0].directions)["probed/3/random"]
+    direction = direction[order.index(row.item) * stage.controls + row.control - 1, 0]
     return direction / direction.norm()
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from compose.engine.edit.trials import EditedTokens
 from compose.results import Score, StageResult
 from compose.tasks import load_task
 from compose.verdicts.use import CORRECTED, use_verdict
@@ -11,37 +12,47 @@ from functional.interventions.directions import Moments
 from functional.interventions.outcomes import fresh_probe
 
 
-@pytest.fixture(scope="module")
-def data():
-    generator = torch.Generator().manual_seed(0)
-    y = torch.arange(500) % 3 == 0
-    x = torch.randn(500, 6, generator=generator) * torch.tensor([5, 1, 1, 1, 1, 0]) + 100 + y[:, None] * torch.eye(6)[1]
-    return x, y, Moments(6).add(x[:200], y[:200]).add(x[200:], y[200:]).geometry(400, generator)
+@pytest.fixture(scope="module", params=[2, 4])
+def data(request):
+    generator, classes = torch.Generator().manual_seed(0), request.param
+    y = torch.arange(500) % (classes + 1) % classes
+    x = torch.randn(500, 7, generator=generator) * torch.tensor([5, 1, 1, 1, 1, 1, 0]) + 100 + torch.eye(7)[y + 1]
+    return x, y, Moments(7, classes).add(x[:200], y[:200]).add(x[200:], y[200:]).geometry(400, generator)
+
+
+def applied(change, states):
+    """All of the states are one trial's."""
+    return change(states, EditedTokens(*torch.zeros(3, len(states), dtype=torch.long)))
 
 
 def test_erasure_makes_the_class_means_equal(data):
     x, y, geometry = data
-    erased = geometry.eraser()(x)
-    torch.testing.assert_close(erased[y].mean(dim=0), erased[~y].mean(dim=0), rtol=0, atol=1e-4)
-    torch.testing.assert_close(erased.mean(dim=0), x.mean(dim=0), rtol=0, atol=1e-4)
+    erased = applied(geometry.eraser(), x)
+    for label in y.unique():
+        torch.testing.assert_close(erased[y == label].mean(dim=0), x.mean(dim=0), rtol=0, atol=1e-4)
 
 
 def test_controls_are_as_large_and_follow_the_covariance(data):
-    x, _, geometry = data
-    sizes = [float((geometry.eraser(draw)(x) - x).square().mean()) for draw in (None, 0, 1, 2)]
+    x, y, geometry = data
+    changes = [applied(geometry.eraser(draws), x) - x for draws in (None, *torch.arange(3)[:, None])]
+    sizes = [float(change.square().mean()) for change in changes]
     assert sizes == pytest.approx([sizes[0]] * 4, rel=1e-3)
-    power = geometry.random.square().mean(dim=0)
-    assert power[0] > 5 * power[2] and power[5] < 1e-9
-    steps = [geometry.step(direction, 2)(x) - x for direction in (geometry.difference, geometry.random[0])]
-    spread = float((x - x.mean(dim=0)).square().sum(dim=1).mean().sqrt())
-    assert [float(step[0].norm()) for step in steps] == pytest.approx([2 * spread] * 2, rel=1e-4)
+    assert [torch.linalg.matrix_rank(change, rtol=1e-3) for change in changes] == [y.max()] * 4
+    power = geometry.random[:, 0].square().mean(dim=0)
+    assert power[0] > 5 * power[2] and power[6] < 1e-9
+    strength, difference = torch.tensor([2.0]), x[y == 0].mean(dim=0) - x[y == 1].mean(dim=0)
+    step = applied(geometry.step(geometry.means, torch.tensor([[1, 0]]), strength), x)[0] - x[0]
+    random = applied(geometry.random_step(torch.tensor([0]), strength), x)[0] - x[0]
+    spread = (x - x.mean(dim=0)).square().sum(dim=1).mean().sqrt()
+    torch.testing.assert_close(step, 2 * spread * difference / difference.norm(), rtol=0, atol=1e-2)
+    assert float(random.norm()) == pytest.approx(float(2 * spread), rel=1e-4)
 
 
 def test_a_layer_without_spread_is_left_alone():
-    x, y = torch.full((10, 4), 3.0), torch.arange(10) % 2
+    x, y, one = torch.full((10, 4), 3.0), torch.arange(10) % 2, torch.tensor([1])
     geometry = Moments(4).add(x, y).geometry(2, torch.Generator())
-    for change in (geometry.eraser(), geometry.eraser(1), geometry.step(torch.eye(4)[0], 5)):
-        assert torch.equal(change(x), x)
+    for change in (geometry.eraser(), geometry.eraser(one), geometry.step(torch.eye(4), torch.tensor([[0, 1]]), one)):
+        assert torch.equal(applied(change, x), x)
 
 
 def test_a_fresh_probe_does_not_read_rounding():
@@ -49,7 +60,7 @@ def test_a_fresh_probe_does_not_read_rounding():
     x = np.stack([5 + 1e-7 * y, np.repeat(np.arange(20.0), 2)], axis=1)
     assert fresh_probe(x, y, x) == pytest.approx(0, abs=1e-6)
     x[:, 0] = 5 + 0.01 * y
-    assert ((fresh_probe(x, y, x) > 0) == y).all()
+    assert (fresh_probe(x, y, x).argmax(axis=1) == y).all()
 
 
 _USED = {
@@ -77,8 +88,8 @@ def layer_scores(changes, layer=4, steer=("probe",), erase=("probed",)):
             yield Score("intervention", method, metric, value, 100, "1", layer if at == 4 else at, part, low, high)
 
 
-def verdict_of(*layers):
-    return use_verdict(StageResult(None, None, {}, [score for layer in layers for score in layer]))
+def verdict_of(*layers, **scope):
+    return use_verdict(StageResult(None, None, {"scope": scope}, [score for layer in layers for score in layer]))
 
 
 @pytest.mark.parametrize(
@@ -128,6 +139,18 @@ def test_each_rule_of_the_verdict(changes, code):
 def test_the_verdict_with_both_directions_and_both_places(changes, code, ending):
     verdict = verdict_of(layer_scores(changes, steer=("probe", "mean"), erase=("probed", "item")))
     assert verdict.code == code and verdict.sentence.endswith(ending)
+
+
+@pytest.mark.parametrize(("read", "code"), [((0.76, 0.7, 0.8), "used"), ((0.74, 0.7, 0.8), "cannot_tell")])
+def test_a_probe_of_another_text_must_keep_half_its_lead_in_the_question(read, code):
+    own = Score("intervention", "probe_own_text", "auroc", 1.0, 100, "1", 4, "", 0.98, 1.0)
+    assert verdict_of(layer_scores({"probe/auroc": read}), [own], tokens="last").code == code
+
+
+def test_edits_that_cannot_reach_the_answers_do_not_show_them_unused():
+    assert verdict_of(layer_scores(_INERT), tokens="quoted").code == "present_unused"
+    verdict = verdict_of(layer_scores(_INERT | {"movement": (1e-6, 0, 2e-6)}), tokens="quoted")
+    assert verdict.code == "cannot_tell" and "reaches the answers" in verdict.sentence
 
 
 def test_the_verdict_says_what_was_not_run():

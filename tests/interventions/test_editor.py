@@ -1,12 +1,13 @@
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pytest
 import torch
 
 from compose import Backbone
 from compose.engine.edit.editor import Editor, count_tokens, encode_items, steering_sweep
-from compose.engine.edit.trials import Donor, Trial
+from compose.engine.edit.trials import Donors, Trials
 from compose.engine.encoding import count_nodes
 from compose.engine.steps import Span
 from compose.errors import ComposeError
@@ -32,6 +33,35 @@ def close(found, expected):
 
 def vector(seed):
     return torch.randn(32, generator=torch.Generator().manual_seed(seed))
+
+
+@dataclass(frozen=True)
+class Donor:
+    item: int
+    at: range
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One trial, with a change that a plain hook can make too."""
+
+    item: int
+    layer: int
+    at: range
+    change: object = None
+    read: tuple = ()
+
+    @property
+    def group(self):
+        if isinstance(self.change, Donor):
+            change = Donors(np.array([self.change.item]), np.array([self.change.at.start]))
+        else:
+            change = self.change and (lambda states, _: self.change(states.cpu()).to(states.device))
+        return Trials(self.layer, *np.array([[self.item], [self.at.start], [self.at.stop]]), change, self.read)
+
+
+def groups(trials):
+    return [trial.group for trial in trials]
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +111,7 @@ def test_running_out_of_memory_halves_the_pass(tmp_path, architecture):
     assert_plain(backbone, plain)
     assert backbone.pack_size < 256
     backbone, spans = cramped(), [Span(list(range(first, first + 9)), 2) for first in range(5, 15)]
-    close(Editor.of(backbone).token_states(spans, [3])[4], plain.run(spans[4].tokens)[1][2:, [3]])
+    close(Editor.of(backbone).token_states(spans, [3]).split(7)[4], plain.run(spans[4].tokens)[1][2:, [3]])
     assert backbone.pack_size < 256
 
 
@@ -101,7 +131,7 @@ def assert_plain(backbone, plain):
             Trial(index, 1, range(item.last.stop), vector(index).add),
         ]
     done = []
-    outcomes = editor.run(items, trials, done.append)
+    outcomes = editor.run(items, groups(trials), done.append)
     assert sum(done) == pytest.approx(len(items))
     for trial, outcome in zip(trials, outcomes, strict=True):
         item, change = items[trial.item], trial.change or torch.clone
@@ -109,9 +139,10 @@ def assert_plain(backbone, plain):
             given = plain.run(items[change.item].spans[0].tokens)[1][list(change.at), trial.layer]
             change = given.expand_as
         edit = (trial.layer, trial.at, change)
-        close(outcome.scores, torch.stack([plain.score(span.tokens, span.start, *edit) for span in item.spans]))
+        scores = [plain.score(span.tokens, span.start, *edit) for span in item.spans]
+        close(outcome.scores[0], torch.tensor(scores + [-torch.inf] * (len(LONG) - len(scores))))
         states = plain.run(item.spans[0].tokens, *edit)[1][list(item.probed or item.last)].mean(dim=0)
-        close(outcome.states, {layer: states[layer] for layer in trial.read})
+        close(outcome.states[0], states[list(trial.read)])
 
 
 def test_sweep_equals_hooks_and_strength_zero_changes_nothing(llama, tiny_llama):
@@ -130,7 +161,7 @@ def test_patching_the_last_token_at_the_last_layer_gives_the_donors_scores(llama
     items = encode_items(llama.encoder, CONTEXTS[3:], [SHORT] * 2)
     assert {len(span) for item in items for span in item.spans} == {1}
     trials = [Trial(1, LAST, items[1].last), Trial(0, LAST, items[0].last, Donor(1, items[1].last))]
-    donor, patched = Editor.of(llama).run(items, trials)
+    donor, patched = Editor.of(llama).run(items, groups(trials))
     close(patched.scores, donor.scores)
 
 
@@ -144,13 +175,13 @@ def test_each_token_below_an_edit_is_computed_once(tiny_llama):
         block.mlp.register_forward_pre_hook(lambda _, args, n=n: tokens.update({n: args[0].shape[1]}))
         for n, block in enumerate(blocks)
     ]
-    editor.run(items, trials)
+    editor.run(items, groups(trials))
     for handle in handles:
         handle.remove()
     nodes = count_nodes(llama.encoder.prompts(CONTEXTS))
     assert [tokens[n] for n in range(LAST)] == [nodes] * 4 + [nodes + 15] * 2
     config = llama.network.config
-    assert count_tokens(config, items, trials) == nodes + round(15 * (2 + config.vocab_size / (12 * 32)) / LAST)
+    assert count_tokens(config, items, groups(trials)) == nodes + round(15 * (2 + config.vocab_size / (12 * 32)) / LAST)
     assert not any("forward" in vars(block) for block in blocks)
 
 
@@ -166,4 +197,4 @@ def test_a_model_that_cannot_start_halfway_runs_whole_sequences(tiny_llama, capl
 def test_an_edit_outside_the_context_is_refused(llama):
     (item,) = encode_items(llama.encoder, CONTEXTS[:1], [LONG])
     with pytest.raises(ComposeError, match="inside its context"):
-        Editor.of(llama).run([item], [Trial(0, 1, range(item.last.stop, item.last.stop + 1))])
+        Editor.of(llama).run([item], [Trial(0, 1, range(item.last.stop, item.last.stop + 1)).group])

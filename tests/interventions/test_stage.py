@@ -82,7 +82,7 @@ def test_margins_equal_plain_hooks(done):
 
 def test_the_items_own_tokens_are_erased_and_no_others(done):
     plain, table = Plain(done), result_of(done).predictions()
-    fitted_on = done.task.items.iloc[[case.row for chunk in plan_of(done, STAGE).training for case in chunk]]
+    fitted_on = done.task.items.iloc[[case.row for chunk in plan_of(done, STAGE).folds[0].training for case in chunk]]
     assert fitted_on["split"].tolist() == ["train"] * 12
     states = [plain.states(item)[plain.filled(item).start : -1] for item in fitted_on["item"]]
     before = leace(torch.cat(states), np.repeat(fitted_on["label"].to_numpy(), list(map(len, states))))
@@ -280,9 +280,10 @@ def test_the_result_goes_with_its_cache(job):
 @pytest.mark.parametrize(
     ("reason", "change"),
     [
-        ("cross-validated", lambda task: replace(task, items=task.items.assign(cv_fold=0))),
-        ("probe_text", lambda task: replace(task, spec=task.spec.model_copy(update={"probe_text": "{{ seq }}"}))),
-        ("3 classes", lambda task: with_choices(task, {"0": " a", "1": " b", "2": " c"})),
+        ("too small", lambda task: replace(task, items=task.items.assign(cv_fold=task.items.index, split="test"))),
+        ("begins another", lambda task: with_choices(task, {"0": " a", "1": " a car", "2": " c"})),
+        ("no prompt template", lambda task: changed(task, prompts=[], probe_text="{{ seq }}", classes=["0", "1"])),
+        ("is a number", lambda task: changed(task, kind="number", prompts=[], probe_text="{{ seq }}")),
     ],
 )
 def test_a_task_that_does_not_fit_is_skipped_in_a_study_and_refused_alone(
@@ -316,7 +317,11 @@ def test_a_task_without_pairs_is_not_patched(job, caplog):
 
 def with_choices(task, choices):
     prompts = [task.spec.prompts[0].model_copy(update={"choices": choices})]
-    return replace(task, spec=task.spec.model_copy(update={"prompts": prompts}))
+    return changed(task, prompts=prompts)
+
+
+def changed(task, **keys):
+    return replace(task, spec=task.spec.model_copy(update=keys))
 
 
 def test_results_reach_the_tables_the_report_and_wandb(done):

@@ -10,8 +10,9 @@ from tests.interventions.wired import DEPTH, save_task
 
 @pytest.fixture
 def judged(tmp_path, wired, probed):
-    def judge(second, agreement, test_items=200, layers=(2,), **settings):
-        job = probed(tmp_path / "run", wired, save_task(tmp_path, second, agreement, test_items), [2, DEPTH])
+    def judge(second, agreement, test_items=200, layers=(2,), keys=(), **settings):
+        task = save_task(tmp_path, second, agreement, test_items, **dict(keys))
+        job = probed(tmp_path / "run", wired, task, sorted({2, *layers}), bare=True)
         Intervene(**{"layers": list(layers), "strengths": [1], "controls": 1, "patch": []} | settings).run(job)
         result = StageResult.read(job.folder / "interventions")
         return use_verdict(result), {(s.method, s.metric, s.layer, s.slice): s.value for s in result.scores}
@@ -63,3 +64,38 @@ def test_the_last_layer_decides_nothing(judged):
     verdict, scores = judged(("down", "up"), None, layers=[DEPTH], erase=["probed"])
     assert scores["erase_probed", "auroc_drop_excess", DEPTH, ""] > 0.2
     assert verdict.code == "cannot_tell"
+
+
+_OPTIONS = {
+    "source": {"files": {split: f"{split}-options.csv" for split in ("train", "validation", "test")}},
+    "options": ["wrong", "right"],
+    "correct": "right",
+    "prompts": [{"context": "Read", "option": " {{ option }}"}],
+    **dict.fromkeys(["label", "pairs", "words"]),
+}
+_QUOTED = {"probe_text": "{{ first }} {{ second }}", "context": "Read {{ first }} {{ second }} blank0"}
+_TASKS = {
+    "three classes in folds": (3, {"source": {"files": "test.csv"}, "cross_validate": True}, "over 3 classes"),
+    "probe_text": (2, _QUOTED, "where the question quotes"),
+    "options": (2, _OPTIONS, "choice by log-probability was not tested"),
+}
+_JUDGED = {"judgement": " blank0", "judgement_choices": [" no", " yes"], "erase": ["probed"]}
+
+
+@pytest.mark.parametrize("name", _TASKS)
+@pytest.mark.parametrize(
+    ("second", "agreement", "items", "code"),
+    [(("down", "up", "side"), None, 200, "used"), (("low", "high", "mid"), 0.65, 1000, "present_unused")],
+)
+def test_each_kind_of_task_tells_a_used_feature_from_an_unused_one(judged, name, second, agreement, items, code):
+    classes, keys, scope = _TASKS[name]
+    verdict, scores = judged(second[:classes], agreement, items, keys=keys, **_JUDGED)
+    assert scores["probe", "auroc", 2, ""] > 0.99
+    assert verdict.code == code and scope in verdict.sentence
+
+
+def test_a_direction_that_does_not_read_the_label_in_the_question_gives_no_verdict(judged):
+    # The question ends in a blank word, so edits there do nothing, though the model uses what the probe reads.
+    verdict, scores = judged(("down", "up"), None, keys=_QUOTED | {"probe_text": "blank1 {{ second }}"}, **_JUDGED)
+    assert scores["probe_own_text", "auroc", 2, ""] > 0.99
+    assert verdict.code == "cannot_tell" and "does not read the label in the edited tokens" in verdict.sentence

@@ -1,7 +1,6 @@
 """Running a model with edited hidden states, so that all below an edit is computed once."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,14 +12,17 @@ from torch import Tensor
 
 from compose.engine.backbone import Backbone, choose_layers
 from compose.engine.edit.hooks import Bypass, find_bypass
-from compose.engine.edit.passes import Pass, packed_passes, plain_passes, token_states
-from compose.engine.edit.trials import Donor, Item, Outcome, Trial
+from compose.engine.edit.passes import packed_passes, plain_passes, token_states
+from compose.engine.edit.sweep import Sweep
+from compose.engine.edit.tables import ItemTable, TrialTable
+from compose.engine.edit.trials import EditedTokens, Item, Outcomes, Trials
 from compose.engine.encoding import Encoder, count_nodes
-from compose.engine.hooked import HookedModel, standing_in
+from compose.engine.hooked import HookedModel
 from compose.engine.packed import Packed
 from compose.engine.padded import Padded
-from compose.engine.self_check import TOLERANCE
-from compose.engine.steps import Progress, Span, refuse_nan, unwatched
+from compose.engine.prefix_tree import ints
+from compose.engine.steps import Progress, Span, unwatched
+from compose.engine.tolerance import TOLERANCE
 from compose.errors import ComposeError, first_line, notice
 
 _CHECKED: WeakKeyDictionary[HookedModel, Bypass | None] = WeakKeyDictionary()
@@ -44,57 +46,27 @@ class Editor:
             _CHECKED[network] = _checked_bypass(backbone) if backbone.packed else None
         return cls(backbone, _CHECKED[network])
 
-    def run(self, items: Sequence[Item], trials: Sequence[Trial], progress: Progress = unwatched) -> list[Outcome]:
-        """Run the trials and return the outcome of each. `progress` is told of finished items."""
-        for trial in trials:
-            _check(trial, items, self.backbone.n_layers)
-        return self.backbone.within_memory(partial(self._run, items, trials), progress)
+    def run(self, items: Sequence[Item], groups: Sequence[Trials], progress: Progress = unwatched) -> list[Outcomes]:
+        """Run the groups of trials and return the outcomes of each. `progress` is told of finished items."""
+        read = [layer for trials in groups for layer in (trials.layer, *trials.read)]
+        layers = sorted(set(choose_layers(read, self.backbone.n_layers)))
+        return self.backbone.within_memory(partial(self._run, ItemTable.of(items), groups, layers), progress)
 
-    def token_states(self, spans: Sequence[Span], layers: Sequence[int]) -> tuple[Tensor, ...]:
-        """Read each span's unedited states, as [positions, layers, width]."""
+    def token_states(self, spans: Sequence[Span], layers: Sequence[int]) -> Tensor:
+        """Read the spans' unedited states, end to end, as [positions, layers, width] on the model's device."""
         backbone, batching = self.backbone, Padded if self.bypass is None else Packed
         return backbone.within_memory(
             lambda _: token_states(batching(backbone.network, backbone.pack_size), spans, layers), unwatched
         )
 
     @torch.no_grad()
-    def _run(self, items: Sequence[Item], trials: Sequence[Trial], progress: Progress) -> list[Outcome]:
-        lay_out = plain_passes if self.bypass is None else packed_passes
-        outcomes: dict[int, Outcome] = {}
-        for step in lay_out(self.backbone.network, self.backbone.pack_size, items, trials) if trials else ():
-            outcomes.update(zip(step.trials, self._forward(step, items, [trials[i] for i in step.trials]), strict=True))
-            progress(len(items) * len(step.trials) / len(trials))
-        return [outcomes[index] for index in range(len(trials))]
-
-    def _forward(self, step: Pass, items: Sequence[Item], trials: list[Trial]) -> list[Outcome]:
-        network, edited_layer = self.backbone.network, trials[0].layer
-        rows = torch.from_numpy(np.concatenate([rows for by_sequence in step.rows for rows in by_sequence]))
-        values = torch.cat([part for trial in trials for part in _edited(step, items[trial.item], trial)])
-        wanted = {layer for trial in trials for layer in trial.read if layer >= edited_layer}
-        found: dict[int, Tensor] = {}
-
-        def visit(layer: int, hidden: Tensor) -> Tensor:
-            if layer == edited_layer:
-                hidden = hidden.flatten(0, 1).index_put((rows.to(hidden.device),), values.to(hidden)).view(hidden.shape)
-            if layer in wanted:
-                found[layer] = hidden.flatten(0, 1).to("cpu", torch.float32, copy=True)
-            return hidden
-
-        at, targets, lengths = _scored(step, items, trials)
-        kept, row = map(network.tensor, np.unique(at, return_inverse=True))
-        # No block runs below the edit. Positions, masks, the final norm and the head remain the model's own work.
-        skipping = standing_in(list(network.blocks)[:edited_layer], self.bypass) if self.bypass else nullcontext()
-        with skipping, network.visiting(wanted | {edited_layer}, visit):
-            logits = network.logits(step.inputs, kept)
-        log_p = (logits[row, network.tensor(targets)] - logits.logsumexp(dim=-1)[row]).cpu()
-        refuse_nan(log_p)
-        owners = torch.repeat_interleave(torch.tensor(lengths))
-        scores = torch.zeros(len(lengths)).index_add_(0, owners, log_p)
-        by_trial = scores.split([len(items[trial.item].spans) for trial in trials])
-        return [
-            Outcome(score, {layer: _read(step, items[trial.item], trial, at[0], found, layer) for layer in trial.read})
-            for trial, score, at in zip(trials, by_trial, step.rows, strict=True)
-        ]
+    def _run(self, items: ItemTable, groups: Sequence[Trials], layers: list[int], progress: Progress) -> list[Outcomes]:
+        network, trials = self.backbone.network, TrialTable.of(groups, items)
+        sweep, lay_out = Sweep(network, items, groups, trials), plain_passes if self.bypass is None else packed_passes
+        for step in lay_out(network, self.backbone.pack_size, items, trials, layers):
+            sweep.run(step, self.bypass)
+            progress(len(items.items) * len(step.trials) / len(trials))
+        return sweep.outcomes()
 
 
 def encode_items(encoder: Encoder, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[Item]:
@@ -120,71 +92,30 @@ def steering_sweep(
         raise ComposeError(f"vectors has shape {list(vectors.shape)}. Give [{len(layers)} layers, vectors, width].")
     items = encode_items(backbone.encoder, contexts, [candidates] * len(contexts))
     steps = vectors.to("cpu", torch.float32)[:, :, None] * torch.tensor(strengths)[:, None]
-    changes = [(layer, step.add) for layer, grid in zip(layers, steps, strict=True) for step in grid.flatten(0, 1)]
-    trials = [Trial(index, layer, item.last, add) for index, item in enumerate(items) for layer, add in changes]
-    scores = torch.stack([outcome.scores for outcome in Editor.of(backbone).run(items, trials)])
+    editor, each = Editor.of(backbone), steps.shape[1] * steps.shape[2]
+    edited, stops = np.arange(len(items)).repeat(each), ints([item.last.stop for item in items]).repeat(each)
+
+    def add(grid: Tensor, states: Tensor, tokens: EditedTokens) -> Tensor:
+        return states + grid[tokens.trial % each]
+
+    grids = zip(layers, steps.flatten(1, 2).to(backbone.network.device), strict=True)
+    found = editor.run(items, [Trials(layer, edited, stops - 1, stops, partial(add, grid)) for layer, grid in grids])
+    scores = torch.stack([outcomes.scores.view(len(items), each, -1) for outcomes in found], dim=1)
     return scores.view(len(items), *steps.shape[:3], len(candidates))
 
 
-def count_tokens(config: Any, items: Sequence[Item], trials: Sequence[Trial]) -> int:
+def count_tokens(config: Any, items: Sequence[Item], groups: Sequence[Trials]) -> int:
     """Estimate the work of these trials for a model with `config`, in tokens that pass through every block."""
     config = config.get_text_config(decoder=True)
     depth = config.num_hidden_layers
     # Most trials are one token through a few blocks, so the head counts. A block has about 12 width^2 weights.
     head = config.vocab_size / (12 * config.hidden_size)
-    blocks = 0.0
-    for trial in trials:
-        nodes = items[trial.item].n_nodes
-        blocks += (nodes - trial.at.start) * (depth - trial.layer) + (nodes - items[trial.item].last.start) * head
+    nodes, last = ints([len(item.tree.nodes) for item in items]), ints([item.last.start for item in items])
+    blocks = sum(
+        ((nodes[trials.items] - trials.starts) * (depth - trials.layer) + (nodes - last)[trials.items] * head).sum()
+        for trials in groups
+    )
     return count_nodes([sequence for item in items for sequence in item.sequences]) + round(blocks / depth)
-
-
-def _edited(step: Pass, item: Item, trial: Trial) -> list[Tensor]:
-    """For each of the item's sequences, its states at the trial's layer from the first edited position on."""
-    at, change = trial.at, trial.change
-    if isinstance(change, Donor):
-        states = step.clean(change.item, 0, slice(change.at.start, change.at.stop), trial.layer)
-    else:
-        states = step.clean(trial.item, 0, slice(at.start, at.stop), trial.layer)
-        states = states if change is None else change(states)
-    return [
-        torch.cat([states, step.clean(trial.item, place, slice(at.stop, None), trial.layer)])
-        if at.stop < len(tokens)
-        else states
-        for place, tokens in enumerate(item.sequences)
-    ]
-
-
-def _scored(step: Pass, items: Sequence[Item], trials: list[Trial]) -> tuple[np.ndarray, list[int], list[int]]:
-    """The rows that predict the candidates' tokens, those tokens, and how many each candidate has."""
-    at, targets, lengths = [], [], []
-    for trial, rows in zip(trials, step.rows, strict=True):
-        item = items[trial.item]
-        for span, place in zip(item.spans, item.sequence_of, strict=True):
-            at.append(rows[place][span.start - 1 - trial.at.start :])
-            targets += list(span.tokens[span.start :])
-            lengths.append(len(span))
-    return np.concatenate(at), targets, lengths
-
-
-def _read(step: Pass, item: Item, trial: Trial, rows: np.ndarray, found: dict[int, Tensor], layer: int) -> Tensor:
-    """The mean state over the probed positions. Those before or below the edit are as they were."""
-    probed = item.probed or item.last
-    cut = probed.stop if layer < trial.layer else min(max(trial.at.start, probed.start), probed.stop)
-    parts = [step.clean(trial.item, 0, slice(probed.start, cut), layer)] if cut > probed.start else []
-    if cut < probed.stop:
-        parts.append(found[layer][torch.from_numpy(rows[cut - trial.at.start : probed.stop - trial.at.start])])
-    return torch.cat(parts).mean(dim=0)
-
-
-def _check(trial: Trial, items: Sequence[Item], last_layer: int) -> None:
-    choose_layers((trial.layer, *trial.read), last_layer)
-    places = [(trial.item, trial.at)]
-    if isinstance(trial.change, Donor):
-        places.append((trial.change.item, trial.change.at))
-    for item, at in places:
-        if not (0 <= at.start < at.stop <= items[item].last.stop and len(at) == len(trial.at)):
-            raise ComposeError(f"item {item} cannot be edited at {at}. Give as many positions, inside its context.")
 
 
 def _checked_bypass(backbone: Backbone) -> Bypass | None:
@@ -192,12 +123,13 @@ def _checked_bypass(backbone: Backbone) -> Bypass | None:
     network = backbone.network
     tokens = np.random.default_rng(0).integers(network.config.vocab_size, size=6).tolist()
     items, last = [Item([Span(tokens, 5)])], network.n_layers
-    trials = [Trial(0, layer, range(2, 3), torch.neg, (last,)) for layer in sorted({1, last // 2, last - 1})]
+    places = ints([0]), ints([2]), ints([3])
+    trials = [Trials(layer, *places, lambda states, _: -states, (last,)) for layer in sorted({1, last // 2, last - 1})]
     plain = Editor(backbone, None)
-    expected = torch.stack([outcome.states[last] for outcome in plain.run(items, trials)])
+    expected = torch.stack([outcomes.states for outcomes in plain.run(items, trials)])
     try:
         fast = replace(plain, bypass=find_bypass(network))
-        found = torch.stack([outcome.states[last] for outcome in fast.run(items, trials)])
+        found = torch.stack([outcomes.states for outcomes in fast.run(items, trials)])
     except torch.OutOfMemoryError:
         raise
     except Exception as error:  # each architecture objects in its own way

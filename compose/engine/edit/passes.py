@@ -1,146 +1,152 @@
 """Two ways of laying trials out in forward passes: on copies of tree nodes, or as whole sequences."""
 
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from compose.engine.edit.trials import Item, Trial
+from compose.engine.edit.tables import ItemTable, TrialTable, firsts, unrolled
 from compose.engine.hooked import HookedModel
 from compose.engine.packed import TreeCache
 from compose.engine.padded import Padded
-from compose.engine.prefix_tree import Ints, PrefixTree
+from compose.engine.prefix_tree import Ints, Nodes, PrefixTree, ints
 from compose.engine.steps import Batching, Span
-
-Clean = Callable[[int, int, slice, int], Tensor]
-"""Unedited states [positions, width], by item, place among its sequences, positions and layer."""
 
 _ITEMS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
+class CleanStates:
+    """The unedited states of the items that are being edited, which stay on the model's device."""
+
+    network: HookedModel
+    states: Tensor
+    """[rows, layers, width]"""
+    layers: list[int]
+    row_of: Ints
+    """By node of the `ItemTable`."""
+
+    def at(self, nodes: Ints, layer: int) -> Tensor:
+        """Copy out the states [nodes, width] of one layer."""
+        return self.states[:, self.layers.index(layer)].index_select(0, self.network.tensor(self.row_of[nodes]))
+
+
+@dataclass(frozen=True)
 class Pass:
-    """One forward pass over trials that edit the same layer. It must be run before the next is asked for."""
+    """One forward pass over trials that edit the same layer. It must be run before the next is asked for.
+
+    Its copies are numbered trial by trial, and within a trial in the order of the item's nodes.
+    """
 
     inputs: dict[str, Any]
-    trials: list[int]
-    rows: list[list[Ints]]
-    """By trial and sequence: where the positions from the first edited one on lie in the flattened inputs."""
-    clean: Clean
+    trials: TrialTable
+    rows: Ints
+    """The places in the flattened inputs that hold a copy."""
+    copies: Ints
+    """Which copy each of `rows` holds. Whole sequences hold the context's once each."""
+    clean: CleanStates
 
 
 @torch.no_grad()
-def packed_passes(network: HookedModel, size: int, items: Sequence[Item], trials: Sequence[Trial]) -> Iterator[Pass]:
+def packed_passes(
+    network: HookedModel, size: int, items: ItemTable, trials: TrialTable, layers: list[int]
+) -> Iterator[Pass]:
     """Run the tree once, unedited. As soon as an item is through, give each of its trials its own copy of the
     nodes from the edit on. Copies see the unedited ancestors, and no node sees another trial's copy."""
-    tree = PrefixTree.of([sequence for item in items for sequence in item.sequences])
-    numbers = iter(tree.number)
-    paths = [[tree.paths[next(numbers)] for _ in item.sequences] for item in items]
-    last_pack = [max(path[-1] for path in of_item) // size for of_item in paths]
-    ready, kept_until = defaultdict(list), list(last_pack)
-    for index, trial in enumerate(trials):
-        pack = max(last_pack[item] for item in trial.needs)
-        ready[pack].append(index)
-        for item in trial.needs:
-            kept_until[item] = max(kept_until[item], pack)
+    tree = PrefixTree.of([sequence for item in items.items for sequence in item.sequences])
+    in_tree = _by_node(items, [tree.paths[number] for number in tree.number])
+    last_pack = np.maximum.reduceat(in_tree, items.first_node) // size
+    ready, kept_until = np.maximum(last_pack[trials.item], last_pack[trials.donor]), last_pack.copy()
+    for needed in (trials.item, trials.donor):
+        np.maximum.at(kept_until, needed, ready)
     needed_until = np.zeros(len(tree.nodes), dtype=np.int64)
-    for item in np.argsort(kept_until):
-        needed_until[np.concatenate(paths[item])] = kept_until[item]
+    np.maximum.at(needed_until, in_tree, kept_until.repeat(items.n_nodes))
+    # A trial branches off below its last unedited node, or at the root. In depth-first order, a subtree is a range.
+    parent = np.where(trials.start > 0, in_tree[items.first_node[trials.item] + trials.start - 1], -1)
+    subtree_end = tree.nodes.first.searchsorted(tree.nodes.last)
 
-    # Reading the last layer makes every block store its keys.
-    layers = sorted({*_layers_needed(trials), network.n_layers})
+    layers = sorted({*layers, network.n_layers})  # reading the last layer makes every block store its keys
     cache, kept, states = TreeCache(network), np.empty(0, dtype=np.int64), torch.empty(0)
-
-    def clean(item: int, sequence: int, at: slice, layer: int) -> Tensor:
-        return states[torch.from_numpy(kept.searchsorted(paths[item][sequence][at])), layers.index(layer)]
-
     for pack, start in enumerate(range(0, len(tree.nodes), size)):
         stay = np.flatnonzero(needed_until[kept] >= pack)
         cache.select(stay)
         nodes = tree.nodes[start : start + size]
-        fresh = network.states(cache.admit(nodes), network.tensor(np.arange(len(nodes))), layers).cpu()
-        states = torch.cat([states[torch.from_numpy(stay)], fresh]) if pack else fresh
+        fresh = network.states(cache.admit(nodes), network.tensor(np.arange(len(nodes))), layers)
+        states = torch.cat([states[network.tensor(stay)], fresh]) if pack else fresh
         kept = np.concatenate([kept[stay], start + np.arange(len(nodes))])
-        for batch in _batches(ready[pack], trials, lambda t: items[t.item].n_nodes - t.at.start, size):
-            places = [([kept.searchsorted(path) for path in paths[trials[i].item]], trials[i].at.start) for i in batch]
-            inputs, rows = _copies(cache, places)
-            yield Pass(inputs, batch, rows, clean)
+        clean = CleanStates(network, states, layers, kept.searchsorted(in_tree))
+        due = np.flatnonzero(ready == pack)
+        for batch in _batches(trials[due[parent[due].argsort(kind="stable")]], trials.n_copies(items), size):
+            below = parent[batch.number].searchsorted(np.stack([kept, subtree_end[kept]]))
+            rows = np.arange(batch.n_copies(items).sum())
+            yield Pass(_copies(cache, below, items, batch), batch, rows, rows, clean)
 
 
-def plain_passes(network: HookedModel, size: int, items: Sequence[Item], trials: Sequence[Trial]) -> Iterator[Pass]:
+def plain_passes(
+    network: HookedModel, size: int, items: ItemTable, trials: TrialTable, layers: list[int]
+) -> Iterator[Pass]:
     """Run each trial as whole sequences through every block, which any model can do."""
-    layers = _layers_needed(trials)
-    states: dict[tuple[int, int], Tensor] = {}
-
-    def clean(item: int, sequence: int, at: slice, layer: int) -> Tensor:
-        return states[item, sequence][at, layers.index(layer)]
-
-    by_item = sorted(range(len(trials)), key=lambda i: trials[i].item)
-    for _, some in groupby(by_item, key=lambda i: trials[i].item // _ITEMS_AT_ONCE):
-        indices = list(some)
-        needed = sorted({item for i in indices for item in trials[i].needs})
-        keys = [(item, place) for item in needed for place in range(len(items[item].sequences))]
-        whole = [Span(items[item].sequences[place], 0) for item, place in keys]
-        states = dict(zip(keys, token_states(Padded(network, size), whole, layers), strict=True))
-        for batch in _batches(indices, trials, lambda t: sum(map(len, items[t.item].sequences)), size):
-            spans = [[Span(tokens, trials[i].at.start) for tokens in items[trials[i].item].sequences] for i in batch]
-            flat = [span for of_trial in spans for span in of_trial]
-            (step,) = Padded(network, sys.maxsize).steps(flat)
-            rows = iter(np.split(step.at[np.argsort(step.reads)], np.cumsum([len(span) for span in flat])))
-            yield Pass(step.inputs, batch, [[next(rows) for _ in of_trial] for of_trial in spans], clean)
+    tokens = ints([sum(map(len, item.sequences)) for item in items.items])
+    nodes = [np.concatenate(item.tree.paths) for item in items.items]
+    depths = [item.tree.nodes.depth[path] for item, path in zip(items.items, nodes, strict=True)]
+    for block in np.unique(trials.item // _ITEMS_AT_ONCE):
+        some = trials[np.flatnonzero(trials.item // _ITEMS_AT_ONCE == block)]
+        needed = np.union1d(some.item, some.donor)
+        whole = [Span(sequence, 0) for item in needed for sequence in items.items[item].sequences]
+        row_of = np.zeros(len(items.nodes), dtype=np.int64)
+        row_of[np.concatenate([items.first_node[i] + nodes[i] for i in needed])] = np.arange(tokens[needed].sum())
+        clean = CleanStates(network, token_states(Padded(network, size), whole, layers), layers, row_of)
+        for batch in _batches(some[some.item.argsort(kind="stable")], tokens[trials.item], size):
+            edited = list(zip(batch.item, batch.start, firsts(batch.n_copies(items)), strict=True))
+            spans = [Span(sequence, start) for item, start, _ in edited for sequence in items.items[item].sequences]
+            copies = [nodes[item][depths[item] >= start] - start + first for item, start, first in edited]
+            (step,) = Padded(network, sys.maxsize).steps(spans)
+            yield Pass(step.inputs, batch, step.at, np.concatenate(copies)[step.reads], clean)
 
 
 @torch.no_grad()
-def token_states(batching: Batching, spans: Sequence[Span], layers: Sequence[int]) -> tuple[Tensor, ...]:
-    """Read each span's hidden states, as [positions, layers, width]."""
+def token_states(batching: Batching, spans: Sequence[Span], layers: Sequence[int]) -> Tensor:
+    """Read the spans' hidden states, end to end, as [positions, layers, width] on the model's device."""
     network, reads, found = batching.network, [], []
     for step in batching.steps(spans):
         reads.append(step.reads)
-        found.append(network.states(step.inputs, network.tensor(step.at), layers).cpu())
-    return torch.cat(found)[torch.from_numpy(np.argsort(np.concatenate(reads)))].split([len(span) for span in spans])
+        found.append(network.states(step.inputs, network.tensor(step.at), layers))
+    return torch.cat(found)[network.tensor(np.argsort(np.concatenate(reads)))]
 
 
-def _copies(cache: TreeCache, trials: list[tuple[list[Ints], int]]) -> tuple[dict[str, Any], list[list[Ints]]]:
-    """Inputs and rows for trials that are given as their paths through the cache, and their first edited position."""
-    # A second tree, whose tokens are places in the cache. From its edit on, each trial has numbers of its own,
-    # so the trials branch apart there and the tree's usual mask keeps them apart.
-    count = len(cache.nodes)
-    tree = PrefixTree.of(
-        [
-            [*path[:start].tolist(), *(path[start:] + count * number).tolist()]
-            for number, (paths, start) in enumerate(trials, 1)
-            for path in paths
-        ]
-    )
-    is_copy, source = tree.nodes.token >= count, tree.nodes.token % count
-    nodes = replace(tree.nodes, token=cache.nodes.token[source])
+def _by_node(items: ItemTable, paths: list[Ints]) -> Ints:
+    """Give each of the items' own nodes its number in the tree of all, from the paths there of their sequences."""
+    found, in_tree = np.empty(len(items.nodes), dtype=np.int64), iter(paths)
+    for item, first in zip(items.items, items.first_node, strict=True):
+        for path in item.tree.paths:
+            found[first + path] = next(in_tree)
+    return found
+
+
+def _copies(cache: TreeCache, below: Ints, items: ItemTable, trials: TrialTable) -> dict[str, Any]:
+    """Make the inputs of a pass. `below` [2, cached nodes] is the range of the trials that descend from each node."""
+    # Each trial's sequences get numbers of their own, so the tree's usual mask keeps the trials apart.
+    numbers = np.concatenate([[0], items.n_sequences[trials.item].cumsum()])
+    trial, offset = unrolled(trials.n_copies(items))
+    nodes = items.nodes[(items.first_node[trials.item] + trials.start)[trial] + offset]
+    seen = np.flatnonzero(below[0] < below[1])
     fork = TreeCache(cache.network)
-    fork.nodes = nodes[~is_copy]
-    ancestors = cache.network.tensor(source[~is_copy])
+    fork.nodes = Nodes(cache.nodes.token[seen], cache.nodes.depth[seen], *numbers[below[:, seen]])
+    ancestors = cache.network.tensor(seen)
     for block, layer in enumerate(cache.cache.layers):
         index = ancestors.to(layer.keys.device)
         fork.cache.update(layer.keys.index_select(-2, index), layer.values.index_select(-2, index), block)
-    row, numbers = is_copy.cumsum() - 1, iter(tree.number)
-    rows = [[row[tree.paths[next(numbers)][start:]] for _ in paths] for paths, start in trials]
-    return fork.admit(nodes[is_copy]), rows
+    return fork.admit(Nodes(nodes.token, nodes.depth, nodes.first + numbers[trial], nodes.last + numbers[trial]))
 
 
-def _layers_needed(trials: Sequence[Trial]) -> list[int]:
-    return sorted({layer for trial in trials for layer in (trial.layer, *trial.read)})
-
-
-def _batches(
-    indices: list[int], trials: Sequence[Trial], tokens: Callable[[Trial], int], size: int
-) -> Iterator[list[int]]:
-    """Trials of one layer, in even batches of about `size` tokens at most."""
-    for _, same in groupby(sorted(indices, key=lambda i: trials[i].layer), key=lambda i: trials[i].layer):
-        members = np.fromiter(same, dtype=np.int64)
-        ends = np.cumsum([tokens(trials[i]) for i in members])
+def _batches(trials: TrialTable, tokens: Ints, size: int) -> Iterator[TrialTable]:
+    """Trials of one layer, in their order, in even batches of about `size` tokens at most. `tokens` is by number."""
+    for layer in np.unique(trials.layer):
+        members = np.flatnonzero(trials.layer == layer)
+        ends = tokens[trials.number[members]].cumsum()
         batch = (ends - 1) * -(-ends[-1] // size) // ends[-1]
-        yield from (part.tolist() for part in np.split(members, np.flatnonzero(np.diff(batch)) + 1))
+        yield from (trials[part] for part in np.split(members, np.flatnonzero(np.diff(batch)) + 1))

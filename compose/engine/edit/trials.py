@@ -1,16 +1,14 @@
-"""What an edit is: one change to one item's hidden states at one layer. Plain data."""
+"""What an edit is: a change to items' hidden states at one layer. Plain data."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import torch
 from torch import Tensor
 
-from compose.engine.encoding import count_nodes
+from compose.engine.prefix_tree import Ints, PrefixTree
 from compose.engine.steps import Span
-
-Change = Callable[[Tensor], Tensor]
-"""From the states [positions, width] to their replacement, in float32 on the CPU. It leaves its input as it is."""
 
 
 @dataclass(frozen=True)
@@ -29,51 +27,68 @@ class Item:
 
     @cached_property
     def sequences(self) -> list[tuple[int, ...]]:
-        """The distinct inputs. A candidate's last token is never one, so one-token candidates share theirs."""
-        return list(dict.fromkeys(tuple(span.tokens[:-1]) for span in self.spans))
+        """The distinct inputs, sorted. A candidate's last token is never one, so one-token candidates share theirs."""
+        return sorted({tuple(span.tokens[:-1]) for span in self.spans})
 
     @cached_property
-    def sequence_of(self) -> list[int]:
-        """The place of each candidate in `sequences`."""
-        return [self.sequences.index(tuple(span.tokens[:-1])) for span in self.spans]
-
-    @cached_property
-    def n_nodes(self) -> int:
-        """The number of tokens that are computed for the item, with each shared one counted once."""
-        return count_nodes(self.sequences)
+    def tree(self) -> PrefixTree:
+        """The tree of the candidates' inputs. It begins with the context, whose nodes are numbered by position."""
+        return PrefixTree.of([span.tokens[:-1] for span in self.spans])
 
 
 @dataclass(frozen=True)
-class Donor:
-    """The unedited states of another item, which take the place of as many positions."""
+class EditedTokens:
+    """Where the states that a change is given come from. Each field is [tokens], and a trial's tokens are adjacent."""
 
-    item: int
-    at: range
+    trial: Tensor
+    """The trial's place in its `Trials`."""
+    offset: Tensor
+    """How many of that trial's edited tokens come before this one."""
+    length: Tensor
+    """How many tokens that trial edits."""
+
+    @property
+    def is_last(self) -> Tensor:
+        """Whether each token is the last that its trial edits."""
+        return self.offset == self.length - 1
+
+    def mean(self, states: Tensor) -> Tensor:
+        """Replace each of the states [tokens, width] by the mean of its trial's."""
+        first = torch.arange(len(states), device=states.device) - self.offset
+        return torch.zeros_like(states).index_add_(0, first, states)[first] / self.length[:, None]
+
+
+Change = Callable[[Tensor, EditedTokens], Tensor]
+"""From the states [tokens, width] of many trials to their replacement, in float32 on the model's device."""
 
 
 @dataclass(frozen=True)
-class Trial:
-    """One item, run with one edit. Trials never see each other."""
+class Donors:
+    """For each trial, the item whose unedited states take the place of its own, and the first position there."""
 
-    item: int
+    items: Ints
+    starts: Ints
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Runs of items with one kind of edit at one layer. Arrays are [trials], and trials never see each other."""
+
     layer: int
-    at: range
-    """Positions in the context."""
-    change: Change | Donor | None = None
+    items: Ints
+    starts: Ints
+    stops: Ints
+    """With `starts`, the edited positions in each item's context."""
+    change: Change | Donors | None = None
     read: tuple[int, ...] = ()
     """The layers whose state is wanted back."""
 
-    @property
-    def needs(self) -> set[int]:
-        """The items whose unedited states it is made from."""
-        return {self.item, self.change.item} if isinstance(self.change, Donor) else {self.item}
-
 
 @dataclass(frozen=True)
-class Outcome:
-    """The scores and hidden states that one trial gave."""
+class Outcomes:
+    """The scores and hidden states that some `Trials` gave, on the CPU."""
 
     scores: Tensor
-    """[candidates]: summed log-probabilities."""
-    states: dict[int, Tensor]
-    """For each layer that the trial reads, [width]: the mean over the item's probed positions."""
+    """[trials, candidates]: summed log-probabilities, and minus infinity beyond an item's own candidates."""
+    states: Tensor
+    """[trials, read layers, width]: the mean over the item's probed positions."""

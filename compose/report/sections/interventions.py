@@ -9,14 +9,15 @@ from compose.report.entry import Entry
 from compose.report.plots import canvas
 from compose.report.plots.effects import Effect, EffectPanel, draw_effects
 from compose.results import Score, StageResult
-from compose.verdicts.use import JUDGED_DEPTH, MARGIN, use_verdict
+from compose.verdicts.use import JUDGED_DEPTH, MARGIN, Scope, use_verdict
 
 _TERMS = {
-    "Steering": "A direction is added to the probed tokens' states. The effect is how far the margin between the two "
+    "Steering": "A direction is added to the probed tokens' states. The effect is how far the margin between two "
     "answers moves, in its standard deviations, for a step as long as the layer's spread. The control is the size of "
     "that move for random directions.",
     "Erasure": "The label's linear trace is removed (LEACE). The effect is the AUROC that the answers lose. The "
-    "control removes a random direction, by as much. A fresh probe shows whether the label is still there or returns.",
+    "control removes as many random directions, by as much. A fresh probe shows whether the label is still there or "
+    "returns.",
     "Patching": "A state is replaced by that of the item's partner in a minimal pair. The effect is the share of the "
     "difference in margin that comes with it. The control takes the state from an item of the same label.",
 }
@@ -101,18 +102,25 @@ class _Effects:
 
     def figure(self) -> Figure:
         (answers,), (depth,) = self.scores("unedited", "auroc"), self.scores("unedited", "n_layers")
+        scope, curve = Scope.of(self.result), [*self.entry.curve("auroc", "linear").values()]
+        probes = [Effect("probe", curve or self.scores("probe", "auroc"))]
+        shown = f"the probe on all test items. On the {answers.n:,} that were edited, it shows"
+        if scope.tokens != "probed":
+            own = Effect("probe, in its own text", self.scores("probe_own_text", "auroc"), second=True, is_control=True)
+            probes = [Effect("probe, in the question", self.scores("probe", "auroc")), own]
+            shown = f"the {answers.n:,} {'options' if scope.judges_options else 'items'} that were edited: the probe,"
         read = [
-            Effect("probe", [*self.entry.curve("auroc", "linear").values()] or self.scores("probe", "auroc")),
+            *probes,
             Effect("fresh, probed tokens erased", self.after_erasure("erase_probed"), dashed=True),
             Effect("fresh, item's tokens erased", self.after_erasure("erase_item"), second=True, dashed=True),
         ]
-        levels = [("chance", 0.5), ("answers", answers.value)]
+        levels = [("chance", 0.5), ("judgements" if scope.judges_options else "answers", answers.value)]
         panels = [EffectPanel(self.title, "AUROC", [line for line in read if line.scores], levels)]
         panels += [EffectPanel(edit.title, edit.axis, lines) for edit in _EDITS if (lines := self._lines(edit))]
         caption = (
-            f"{self.title}. The top panel shows the probe on all test items. On the {answers.n:,} that were edited, it "
-            "shows the answers and the best fresh probe at or after the erased layer. The others show the effect of "
-            "editing each layer, with hollow marks for controls. Upright lines are 95% intervals."
+            f"{self.title}. The top panel shows {shown} the answers and the best fresh probe at or after the erased "
+            "layer. The others show the effect of editing each layer, with hollow marks for controls. Upright lines "
+            "are 95% intervals."
         )
         colour, last = self.entry.series.look.colour, int(depth.value)
         return canvas.render(self._name("effects"), caption, draw_effects, panels, colour, last, JUDGED_DEPTH * last)
@@ -150,8 +158,12 @@ class _Effects:
                     cells: tables.Cells = {Heading(s.slice.partition("=")[2], "Strength"): cell(s) for s in scores}
                     group = f"Along the {name}: {measure}"
                     rows.append((self.entry.series, group, {"Layer": tables.layer(scores[0]), **cells}))
-        towards = self.result.subject.classes[1]
-        caption = f'{self.title}. Positive steering strengths and margins are towards "{towards}".'
+        scope, towards = Scope.of(self.result), f'"{self.result.subject.classes[1]}"'
+        if scope.judges_options:
+            towards = "judging an option correct"
+        elif scope.classes > 2:
+            towards = "each item's own class, from another that is drawn at random"
+        caption = f"{self.title}. Positive steering strengths and margins are towards {towards}."
         return tables.table(self._name("steering"), caption, rows, folded=True)
 
     def _lines(self, edit: _Edit) -> list[Effect]:
