@@ -67,6 +67,15 @@ class Asked:
         return asked if task.spec.probe_text is None else _located(asked, texts, job.chat)
 
     @property
+    def fits_on_cache(self) -> bool:
+        """Whether the cached training states fit the edits of the probed tokens. Otherwise training items are run.
+
+        An eraser only works on states like those that fitted it, which another text's are not. The few items of
+        a cross-validated task are quicker to run than their cache would be to restore, if it was pruned.
+        """
+        return self.scope.tokens == "probed" and "cv_fold" not in self.items
+
+    @property
     def contrasts(self) -> Ints:
         """[questions, 2]: a margin is the second of these classes' log-probability less the first's.
 

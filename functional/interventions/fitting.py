@@ -24,28 +24,28 @@ _MOST_BYTES = 2**31
 
 def fit_directions(job: Job, plan: EditPlan, probe: FittedProbe) -> None:
     """Write each fold's file of directions, unless it is there."""
-    for number, fold in enumerate(plan.folds):
+    for fold in plan.folds:
         if not fold.directions.is_file():
-            save_geometries(fold.directions, _moments(job, plan, probe, number), plan.draws, job.task.seed)
+            save_geometries(fold.directions, _moments(job, plan, probe, fold), plan.draws, job.task.seed)
 
 
-def _moments(job: Job, plan: EditPlan, probe: FittedProbe, fold: int) -> Iterator[tuple[Site, Moments]]:
+def _moments(job: Job, plan: EditPlan, probe: FittedProbe, fold: FoldPlan) -> Iterator[tuple[Site, Moments]]:
     asked, cache, sites = plan.asked, probe.cache, ["before", "last"] if plan.erases_items else []
-    if asked.scope.tokens == "probed":
+    if asked.fits_on_cache:
         cache.check_whole()
-        rows, device = rows_in(asked.items, "train", fold), job.backbone().network.device
+        rows, device = rows_in(asked.items, "train"), job.backbone().network.device
         labels = torch.tensor(asked.items["label"].to_numpy()[rows])
         for layer in plan.layers:
             moments = Moments(cache.width, len(asked.classes), device)
             yield ("probed", layer), moments.add(cache.take([layer], rows)[0], labels)
-    else:  # the cache has another text's states, and an eraser only works on states like those that fitted it
+    else:
         sites.insert(0, "probed")
     if asked.pooling.method == "last" and plan.erases_items:
         sites.remove("last")  # that is the probed token
     wanted = [(site, layer) for site in sites for layer in plan.layers]
     at_once = max(1, _MOST_BYTES // (8 * job.model.checkpoint.width**2))
     for start in range(0, len(wanted), at_once):
-        yield from _of_tokens(job, plan, plan.folds[fold], wanted[start : start + at_once]).items()
+        yield from _of_tokens(job, plan, fold, wanted[start : start + at_once]).items()
 
 
 def _of_tokens(job: Job, plan: EditPlan, fold: FoldPlan, wanted: list[Site]) -> dict[Site, Moments]:

@@ -70,7 +70,7 @@ class EditPlan:
         draws = min(max(shared, _FEWEST_DRAWS), settings.controls * sum(map(len, test)))
         folds = []
         for fold in numbers:
-            is_run = erases_items or asked.scope.tokens != "probed"
+            is_run = erases_items or not asked.fits_on_cache
             training = cases("train", fold, settings.train_items) if is_run else []
             fitted = [probe and probe.identity, layers, draws, task.seed, [_facts(chunk) for chunk in training]]
             name = fingerprint([*fitted, fold] if fold else fitted)

@@ -29,7 +29,7 @@ class EditSettings:
         controls: Random directions for each item, in steering and in erasure.
         test_items: A seeded sample of at most this many test items is edited.
         train_items: At most this many training items fit the `item` eraser, and validation items the fresh probes.
-            Under cross-validation, that is so in each fold.
+            Under cross-validation, and where the probe read another text, they fit every eraser and class mean.
         judgement: Where the options come from the row, this question follows an option, and its answer is watched.
         judgement_choices: The answers to it: first that for a wrong option, then that for a right one.
     """

@@ -84,12 +84,12 @@ _JUDGED = {"judgement": " blank0", "judgement_choices": [" no", " yes"], "erase"
 
 @pytest.mark.parametrize("name", _TASKS)
 @pytest.mark.parametrize(
-    ("second", "agreement", "items", "code"),
-    [(("down", "up", "side"), None, 200, "used"), (("low", "high", "mid"), 0.65, 1000, "present_unused")],
+    ("second", "lead", "items", "code"),
+    [(("down", "up", "side"), None, 200, "used"), (("low", "high", "mid"), 0.15, 1000, "present_unused")],
 )
-def test_each_kind_of_task_tells_a_used_feature_from_an_unused_one(judged, name, second, agreement, items, code):
+def test_each_kind_of_task_tells_a_used_feature_from_an_unused_one(judged, name, second, lead, items, code):
     classes, keys, scope = _TASKS[name]
-    verdict, scores = judged(second[:classes], agreement, items, keys=keys, **_JUDGED)
+    verdict, scores = judged(second[:classes], lead and 1 / classes + lead, items, keys=keys, **_JUDGED)
     assert scores["probe", "auroc", 2, ""] > 0.99
     assert verdict.code == code and scope in verdict.sentence
 
