@@ -7,9 +7,10 @@ if TYPE_CHECKING:
     from compose.activations import Activations
     from compose.engine.backbone import Backbone
     from compose.errors import ComposeError
+    from compose.prediction.loading import load_probe
     from compose.results import Run
 
-__all__ = ["Activations", "Backbone", "ComposeError", "Run"]
+__all__ = ["Activations", "Backbone", "ComposeError", "Run", "load_probe"]
 
 # Imported on first use, so that the report and `--help` never pay for torch.
 _HOMES = {
@@ -17,6 +18,7 @@ _HOMES = {
     "Backbone": "compose.engine.backbone",
     "ComposeError": "compose.errors",
     "Run": "compose.results",
+    "load_probe": "compose.prediction.loading",
 }
 
 

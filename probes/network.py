@@ -17,9 +17,10 @@ from torchmetrics import MeanMetric
 from compose.activations.saved_probes import State
 from compose.errors import ComposeError, first_line
 from compose.loops.trainer import chunk_loader, quiet_trainer
+from compose.prediction.networks import user_class
 from probes.items import Fold, Items
 from probes.module import ProbeModule, Refit, class_metrics
-from probes.settings import ProbeSettings, Training, user_class
+from probes.settings import ProbeSettings, Training
 
 _PREFIX = "network."
 

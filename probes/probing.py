@@ -15,6 +15,7 @@ from compose.activations.pruning import MARK, is_pruned
 from compose.activations.saved_probes import SavedProbes
 from compose.errors import ComposeError, notice
 from compose.loops.trainer import progress_bar, quiet_trainer
+from compose.prediction.networks import user_class
 from compose.results import StageResult
 from compose.results.agreement import BESIDE_PROBES, resting_on
 from compose.results.layout import folder_name
@@ -32,7 +33,7 @@ from probes.network import NetworkProbe
 from probes.ridge import RidgeProbe
 from probes.rungs import Rungs, read_embeddings
 from probes.scores import Tables, cosine_scores, probe_scores, training_size
-from probes.settings import ProbeSettings, user_class
+from probes.settings import ProbeSettings
 from probes.transfer import SourceProbes
 
 _CONTROLS = {"control": "control", "code_length": "code"}

@@ -1,14 +1,12 @@
 """The options of probing, which the command line and a study's stage share."""
 
-import inspect
 import json
 import re
 from dataclasses import asdict, dataclass, field
-from pkgutil import resolve_name
 from typing import Any
 
-from compose.errors import ComposeError, first_line
-from compose.storage import fingerprint
+from compose.errors import ComposeError
+from compose.prediction.networks import class_identity
 from probes.solver import STRENGTHS, check_strengths
 
 
@@ -91,35 +89,13 @@ class ProbeSettings:
         """The fitted probes depend on these settings, which are given as they will be read back from JSON."""
         found: dict[str, Any] = {"l2": self.l2}
         if self.network is not None:
-            network = _identity(self.network["class_path"]) | {"init_args": self.network.get("init_args") or {}}
+            network = class_identity(self.network["class_path"]) | {"init_args": self.network.get("init_args") or {}}
             found = {"network": network, "training": asdict(self.training)}
         try:
-            return json.loads(json.dumps(found | ({"module": _identity(self.module)} if self.module else {})))
+            return json.loads(json.dumps(found | ({"module": class_identity(self.module)} if self.module else {})))
         except TypeError:
             raise ComposeError("the `init_args` of `network` hold an object. Give numbers, text and lists.") from None
 
     def describes(self, saved: dict[str, Any]) -> bool:
         """Tell whether probes that were saved with this identity are of the classes that these settings name."""
         return all(saved.get(key) == self.identity.get(key) for key in ("network", "module"))
-
-
-def user_class(path: str, base: type) -> type:
-    """Import the class that a user has named, which must derive from `base`."""
-    try:
-        found = resolve_name(path)
-    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
-        raise ComposeError(
-            f"the probe {path} cannot be imported ({first_line(error)}). "
-            "Write it as module.Class, with the module in the working directory or installed."
-        ) from None
-    if not (isinstance(found, type) and issubclass(found, base)):
-        raise ComposeError(f"{path} is not a subclass of {base.__module__}.{base.__name__}. Choose one that is.")
-    return found
-
-
-def _identity(path: str) -> dict[str, Any]:
-    found = user_class(path, object)
-    try:  # the whole module, for the constants and functions that the class uses
-        return {"class_path": path, "code": fingerprint([inspect.getsource(inspect.getmodule(found) or found)])}
-    except (OSError, TypeError):  # compiled, or typed into an interpreter
-        return {"class_path": path, "code": ""}

@@ -1,6 +1,8 @@
 """Fitted probes, and the safetensors files in which a probe stage saves them."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -66,24 +68,39 @@ class SavedProbes:
     @classmethod
     def read(cls, folder: Path) -> "SavedProbes":
         """Read the probes in a stage's folder."""
-        if (first := min(folder.glob("weights*.safetensors"), default=None)) is None:
-            raise ComposeError(f"{folder} holds no weights. Run `python -m probes fit` first.")
-        about = _read(first)[1]
-        return cls([_read(path)[0] for path in _paths(folder, int(about["folds"]))], json.loads(about["inputs"]))
+        about = _about(folder)
+        return cls([_read(path) for path in _paths(folder, int(about["folds"]))], json.loads(about["inputs"]))
+
+
+def saved_inputs(folder: Path) -> dict[str, Any]:
+    """Read what the probes in a stage's folder were fitted on, without their weights."""
+    return json.loads(_about(folder)["inputs"])
 
 
 def _paths(folder: Path, folds: int) -> list[Path]:
     return [folder / f"weights{f'-fold-{number}' if folds > 1 else ''}.safetensors" for number in range(folds)]
 
 
-def _read(path: Path) -> tuple[FoldProbes, dict[str, str]]:
+def _about(folder: Path) -> dict[str, str]:
+    if (first := min(folder.glob("weights*.safetensors"), default=None)) is None:
+        raise ComposeError(f"{folder} holds no weights. Run `python -m probes fit` first.")
+    with _opened(first) as file:
+        return file.metadata()
+
+
+def _read(path: Path) -> FoldProbes:
+    with _opened(path) as file:
+        tensors = {name: file.get_tensor(name) for name in set(file.keys()) - {"best_layer"}}
+    layers = enumerate(tensors.pop("layers").tolist())
+    return FoldProbes({layer: {name: tensors[name][at] for name in tensors} for at, layer in layers})
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     try:
         with safe_open(path, framework="pt") as file:
-            about = file.metadata() or {}
-            if about.get("format") != FORMAT:
-                raise ComposeError(f"{path} has format {about.get('format')}, not {FORMAT}. Upgrade Compose.")
-            tensors = {name: file.get_tensor(name) for name in set(file.keys()) - {"best_layer"}}
+            if (found := (file.metadata() or {}).get("format")) != FORMAT:
+                raise ComposeError(f"{path} has format {found}, not {FORMAT}. Upgrade Compose.")
+            yield file
     except (SafetensorError, FileNotFoundError) as error:
         raise ComposeError(f"{path} is damaged ({first_line(error)}). Run `python -m probes fit` again.") from None
-    layers = enumerate(tensors.pop("layers").tolist())
-    return FoldProbes({layer: {name: tensors[name][at] for name in tensors} for at, layer in layers}), about

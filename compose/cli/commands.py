@@ -10,18 +10,21 @@ from jsonargparse import Namespace
 from compose.cli import task_commands
 from compose.cli.arguments import Parser
 from compose.cli.exits import exit_on_error
+from compose.cli.predict import predict
 from compose.cli.study_file import fetch_parser, run_parser, study_of
 from compose.errors import ComposeError
 
 _ABOUT = {
     "run": "Run every model on every task through every stage, then write the report.",
     "report": "Redraw the report from the result files of one run folder, or compare several.",
+    "predict": "Apply a saved probe to the rows of a file, and write them with their predictions as CSV.",
     "fetch": "Download a study's models and data, for machines with no network.",
     "new": "Write a task file to edit, from a look at a table's columns.",
     "tasks": "List the built-in tasks, with their kind, size, cost and source.",
     "show": "Print a task's splits and classes, and its prompts as a model will see them.",
 }
-_TASK_COMMANDS: dict[str, Callable[..., None]] = {
+_FUNCTIONS: dict[str, Callable[..., None]] = {
+    "predict": predict,
     "new": task_commands.new,
     "tasks": task_commands.tasks,
     "show": task_commands.show,
@@ -45,7 +48,7 @@ def main(args: list[str]) -> None:
         elif command == "report":
             _report(options)
         else:
-            _TASK_COMMANDS[command](**options.as_dict())
+            _FUNCTIONS[command](**options.as_dict())
 
 
 def _parser(command: str | None) -> Parser:
@@ -58,10 +61,10 @@ def _parser(command: str | None) -> Parser:
 
 
 def _command_parser(name: str) -> Parser:
-    if name not in _TASK_COMMANDS:
+    if name not in _FUNCTIONS:
         return {"run": run_parser, "fetch": fetch_parser, "report": _report_parser}[name](_ABOUT[name])
     parser = Parser(description=_ABOUT[name])
-    parser.add_function_arguments(_TASK_COMMANDS[name], as_positional=True, as_group=False)
+    parser.add_function_arguments(_FUNCTIONS[name], as_positional=True, as_group=False)
     return parser
 
 

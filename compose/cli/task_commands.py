@@ -95,7 +95,7 @@ def show(
         model: A hub name or a folder, to see the prompts and the probed token as its tokenizer makes them.
             No weights are loaded.
         chat: Put the prompts in the model's chat template.
-        pooling: What is probed: last, mean or word:COLUMN.
+        pooling: What is probed: last, mean, word:COLUMN, or an encoder's first.
         fold: The fold of a data set that is published in several.
         seed: Decides the splits and samples, as in a run.
         items: How many test items to print.
@@ -121,7 +121,6 @@ def show(
             pack_size=None,
             random_weights=None,
             masking="within_word",
-            stack="encoder",
             **options,
         )
         encoder = LazyModel(spec).encoder(chat).for_cells(loaded.literal_cells, loaded.spec.templates)

@@ -27,7 +27,7 @@ def due_on_control(steps: Steps, draw: int, demanded: bool) -> list[str]:
         if any(control.glob(f"{name}*/{MARKER}")):
             return True
         with tables_lock(job.out):
-            return any(job.folder.glob(f"{name}*/{MARKER}")) and needs_control(job.folder)
+            return any(job.folder.glob(f"{name}*/{MARKER}")) and needs_control(job.folder, name)
 
     due = {of_errors: demanded or is_due("errors" if of_errors else "probes") for of_errors in (False, True)}
     return [key for key, stage in able if due[serves_errors(stage)]]
@@ -92,6 +92,10 @@ def _is_probe(stage: Stage) -> bool:
 
 
 def _run_stages(steps: Steps) -> None:
+    from compose.prediction.recipe import write_recipe
+
     for job, stage in steps:
         stop_if_asked()
         stage.run(job)
+        if not job.subject.setting.random_weights:
+            write_recipe(job, job.stage_folder(getattr(stage, "folder", job.key)))

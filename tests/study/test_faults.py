@@ -116,7 +116,7 @@ def test_without_file_locks_no_soft_lock_is_left_to_outlive_its_job(monkeypatch)
 
 
 def test_the_control_runs_in_three_draws_where_it_is_needed_and_keeps_no_states(monkeypatch, work):
-    monkeypatch.setattr(steps, "needs_control", lambda folder: folder.parent.name == "second")
+    monkeypatch.setattr(steps, "needs_control", lambda folder, stage: folder.parent.name == "second")
     run(*PROBES_ONLY, tasks="sizes.yaml second.yaml")
     controls = sorted(Path("run").glob("a/*/random-weights*"))
     assert [str(path) for path in controls] == [f"run/a/second/random-weights{end}" for end in ("", "-2", "-3")]
@@ -137,7 +137,7 @@ def test_a_control_that_cannot_run_is_no_failure(monkeypatch, capsys):
             raise ComposeError("there is no room for it.")
         return load(checkpoint, chat)
 
-    monkeypatch.setattr(steps, "needs_control", lambda folder: True)
+    monkeypatch.setattr(steps, "needs_control", lambda folder, stage: True)
     monkeypatch.setattr(Backbone, "of", loading)
     run(*PROBES_ONLY)
     assert capsys.readouterr().err.count("gets no untrained control on sizes, so its evidence is incomplete") == 1

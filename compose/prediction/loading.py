@@ -1,0 +1,65 @@
+"""From a folder of a run to a probe that predicts."""
+
+from pathlib import Path
+from typing import Any
+
+from compose.activations.saved_probes import SavedProbes
+from compose.errors import ComposeError
+from compose.prediction.classifier import Classifier
+from compose.prediction.error_probe import ErrorProbe
+from compose.prediction.label_probe import LabelProbe
+from compose.prediction.model import fitted_model
+from compose.prediction.probe import Probe
+from compose.prediction.recipe import Recipe, probes_errors
+from compose.results import StageResult
+from compose.results.stage_files import MARKER
+
+_WEIGHTS = "weights*.safetensors"
+
+
+def load_probe(
+    folder: str | Path, model: str | Path | None = None, *, cv_fold: int | None = None, **options: Any
+) -> Probe:
+    """Load a saved probe, whose `predict(rows)` applies it to new rows.
+
+    Args:
+        folder: RUN/MODEL/TASK/CONDITION, or the folder of one probe in it, such as `errors` or `probes-mlp`.
+        model: Where the probe's model is now, if it has moved. Other weights are refused.
+        cv_fold: Use only this fold's probe of a cross-validated task, counted from 0.
+        options: `device`, `device_map`, `pack_size`, `trust_remote_code`, and `tokenizer` if that has moved.
+    """
+    result = _fitted(Path(folder).expanduser())
+    saved = SavedProbes.read(result.folder)
+    classifier, states = Classifier(saved), saved.inputs["states"]
+    if cv_fold is not None and (classifier.folds == 1 or cv_fold not in range(classifier.folds)):
+        has = f"has folds 0 to {classifier.folds - 1}" if classifier.folds > 1 else "is not cross-validated"
+        raise ComposeError(f"{result.subject.task} {has}, so there is no fold {cv_fold}. Leave cv_fold out.")
+    recipe = Recipe.read(result) or Recipe.recovered(result)
+    found = fitted_model(result.folder, recipe.config["backbone"], states, model and str(model), options)
+    probe = ErrorProbe if probes_errors(result) else LabelProbe
+    return probe(result.subject, recipe, states, found, classifier, cv_fold)
+
+
+def _fitted(folder: Path) -> StageResult:
+    """The probe that a folder stands for: the linear one, or else the user's own, or else that of the errors."""
+    if not folder.is_dir():
+        raise ComposeError(
+            f"{folder} is not a folder. Give RUN/MODEL/TASK/CONDITION, as in runs/a/MODEL/addone/default."
+        )
+    for place in (folder, *sorted(folder.glob("probes*")), folder / "errors"):
+        result, has_weights = StageResult.load(place), any(place.glob(_WEIGHTS))
+        if result and (reason := result.inputs.get("too_few")):
+            raise ComposeError(f"{place} holds no probe, because there are {reason}. Run the task with more items.")
+        if has_weights and result is None:
+            raise ComposeError(
+                f"{place} has no {MARKER}, so its probe is unfinished or out of date. Run its study again."
+            )
+        if has_weights and result:
+            return result
+    below = sorted({file.parent for depth in (2, 3, 4) for file in folder.glob("*/" * depth + _WEIGHTS)})
+    if below := [place for place in below if "random-weights" not in place.parent.name]:
+        raise ComposeError(f"{folder} holds several stages' results. Give one probe: {', '.join(map(str, below[:8]))}.")
+    raise ComposeError(
+        f"{folder} holds no fitted probe. A similarity task, a task with `probe: false` and a transfer have none. "
+        "Give RUN/MODEL/TASK/CONDITION of a task that was probed."
+    )
