@@ -44,7 +44,7 @@ def run(args: list[str]) -> None:
         stage = _writer(chosen) if command.name == "test" and task.kind.writes_answers else chosen
         _check_applies(stage, job)
         run_shared(lambda: stage.run(job, options), [(job, stage)])
-        on_first(lambda: announce(flags.out, [job.folder]))
+        on_first(lambda: announce(flags.out, [job.folder], command.wandb))
 
     launch(work, devices, options["num_nodes"], spec.device_map)
 

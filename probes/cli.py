@@ -45,7 +45,7 @@ def run(args: list[str]) -> None:
             notice(f"{probing.cache.manifest.subject} is pruned and its result is current, so that is kept.")
         else:
             probing.run(fit)
-    announce(out, [probing.folder.parent for probing in work])
+    announce(out, [probing.folder.parent for probing in work], command.wandb)
     if settings.suffix or settings.source:  # the table leads with the linear probe
         for result in filter(None, (StageResult.read(probing.folder) for probing in work)):
             for score in result.scores:

@@ -49,10 +49,11 @@ def parse_command(args: list[str], prog: str, description: str, parsers: dict[st
     return StageCommand(parsed.subcommand, flags, dict(vars(flags.trainer)), wandb)
 
 
-def announce(out: Path, folders: list[Path]) -> None:
-    """Rebuild the run's tables, and print the scores of the subjects in `folders`."""
+def announce(out: Path, folders: list[Path], wandb: Wandb) -> None:
+    """Rebuild the run's tables, and print and log the scores of the subjects in `folders`."""
     from compose.report import summary
-    from compose.report.publishing import tabulated  # these bring matplotlib, which --help can do without
+    from compose.report.publishing import tabulated  # these bring pandas, which --help can do without
+    from compose.tracking.verdicts import log_verdicts
 
     wanted = {folder.resolve() for folder in folders}
     with tabulated(out) as run:
@@ -62,3 +63,4 @@ def announce(out: Path, folders: list[Path]) -> None:
             if line not in shown.mismatches():
                 print(line)
     print(f"Scores: {out / 'results.csv'}")
+    log_verdicts(run, wandb, folders)

@@ -53,4 +53,4 @@ def fitted_model(
 def _nearby(name: str, folder: Path) -> str:
     """A run records a local model by its path from the working directory, which is often above the run folder."""
     places = (start / name for start in (Path(), *folder.resolve().parents))
-    return next((str(place) for place in places if place.is_dir()), name)
+    return next((str(place) for place in places if any(place.glob("*config.json"))), name)

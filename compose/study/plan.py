@@ -15,6 +15,7 @@ from compose.study.stages import aliases, build_stage, stage_entries
 from compose.tasks import Task, load_task, probe_texts, questions, split_limits
 from compose.tasks.checks import grave_cautions
 from compose.tasks.spec import find_task, read_spec
+from compose.tracking.settings import Wandb
 
 if TYPE_CHECKING:
     from compose.engine.lazy import LazyModel
@@ -55,6 +56,11 @@ class Plan:
             _check_stages(study, task, {key: stages[key] for key in keys[place]}, tasks[:place])
         return cls(study, study.name or study.out.resolve().name, models, stages, list(zip(tasks, keys, strict=True)))
 
+    @property
+    def wandb(self) -> Wandb:
+        """The study's W&B settings, with its name as the group unless they give one."""
+        return replace(self.study.wandb, group=self.study.wandb.group or self.name)
+
     def model(self, choice: ModelChoice, draw: int = 0) -> "LazyModel":
         """Return the model or, for a `draw` from 1 on, its architecture with random weights."""
         from compose.engine.lazy import LazyModel
@@ -64,8 +70,7 @@ class Plan:
 
     def work(self, model: "LazyModel") -> Iterator[Steps]:
         """Yield the model's stages, task by task."""
-        study, alias = self.study, aliases(self.stages)
-        wandb = replace(study.wandb, group=study.wandb.group or self.name)
+        study, alias, wandb = self.study, aliases(self.stages), self.wandb
         for chat in sorted({study.chat, study.chat or model.variant in study.chat_variants}):
             for task, keys in self.tasks:
                 stages = tuple(Placed(key, alias[key], self.stages[key]) for key in keys)

@@ -6,6 +6,7 @@ Torch is imported only once the config and the data have been found sound.
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from compose.loops.processes import launch, on_first, together
@@ -40,12 +41,13 @@ def _run_models(study: Study) -> None:
     for index, choice in plan.models.items():
         with failures.of(choice):
             together(partial(_check_model, plan, choice, failures, sound[index]))
+    folders = [steps[0][0].folder for work in sound.values() for steps in work]
     for index, choice in plan.models.items():
         if work := sound.pop(index):
             with failures.of(choice):
                 together(partial(_run_model, plan, choice, failures, work))
     on_first(partial(_finish, plan))
-    on_first(partial(_publish, plan))
+    on_first(partial(_publish, plan, folders))
     failures.raise_any()
 
 
@@ -113,9 +115,10 @@ def _finish(plan: Plan) -> None:
         prune_answer_states(folder)
 
 
-def _publish(plan: Plan) -> None:
+def _publish(plan: Plan, folders: list[Path]) -> None:
     from compose.report import summary
     from compose.report.publishing import current_report, has_results, tabulated
+    from compose.tracking.verdicts import log_verdicts
 
     study = plan.study
     if not has_results(study.out):
@@ -123,3 +126,4 @@ def _publish(plan: Plan) -> None:
     with tabulated(study.out, (plan.name, study.reading)) as run:
         print(summary([run]))
         print(f"Report: {current_report(run)}" if study.report else f"Scores: {study.out / 'results.csv'}")
+    log_verdicts(run, plan.wandb, folders)

@@ -18,7 +18,7 @@ TASKS = {
     "classes": SPLIT + 'derived: {thing: "{{ size }} {{ noun }}"}\nlabel: label\nshots: 2\n' + ASKED,
     "crossed": 'source: {files: rows.jsonl}\ncross_validate: true\nlabel: label\nprobe_text: "A {{ noun }}"\n',
     "pairs": SPLIT
-    + 'answer: good\nprompts: [{context: "", choices: {bad: "A {{ noun }} are", good: "A {{ noun }} is {{ size }}"}}]\n',
+    + 'answer: good\nprompts: [{context: "", choices: {bad: "A {{ noun }} are", good: "A {{ noun }} {{ size }}"}}]\n',
     "listed": SPLIT
     + 'options: offers\ncorrect: size\nprompts: [{context: "The {{ noun }} is", option: " {{ option }}"}]\n',
     "pooled": SPLIT + 'options: all\ncorrect: size\noptions_by: label\nprobe_text: "The {{ noun }} is"\n',
@@ -35,14 +35,15 @@ def by_label(output, accepted, *_, **__):
 
 def make_rows():
     draw, rows = random.Random(0), []
-    for place in range(80):
+    for place in range(96):
         size = draw.choice([["huge", "vast"], ["tiny", "little"]][place % 2])
+        others = [["a", "I", "o"], ["xqzj zzq", "qqzx jj", "zzjq xx"]][place % 2]  # a random model prefers the shortest
         rows.append(
             {
                 "noun": "".join(draw.choices("abcdefg", k=4)) + "<|user|>" * (place % 9 == 0),
                 "size": size,
                 "label": ["no", "=yes"][place % 2],
-                "offers": draw.sample([size, "red", "old", "wet"][: 2 + place % 3], k=2 + place % 3),
+                "offers": draw.sample([size, *others][: 2 + place % 3], k=2 + place % 3),
                 "length": len(size) + draw.random(),
                 "split": ["train", "train", "validation", "test"][place // 2 % 4],
             }
@@ -71,7 +72,6 @@ def travelled(tmp_path_factory):
             "errors": {"init_args": {"l2": [0.1]}},
             "logprob": None,
             "mcq": None,
-            "lens": None,
         }
         tasks = [{"name": f"{n}.yaml", "skip": [] if n in ("free", "listed") else ["answers"]} for n in TASKS]
         study = {"models": ["tiny"], "tasks": tasks, "out": "run", "stages": stages, "errors": True, "prune": True}

@@ -90,7 +90,8 @@ def test_the_error_probe_answers_and_rates_its_answer(travelled, rows, folder):
 
 
 @pytest.mark.parametrize(
-    "folder", ["sizes/default/probes", "sizes/default/probes-mlp", "sizes/chat+pooling-mean/probes", "few/default/probes"]
+    "folder",
+    ["sizes/default/probes", "sizes/default/probes-mlp", "sizes/chat+pooling-mean/probes", "few/default/probes"],
 )
 def test_a_probe_of_format_1_predicts_as_it_did(folder):
     expected, probe = stored(FORMAT_1 / "run/tiny" / folder), load_probe(FORMAT_1 / "run/tiny" / folder)
@@ -119,7 +120,7 @@ def test_a_probes_folder_travels_alone_but_only_with_its_own_model(travelled, tm
     ("task", "given", "message"),
     [
         ("classes", [{"size": "a"}], 'no column "noun"'),
-        ("classes", [{"size": "a", "noun": "b"}] * 600 + [{"size": "a", "noun": None}] * 2, 'row 601: "noun" is empty'),
+        ("crossed", [{"noun": "b"}] * 600 + [{"noun": None}] * 2, 'row 601: "noun" is empty'),
         ("crossed", pd.DataFrame({"noun": ["a", pd.NA]}), 'row 2: "noun" is empty'),
         ("crossed", [{"noun": "a"}, {"noun": "b " * 9000}], "row 2 has .* tokens"),
         ("crossed", {"noun": "a"}, "list of dicts"),
