@@ -12,6 +12,7 @@ from torch import Tensor
 
 from compose.conditions import Chars, Pooling
 from compose.engine.answers import Answer, Draft, Stopping
+from compose.engine.attention import without_cudnn_attention
 from compose.engine.encoding import Encoder
 from compose.engine.hooked import HookedModel
 from compose.engine.kinds import ModelKind, kind_of
@@ -75,7 +76,8 @@ class Backbone:
         kind = kind_of(checkpoint)
         encoder = kind.encoder(checkpoint, chat)  # first, as its faults take no time to find
         encoder.announce(checkpoint.name)
-        return cls(kind.load(checkpoint), encoder)
+        with without_cudnn_attention():
+            return cls(kind.load(checkpoint), encoder)
 
     @property
     def network(self) -> HookedModel:
@@ -352,7 +354,8 @@ class Backbone:
 
         while True:
             try:
-                return work(counted)
+                with without_cudnn_attention():
+                    return work(counted)
             except torch.OutOfMemoryError:
                 if self.pack_size == 1:
                     raise

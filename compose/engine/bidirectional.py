@@ -8,13 +8,11 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from compose.conditions import Pooling
 from compose.engine.encoding import Encoder
 from compose.engine.hooked import DeepEnough, Found, HookedModel
-from compose.engine.linear import use_faster_products
 from compose.engine.prefix_tree import Tokens
 from compose.engine.steps import Span, Step
 from compose.engine.tokenizing import wrapping_tokens
@@ -74,7 +72,6 @@ class Stack(HookedModel):
         self._describe(model)
         self.decoder, self.config, self.n_layers = stack, config, n_layers
         self.default_pack_size = _CPU_BATCH if self.device.type == "cpu" else _GPU_BATCH
-        use_faster_products(model)
 
     def run(self, inputs: dict[str, Any], at: Tensor, layers: Collection[int], predicts: bool = False) -> Found:
         outputs, logits = [], None
@@ -84,7 +81,7 @@ class Stack(HookedModel):
             if self.head or not predicts:
                 raise DeepEnough
 
-        with suppress(DeepEnough), self.decoder.register_forward_hook(keep):
+        with suppress(DeepEnough), self.reading_only(at), self.decoder.register_forward_hook(keep):
             logits = self.rows(self.model(**inputs, output_hidden_states=bool(layers)).logits, at)
         tokens = inputs.get("decoder_input_ids", inputs.get("input_ids"))
         return Found(self.picked(outputs[0], tokens.shape, at, layers), logits)
@@ -116,8 +113,8 @@ class EqualLengths:
             members = [(row, i) for row, place in enumerate(batch) for i in readers[sequences[place]]]
             reads = [np.arange(first_read[i], first_read[i + 1]) for _, i in members]
             at = [row * tokens.shape[1] + np.arange(spans[i].start, spans[i].stop) for row, i in members]
-            inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
-            yield Step(inputs, np.concatenate(reads), np.concatenate(at))
+            # No mask is given, as transformers would wait for the device to see that it hides nothing.
+            yield Step({"input_ids": tokens}, np.concatenate(reads), np.concatenate(at))
 
     def batches(self, sequences: Sequence[Tokens]) -> Iterator[tuple[list[int], Tensor]]:
         """Yield the numbers and the tokens of each batch. The longest come first, so a lack of memory shows early."""

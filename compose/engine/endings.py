@@ -7,11 +7,11 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from compose.engine.prefix_tree import Ints, ints
 from compose.engine.steps import Span
+from compose.engine.transfer import to_device
 
 END = -1
 """Stands as a span's last token for whichever token ends the answer. It is predicted, and is never an input."""
@@ -30,7 +30,7 @@ class EndedSpan(Span):
     def end_score(self, log_p: Tensor) -> Tensor:
         """Add up the endings' probabilities, from the log-probabilities [layers, vocabulary] after the answer."""
         known = self.endings[self.endings < log_p.shape[-1]]  # a tokenizer may have more tokens than its model
-        return log_p[:, torch.as_tensor(known, device=log_p.device)].logsumexp(dim=-1)
+        return log_p[:, to_device(known, log_p.device)].logsumexp(dim=-1)
 
 
 def ending_tokens(tokenizer: Any) -> Ints:

@@ -8,12 +8,24 @@ from torch import Tensor
 
 from compose.engine.answers import Draft
 from compose.engine.hooked import HookedModel
+from compose.engine.prefix_tree import Ints
 from compose.engine.steps import refuse_nan
 
 
-def advance(drafts: Sequence[Draft], logits: Tensor, states: Tensor | None) -> list[bool]:
+def predict(
+    network: HookedModel, inputs: dict[str, Any], at: Ints, drafts: Sequence[Draft], layers: Sequence[int]
+) -> list[bool]:
+    """Run one pass, advance each draft from its position in `at`, and say which drafts go on."""
+    found = network.run(inputs, network.tensor(at), layers, predicts=True)
+    if not drafts:
+        return []
+    logits = network.lens_logits(found, [network.n_layers])[:, 0]
+    return _advance(drafts, logits, found.stacked(layers) if layers else None)
+
+
+def _advance(drafts: Sequence[Draft], logits: Tensor, states: Tensor | None) -> list[bool]:
     """Give each draft its likeliest token and its state [layers, width], and say which drafts go on."""
-    token = logits.argmax(dim=-1, keepdim=True)
+    token = logits.max(dim=-1, keepdim=True).indices
     parts = [token.float(), logits.log_softmax(dim=-1).gather(1, token)]  # float32 holds integers up to 16 million
     # Everything comes over in one copy, which is the only time that a step waits for the device.
     host = torch.cat(parts if states is None else [*parts, states.flatten(1)], dim=1).cpu()
@@ -32,7 +44,7 @@ def continue_greedily(
     def record(_: Tensor, logits: Tensor) -> Tensor:
         rows, states = network.tensor(going), latest()
         some = [drafts[row] for row in going]
-        goes = advance(some, logits.to(network.device)[rows], None if states is None else states[rows])
+        goes = _advance(some, logits.to(network.device)[rows], None if states is None else states[rows])
         going[:] = [row for row, more in zip(going, goes, strict=True) if more]
         return logits
 

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from compose.engine.linear import faster_product
 from compose.engine.tolerance import differ
 
 
@@ -57,7 +56,7 @@ class Head:
     def logits(self, states: Tensor) -> Tensor:
         """Turn last-layer states [rows, width] into logits [rows, vocabulary] in float32."""
         output = self.output_class(last_hidden_state=states.to(self.model.dtype)[None])
-        with standing_in([self.stack], lambda *_, **__: output), faster_product(self.model.get_output_embeddings()):
+        with standing_in([self.stack], lambda *_, **__: output):
             return self.model(**self.inputs).logits[0].to(states.device, torch.float32)
 
     def normed(self, states: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,9 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from compose.engine.attention import keys_unrepeated
 from compose.engine.head import Head
 from compose.engine.head import standing_in as standing_in
 from compose.engine.linear import use_faster_products
+from compose.engine.transfer import to_device
+from compose.engine.unread import only_at
 from compose.errors import ComposeError
 
 Visit = Callable[[int, Tensor], Tensor]
@@ -48,11 +51,16 @@ class HookedModel:
     def __init__(self, model: Any) -> None:
         self._describe(model)
         self.decoder = _decoder_of(model)
-        self.blocks = _blocks_of(self.decoder, self.config.num_hidden_layers)
+        blocks = blocks_of(self.decoder, count := self.config.num_hidden_layers)
+        if blocks is None:
+            raise ComposeError(
+                f"{type(self.decoder).__name__} does not keep its {count} blocks in one list, so its layers cannot "
+                "be read. Choose another model."
+            )
+        self.blocks = blocks
         self.n_layers = len(self.blocks)
         attention = "sdpa" if self.config._attn_implementation == "sdpa" else "other"
         self.default_pack_size = _PACK_SIZE["cpu" if self.device.type == "cpu" else "gpu", attention]
-        use_faster_products(self.blocks)
 
     def _describe(self, model: Any) -> None:
         self.model = model
@@ -60,11 +68,17 @@ class HookedModel:
         self.device = model.device if model.device.type != "meta" else torch.device("cpu")  # meta: offloaded
         self.dtype: torch.dtype = model.dtype
         self.arguments = set(inspect.signature(model.forward).parameters)
+        names = [name for name in ("cache", "cache_params") if name in self.arguments]
+        self.cache_argument = names[0] if names else "past_key_values"
         self._is_spread = len(set(getattr(model, "hf_device_map", {}).values())) > 1
-        self.skips_unread = False
-        """Whether `reading_only` takes its short cut. The check at load decides."""
+        # The check at load fills in the short cuts that it has proved for this model.
+        self.skippable: list[list[nn.Module]] = []
+        """For each block, the parts that `reading_only` spares the tokens that are not read."""
+        self.grouped: list[nn.Module] = []
+        """The attention modules whose shared keys need no copies."""
         self.head: Head | None = None
-        """The model's head, if the check at load finds that it runs by itself."""
+        """The model's head, if it runs by itself."""
+        use_faster_products(model)
 
     @property
     def placement(self) -> str:
@@ -74,38 +88,24 @@ class HookedModel:
 
     def tensor(self, values: Any) -> Tensor:
         """Put values on the model's device."""
-        return torch.as_tensor(values, device=self.device)
+        return to_device(values, self.device)
 
     def logits(self, inputs: dict[str, Any], at: Tensor) -> Tensor:
         """Compute [at, vocabulary] in float32, through the model's own head, which may scale or cap the logits."""
-        if "logits_to_keep" in self.arguments and len(inputs["input_ids"]) == 1:
-            # An index on the CPU serves whichever device holds the head of a spread model.
-            logits = self.model(**inputs, logits_to_keep=at.cpu() if self._is_spread else at).logits[0]
-        else:
-            logits = _rows(self.model(**inputs).logits, at)
+        with keys_unrepeated(self.grouped, inputs):
+            if "logits_to_keep" in self.arguments and len(inputs["input_ids"]) == 1:
+                # An index on the CPU serves whichever device holds the head of a spread model.
+                logits = self.model(**inputs, logits_to_keep=at.cpu() if self._is_spread else at).logits[0]
+            else:
+                logits = _rows(self.model(**inputs).logits, at)
         return logits.to(self.device, torch.float32)
 
-    @contextmanager
-    def reading_only(self, at: Tensor, layer: int | None = None) -> Iterator[None]:
-        """Run the MLP of the block that gives `layer` only `at` some tokens, for a pass that reads nothing else."""
+    def reading_only(self, at: Tensor, layer: int | None = None) -> AbstractContextManager[None]:
+        """Run most of the block that gives `layer` only `at` some tokens, for a pass that reads nothing else."""
         layer = self.n_layers if layer is None else layer
-        mlp = getattr(self.blocks[layer - 1], "mlp", None) if self.skips_unread else None
-        if not (layer and len(at) and isinstance(mlp, nn.Module)):
-            yield
-            return
-        shapes = []
-
-        def gather(_: nn.Module, args: tuple[Any, ...]) -> tuple[Any, ...]:
-            shapes.append(args[0].shape[:2])
-            return _rows(args[0], at)[None], *args[1:]
-
-        def scatter(_: nn.Module, args: tuple[Any, ...], output: Tensor) -> Tensor:
-            whole = output.new_zeros(*shapes.pop(), output.shape[-1])
-            whole.flatten(0, 1)[at.to(output.device)] = output[0]
-            return whole
-
-        with mlp.register_forward_pre_hook(gather), mlp.register_forward_hook(scatter):
-            yield
+        return only_at(
+            self.skippable[layer - 1] if layer and self.skippable else [], at if len(at) else at.new_zeros(1)
+        )
 
     @contextmanager
     def visiting(self, layers: Collection[int], visit: Visit) -> Iterator[None]:
@@ -159,7 +159,8 @@ class HookedModel:
         with suppress(DeepEnough), self.reading_only(at, None if whole else max(layers)), self.visiting(layers, keep):
             if whole:
                 return Found(states, self.logits(inputs, at))
-            self.decoder(**inputs)
+            with keys_unrepeated(self.grouped, inputs):
+                self.decoder(**inputs)
         return Found(states)
 
     def states(self, inputs: dict[str, Any], at: Tensor, layers: Sequence[int]) -> Tensor:
@@ -169,7 +170,7 @@ class HookedModel:
     def lens_logits(self, found: Found, layers: Sequence[int], rows: Tensor | slice = slice(None)) -> Tensor:
         """Read some positions through the final norm and the head, as [rows, layers, vocabulary] in float32."""
         if found.logits is not None:
-            return found.logits[rows, None].expand(-1, len(layers), -1)
+            return found.logits[rows, None]
         assert self.head
         head, last = self.head, self.n_layers  # the last layer has been through the final norm
         normed = [found.states[k][rows] if k == last else head.normed(found.states[k][rows]).float() for k in layers]
@@ -192,11 +193,6 @@ def _decoder_of(model: Any) -> nn.Module:
     raise ComposeError(f"{type(model).__name__} cannot be run without its head. Choose another model.")
 
 
-def _blocks_of(decoder: nn.Module, count: int) -> nn.ModuleList:
-    for module in decoder.modules():
-        if isinstance(module, nn.ModuleList) and len(module) == count:
-            return module
-    raise ComposeError(
-        f"{type(decoder).__name__} does not keep its {count} blocks in one list, so its layers cannot "
-        "be read. Choose another model."
-    )
+def blocks_of(stack: nn.Module, count: int) -> nn.ModuleList | None:
+    """Find the list that holds a stack's blocks."""
+    return next((part for part in stack.modules() if isinstance(part, nn.ModuleList) and len(part) == count), None)

@@ -9,7 +9,7 @@ import torch
 from transformers import DynamicCache
 
 from compose.engine.answers import Draft, Stopping
-from compose.engine.greedy import advance
+from compose.engine.greedy import predict
 from compose.engine.hooked import HookedModel
 from compose.engine.prefix_tree import Ints, Nodes, PrefixTree, Tokens, ints
 from compose.engine.steps import Progress, Span, Step
@@ -38,12 +38,14 @@ class TreeCache:
             "position_ids": network.tensor(pack.depth)[None],
             "attention_mask": masks if len(masks) > 1 else masks[kinds[0]],  # not every model takes a dict
             "use_cache": True,
-            "cache" if "cache" in network.arguments else "past_key_values": self.cache,
+            network.cache_argument: self.cache,
         }
 
     def keep_paths(self, sequences: Ints) -> None:
         """Forget every node that none of the numbered sequences passes through."""
-        self.select(np.flatnonzero(self.nodes.on_paths(sequences).any(axis=0)))
+        needed = self.nodes.on_any_path(sequences)
+        if not needed.all():
+            self.select(np.flatnonzero(needed))
 
     def select(self, index: Ints) -> None:
         """Keep only the nodes at these places in the cache."""
@@ -89,11 +91,7 @@ class Packed:
             ready = np.arange(*np.searchsorted(ends, [start, start + len(fresh)]))
             asking = np.concatenate([tips.first, ready])
             at = np.concatenate([np.arange(len(tips)), len(tips) + ends[ready] - start])
-            found = network.run(cache.admit(tips + fresh), network.tensor(at), layers, predicts=True)
-            goes = np.zeros(0, dtype=bool)
-            if len(asking):
-                logits = network.lens_logits(found, [network.n_layers])[:, 0]
-                goes = np.array(advance([drafts[n] for n in asking], logits, found.stacked(layers) if layers else None))
+            goes = np.array(predict(network, cache.admit(tips + fresh), at, [drafts[n] for n in asking], layers), bool)
             progress(int(copies[asking[~goes]].sum()))
             going = asking[goes]
             depths = [len(drafts[n].prompt) + len(drafts[n].tokens) - 1 for n in going]

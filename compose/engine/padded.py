@@ -28,7 +28,7 @@ class Padded:
 
     def steps(self, spans: Sequence[Span]) -> Iterator[Step]:
         first_read = np.cumsum([0, *map(len, spans)])
-        rows = _merged(spans) if self.merges else [[i] for i in range(len(spans))]
+        rows = merged(spans) if self.merges else [[i] for i in range(len(spans))]
         rows.sort(key=lambda row: -len(spans[row[0]].tokens))
         done = 0
         while done < len(rows):
@@ -70,8 +70,8 @@ class Padded:
         }
 
 
-def _merged(spans: Sequence[Span]) -> list[list[int]]:
-    """The numbers of the spans, in groups whose first has a sequence that all the others begin."""
+def merged(spans: Sequence[Span]) -> list[list[int]]:
+    """Group the spans' numbers, so that each group's sequences begin its first. Those come in falling order."""
     order = sorted(range(len(spans)), key=lambda i: tuple(spans[i].tokens), reverse=True)
     rows = [order[:1]] if order else []
     for longer, i in pairwise(order):

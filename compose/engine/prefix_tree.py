@@ -37,9 +37,10 @@ class Nodes:
     def __add__(self, other: "Nodes") -> "Nodes":
         return Nodes(*(np.concatenate([mine, vars(other)[name]]) for name, mine in vars(self).items()))
 
-    def on_paths(self, sequences: Ints) -> NDArray[np.bool_]:
-        """Say whether each numbered sequence passes through each node, as [sequences, nodes]."""
-        return (self.first <= sequences[:, None]) & (sequences[:, None] < self.last)
+    def on_any_path(self, sequences: Ints) -> NDArray[np.bool_]:
+        """Say of each node whether any of the numbered sequences passes through it."""
+        ordered = np.sort(sequences)
+        return ordered.searchsorted(self.first) < ordered.searchsorted(self.last)
 
 
 @dataclass(frozen=True)

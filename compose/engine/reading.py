@@ -13,8 +13,10 @@ from compose.engine.prefix_tree import Ints, ints
 from compose.engine.steps import Progress, Span, owners_of
 from compose.engine.transfer import to_host
 
-# The head takes this many positions at once, or up to twice as many. A whole pass's logits can take gigabytes.
-_HEAD_ROWS = 256
+# The most positions that the head takes at once. A whole pass's logits can take gigabytes, and on a CPU,
+# memory for a large tensor is asked of the system anew each time, which costs a fifth of the product.
+_HEAD_ROWS = {"cpu": 160}
+_ACCELERATOR_HEAD_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -109,15 +111,15 @@ class _Scores:
             return
         network, slots = self._network, served.reads[mine] - self.start
         distinct, row = np.unique(served.rows[mine], return_inverse=True)
-        for some in np.array_split(np.arange(len(distinct)), max(1, len(distinct) * len(self._layers) // _HEAD_ROWS)):
-            if len(some):
-                here = (some[0] <= row) & (row <= some[-1])
-                logits = network.lens_logits(served.found, self._layers, network.tensor(distinct[some]))
-                self._keep(logits, row[here] - some[0], slots[here])
+        limit = _HEAD_ROWS.get(network.device.type, _ACCELERATOR_HEAD_ROWS)
+        for some in np.array_split(np.arange(len(distinct)), -(-len(distinct) // max(1, limit // len(self._layers)))):
+            here = (some[0] <= row) & (row <= some[-1])
+            logits = network.lens_logits(served.found, self._layers, network.tensor(distinct[some]))
+            self._keep(logits, row[here] - some[0], slots[here])
 
     def _keep(self, logits: Tensor, rows: Ints, slots: Ints) -> None:
         """Store the targets' log-probabilities from logits [rows, layers, vocabulary]."""
-        tensor, log_p = self._network.tensor, logits.log_softmax(dim=-1)
+        tensor, log_p = self._network.tensor, torch.log_softmax(logits, -1, out=logits if logits.is_cpu else None)
         found = log_p[tensor(rows), :, tensor(self._targets[slots])]
         for place in np.flatnonzero(self._targets[slots] == END).tolist():
             found[place] = self._ended[slots[place]].end_score(log_p[int(rows[place])])

@@ -8,12 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from compose.engine.attention import grouped_attentions
+from compose.engine.forked import Forked
 from compose.engine.head import Head
 from compose.engine.hooked import HookedModel
 from compose.engine.packed import TreeCache
 from compose.engine.prefix_tree import PrefixTree
 from compose.engine.tolerance import TOLERANCE as TOLERANCE
 from compose.engine.tolerance import differ
+from compose.engine.unread import skippable_parts
 from compose.errors import first_line
 
 _SHARED, _DISTINCT = 5, 7
@@ -43,6 +46,13 @@ class SelfCheck:
         kinds = set(getattr(self.network.config, "layer_types", None) or [])
         if others := kinds - {"full_attention", "sliding_attention"}:
             return f"it has {', '.join(sorted(others))} layers"
+        self.network.grouped = grouped_attentions(self.network.blocks)
+        if self.network.grouped and self._tree_fault() is None:
+            return None
+        self.network.grouped = []
+        return self._tree_fault()
+
+    def _tree_fault(self) -> str | None:
         try:
             with _short_window(self.network.config):
                 packed = self._packed_logits()
@@ -53,24 +63,35 @@ class SelfCheck:
         return "its packed values differ from a plain pass" if self._differ(packed, self.plain) else None
 
     @torch.no_grad()
-    def allow_skipping_unread(self) -> None:
-        """Let the last block's MLP skip the tokens that are not read, if that changes nothing at the others."""
-        network = self.network
-        at = network.tensor([_SHARED + 1, 2 * (_SHARED + _DISTINCT) - 1])
-        network.skips_unread = True
-        try:
-            with _short_window(network.config), network.reading_only(at):
-                found = network.logits({"input_ids": network.tensor(self.sequences[:2]), "use_cache": False}, at)
-        except Exception:  # an MLP that takes or gives more than one tensor
-            network.skips_unread = False
-        else:
-            network.skips_unread = not self._differ(found, self.plain.flatten(0, 1)[at])
+    def can_fork(self) -> bool:
+        """Say whether the model goes on rightly from copies of its cache, by several tokens and by one."""
+        network, forked, end = self.network, Forked(self.network, 0), _SHARED + _DISTINCT
 
-    def find_head(self) -> None:
-        """Let the head run by itself, if that gives the logits of the whole model."""
+        def agrees(cache: Any, rows: list[int], start: int, stop: int) -> bool:
+            inputs = forked.inputs(cache, [self.sequences[row][start:stop] for row in rows], start)
+            logits = network.logits(inputs, network.tensor(np.arange(len(rows) * (stop - start))))
+            return not self._differ(logits, self.plain[rows, start:stop].flatten(0, 1))
+
+        try:
+            with _short_window(network.config):
+                return (
+                    agrees(trunk := forked.fork(None, [0]), [0], 0, _SHARED)
+                    and agrees(branches := forked.fork(trunk, [0, 0, 0]), [0, 1, 2], _SHARED, end - 3)
+                    and agrees(leaves := forked.fork(branches, [2, 0]), [2, 0], end - 3, end - 2)
+                    and agrees(leaves, [2, 0], end - 2, end)
+                    and agrees(forked.fork(trunk, [0]), [1], _SHARED, end)
+                )
+        except torch.OutOfMemoryError:
+            raise
+        except Exception:  # a model with a cache of its own making
+            return False
+
+    def find_short_cuts(self) -> None:
+        """Find the head, and the parts of each block that may skip the tokens that are not read."""
         network = self.network
         inputs = {"input_ids": network.tensor([self.sequences[0][:_SHARED]]), "use_cache": False}
         network.head = Head.find(network.model, network.decoder, inputs)
+        network.skippable = skippable_parts(list(network.blocks), lambda: network.decoder(**inputs))
 
     @torch.no_grad()
     def _packed_logits(self) -> Tensor:

@@ -46,6 +46,8 @@ class Step:
     reads: Ints
     at: Ints
     """Where each of `reads` lies in the flattened inputs."""
+    whole: bool = False
+    """Whether every block must run, whichever layers are read."""
 
 
 class Batching(Protocol):

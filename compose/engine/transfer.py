@@ -1,13 +1,21 @@
-"""Bringing results from a GPU to the host while it goes on computing."""
+"""Copies between the host and a GPU, during which both go on computing."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 Tag = TypeVar("Tag")
+
+
+def to_device(values: Any, device: torch.device) -> Tensor:
+    """Put values on a device. A copy from memory that is not pinned would wait for all that the GPU has yet to do."""
+    tensor = torch.as_tensor(values)
+    if device.type == "cuda" and tensor.is_cpu:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def to_host(results: Iterable[tuple[Tag, Tensor]]) -> Iterator[tuple[Tag, Tensor]]:

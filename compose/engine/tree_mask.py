@@ -9,72 +9,100 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad, scaled_dot_product_attention
 
 from compose.engine.prefix_tree import Nodes
+from compose.engine.transfer import to_device
 
 _PACK = {"cpu": 32}
 _ACCELERATOR_PACK = 128
-_WORTH_GATHERING = 0.6  # of the work of plain attention
+_WORTH_GATHERING = 0.8  # of the work of plain attention
+_KEY_STEP = 8  # CUDA's kernel copies a mask whose rows are not a multiple of this
 
 
 def tree_mask(queries: Nodes, keys: Nodes, window: int | None, dtype: torch.dtype, device: torch.device) -> Tensor:
     """Make the mask [1, 1, queries, keys] that shows a node itself and its ancestors, less than `window` back."""
-    first, depth = (torch.as_tensor(values, device=device)[:, None] for values in (queries.first, queries.depth))
-    low, high, key_depth = (torch.as_tensor(values, device=device) for values in (keys.first, keys.last, keys.depth))
-    visible = (low <= first) & (first < high) & (key_depth <= depth)
-    if window is not None:
-        visible &= key_depth > depth - window
-    mask = _additive(visible, dtype)[None, None].as_subclass(_TreeMask)
-    mask.packs = _Packs(visible, dtype)
+    packs = _Packs(queries, keys, window, dtype, device)
+    mask = packs.mask(queries, keys)[None, None].as_subclass(TreeMask)
+    mask.packs = packs
     return mask
 
 
-def _additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
-    # Never boolean, since eager attention would add a boolean mask to its scores without complaint.
-    return torch.full(visible.shape, torch.finfo(dtype).min, dtype=dtype, device=visible.device).masked_fill_(
-        visible, 0
-    )
-
-
 class _Packs:
-    def __init__(self, visible: Tensor, dtype: torch.dtype) -> None:
-        self._visible, self._dtype = visible, dtype
-        self._size = min(len(visible), _PACK.get(visible.device.type, _ACCELERATOR_PACK))
+    def __init__(
+        self, queries: Nodes, keys: Nodes, window: int | None, dtype: torch.dtype, device: torch.device
+    ) -> None:
+        self._queries, self._keys, self._window, self._dtype, self._device = queries, keys, window, dtype, device
+        self._size = min(len(queries), _PACK.get(device.type, _ACCELERATOR_PACK))
+
+    def mask(self, queries: Nodes, keys: Nodes) -> Tensor:
+        """Build [..., queries, keys] on the device, for nodes whose fields are [..., nodes]."""
+        first, depth = to_device(np.stack([queries.first, queries.depth]), self._device).int()[..., None]
+        low, high, key_depth = to_device(np.stack([keys.first, keys.last, keys.depth]), self._device).int()[
+            ..., None, :
+        ]
+        visible = (low <= first) & (first < high) & (key_depth <= depth)
+        if self._window is not None:
+            visible &= key_depth > depth - self._window
+        # Never boolean, since eager attention would add a boolean mask to its scores without complaint.
+        hidden = torch.full(visible.shape, torch.finfo(self._dtype).min, dtype=self._dtype, device=self._device)
+        return hidden.masked_fill_(visible, 0)
 
     @cached_property
     def _plan(self) -> tuple[Tensor, Tensor] | None:
         """Each pack's keys [packs, kept] and mask [packs, 1, size, kept]; None if too few keys would go."""
-        visible = self._visible
+        count = len(self._queries)
         # The last pack is filled up with copies of its last query, whose output is dropped.
-        rows = torch.cat([visible, visible[-1:].expand(-len(visible) % self._size, -1)]).unflatten(0, (-1, self._size))
-        needed = rows.any(dim=1)
-        kept = int(needed.sum(dim=1).max())
-        if kept > _WORTH_GATHERING * visible.shape[1]:
+        rows = np.minimum(np.arange(count + -count % self._size), count - 1).reshape(-1, self._size)
+        needed = np.stack([self._needed(self._queries[pack]) for pack in rows])
+        kept = -(-int(needed.sum(axis=1).max()) // _KEY_STEP) * _KEY_STEP
+        if kept > _WORTH_GATHERING * len(self._keys):
             return None
-        index = (~needed).to(torch.uint8).argsort(dim=1, stable=True)[:, :kept]
-        return index, _additive(rows.gather(2, index[:, None].expand(-1, self._size, -1)), self._dtype)[:, None]
+        index = np.argsort(~needed, axis=1, kind="stable")[:, :kept]
+        return to_device(index, self._device), self.mask(self._queries[rows], self._keys[index])[:, None]
 
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, options: dict[str, Any]) -> Tensor | None:
-        """Attention for inputs [1, heads, tokens, width], or None where the plain way is the one to take."""
-        fits = query.ndim == 4 and (len(query), query.shape[2], key.shape[2]) == (1, *self._visible.shape)
+    def _needed(self, pack: Nodes) -> np.ndarray:
+        """Mark every key that a pack sees, and few others. The host does it, so as not to wait for the device."""
+        keys, last = self._keys, pack.first.max()
+        deepest = np.where(keys.first == last, pack.depth[pack.first == last].max(), pack.depth.max())
+        in_window = True if self._window is None else keys.depth > pack.depth.min() - self._window
+        return keys.on_any_path(pack.first) & (keys.depth <= deepest) & in_window
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, options: dict[str, Any]) -> Tensor:
+        """Attention for inputs [1, heads, tokens, width]. Several heads of the query may share one of the keys."""
+        fits = query.ndim == 4 and (len(query), query.shape[2], key.shape[2]) == (
+            1,
+            len(self._queries),
+            len(self._keys),
+        )
         if not fits or options.get("is_causal") or self._plan is None:
-            return None
-        (index, mask), tokens = self._plan, query.shape[2]
+            return _grouped_attention(query, key, value, options)
+        (index, mask), tokens = (part.to(query.device) for part in self._plan), query.shape[2]
         if spare := -tokens % self._size:
-            query = pad(query, (0, 0, 0, spare))
+            query = pad(query.transpose(1, 2), (0, 0, 0, 0, 0, spare)).transpose(1, 2)
         query, key, value = (
             heads.unflatten(1, (len(index), -1)).transpose(0, 1)
             for heads in (query[0], key[0].index_select(1, index.flatten()), value[0].index_select(1, index.flatten()))
         )
-        options = options | {"attn_mask": mask}
-        packs = scaled_dot_product_attention(query, key, value, **options)
+        packs = _grouped_attention(query, key, value, options | {"attn_mask": mask})
         return packs.transpose(1, 2).flatten(0, 1)[None, :tokens].transpose(1, 2)
 
 
-class _TreeMask(Tensor):
+def _grouped_attention(query: Tensor, key: Tensor, value: Tensor, options: dict[str, Any]) -> Tensor:
+    groups = query.shape[-3] // key.shape[-3]
+    if groups > 1 and query.is_cpu:
+        options = options | {"enable_gqa": True}
+    elif groups > 1:  # no fused kernel on a GPU takes both a mask and shared heads
+        key, value = (heads.repeat_interleave(groups, dim=-3) for heads in (key, value))
+    return scaled_dot_product_attention(query, key, value, **options)
+
+
+class TreeMask(Tensor):
+    """A mask that takes torch's attention over when it is handed to it."""
+
     packs: _Packs
 
     @classmethod
@@ -83,8 +111,7 @@ class _TreeMask(Tensor):
     ) -> Any:
         kwargs = kwargs or {}
         with torch._C.DisableTorchFunctionSubclass():  # so that whatever is made from the mask is a plain tensor
-            if func is scaled_dot_product_attention and len(args) == 3:
-                packs = getattr(kwargs.get("attn_mask"), "packs", None)
-                if packs is not None and (output := packs.attend(*args, kwargs)) is not None:
-                    return output
+            packs = getattr(kwargs.get("attn_mask"), "packs", None)
+            if func is scaled_dot_product_attention and len(args) == 3 and packs is not None:
+                return packs.attend(*args, kwargs)
             return func(*args, **kwargs)

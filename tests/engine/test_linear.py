@@ -18,7 +18,6 @@ def products(monkeypatch):
     """The dtype of each product that oneDNN took."""
     seen, real = [], linear.onednn_linear
     monkeypatch.setattr(linear, "suits_this_cpu", lambda: True)
-    monkeypatch.setattr(linear, "_FEWEST_ROWS", 1)
     monkeypatch.setattr(linear, "_FEWEST_WEIGHTS", 1)
     monkeypatch.setattr(linear, "onednn_linear", lambda x, *rest: seen.append(x.dtype) or real(x, *rest))
     return seen
@@ -48,3 +47,16 @@ def test_any_number_of_rows_and_strided_parameters(shape):
     draws = torch.Generator().manual_seed(0)
     x, weight, bias = (torch.randn(*size, generator=draws)[..., ::2] for size in ((*shape, 16), (5, 16), (10,)))
     torch.testing.assert_close(linear.onednn_linear(x, weight, bias), x @ weight.T + bias)
+
+
+def test_a_weight_is_packed_in_place_and_comes_back_when_it_is_asked_for(products, tmp_path):
+    model, tokens = Reference(save_tiny(tmp_path, tie_word_embeddings=True)).model, torch.tensor([[5, 6, 7]])
+    expected, saved = model(tokens).logits, {name: value.clone() for name, value in model.state_dict().items()}
+    linear.use_faster_products(model)
+    with torch.no_grad():
+        torch.testing.assert_close(model(tokens).logits, expected, rtol=1e-4, atol=1e-4)
+    packed = {name for name, weight in model.named_parameters() if weight.is_mkldnn}
+    assert packed == {name for name in saved if "_proj." in name}
+    assert model.lm_head.weight is model.get_input_embeddings().weight
+    assert torch.equal(model.model.layers[0].mlp.up_proj.weight, saved["model.layers.0.mlp.up_proj.weight"])
+    torch.testing.assert_close(model.state_dict(), saved, rtol=0, atol=0)

@@ -95,3 +95,12 @@ def test_what_does_not_apply_says_so(bert, llama):
         Backbone.load(bert).generate(["A"])
     with pytest.raises(ComposeError, match="first token sees none of the text"):
         llama.hidden_states(["A gun"], pooling="first")
+
+
+def test_the_last_block_computes_only_keys_and_values_of_the_unmasked_tokens(bert):
+    lm, rows = Backbone.load(bert), {}
+    for name, part in lm.network.decoder.encoder.layer[-1].named_modules():
+        if isinstance(part, torch.nn.Linear):
+            part.register_forward_hook(lambda _, args, __, name=name: rows.update({name: args[0][..., 0].numel()}))
+    lm.score([("The red car is", " old")])
+    assert {name for name, count in rows.items() if count > 1} == {"attention.self.key", "attention.self.value"}

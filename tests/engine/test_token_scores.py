@@ -34,7 +34,7 @@ def assert_rows(found, wanted):
 
 @pytest.mark.parametrize("case", [*PACKED, *PADDED])
 def test_values_equal_a_plain_pass(case, tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "_HEAD_ROWS", 3)
+    monkeypatch.setitem(reading._HEAD_ROWS, "cpu", 3)
     architecture, settings = (PACKED | PADDED)[case]
     plain = Reference(save_tiny(tmp_path, architecture, **settings))
     states, rows = read(Backbone.load(tmp_path, pack_size=11 if case in PACKED else 100), layers=[0, 3])
@@ -69,14 +69,14 @@ def test_tokens_that_straddle_an_edge_count_and_a_first_token_does_not(copy, lla
 
 
 def test_the_head_runs_once_at_each_scored_node_and_in_slices(llama, plain, monkeypatch):
-    monkeypatch.setattr(reading, "_HEAD_ROWS", 4)
+    monkeypatch.setitem(reading._HEAD_ROWS, "cpu", 4)
     first = len(plain.tokens(HEAD))
     wholes = [plain.tokens(HEAD + item) for item in ITEMS]
     nodes = {tuple(tokens[:end]) for tokens in wholes for end in range(first, len(tokens))}
     with outputs_of(lambda module: getattr(module, "out_features", None) == len(plain.tokenizer)) as logits:
         read(llama)
     assert positions(logits) == len(nodes) > 8
-    assert max(output.shape[1] for output in logits) < 8
+    assert max(output.shape[1] for output in logits) <= 4
 
 
 def test_a_head_that_is_wrong_by_itself_is_not_used(llama_folder, plain, monkeypatch):

@@ -68,7 +68,7 @@ def test_many_packs_a_pass_equal_a_plain_pass(architecture, tmp_path, key_counts
     assert_states(lm.hidden_states(TEXTS, range(5))[::5], states)
     assert_states(lm.hidden_states(TEXTS, [2])[::5], states[:, [2]])
     assert lm.generate(TEXTS, 4)[::5] == plain.generate(TEXTS[::5], 4, START)
-    assert key_counts and lm.network.skips_unread
+    assert key_counts and all(lm.network.skippable)
 
 
 def test_the_last_needed_mlp_runs_only_where_it_is_read(llama):

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from compose.engine.answers import Draft, Stopping
 from compose.engine.encoding import Encoder
+from compose.engine.forked import Forked
 from compose.engine.hooked import HookedModel
 from compose.engine.kinds.kind import ModelKind, unsupported
 from compose.engine.packed import Packed
@@ -23,9 +24,9 @@ from compose.models.checkpoint import Checkpoint
 
 @dataclass
 class CausalDecoder(ModelKind):
-    """A causal decoder runs on the prefix tree if that gives a plain pass's values, and otherwise in padded batches."""
+    """A causal decoder runs in the fastest way of batching that gives a plain pass's values."""
 
-    batching: Packed | Padded
+    batching: Packed | Forked | Padded
 
     description = "a causal language model"
     can_generate = can_be_edited = True
@@ -59,12 +60,14 @@ class CausalDecoder(ModelKind):
         check = SelfCheck(network, min(len(checkpoint.tokenizer), network.config.vocab_size))
         if check.looks_ahead():
             raise unsupported(checkpoint)
-        check.find_head()
-        check.allow_skipping_unread()
-        if fault := check.packing_fault():
-            notice(f"{checkpoint.name} runs in padded batches, which is slower, because {fault}.")
-        size = checkpoint.spec.pack_size or network.default_pack_size
-        return cls(Padded(network, size, merges=True) if fault else Packed(network, size))
+        check.find_short_cuts()
+        size, fault = checkpoint.spec.pack_size or network.default_pack_size, check.packing_fault()
+        if fault is None:
+            return cls(Packed(network, size))
+        forks = check.can_fork()
+        sharing = "only long prefixes" if forks else "no prefixes"
+        notice(f"{checkpoint.name} runs in padded batches that share {sharing}, which is slower, because {fault}.")
+        return cls(Forked(network, size) if forks else Padded(network, size, merges=True))
 
     def read(self, request: Request, progress: Progress) -> Reading:
         # A token is predicted one position earlier, so the last one is never an input.

@@ -84,7 +84,8 @@ class ModelKind(ABC):
             predicts = any(map(len, predicting))
             for step in self.batching.steps(spans) if n_pooled or predicts else ():
                 at, rows = np.unique(step.at, return_inverse=True)
-                yield Served(step.reads, rows, network.run(step.inputs, network.tensor(at), request.visited, predicts))
+                layers = request.visited | ({network.n_layers} if step.whole else set())
+                yield Served(step.reads, rows, network.run(step.inputs, network.tensor(at), layers, predicts))
 
         return gather(request, passes(), network, progress)
 

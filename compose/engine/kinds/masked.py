@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-import torch
 import transformers
 from torch import Tensor
 
@@ -12,9 +11,11 @@ from compose.conditions import Chars
 from compose.engine.bidirectional import EqualLengths, Stack, WholeTextEncoder
 from compose.engine.encoding import Encoder
 from compose.engine.head import Head
+from compose.engine.hooked import blocks_of
 from compose.engine.kinds.kind import ModelKind
 from compose.engine.reading import Reading, Request
 from compose.engine.steps import Progress, Span
+from compose.engine.unread import skippable_parts
 from compose.errors import ComposeError, TextError
 from compose.models.checkpoint import Checkpoint
 from compose.models.spec import Masking, ModelSpec
@@ -109,10 +110,10 @@ class MaskedEncoder(ModelKind):
     def load(cls, checkpoint: Checkpoint) -> Self:
         model = checkpoint.load_model(transformers.AutoModelForMaskedLM)
         network = Stack(model, model.base_model, checkpoint.text_config, checkpoint.n_layers)
-        tokens = network.tensor([checkpoint.tokenizer("a b").input_ids])
-        network.head = Head.find(
-            model, network.decoder, {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
-        )
+        inputs = {"input_ids": network.tensor([checkpoint.tokenizer("a b c").input_ids])}
+        network.head = Head.find(model, network.decoder, inputs)
+        if blocks := blocks_of(network.decoder, network.n_layers):
+            network.skippable = skippable_parts(list(blocks), lambda: network.decoder(**inputs))
         size = checkpoint.spec.pack_size or network.default_pack_size
         return cls(EqualLengths(network, size), checkpoint.tokenizer.mask_token_id)
 
