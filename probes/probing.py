@@ -32,7 +32,7 @@ from probes.module import ProbeModule
 from probes.network import NetworkProbe
 from probes.ridge import RidgeProbe
 from probes.rungs import Rungs, read_embeddings
-from probes.scores import Tables, cosine_scores, probe_scores, training_size
+from probes.scores import Tables, cosine_scores, probe_scores, training_size, transfer_scores
 from probes.settings import ProbeSettings
 from probes.transfer import SourceProbes
 
@@ -138,7 +138,10 @@ class Probing:
             scores, shown = cosine_scores(tables), predictions.query(f"layer == {self.cache.layers[-1]}")
         else:
             scores = probe_scores(tables, len(subject.classes), self._method, prompt)
-            scores += [] if self._source else [training_size(self._items, self._method, prompt)]
+            if self._source:
+                scores += transfer_scores(tables, scores, len(subject.classes), self._method)
+            else:
+                scores.append(training_size(self._items, self._method, prompt))
             shown = predictions.query("chosen").drop(columns="chosen")
         self._write(StageResult(self.folder, subject, inputs, scores), tables)
         log_scores(logger, subject, scores, shown)
@@ -225,7 +228,6 @@ class Probing:
         source = self._source
         data = ShardData(self.cache, self.memory_mb, source.layers if source else None)
         if source is not None:
-            source.warn_of_overlap(self.cache)
             module.source = source
         elif saved is None:
             self._fit(module, data, logger)
@@ -241,6 +243,8 @@ class Probing:
         if validation is not None and "cv_fold" not in validation:
             predictions = pd.concat([predictions, validation.assign(chosen=False)]).sort_index()
         tables["predictions"] = predictions.sort_values("layer", kind="stable", ignore_index=True)
+        if source is not None:
+            tables |= source.with_overlap(module, tables["predictions"])
         if saved is not None and (old := StageResult.read(self.folder)):
             tables |= {name: table for name, table in _tables(old).items() if name in _CONTROLS.values()}
         if validation is not None:

@@ -8,11 +8,15 @@ import pandas as pd
 
 from compose import metrics
 from compose.results import Score
+from compose.results.transfers import SEEN_SHARE, UNSEEN, TransferScores
 from compose.statistics import mean_estimate, metric_value
 from probes.items import Items
 
 Tables = Mapping[str, pd.DataFrame]
-"""The per-item tables by name: `predictions`, and any of `baselines`, `token_probabilities`, `control` and `code`."""
+"""The per-item tables by name: `predictions`, and any of `baselines`, `token_probabilities`, `control` and `code`.
+A transfer has `unseen`."""
+
+_FEWEST_UNSEEN = 10
 
 
 def probe_scores(tables: Tables, classes: int, method: str, prompt: str) -> list[Score]:
@@ -38,6 +42,24 @@ def probe_scores(tables: Tables, classes: int, method: str, prompt: str) -> list
         share = float(rows["bits"].sum() / rows["uniform_bits"].sum())
         scores.append(Score("probe", method, "code_length", share, int(rows["items"].sum()), prompt, int(layer)))
     return scores
+
+
+def transfer_scores(tables: Tables, scores: list[Score], classes: int, method: str) -> list[Score]:
+    """Add to a transferred probe's `scores` the share of test items it saw, its scores without them, and `inverted`."""
+    plain = TransferScores.of(scores, method)
+    like, added = replace(next(iter(plain.by_metric.values())), low=None, high=None), []
+    if "unseen" in tables:
+        unseen, share = tables["unseen"], float(tables["predictions"]["seen"].mean())
+        added.append(replace(like, metric=SEEN_SHARE, value=share))
+        if share and len(unseen) >= _FEWEST_UNSEEN:
+            whole = unseen.drop(columns=[name for name in unseen if name.startswith("slice:")])
+            found = metrics.class_scores(whole, classes, "probe", like.method, like.prompt, like.layer, logits="logits")
+            if len(found) == len(plain.by_metric):  # a single class would have no AUROC, and a misleading accuracy
+                added += [replace(score, metric=UNSEEN + score.metric) for score in found]
+    standing = TransferScores.of([*scores, *added], method)
+    if ranking := standing.standing(standing.ranking_metric):
+        added.append(replace(like, metric="inverted", value=float(standing.is_inverted), n=ranking.n))
+    return added
 
 
 def training_size(items: Items, method: str, prompt: str) -> Score:

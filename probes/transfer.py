@@ -10,16 +10,23 @@ import pandas as pd
 import torch
 
 from compose.activations import Activations, Manifest
-from compose.activations.saved_probes import SavedProbes, best
+from compose.activations.saved_probes import FoldProbes, SavedProbes, best
 from compose.errors import ComposeError, notice
+from compose.prediction.recipe import Recipe
 from compose.results import StageResult, Subject
 from compose.results.layout import folder_name
 from compose.tasks import Task
 from compose.tasks.kinds import KINDS
+from probes.items import Index
+from probes.overlap import TaskItems, met_in
 from probes.settings import ProbeSettings
 
 if TYPE_CHECKING:
     from probes.module import ProbeModule
+
+
+class Misfit(ComposeError):
+    """A probe cannot be applied to another task's states."""
 
 
 class SourceProbes:
@@ -37,39 +44,65 @@ class SourceProbes:
         there, here = self.saved.inputs["states"], manifest.inputs
         refused = f"the probe of {self.task} cannot be tested on {manifest.subject}"
         if there["weights"] != here["weights"]:
-            raise ComposeError(f"{refused}: it was fitted on a model with other weights. Use one model for both.")
+            raise Misfit(f"{refused}: it was fitted on a model with other weights. Use one model for both.")
         if there.get("stack") != here.get("stack"):
-            raise ComposeError(f"{refused}: it was fitted on the model's other stack. Give both the same --stack.")
+            raise Misfit(f"{refused}: it was fitted on the model's other stack. Give both the same --stack.")
         if not set(self.layers) <= set(here["layers"]):
-            raise ComposeError(f"{refused}: it needs layers {self.layers}, not {here['layers']}. Extract those.")
+            raise Misfit(f"{refused}: it needs layers {self.layers}, not {here['layers']}. Extract those.")
         if (theirs := there["pooling"].partition(":")[0]) != (ours := here["pooling"].partition(":")[0]):
-            raise ComposeError(f"{refused}: its pooling is {theirs}, not {ours}. Pool both alike.")
+            raise Misfit(f"{refused}: its pooling is {theirs}, not {ours}. Pool both alike.")
         if (theirs := _outputs(self.result.subject)) != (ours := _outputs(manifest.subject)):
-            raise ComposeError(f"{refused}: its classes are {theirs}, not {ours}. Give both tasks the same labels.")
+            raise Misfit(f"{refused}: its classes are {theirs}, not {ours}. Give both tasks the same labels.")
         if not settings.describes(self.saved.inputs["probe"]):
-            raise ComposeError(f"{refused}: it is another network. Give the config that it was fitted with.")
-
-    def warn_of_overlap(self, cache: Activations) -> None:
-        """Tell the user if the probes were fitted on some of the cache's test texts."""
-        folder = self.result.folder.parent / "activations"
-        if Manifest.read(folder) is None:
-            return
-        theirs, ours = Activations.open(folder, whole=False).items, cache.items
-        trained = theirs["text"] if "cv_fold" in theirs else theirs.loc[theirs["split"] != "test", "text"]
-        if shared := ours.loc[ours["split"] == "test", "text"].isin(trained).sum():
-            notice(f"the probe of {self.task} was fitted on {shared} of the test texts of {cache.manifest.subject}.")
+            raise Misfit(f"{refused}: it is another network. Give the config that it was fitted with.")
 
     def predictions(self, module: "ProbeModule", layer: int) -> pd.DataFrame:
         """Predict the module's test items at one layer. If the source was cross-validated, its folds are averaged."""
-        items, folds = module.items, self.saved.folds
-        test = np.flatnonzero(items.table["split"] == "test")
-        x = module.cache.take([layer], items.rows(test))[0]
+        test = np.flatnonzero(module.items.table["split"] == "test")
+        return self._predicted(module, layer, test, self.saved.folds)
+
+    def with_overlap(self, module: "ProbeModule", predictions: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        """Mark the `predictions` that are `seen`, and add the table `unseen`, which no such item can inflate.
+
+        It holds the other items, and those that one fold of a cross-validated source held out, by that fold's probe.
+        """
+        theirs, cache = self.result.folder.parent / "activations", module.cache
+        if Manifest.read(theirs) is None:
+            notice(f"{theirs} is gone, so the probe of {self.task} may have been fitted on some of the test items.")
+            return {"predictions": predictions}
+        met = met_in(_task_items(Activations.open(theirs, whole=False)), _task_items(cache))
+        predictions = predictions.assign(seen=[bool(met[item]) for item in predictions["item"]])
+        chosen, names = predictions.query("chosen"), module.items.table["item"]
+        if shared := int(chosen["seen"].sum()):
+            notice(
+                f"the probe of {self.task} was fitted on {shared} of the test texts of {cache.manifest.subject}, or on "
+                "their groups. The report leaves those out, or says that it cannot."
+            )
+        parts = [chosen[~chosen["seen"]].drop(columns="seen")]
+        for fold, probes in enumerate(self.saved.folds):
+            if len(held := np.flatnonzero([met.get(item) == {fold} for item in names])):
+                parts.append(self._predicted(module, self._chosen_layer, held, [probes]))
+        return {"predictions": predictions, "unseen": pd.concat(parts, ignore_index=True)}
+
+    @property
+    def _chosen_layer(self) -> int:
+        judged = [tuple(np.mean([probes.judged(at) for probes in self.saved.folds], axis=0)) for at in self.layers]
+        return self.layers[best(judged)]
+
+    def _predicted(self, module: "ProbeModule", layer: int, index: Index, folds: list[FoldProbes]) -> pd.DataFrame:
+        items = module.items
+        x = module.cache.take([layer], items.rows(index))[0]
         logits = torch.stack([module.logits(probes.by_layer[layer], x) for probes in folds]).mean(dim=0)
         if items.kind.has_fixed_classes:  # classes go by name
             logits = logits[:, list(map(self.result.subject.classes.index, items.classes))]
-        judged = [tuple(np.mean([probes.judged(at) for probes in folds], axis=0)) for at in self.layers]
-        chosen = layer == self.layers[best(judged)]
-        return items.predicted(test, items.by_item(logits, test)).assign(layer=layer, chosen=chosen)
+        rows = items.predicted(index, items.by_item(logits, index))
+        return rows.assign(layer=layer, chosen=layer == self._chosen_layer)
+
+
+def _task_items(cache: Activations) -> TaskItems:
+    results = map(StageResult.read, sorted(cache.folder.parent.glob("probes*")))
+    recipe = next(filter(None, map(Recipe.read, filter(None, results))), None)
+    return TaskItems(cache.items, recipe.group_values if recipe else {})
 
 
 def fitted_sources(settings: ProbeSettings, subjects: Iterable[Path] = ()) -> list[StageResult]:

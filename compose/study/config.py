@@ -51,6 +51,7 @@ class Study:
             it. With true its first draw runs everywhere, and with false none does, so no verdict says "knows".
         interventions: Also test whether the model uses what the probe reads, which takes further passes.
         errors: Also probe whether the model knows when its choices are wrong. Free answers get that probe anyway.
+        transfer: Also test every probe on every other task that it fits, and draw the matrix.
         stages: Changes to configs/stages.yaml, as in '{mcq: null, extract: {init_args: {layers: [0, 10]}}}'.
         devices: Processes on each node, one a GPU, that each hold the model and take a share of its work.
         num_nodes: Nodes that share each model's work. They must all see the run folder.
@@ -77,6 +78,7 @@ class Study:
     random_weights: bool | None = None
     interventions: bool = False
     errors: bool = False
+    transfer: bool = False
     stages: dict = field(default_factory=dict)  # bare: under Any, parsing would build each class_path at once
     dtype: DType = ModelSpec.dtype
     device: str = ModelSpec.device

@@ -34,7 +34,8 @@ def estimate(plan: Plan) -> None:
             cost = sum((part for _, part in costs), Cost())
             rows.append((str(index), str(choice), f"{cost.tokens:,}", _size(cost.bytes), _size(download)))
             total, downloads = total + cost, downloads + download
-            caches += [part.bytes for folder, part in costs if folder == "activations"]
+            extracted = [part.bytes for folder, part in costs if folder == "activations"]
+            caches += [sum(extracted)] if study.transfer else extracted  # then all of a model's wait for its last task
     for task, _ in plan.tasks:
         print(_described(task))
     if rows:

@@ -11,7 +11,7 @@ from compose.errors import ComposeError, notice
 from compose.job import Job, Placed, Stage
 from compose.models.families import ModelChoice, identified, read_family
 from compose.study.config import Study, TaskChoice
-from compose.study.stages import aliases, build_stage, stage_entries
+from compose.study.stages import TRANSFERS, aliases, build_stage, stage_entries
 from compose.tasks import Task, load_task, probe_texts, questions, split_limits
 from compose.tasks.checks import grave_cautions
 from compose.tasks.spec import find_task, read_spec
@@ -50,6 +50,8 @@ class Plan:
         models, tasks = chosen_models(study), chosen_tasks(study)
         for task, skip in zip(tasks, skips, strict=True):
             _check_texts(study, task, probed=entries["extract"] is not None and "extract" not in skip)
+        if study.transfer and (transfers := entries[TRANSFERS]):
+            transfers["init_args"] = {"tasks": [task.name for task in tasks]}
         stages = {key: build_stage(key, entry) for key, entry in entries.items() if entry is not None}
         keys = [[key for key in stages if key not in skip] for skip in skips]
         for place, task in enumerate(tasks):

@@ -12,17 +12,20 @@ from compose.study.config import Study
 
 Entries = dict[str, dict[str, Any] | None]
 """By key and in order, each stage's `class_path` and `init_args`, or None where it is off."""
+TRANSFERS = "transfers"
+"""The key of the stage that --transfer adds."""
 
 
 def stage_entries(study: Study) -> Entries:
     """The default stages with the study's changes. Nothing is imported yet."""
     defaults = yaml.safe_load((bundled.ROOT / "configs" / "stages.yaml").read_bytes())
+    defaults[TRANSFERS] = {"class_path": "probes.matrix.TransferMatrix"} if study.transfer else None
     changes = ({} if study.interventions else {"interventions": None}) | study.stages
     entries: Entries = {}
     for name, change in (defaults | changes).items():
         if change is None and name in defaults:
             entries[name] = None
-        elif not isinstance(change, dict) or "class_path" not in (entry := defaults.get(name, {}) | change):
+        elif not isinstance(change, dict) or "class_path" not in (entry := (defaults.get(name) or {}) | change):
             raise ComposeError(
                 f'the stage "{name}" must be one of {", ".join(defaults)} with null or `init_args`, '
                 "or have a `class_path`."

@@ -1,0 +1,91 @@
+"""Whether a probe carries over to other tasks: a heat map for each model, and the table behind it."""
+
+from compose.report import tables
+from compose.report.blocks import Cell, Figure, Heading, Paragraph, ReportBlock, ReportTable, Section, section
+from compose.report.comparison import Comparison
+from compose.report.names import axis_title, clip, metric_title
+from compose.report.plots import canvas
+from compose.report.plots.heat_map import draw_heat_map
+from compose.report.transfers import Matrix, accuracy_metric, matrices
+from compose.results.transfers import UNSEEN, TransferScores
+
+_INTRODUCTION = (
+    "Each probe is applied to other tasks with its weights, scaling and layer unchanged. Accuracy also depends on its "
+    "threshold, which seldom carries over, while AUROC asks only whether it ranks the items in the right order."
+)
+_LEFT_OUT = "‡ Test items that the probe was fitted on, or whose groups it was, are left out."
+_INFLATED = "† Too few test items are new to the probe, so all are counted, and the score may be inflated."
+_NOTES = [
+    "Seen is the share of test items that the probe was fitted or validated on, by their text or their group.",
+    "A probe is inverted if the whole interval of its ranking lies below chance, on unseen items if those are shown.",
+]
+
+
+def transfer(comparison: Comparison) -> Section | None:
+    """Build the section on the probes that were tested on other tasks."""
+    blocks: list[ReportBlock | None] = [Paragraph(_INTRODUCTION)]
+    for matrix in matrices(comparison):
+        blocks += [_inversions(matrix), _figure(matrix), _table(matrix)]
+    return section("Does the probe carry over?", blocks)
+
+
+def _name(matrix: Matrix) -> str:
+    return "-".join(filter(None, ["transfer", matrix.series.label, matrix.probe]))
+
+
+def _inversions(matrix: Matrix) -> Paragraph | None:
+    said = [
+        f"that of {clip(source)} on {clip(target)} ({metric_title(scores.ranking_metric)} {ranking.value:.2f})"
+        for (source, target), scores in matrix.cells.items()
+        if scores.is_inverted and (ranking := scores.standing(scores.ranking_metric))
+    ]
+    text = (
+        f"{matrix.title} has inverted probes: {'; '.join(said)}. Such a probe ranks the items the wrong way round. "
+        "It reads something that the two tasks label in opposite ways."
+    )
+    return Paragraph(text, caution=True) if said else None
+
+
+def _figure(matrix: Matrix) -> Figure:
+    cells = matrix.cells.values()
+    first = " or ".join(dict.fromkeys(metric_title(one.ranking_metric) for one in cells if one.ranking_metric))
+    second = " or ".join(dict.fromkeys(metric_title(accuracy_metric(one)) for one in cells))
+    caption = [
+        f"{matrix.title}: a cell gives {first or 'the ranking'}, with {second} in brackets, on the test items.",
+        _LEFT_OUT * any(one.leaves_out_seen for one in cells),
+        _INFLATED * any(one.may_be_inflated for one in cells),
+        "A blank pair does not fit or was not tested." * (len(cells) < len(matrix.sources) * len(matrix.targets)),
+    ]
+    return canvas.render(_name(matrix), " ".join(filter(None, caption)), draw_heat_map, matrix)
+
+
+def _table(matrix: Matrix) -> ReportTable | None:
+    rows = [
+        (
+            matrix.series,
+            f"Fitted on {clip(source)}",
+            {Heading("Tested on", numeric=False): Cell(clip(target))} | _cells(scores),
+        )
+        for source in matrix.sources
+        for target in matrix.targets
+        if (scores := matrix.cells.get((source, target)))
+    ]
+    caption = (
+        f"{matrix.title}: the table gives each probe's scores on each task, with and without the items it has seen."
+    )
+    return tables.table(_name(matrix), caption, rows, _NOTES, folded=len(rows) > 9)
+
+
+def _cells(scores: TransferScores) -> tables.Cells:
+    def scored(group: str, prefix: str) -> tables.Cells:
+        names = filter(None, [scores.ranking_metric, accuracy_metric(scores)])
+        found = {Heading(axis_title(name), group): scores.by_metric.get(prefix + name) for name in names}
+        counted = {Heading("Items", group): tables.count(*found.values())}
+        return {heading: tables.estimate(score) for heading, score in found.items()} | counted
+
+    return {
+        **scored("All test items", ""),
+        Heading("Seen", "All test items"): tables.share(scores.by_metric.get("seen_share")),
+        **scored("Unseen items", UNSEEN),
+        Heading("Flag", numeric=False): Cell("inverted") if scores.is_inverted else None,
+    }

@@ -1,0 +1,85 @@
+"""The stage behind --transfer: every probe of a model on every other task that it fits."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from compose.activations import Activations, Manifest, Pruned
+from compose.errors import ComposeError, notice
+from compose.job import Cost, Job
+from compose.results import StageResult, Subject
+from compose.results.stage_files import MARKER
+from compose.results.transfers import SEEN_SHARE
+from probes.probing import Probing
+from probes.stage import Probe, placement
+from probes.transfer import Misfit
+
+
+@dataclass(frozen=True)
+class TransferMatrix:
+    """This stage tests each probe in the run folder on the job's task, and the job's probe on earlier studies' tasks.
+
+    Args:
+        tasks: The names of the study's tasks. Each has a job of its own, which can fill a pruned cache again.
+    """
+
+    tasks: list[str] = field(default_factory=list)
+
+    waits_for_tasks = True
+
+    def run(self, job: Job) -> None:
+        probes = [one.stage for one in job.stages if isinstance(one.stage, Probe) and not one.alias]
+        for probe in [one for one in probes if one.source is None] or [Probe()]:
+            if job.task.is_probed and job.task.spec.trains_probe:
+                self._transfer(job, probe)
+
+    def cost(self, job: Job) -> Cost:
+        return Cost()
+
+    def _transfer(self, job: Job, probe: Probe) -> None:
+        own, others = job.folder / probe.folder, list(_other_tasks(job, probe.folder))
+        misfits = [_test(job, probe, other.folder, job.folder) for other in others]
+        if misfits and all(misfits):
+            notice(f"{job.subject} is left out of the transfers, as no other task's probe fits it: {misfits[0]}")
+        for other in others if StageResult.read(own) else ():
+            if other.subject.task not in self.tasks:
+                try:
+                    _test(job, probe, own, other.folder.parent)
+                except Pruned:
+                    notice(
+                        f"the probe of {job.task.name} is not tested on {other.subject}, whose states are pruned. "
+                        f"List {other.subject.task} among the study's tasks."
+                    )
+
+
+def _other_tasks(job: Job, stage: str) -> Iterator[StageResult]:
+    """One fitted probe of each other task, under the job's condition: at the job's fold, or else at the first."""
+
+    def is_alike(subject: Subject) -> bool:
+        return subject.under(fold=job.task.fold).condition == job.subject.condition
+
+    for folder in sorted(set(job.folder.parents[1].iterdir()) - {job.folder.parent}):
+        results = (StageResult.read(marker.parent) for marker in folder.glob(f"*/{stage}/{MARKER}"))
+        by_fold = {result.subject.setting.fold: result for result in results if result and is_alike(result.subject)}
+        if by_fold:
+            yield by_fold.get(job.task.fold, by_fold[min(by_fold)])
+
+
+def _test(job: Job, probe: Probe, source: Path, target: Path) -> ComposeError | None:
+    """Test the probe in `source` on the cache in `target`, unless that is done. Return why it does not fit, if so."""
+    if Manifest.read(target / "activations") is None:
+        return None
+    cache, options = Activations.open(target, whole=False), placement(job.model.spec.device)
+    probing = Probing(cache, replace(probe, source=str(source)), job.out, job.wandb, options, probe.memory_mb)
+    try:
+        if probing.applies and not (probing.keep_if_current() and _has_overlap(probing.folder)):
+            probing.run(fit=False)
+    except Misfit as misfit:
+        return misfit
+    return None
+
+
+def _has_overlap(folder: Path) -> bool:
+    """A transfer of format 1 does not say which test items its probe was fitted on."""
+    result = StageResult.read(folder)
+    return result is not None and any(score.metric == SEEN_SHARE for score in result.scores)
