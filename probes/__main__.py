@@ -1,14 +1,53 @@
-"""`python -m probes`."""
+"""`python -m probes`. What is slow to import waits until the flags are read."""
+
+from dataclasses import dataclass
+from pathlib import Path
 
 from compose.cli.exits import exit_on_error, run_command
+from compose.cli.stage import parse_command, stage_parser
+from probes.settings import MEMORY_MB, ProbeSettings
+
+_ABOUT = "Probe the hidden states that `python -m extract` cached. No language model is loaded."
+_COMMANDS = {
+    "fit": "Fit a probe on each cached layer, save its weights, and score it beside its baselines.",
+    "test": "Score saved probes on the test items: the task's own, or with --model.source another task's.",
+}
+
+
+@dataclass(frozen=True)
+class Caches:
+    """Choose the caches to probe.
+
+    Args:
+        task: Only the run's caches of the task with this name.
+        model: Only the run's caches of this model.
+        activations: One cache folder, whatever its task, in place of the run's.
+        memory_mb: Layers are fitted together up to this many megabytes of states, and at least one at a time.
+    """
+
+    task: str | None = None
+    model: str | None = None
+    activations: Path | None = None
+    memory_mb: int = MEMORY_MB
 
 
 def main(args: list[str]) -> None:
     """Run the command with these arguments, and exit with one line if the user's input is at fault."""
     with exit_on_error():
-        from probes.cli import run  # inside, so that Ctrl-C during the slow import is quiet too
+        parsers = {name: stage_parser(text) for name, text in _COMMANDS.items()}
+        for parser in parsers.values():
+            parser.add_class_arguments(ProbeSettings, "model", sub_configs=True)
+            parser.add_class_arguments(Caches, "data", sub_configs=True)
+        command = parse_command(args, "python -m probes", _ABOUT, parsers, _accelerator)
+        from probes.cli import run
 
-        run(args)
+        run(command)
+
+
+def _accelerator() -> str:
+    from probes.stage import default_accelerator
+
+    return default_accelerator()
 
 
 if __name__ == "__main__":

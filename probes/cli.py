@@ -1,34 +1,19 @@
-"""The command line of `python -m probes`."""
+"""What `python -m probes` does with its flags."""
 
 from pathlib import Path
 
 from compose.activations import Activations, Manifest
 from compose.activations.manifest import MANIFEST
 from compose.activations.pruning import is_pruned
-from compose.cli.stage import announce, parse_command, stage_parser
+from compose.cli.stage import StageCommand, announce
 from compose.errors import ComposeError, notice
 from compose.models.families import ModelChoice, identified
 from compose.results import StageResult
 from probes.probing import Probing
-from probes.settings import ProbeSettings
-from probes.stage import Probe, default_accelerator
-
-_ABOUT = "Probe the hidden states that `python -m extract` cached. No language model is loaded."
-_COMMANDS = {
-    "fit": "Fit a probe on each cached layer, save its weights, and score it beside its baselines.",
-    "test": "Score saved probes on the test items: the task's own, or with --model.source another task's.",
-}
 
 
-def run(args: list[str]) -> None:
-    """Fit or test the probes of each cache that the arguments choose, and print their scores."""
-    parsers = {name: stage_parser(text, default_accelerator()) for name, text in _COMMANDS.items()}
-    for parser in parsers.values():
-        parser.add_class_arguments(ProbeSettings, "model", sub_configs=True)
-        parser.add_function_arguments(_caches, "data", skip={"out"}, sub_configs=True)
-        together = "Layers are fitted together up to this many megabytes of states, and at least one at a time."
-        parser.add_argument("--data.memory_mb", type=int, default=Probe.memory_mb, help=together)
-    command = parse_command(args, "python -m probes", _ABOUT, parsers)
+def run(command: StageCommand) -> None:
+    """Fit or test the probes of each cache that the command chooses, and print their scores."""
     settings, data, fit = command.flags.model, command.flags.data, command.name == "fit"
     if fit and settings.source is not None:
         raise ComposeError("--model.source names a probe that is fitted already. Use `python -m probes test`.")
@@ -55,16 +40,7 @@ def run(args: list[str]) -> None:
                     )
 
 
-def _caches(
-    out: Path | None, task: str | None = None, model: str | None = None, activations: Path | None = None
-) -> list[Activations]:
-    """Choose the caches to probe.
-
-    Args:
-        task: Only the run's caches of the task with this name.
-        model: Only the run's caches of this model.
-        activations: One cache folder, whatever its task, in place of the run's.
-    """
+def _caches(out: Path | None, task: str | None, model: str | None, activations: Path | None) -> list[Activations]:
     if activations is not None:
         return [Activations.open(activations, whole=False)]
     if out is None:

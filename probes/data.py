@@ -12,20 +12,18 @@ from probes.items import Items, NumberItems
 class ShardData(LightningDataModule):
     """The data module serves a cache to a `ProbeModule`. A batch only names layers, so none is read early."""
 
-    def __init__(self, cache: Activations, memory_mb: int = 512, layers: list[int] | None = None) -> None:
+    def __init__(self, cache: Activations, together: int = 1, layers: list[int] | None = None) -> None:
         super().__init__()
         subject = cache.manifest.subject
-        self.cache, self.memory_mb, self.layers = cache, memory_mb, layers or cache.layers
+        self.cache, self.together, self.layers = cache, together, layers or cache.layers
         kind = KINDS[subject.kind]
         self.items = (NumberItems if kind.predicts_number else Items)(
             cache.items, subject.classes, subject.metric, kind
         )
 
     def train_dataloader(self) -> DataLoader:
-        """Give the place of a fold, and as many of its layers as fit into `memory_mb` together."""
-        rows, width = len(self.cache.items), self.cache.width
-        # Beside its states, a layer holds its principal axes, for a moment twice.
-        together = max(1, self.memory_mb * 2**20 // (4 * width * (rows + 2 * min(rows, width))))
+        """Give the place of a fold, and as many of its layers as are fitted `together`."""
+        together = self.together
         groups = [self.layers[start : start + together] for start in range(0, len(self.layers), together)]
         return chunk_loader([(fold, layers) for fold in range(len(self.items.folds)) for layers in groups])
 
@@ -34,3 +32,10 @@ class ShardData(LightningDataModule):
         return chunk_loader(self.layers)
 
     test_dataloader = val_dataloader
+
+
+def layers_within(cache: Activations, memory_mb: int) -> int:
+    """Count the layers that can be fitted together in so many megabytes. It is at least one."""
+    rows, width = len(cache.items), cache.width
+    # Beside its states, a layer holds its principal axes, for a moment twice.
+    return max(1, min(len(cache.layers), memory_mb * 2**20 // (4 * width * (rows + 2 * min(rows, width)))))

@@ -13,7 +13,7 @@ from lightning.pytorch.loggers import Logger, WandbLogger
 from compose.activations import Activations, Embeddings
 from compose.activations.pruning import MARK, is_pruned
 from compose.activations.saved_probes import SavedProbes
-from compose.errors import ComposeError, notice
+from compose.errors import ComposeError, DamagedError, notice
 from compose.loops.trainer import progress_bar, quiet_trainer
 from compose.prediction.networks import user_class
 from compose.results import StageResult
@@ -25,9 +25,10 @@ from compose.tasks.kinds import KINDS
 from compose.tracking.logger import log_scores, tracked
 from compose.tracking.settings import Wandb
 from probes.cosine import cosine_predictions, token_overlap
-from probes.data import ShardData
+from probes.data import ShardData, layers_within
 from probes.items import Items
 from probes.linear import LinearProbe
+from probes.memory import within_memory
 from probes.module import ProbeModule
 from probes.network import NetworkProbe
 from probes.ridge import RidgeProbe
@@ -80,7 +81,7 @@ class Probing:
     def keep_if_current(self) -> bool:
         """Tell whether the result in `folder` stands, after bringing up to date what needs no hidden states."""
         old, subject, now = StageResult.read(self.folder), self.cache.manifest.subject, self._inputs()
-        if old is None:
+        if old is None or _has_damaged_weights(self.folder):
             return False
         if subject.setting.random_weights:  # a study no longer fits the controls there, but loses none that it has
             now |= {key: True for key in _CONTROLS if old.inputs.get(key)}
@@ -112,7 +113,7 @@ class Probing:
                     if self.settings.baselines and (embeddings := read_embeddings(cache, "token-overlap")):
                         tables["baselines"] = token_overlap(cache, embeddings)
                 else:
-                    tables = self._probe_tables(saved, inputs, logger)
+                    tables = self._within_memory(saved, inputs, logger)
                 self._finish(inputs, tables, logger)
 
     def _renew_rungs(self, old: StageResult, now: dict[str, Any]) -> bool:
@@ -221,12 +222,22 @@ class Probing:
             with quiet_trainer(logger, options, progress) as trainer:
                 trainer.fit(module, data)
 
+    def _within_memory(self, saved: SavedProbes | None, inputs: dict[str, Any], logger: Logger | None) -> Tables:
+        def attempt(together: int, on_cpu: bool) -> Tables:
+            moved = {"accelerator": "cpu", "devices": 1} if on_cpu and not starts_on_cpu else {}
+            probing = replace(self, trainer_options={**self.trainer_options, **moved}) if moved else self
+            return probing._probe_tables(saved, inputs, logger, together)
+
+        starts_on_cpu = self.trainer_options.get("accelerator", "cpu") == "cpu"
+        together = layers_within(self.cache, self.memory_mb)
+        return within_memory(attempt, together, starts_on_cpu, str(self.cache.manifest.subject))
+
     def _probe_tables(
-        self, saved: SavedProbes | None, inputs: dict[str, Any], logger: Logger | None
+        self, saved: SavedProbes | None, inputs: dict[str, Any], logger: Logger | None, together: int
     ) -> dict[str, pd.DataFrame]:
         module = RidgeProbe(self.settings) if self._is_number else probe_module(self.settings, self.trainer_options)
         source = self._source
-        data = ShardData(self.cache, self.memory_mb, source.layers if source else None)
+        data = ShardData(self.cache, together, source.layers if source else None)
         if source is not None:
             module.source = source
         elif saved is None:
@@ -253,6 +264,13 @@ class Probing:
             withdraw(self.folder)
             SavedProbes(module.probes, inputs).write(self.folder)
         return tables
+
+
+def _has_damaged_weights(folder: Path) -> bool:
+    try:
+        return any(folder.glob("weights*.safetensors")) and not SavedProbes.read(folder)
+    except DamagedError:
+        return True
 
 
 def _validation_rows(tables: Tables) -> pd.DataFrame | None:

@@ -7,7 +7,9 @@ from typing import Any
 
 from compose.errors import ComposeError
 from compose.prediction.networks import class_identity
-from probes.solver import STRENGTHS, check_strengths
+from probes.strengths import STRENGTHS, check_strengths
+
+MEMORY_MB = 512
 
 
 @dataclass(frozen=True)

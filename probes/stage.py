@@ -18,7 +18,7 @@ from probes import unprobed
 from probes.items import Items
 from probes.network import NetworkProbe
 from probes.probing import Probing, probe_module
-from probes.settings import ProbeSettings
+from probes.settings import MEMORY_MB, ProbeSettings
 from probes.transfer import check_planned, fitted_sources
 
 
@@ -41,7 +41,7 @@ class Probe(ProbeSettings):
         memory_mb: Layers are fitted together up to this many megabytes of states.
     """
 
-    memory_mb: int = 512
+    memory_mb: int = MEMORY_MB
 
     @property
     def folder(self) -> str:

@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from compose.errors import ComposeError, first_line
+from compose.errors import ComposeError, DamagedError, first_line
 from compose.storage import atomic_write
 
 FORMAT = "1"
@@ -103,4 +103,4 @@ def _opened(path: Path) -> Iterator[Any]:
                 raise ComposeError(f"{path} has format {found}, not {FORMAT}. Upgrade Compose.")
             yield file
     except (SafetensorError, FileNotFoundError) as error:
-        raise ComposeError(f"{path} is damaged ({first_line(error)}). Run `python -m probes fit` again.") from None
+        raise DamagedError(f"{path} is damaged ({first_line(error)}). Run `python -m probes fit` again.") from None

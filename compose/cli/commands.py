@@ -1,6 +1,7 @@
 """The subcommands of `python -m compose`. What is slow to import waits until a command needs it."""
 
 import os
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -38,9 +39,7 @@ def main(args: list[str]) -> None:
         parsed = parser.instantiate(parser.parse_args(args))
         command, options = parsed.subcommand, parsed[parsed.subcommand]
         if command == "run":
-            from compose.study import run_study
-
-            run_study(study_of(options))
+            _run(options)
         elif command == "fetch":
             from compose.study.dry_run import fetch
 
@@ -66,6 +65,14 @@ def _command_parser(name: str) -> Parser:
     parser = Parser(description=_ABOUT[name])
     parser.add_function_arguments(_FUNCTIONS[name], as_positional=True, as_group=False)
     return parser
+
+
+def _run(options: Namespace) -> None:
+    from compose import study
+    from compose.study.rerun import run_unless_current
+
+    # A process that has imported torch saves little by the shortcut, and its code may differ from the files'.
+    (study.run_study if "torch" in sys.modules else run_unless_current)(study_of(options))
 
 
 def _report_parser(description: str) -> Parser:

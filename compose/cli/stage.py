@@ -1,15 +1,26 @@
-"""What the commands `python -m probes` and `python -m functional` have in common."""
+"""What the commands `python -m probes` and `python -m functional` have in common. Light to import."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from jsonargparse import Namespace
-from lightning import Trainer
 
 from compose.cli.arguments import Parser
-from compose.loops.trainer import TRAINER_DEFAULTS
 from compose.tracking.settings import Wandb
+
+TRAINER_FLAGS = """
+    accelerator accelerator.help strategy strategy.help devices num_nodes precision logger logger.help callbacks
+    callbacks.help fast_dev_run max_epochs min_epochs max_steps min_steps max_time limit_train_batches
+    limit_val_batches limit_test_batches limit_predict_batches overfit_batches val_check_interval
+    check_val_every_n_epoch num_sanity_val_steps log_every_n_steps enable_checkpointing enable_progress_bar
+    enable_model_summary accumulate_grad_batches gradient_clip_val gradient_clip_algorithm deterministic benchmark
+    inference_mode use_distributed_sampler profiler profiler.help detect_anomaly barebones plugins plugins.help
+    sync_batchnorm reload_dataloaders_every_n_epochs default_root_dir enable_autolog_hparams model_registry
+"""
+"""--help names these without importing Lightning, which takes seconds. A test holds them to its `Trainer`."""
+_FULL_HELP = "--trainer.help"
 
 
 @dataclass(frozen=True)
@@ -24,20 +35,33 @@ class StageCommand:
     wandb: Wandb
 
 
-def stage_parser(description: str, accelerator: str = "auto") -> Parser:
-    """Make the parser of one subcommand, with --config, --out, --wandb and Lightning's --trainer flags."""
+def stage_parser(description: str) -> Parser:
+    """Make the parser of one subcommand, with --config, --out and --wandb. Parsing adds the --trainer flags."""
     parser = Parser(description=description)
     parser.add_argument("-c", "--config", action="config", help="A YAML file of flags.")
     parser.add_argument("--out", type=Path, help="The run folder.")
     parser.add_argument("--wandb", type=Wandb, default=Wandb())
-    parser.add_class_arguments(Trainer, "trainer", instantiate=False, fail_untyped=False, sub_configs=True)
-    defaults = TRAINER_DEFAULTS | {"accelerator": accelerator}
-    parser.set_defaults({f"trainer.{name}": value for name, value in defaults.items()})
     return parser
 
 
-def parse_command(args: list[str], prog: str, description: str, parsers: dict[str, Parser]) -> StageCommand:
-    """Parse a command line whose subcommands are `parsers`, each of which comes from `stage_parser`."""
+def parse_command(
+    args: list[str],
+    prog: str,
+    description: str,
+    parsers: dict[str, Parser],
+    accelerator: Callable[[], str] = lambda: "auto",
+) -> StageCommand:
+    """Parse a command line whose subcommands are `parsers`, each of which comes from `stage_parser`.
+
+    `accelerator` gives the default of --trainer.accelerator.
+    """
+    only_names = not args or not {"--help", "-h"}.isdisjoint(args)
+    for name, subparser in parsers.items():
+        if only_names:
+            _name_trainer_flags(subparser)
+        elif name == args[0] or args[0] not in parsers:  # reading the Trainer's signature is slow too
+            _add_trainer_flags(subparser, accelerator())
+    args = ["--help" if word == _FULL_HELP else word for word in args]
     parser = Parser(prog=prog, description=description)
     parser.add_argument("-c", "--config", action="config", help="A YAML file of flags, under their subcommand.")
     subcommands = parser.add_subcommands()
@@ -47,6 +71,22 @@ def parse_command(args: list[str], prog: str, description: str, parsers: dict[st
     flags = parsed[parsed.subcommand]
     wandb = replace(flags.wandb, mode="disabled") if flags.trainer.logger is False else flags.wandb
     return StageCommand(parsed.subcommand, flags, dict(vars(flags.trainer)), wandb)
+
+
+def _name_trainer_flags(parser: Parser) -> None:
+    flags = ", ".join(f"--trainer.{name}" for name in TRAINER_FLAGS.split())
+    about = f"--trainer takes a YAML file of these flags, which {_FULL_HELP} describes: {flags}."
+    parser.add_argument_group("Lightning's Trainer", about)
+
+
+def _add_trainer_flags(parser: Parser, accelerator: str) -> None:
+    from lightning import Trainer
+
+    from compose.loops.trainer import TRAINER_DEFAULTS
+
+    parser.add_class_arguments(Trainer, "trainer", instantiate=False, fail_untyped=False, sub_configs=True)
+    defaults = TRAINER_DEFAULTS | {"accelerator": accelerator}
+    parser.set_defaults({f"trainer.{name}": value for name, value in defaults.items()})
 
 
 def announce(out: Path, folders: list[Path], wandb: Wandb) -> None:

@@ -13,6 +13,8 @@ class Failures:
     """The models and tasks that have failed so far."""
 
     def __init__(self) -> None:
+        self.happened = False
+        """Whether anything has failed, even if it was forgiven."""
         self._failed: list[str] = []
         self._said: set[str] = set()
 
@@ -28,7 +30,7 @@ class Failures:
             stop_if_asked()
             if no_room(error):  # everything else would only load, compute and fail in the same way
                 raise
-            message = _explained(error)
+            self.happened, message = True, _explained(error)
             if forgiven:
                 notice(f"{model} gets no untrained control on {task}, so its evidence is incomplete: {message}")
                 return

@@ -22,19 +22,23 @@ from compose.verdicts import DRAWS
 
 if TYPE_CHECKING:
     from compose.engine.lazy import LazyModel
+    from compose.study.rerun import Watch
 
 
-def run_study(study: Study) -> None:
-    """Run what is unfinished and write the report. If a model or task fails, the others go on and it is named last."""
+def run_study(study: Study, watch: "Watch | None" = None) -> None:
+    """Run what is unfinished and write the report. If a model or task fails, the others go on and it is named last.
+
+    A `watch` is told when the run has left everything current.
+    """
     for choice in chosen_models(study).values():  # before the launch, which starts the other processes
         study.model_spec(choice).check_processes(study.devices)
     if study.dry_run:
         estimate(Plan.of(study))
         return
-    launch(partial(_run_models, study), study.devices, study.num_nodes, study.device_map)
+    launch(partial(_run_models, study, watch), study.devices, study.num_nodes, study.device_map)
 
 
-def _run_models(study: Study) -> None:
+def _run_models(study: Study, watch: "Watch | None") -> None:
     """Every process runs this. Whatever reads or writes the run folder goes inside `on_first` or `run_shared`."""
     plan, failures = Plan.of(study), Failures()
     sound: dict[int, list[Steps]] = {index: [] for index in plan.models}
@@ -47,7 +51,7 @@ def _run_models(study: Study) -> None:
             with failures.of(choice):
                 together(partial(_run_model, plan, choice, failures, work))
     on_first(partial(_finish, plan))
-    on_first(partial(_publish, plan, folders))
+    on_first(partial(_publish, plan, folders, None if failures.happened else watch))
     failures.raise_any()
 
 
@@ -115,7 +119,7 @@ def _finish(plan: Plan) -> None:
         prune_answer_states(folder)
 
 
-def _publish(plan: Plan, folders: list[Path]) -> None:
+def _publish(plan: Plan, folders: list[Path], watch: "Watch | None") -> None:
     from compose.report import summary
     from compose.report.publishing import current_report, has_results, tabulated
     from compose.tracking.verdicts import log_verdicts
@@ -123,7 +127,11 @@ def _publish(plan: Plan, folders: list[Path]) -> None:
     study = plan.study
     if not has_results(study.out):
         return
+    if watch:
+        watch.before_tables()
     with tabulated(study.out, (plan.name, study.reading)) as run:
-        print(summary([run]))
-        print(f"Report: {current_report(run)}" if study.report else f"Scores: {study.out / 'results.csv'}")
+        print(scores := summary([run]))
+        print(place := f"Report: {current_report(run)}" if study.report else f"Scores: {study.out / 'results.csv'}")
     log_verdicts(run, plan.wandb, folders)
+    if watch:
+        watch.record(f"{scores}\n{place}")

@@ -130,7 +130,7 @@ def test_new_and_show_are_commands(capsys):
 
 
 @pytest.mark.parametrize(
-    "line", ["probes", "functional", *(f"compose {c}" for c in ("run", "report", "fetch", "show"))]
+    "line", ["probes", "functional", *(f"compose {c}" for c in ("run", "report", "fetch", "show", "predict"))]
 )
 def test_help_describes_compose_and_explains_every_flag(line, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "400")
@@ -157,13 +157,23 @@ def test_the_manual_lists_every_setting_of_a_study():
     assert [name for name in Study.__dataclass_fields__ if f"`{name}`" not in manual] == []
 
 
+@pytest.mark.parametrize("line", ["probes fit", "functional test"])
+def test_help_names_just_the_flags_that_the_trainer_has(line, capsys):
+    def named(flag):
+        with pytest.raises(SystemExit, match="0"):
+            call(f"{line} {flag}")
+        return set(re.findall(r"--trainer(?:\.\w+)*", capsys.readouterr().out))
+
+    assert named("--help") - {"--trainer.help"} == named("--trainer.help")
+
+
 def test_quick_commands_skip_the_slow_imports():
     run(*LOGPROB_ONLY)
     Path("bad.yaml").write_text(Path("sizes.yaml").read_text().replace("label: label", "label: gold"))
     script = f"""
 import contextlib, sys
 sys.path.insert(0, {str(bundled.ROOT)!r})
-import compose.__main__ as compose, extract.__main__ as extract
+import compose.__main__ as compose, extract.__main__ as extract, probes.__main__ as probes
 
 def check(command, line, banned):
     with contextlib.suppress(SystemExit):
@@ -171,7 +181,7 @@ def check(command, line, banned):
     assert not banned & set(sys.modules), (line, banned & set(sys.modules))
 
 slow = {{"torch", "lightning", "transformers", "wandb"}}
-for command, line in ((compose, "--help"), (compose, "run --help"), (extract, "--help")):
+for command, line in ((compose, "--help"), (compose, "run --help"), (extract, "--help"), (probes, "fit --help")):
     check(command, line, slow | {{"numpy", "pandas", "pydantic", "datasets"}})
 check(compose, "run --models a --tasks bad.yaml --out other", slow)
 check(compose, "report run", slow)

@@ -1,0 +1,52 @@
+"""--transfer, on tasks whose nouns differ and whose size word gives the label away."""
+
+from pathlib import Path
+
+from compose.report.comparison import Comparison
+from compose.report.sections.transfer import transfer
+from compose.results import StoredRun
+from tests.study.harness import PROBES_ONLY, run, scores, write_task, written_at
+
+OPTIONS = (*PROBES_ONLY, "--transfer", "--random_weights", "false", "--pooling", "word:size")
+
+
+def edit(name, *changes):
+    text = Path(f"{name}.yaml").read_text()
+    for old, new in changes:
+        text = text.replace(old, new)
+    Path(f"{name}.yaml").write_text(text)
+
+
+def matrix(metric):
+    rows = scores().query("method.str.match('transfer:.*_best') and metric == @metric")
+    return {(row.method[9:-5], row.task): row.value for row in rows.itertuples()}
+
+
+def test_every_probe_meets_every_task_that_it_fits_however_they_arrive(work, capsys):
+    for name in ("flipped", "reordered", "unfit"):
+        write_task(Path(), name)
+    edit("flipped", ("label: label", 'derived: {other: "{{ 1 - label | int }}"}\nlabel: other'))
+    edit("reordered", ('{0: " No", 1: " Yes"}', '{1: " Yes", 0: " No"}'))
+    edit("unfit", ("label: label", "label: size"), ("{0:", "{huge:"), (" 1:", " tiny:"))
+    run(*OPTIONS, tasks="sizes.yaml")
+    run(*OPTIONS, "--prune", tasks="flipped.yaml")  # sizes is left from the earlier study
+    assert matrix("auroc") == {("sizes", "flipped"): 0, ("flipped", "sizes"): 0}
+
+    everything = "reordered.yaml unfit.yaml flipped.yaml sizes.yaml"
+    capsys.readouterr()
+    run(*OPTIONS, "--prune", tasks=everything)
+    said, names = capsys.readouterr(), ("sizes", "flipped", "reordered")
+    agree = {(a, b): float("flipped" not in (a, b)) for a in names for b in names if a != b}
+    assert matrix("auroc") == matrix("accuracy") == agree
+    assert matrix("inverted") == {pair: 1 - value for pair, value in agree.items()}
+    assert "unfit (pooling-word-size) is left out of the transfers" in said.err
+    assert not list(Path("run").rglob("shard-*"))
+
+    caution, figure, table = transfer(Comparison.of([StoredRun.open("run")])).blocks[1:]
+    assert "that of sizes on flipped (AUROC 0.00)" in caution.text and len(table.rows) == 9
+    assert figure.wide.svg.count(b">inverted<") == 4
+
+    work.take()
+    before = written_at()
+    run(*OPTIONS, "--prune", tasks=everything)
+    assert (work.take(), written_at()) == (([], []), before)
