@@ -51,7 +51,7 @@ def remarks(scores: TransferScores) -> str:
     """Say in a few words how a transferred probe ranks the items, and which items were counted."""
     ranking, seen = scores.standing(scores.ranking_metric), scores.seen_share
     said = [f"{metric_title(scores.ranking_metric)} {ranking.value:.2f}"] if ranking else []
-    said += ["inverted"] * scores.is_inverted
+    said += [scores.flag] * bool(scores.flag)
     if scores.may_be_inflated:
         said.append(f"but fitted on {seen:.0%} of these items or their groups")
     elif ranking and scores.leaves_out_seen:

@@ -52,3 +52,11 @@ class TransferScores:
         """Whether the probe surely ranks the items the wrong way round."""
         score = self.standing(self.ranking_metric)
         return score is not None and score.high is not None and score.high < CHANCE[self.ranking_metric]
+
+    @property
+    def flag(self) -> str:
+        """Say `inverted`, or `inverted?` if it is nearer to that than to chance, but on too few items to be sure."""
+        if (score := self.standing(self.ranking_metric)) is None:
+            return ""
+        chance = CHANCE[self.ranking_metric]
+        return "inverted" if self.is_inverted else "inverted?" * (score.value < chance - (1 - chance) / 2)

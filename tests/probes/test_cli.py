@@ -45,7 +45,7 @@ def test_fit_twice_with_wandb_keeps_each_config(cache, tmp_path, monkeypatch):
     for l2 in (0.5, 2.0):
         main(["fit", "--out", str(tmp_path), "--model.l2", str(l2), "--model.baselines", "false"])
         assert yaml.safe_load((result_of(cache).folder / "config.yaml").read_text())["l2"] == [l2]
-    assert len(list(tmp_path.glob("wandb/offline-*/run-*.wandb"))) == 2
+    assert len(list(tmp_path.glob("wandb/offline-*/run-*.wandb"))) == 4  # each fit, and its verdict
 
 
 def test_the_mlp_example_and_transfer(cache, tmp_path, capsys):
@@ -72,11 +72,14 @@ def test_faults_get_one_line(cache, tmp_path, capsys):
     assert "other activations or labels" in failure(capsys, "test", *out)
     write_cache(tmp_path, cache.items, planted([0] * 80, (0, 3)), task="addone")
     weights, shard = fitted.folder / "weights.safetensors", cache.folder / "shard-00000.h5"
+    whole = weights.read_bytes()
     for file, command in ((weights, "test"), (shard, "fit")):
         file.write_bytes(file.read_bytes()[:-50])
         assert f"{file} is damaged" in failure(capsys, command, *out)
 
     prune(cache.folder)
+    assert "was pruned" in failure(capsys, "fit", *out)  # damaged weights are fitted again
+    weights.write_bytes(whole)
     main(["fit", *map(str, out)])
     assert "was pruned" in failure(capsys, "fit", *out, "--model.l2", 3)
     assert result_of(cache) == fitted

@@ -5,6 +5,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from compose.report.comparison import Comparison
+from compose.report.sections.transfer import transfer
+from compose.results import StoredRun
 from compose.results.transfers import TransferScores
 from probes.overlap import TaskItems, met_in
 from tests.probes.caches import logits_of, planted, probed, score, table, write_cache
@@ -35,11 +38,11 @@ def test_an_item_is_recognised_by_any_of_its_groups():
 
 
 def test_seen_items_cannot_hide_an_inverted_probe(tmp_path):
-    fitted, tested = table(), table(seed=1)
+    fitted, tested = table(), table(seed=1, per_group=1)
     probed(write_cache(tmp_path, fitted, planted(fitted["label"], [4]), task="source"))
     is_new = np.arange(240) >= 216
     tested["group"] = np.where(is_new, "new " + tested["group"], [f"g{row % 40}" for row in range(240)])
-    cache = write_cache(tmp_path, tested, planted(tested["label"] ^ is_new, [4], seed=1), task="target")
+    cache = write_cache(tmp_path, tested, planted((tested["label"] + is_new) % 2, [4], seed=1), task="target")
     result = probed(cache, source="source")
     found, rows = TransferScores.of(result.scores, "transfer:source"), result.predictions()
     assert rows["seen"].tolist() == (~is_new[180:]).tolist() and found.seen_share == pytest.approx(0.6)
@@ -47,6 +50,8 @@ def test_seen_items_cannot_hide_an_inverted_probe(tmp_path):
     assert found.by_metric["auroc"].value == pytest.approx(roc_auc_score(rows["label"], margins))
     assert found.standing("auroc").value == pytest.approx(roc_auc_score(rows["label"][36:], margins[36:]))
     assert found.by_metric["auroc"].value > 0.5 and score(result, "transfer:source_best", "inverted").value == 1
+    caution, figure, _ = transfer(Comparison.of([StoredRun.open(tmp_path)])).blocks[1:]
+    assert "that of source on target (AUROC 0.0" in caution.text and "are left out" in figure.caption
 
 
 def test_a_target_that_was_seen_whole_has_no_clean_score(tmp_path):

@@ -38,13 +38,12 @@ def test_every_probe_meets_every_task_that_it_fits_however_they_arrive(work, cap
     said, names = capsys.readouterr(), ("sizes", "flipped", "reordered")
     agree = {(a, b): float("flipped" not in (a, b)) for a in names for b in names if a != b}
     assert matrix("auroc") == matrix("accuracy") == agree
-    assert matrix("inverted") == {pair: 1 - value for pair, value in agree.items()}
+    assert matrix("inverted") == dict.fromkeys(agree, 0)  # six groups are too few to be sure
     assert "unfit (pooling-word-size) is left out of the transfers" in said.err
     assert not list(Path("run").rglob("shard-*"))
 
-    caution, figure, table = transfer(Comparison.of([StoredRun.open("run")])).blocks[1:]
-    assert "that of sizes on flipped (AUROC 0.00)" in caution.text and len(table.rows) == 9
-    assert figure.wide.svg.count(b">inverted<") == 4
+    figure, table = transfer(Comparison.of([StoredRun.open("run")])).blocks[1:]
+    assert (len(table.rows), figure.wide.svg.count(b">inverted?<")) == (9, 4)
 
     work.take()
     before = written_at()

@@ -58,7 +58,7 @@ def _cell(axes: Axes, x: int, y: int, scores: TransferScores) -> None:
     lines = [
         (f"{ranking.value:.2f}{sign}" if ranking else sign, {"size": 10, "weight": "bold"}),
         (f"({accuracy.value:.2f})" if accuracy else "", {"size": 8}),
-        *[("inverted", {"size": 7.5, "style": "italic"})] * scores.is_inverted,
+        *[(scores.flag, {"size": 7.5, "style": "italic"})] * bool(scores.flag),
     ]
     for place, (text, style) in enumerate(lines):
         axes.text(x, y + 0.28 * (place - (len(lines) - 1) / 2), text, ha="center", va="center", color=ink, **style)

@@ -15,6 +15,7 @@ _INTRODUCTION = (
 )
 _LEFT_OUT = "‡ Test items that the probe was fitted on, or whose groups it was, are left out."
 _INFLATED = "† Too few test items are new to the probe, so all are counted, and the score may be inflated."
+_UNSURE = "A question mark means that the interval still includes chance."
 _NOTES = [
     "Seen is the share of test items that the probe was fitted or validated on, by their text or their group.",
     "A probe is inverted if the whole interval of its ranking lies below chance, on unseen items if those are shown.",
@@ -54,6 +55,7 @@ def _figure(matrix: Matrix) -> Figure:
         f"{matrix.title}: a cell gives {first or 'the ranking'}, with {second} in brackets, on the test items.",
         _LEFT_OUT * any(one.leaves_out_seen for one in cells),
         _INFLATED * any(one.may_be_inflated for one in cells),
+        _UNSURE * any(one.flag and not one.is_inverted for one in cells),
         "A blank pair does not fit or was not tested." * (len(cells) < len(matrix.sources) * len(matrix.targets)),
     ]
     return canvas.render(_name(matrix), " ".join(filter(None, caption)), draw_heat_map, matrix)
@@ -87,5 +89,5 @@ def _cells(scores: TransferScores) -> tables.Cells:
         **scored("All test items", ""),
         Heading("Seen", "All test items"): tables.share(scores.by_metric.get("seen_share")),
         **scored("Unseen items", UNSEEN),
-        Heading("Flag", numeric=False): Cell("inverted") if scores.is_inverted else None,
+        Heading("Flag", numeric=False): Cell(scores.flag) if scores.flag else None,
     }
