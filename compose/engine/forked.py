@@ -45,6 +45,8 @@ class Forked:
 
     network: HookedModel
     size: int
+    stepwise: bool = False
+    """Whether the model goes on from a cache only one token at a time, as transformers' first Mamba does."""
 
     def steps(self, spans: Sequence[Span]) -> Iterator[Step]:
         groups = merged(spans)[::-1]
@@ -65,8 +67,13 @@ class Forked:
                 rows, branches = zip(*batch, strict=True)
                 fork, tokens = self.fork(cache, rows), [sequences[b.first][start : b.stop] for b in branches]
                 places, goes_on = list(map(read_on, branches)), bool(branches[0].below)
-                at = [row * len(tokens[0]) + positions[some] - start for row, some in enumerate(places)]
-                yield Step(self.inputs(fork, tokens, start), reads[np.concatenate(places)], np.concatenate(at), goes_on)
+                row = np.repeat(np.arange(len(rows)), list(map(len, places)))
+                found, column = reads[np.concatenate(places)], positions[np.concatenate(places)] - start
+                width = 1 if self.stepwise and start else len(tokens[0])
+                for low in range(0, len(tokens[0]), width):
+                    inputs = self.inputs(fork, [some[low : low + width] or [0] for some in tokens], start + low)
+                    here, whole = column // width == low // width, goes_on or width < len(tokens[0])
+                    yield Step(inputs, found[here], (row * width + column - low)[here], whole)
                 if goes_on:
                     yield from descend(fork, branches)
 
@@ -79,7 +86,9 @@ class Forked:
         """Generate greedily below the prefix that all prompts share, in batches of one length."""
         network, drafts = self.network, [Draft(prompt, stopping) for prompt in prompts]
         shared = min((min(shared_length(prompts[0], prompt), len(prompt) - 1) for prompt in prompts), default=0)
-        trunk, shared = None, shared if len(prompts) > 1 and shared >= _SHORTEST_BRANCH else 0
+        trunk = None
+        if len(prompts) < 2 or shared < _SHORTEST_BRANCH or self.stepwise:
+            shared = 0
         if shared:
             trunk = self.fork(None, [0])
             network.run(self.inputs(trunk, [prompts[0][:shared]], 0), network.tensor([0]), [], predicts=True)
@@ -127,12 +136,20 @@ class Forked:
             stop = shared_length(sequences[low], sequences[high - 1])
             if high - low == 1:
                 found.append(Branch(low, high, start, stop))
-            elif stop - start >= _SHORTEST_BRANCH and (high - low - 1) * (stop - start) >= _WORTH_A_PASS * self.size:
+            elif self._is_large(sequences[low:high], start, stop):
                 found.append(Branch(low, high, start, stop, self._branches(sequences, low, high, stop)))
             else:
                 cuts = [i for i in range(low + 1, high) if sequences[i][stop] != sequences[i - 1][stop]]
                 waiting += zip([low, *cuts], [*cuts, high], strict=True)
         return found
+
+    def _is_large(self, below: Sequence[Tokens], start: int, stop: int) -> bool:
+        """Whether running the positions from `start` to `stop` only once is worth the smaller passes."""
+        if self.stepwise:  # passes of one token a row are slow, so half of the work must go, and enough rows remain
+            halved = sum(map(len, below)) <= 2 * stop * len(below)
+            if start or not halved or len(below) < self._rows(stop, stop + 1) / 4:
+                return False
+        return stop - start >= _SHORTEST_BRANCH and (len(below) - 1) * (stop - start) >= _WORTH_A_PASS * self.size
 
     def _batches(self, children: list[tuple[int, Branch]]) -> Iterator[list[tuple[int, Branch]]]:
         """Leaves go together, the longest first. A branch takes no padding, so it goes with those of its length."""
@@ -145,4 +162,5 @@ class Forked:
                 del members[:count]
 
     def _rows(self, start: int, stop: int) -> int:
-        return max(1, int(self.size // max(stop - start, _ROW_TOKENS, _CACHED_SHARE * start)))
+        width = 1 if self.stepwise and start else stop - start
+        return max(1, int(self.size // max(width, _ROW_TOKENS, _CACHED_SHARE * start)))

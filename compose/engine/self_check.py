@@ -63,23 +63,27 @@ class SelfCheck:
         return "its packed values differ from a plain pass" if self._differ(packed, self.plain) else None
 
     @torch.no_grad()
-    def can_fork(self) -> bool:
-        """Say whether the model goes on rightly from copies of its cache, by several tokens and by one."""
-        network, forked, end = self.network, Forked(self.network, 0), _SHARED + _DISTINCT
+    def can_fork(self, stepwise: bool) -> bool:
+        """Say whether the model goes on rightly from copies of its cache, by one token or else by several."""
+        network, forked = self.network, Forked(self.network, 0)
+        middle, end = (_SHARED + 1, _SHARED + 2) if stepwise else (_SHARED + 4, _SHARED + _DISTINCT)
+
+        def logits(cache: Any, rows: list[int], start: int, stop: int) -> Tensor:
+            inputs = forked.inputs(cache, [self.sequences[row][start:stop] for row in rows], start)
+            return network.logits(inputs, network.tensor(np.arange(len(rows) * (stop - start))))
 
         def agrees(cache: Any, rows: list[int], start: int, stop: int) -> bool:
-            inputs = forked.inputs(cache, [self.sequences[row][start:stop] for row in rows], start)
-            logits = network.logits(inputs, network.tensor(np.arange(len(rows) * (stop - start))))
-            return not self._differ(logits, self.plain[rows, start:stop].flatten(0, 1))
+            return not self._differ(logits(cache, rows, start, stop), self.plain[rows, start:stop].flatten(0, 1))
 
         try:
             with _short_window(network.config):
                 return (
                     agrees(trunk := forked.fork(None, [0]), [0], 0, _SHARED)
-                    and agrees(branches := forked.fork(trunk, [0, 0, 0]), [0, 1, 2], _SHARED, end - 3)
-                    and agrees(leaves := forked.fork(branches, [2, 0]), [2, 0], end - 3, end - 2)
-                    and agrees(leaves, [2, 0], end - 2, end)
-                    and agrees(forked.fork(trunk, [0]), [1], _SHARED, end)
+                    and agrees(branches := forked.fork(trunk, [0, 0, 0]), [0, 1, 2], _SHARED, middle)
+                    and agrees(forked.fork(branches, [2, 0]), [2, 0], middle, end)
+                    and agrees(branches, [0, 1, 2], middle, middle + 1)
+                    # Half precision's tolerance could hide a recurrent state that is dropped, but NaN in it must show.
+                    and (not _spoil_states(trunk) or bool(logits(trunk, [0], _SHARED, middle).isnan().all()))
                 )
         except torch.OutOfMemoryError:
             raise
@@ -108,6 +112,13 @@ class SelfCheck:
 
     def _differ(self, a: Tensor, b: Tensor) -> bool:
         return differ(a, b, self.network.dtype)
+
+
+def _spoil_states(cache: Any) -> bool:
+    """Fill a cache's recurrent states with NaN, and say whether it has any."""
+    held = [getattr(layer, "recurrent_states", None) for layer in cache.layers]
+    states = [state for some in held for state in (some.values() if isinstance(some, dict) else [some])]
+    return bool([state.fill_(torch.nan) for state in states if isinstance(state, Tensor)])
 
 
 @contextmanager

@@ -64,10 +64,10 @@ class CausalDecoder(ModelKind):
         size, fault = checkpoint.spec.pack_size or network.default_pack_size, check.packing_fault()
         if fault is None:
             return cls(Packed(network, size))
-        forks = check.can_fork()
-        sharing = "only long prefixes" if forks else "no prefixes"
+        forked = next((Forked(network, size, stepwise) for stepwise in (False, True) if check.can_fork(stepwise)), None)
+        sharing = "only long prefixes" if forked else "no prefixes"
         notice(f"{checkpoint.name} runs in padded batches that share {sharing}, which is slower, because {fault}.")
-        return cls(Forked(network, size) if forks else Padded(network, size, merges=True))
+        return cls(forked or Padded(network, size, merges=True))
 
     def read(self, request: Request, progress: Progress) -> Reading:
         # A token is predicted one position earlier, so the last one is never an input.
