@@ -146,3 +146,8 @@ def test_a_second_stage_of_interventions_gets_a_part_of_its_own(build):
     built = build(interventions, replace(run, results=[*run.results, second]))
     (again,) = (table for table in built.blocks(ReportTable) if re.fullmatch("effects-.* again", table.name))
     assert again.rows == built.table(again.name.removesuffix(" again")).rows
+
+
+def test_a_difference_that_rounds_to_zero_has_no_minus_and_no_star():
+    cell = tables.difference(Score("gap", "beyond_baselines", "bits", -2e-4, 9, low=-3e-4, high=-1e-4))
+    assert (cell.text, cell.marks, cell.detail) == ("+0.000", [], "[+0.000, +0.000]")

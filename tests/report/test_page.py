@@ -1,11 +1,14 @@
 import re
 import subprocess
 import sys
+import zlib
 from base64 import b64decode
 from dataclasses import replace
+from io import BytesIO
 from xml.etree import ElementTree
 
 import pytest
+from fontTools.ttLib import TTFont
 
 from compose.bundled import ROOT
 from compose.errors import ComposeError
@@ -41,6 +44,9 @@ def test_a_users_text_stays_text_in_page_figures_and_latex(tmp_path):
     assert (tmp_path / "figures" / "overview.png").read_bytes().startswith(b"\x89PNG")
     pdf = (tmp_path / "figures" / "overview.pdf").read_bytes()
     assert pdf.startswith(b"%PDF") and b"/Type3" not in pdf
+    streams = re.findall(rb"/Length1 \d+.*?stream\n(.*?)endstream", pdf, re.S)
+    fonts = [TTFont(BytesIO(zlib.decompress(stream))) for stream in streams]
+    assert fonts and all("glyf" in font and "GPOS" not in font for font in fonts)  # which is slow to cut down
 
 
 def test_latex_escapes():
