@@ -89,11 +89,8 @@ def test_a_run_of_free_answers_leads_with_their_accuracy_and_the_error_verdict(r
     assert (errors[1:3], errors[-1]) == (aurocs, entry.verdict.errors_summary)
     assert "not probed" not in summary([alone]) + repr(alone)
     blocks = list(overview(comparison).walk())
-    assert [b.name for b in blocks if isinstance(b, Figure | ReportTable)] == [
-        "overview",
-        "overview-errors",
-        "overview",
-    ]
+    assert [block.name for block in blocks if isinstance(block, Figure)] == ["overview", "overview-errors"]
+    assert [block.name for block in blocks if isinstance(block, ReportTable)] == ["overview"]
     said = [sentence for b in blocks if isinstance(b, Verdicts) for sentence, _ in b.sentences.values()]
     assert said == alone.verdicts.loc[0, ["sentence", "errors_sentence"]].tolist()
 

@@ -11,7 +11,7 @@ from compose.report.names import axis_title
 from compose.report.plots.strips import BEST, CALIBRATED, CHOICE, SAYS, TOKENS, WRITTEN, Strip, strip_figure
 from compose.report.sections.models import model_notes
 from compose.report.sections.models import models as models
-from compose.report.sections.own_errors import error_figure, error_verdicts
+from compose.report.sections.own_errors import own_errors
 from compose.report.sections.terms import glossary
 from compose.results import same_items
 from compose.verdicts import FLAGS, Verdict
@@ -27,11 +27,10 @@ def overview(comparison: Comparison) -> Section | None:
         *(Paragraph(line, caution=True) for line in [*comparison.mismatches(), *_other_items(comparison)]),
         _figure(comparison),
         *_verdicts(comparison),
-        error_figure(comparison),
-        *error_verdicts(comparison, _OPEN_VERDICTS),
         _table(comparison),
         _rungs(comparison),
         _other_prompts(comparison),
+        own_errors(comparison, _OPEN_VERDICTS),
         Section("What the words mean", [glossary(comparison)], folded=True),
     ]
     return section("Says and knows", blocks)
@@ -67,6 +66,8 @@ def _verdicts(comparison: Comparison) -> Iterator[Verdicts]:
     for task in comparison.tasks:
         counts = Counter(entry.short_verdict for entry in task.entries if entry.verdict)
         tally = "; ".join(f"{verdict} ({count})" for verdict, count in counts.most_common())
+        if task.kind.writes_answers:
+            tally = "; ".join(counts)
         sentences = {
             entry.series: (f"{v.sentence} {v.use_sentence}".strip(), _warnings(v, among[entry.series.run]))
             for entry in task.entries
@@ -79,7 +80,7 @@ def _verdicts(comparison: Comparison) -> Iterator[Verdicts]:
 def _figure(comparison: Comparison) -> Figure | None:
     panels = [
         (
-            task.title if task.is_probed or task.kind.writes_answers else f"{task.title} (not probed)",
+            task.title + ("" if task.is_probed else " (free answers)" if task.has("open") else " (not probed)"),
             axis_title(task.metric),
             [strip for entry in task.entries if any((strip := _strip(task, entry, comparison.mcq)).dots.values())],
         )

@@ -45,7 +45,9 @@ def slice_table(comparison: Comparison, task: TaskResults, column: str) -> Repor
         }
         numbers: tables.Cells = {title: tables.number(score) for title, score in scores.items()}
         constant = tables.number(entry.score("constant", "accuracy", part))
-        return {"Items": tables.count(*scores.values()), **numbers, "Constant": constant}
+        return (
+            {"Items": tables.count(*scores.values()), **numbers, "Constant": constant} if any(scores.values()) else {}
+        )
 
     rows = [(e.series, title, cells(e, part)) for part, title in _parts(task, [column]) for e in task.entries]
     by, notes = _facts(column).title, [_CONSTANT] * task.has("constant")

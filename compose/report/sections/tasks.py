@@ -34,6 +34,8 @@ def _task(comparison: Comparison, task: TaskResults) -> Section | None:
         *(auroc_table(task, [column], folded=True) for column in task.slices if column not in shown),
         layer_table(task),
     ]
+    if task.kind.writes_answers:  # its scores have a section of their own, but its description must still be read
+        return Section(task.facts.title, prose) if (prose := list(filter(None, blocks))) else None
     return section(task.facts.title, blocks, folded=not any(isinstance(block, Figure) for block in blocks))
 
 
