@@ -6,7 +6,9 @@ from unicodedata import east_asian_width
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry, value
 from compose.report.names import clip, metric_title, probe_title
-from compose.results import StoredRun
+from compose.report.transfers import remarks, transferred
+from compose.results import Score, StoredRun
+from compose.results.transfers import TransferScores
 
 _Blocks = dict[str, list[dict[str, str]]]
 """The rows of a table, each by its columns, under the title of their task."""
@@ -102,7 +104,7 @@ def _rows(entry: Entry, metric: str, mcq: str) -> list[dict[str, str]]:
         "use": entry.short_use if metric == entry.metric else "",
     }
     others = {
-        probe_title(method): {"probe": _number(best.value), "layer": "" if best.layer is None else str(best.layer)}
+        probe_title(method): _other_probe(best, transferred(entry, method))
         for method in entry.other_probes
         if (best := entry.score(f"{method}_best", metric))
     }
@@ -113,6 +115,14 @@ def _rows(entry: Entry, metric: str, mcq: str) -> list[dict[str, str]]:
             others.setdefault(f"stage {key}", {})[columns[first]] = answer(entry, method, "mean")
     below = [dict.fromkeys(row, "") | cells | {"model": f"    {clip(title)}"} for title, cells in others.items()]
     return [row, *below] if entry.measured else []
+
+
+def _other_probe(best: Score, transfer: TransferScores | None) -> dict[str, str]:
+    """A probe from another task is scored without the items that it has seen, and has remarks for a verdict."""
+    cells = {"probe": _number(best.value), "layer": "" if best.layer is None else str(best.layer)}
+    if transfer is None:
+        return cells
+    return cells | {"probe": _number(value(transfer.standing(best.metric))), "verdict": remarks(transfer)}
 
 
 def _error_row(entry: Entry) -> dict[str, str]:

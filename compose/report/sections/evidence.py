@@ -8,6 +8,7 @@ from compose.report.comparison import Comparison
 from compose.report.entry import Entry, control_method
 from compose.report.names import probe_title
 from compose.report.tables import Cells
+from compose.report.transfers import in_matrix_alone
 
 _GAPS = {
     "over_baseline": "Strongest baseline",
@@ -199,6 +200,7 @@ def _other_probes(comparison: Comparison) -> ReportTable | None:
         for task in comparison.tasks
         for entry in task.entries
         for method in entry.other_probes
+        if not in_matrix_alone(entry, method)
     ]
     caption = "These are the other probes, and the probes that were fitted on another task."
     return tables.table("other-probes", caption, rows, ["The leading probe is the one behind the verdict."])

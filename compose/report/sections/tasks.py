@@ -9,6 +9,7 @@ from compose.report.published import published
 from compose.report.sections.layers import layer_figure, layer_table
 from compose.report.sections.numbers import number_blocks
 from compose.report.sections.slices import auroc_table, breakdown_figure, slice_table
+from compose.report.transfers import in_matrix_alone
 
 
 def task_details(comparison: Comparison) -> Section | None:
@@ -21,7 +22,7 @@ def _task(comparison: Comparison, task: TaskResults) -> Section | None:
     in_study1 = any(task is other for _, other in comparison.roles(published().study1))
     in_study2 = any(task is other for _, other in comparison.roles(published().study2))
     shown = task.facts.auroc_within if in_study1 else ()
-    other_probes = sorted({method for entry in task.entries for method in entry.other_probes})
+    other_probes = sorted({m for entry in task.entries for m in entry.other_probes if not in_matrix_alone(entry, m)})
     blocks = [
         *(Paragraph(description) for description in descriptions if description),
         # A study that has drawn one of these has it already.
