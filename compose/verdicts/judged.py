@@ -106,7 +106,7 @@ def judge(run: StoredRun) -> Judged:
             results.append(StageResult(folder / _STAGE, subject, {}, scores))
         verdict = _probed(subject, ladder, len(ladders)) if ladder else _unprobed(subject, evidence)
         use, use_sentence = _use(evidence)
-        raised = flags(evidence, ladder, verdict.code, bool(verdict.lacks))
+        raised = flags(evidence, ladder, verdict.code, bool(verdict.lacks or errors.lacks))
         verdict = replace(verdict, flags=raised, use=use, use_sentence=use_sentence, errors=errors.code)
         verdicts.append(
             replace(verdict, errors_sentence=errors.sentence, errors_summary=errors.summary, errors_leads=errors.leads)

@@ -9,7 +9,7 @@ from compose.activations.pruning import MARK, is_pruned
 from compose.errors import notice
 from compose.results import StageResult
 from compose.results.agreement import is_outdated, resting_on
-from compose.results.stage_files import MARKER
+from compose.results.stage_files import MARKER, withdraw
 from compose.storage import file_lock
 from compose.verdicts.errors import ANSWERS, ERRORS, OTHER_MODELS, other_models
 from probes.errors.answers import Answers
@@ -24,8 +24,8 @@ def compare_models(out: Path, device: str) -> None:
     for ours in found.values():
         folder = ours.result.folder.with_name(OTHER_MODELS)
         others = other_models(ours.result.subject, [answers.result for answers in found.values()])
-        probed = StageResult.read(folder.with_name(ERRORS)) if others else None
-        if probed and not (probed.inputs["too_few"] or is_outdated(probed)):
+        probed = StageResult.read(folder.with_name(ERRORS)) if others or folder.exists() else None
+        if probed and not is_outdated(probed):
             with file_lock(folder.with_name(f".{OTHER_MODELS}.lock")):
                 _compare(ours, {name: found[result.folder] for name, result in others.items()}, probed, device)
 
@@ -37,6 +37,9 @@ def _compare(ours: Answers, others: dict[str, Answers], probed: StageResult, dev
     old = StageResult.read(folder)
     if old and any(old.inputs.get(key) != value for key, value in inputs.items()):
         old = None
+        withdraw(folder)
+    if probed.inputs["too_few"]:
+        return
     models, fitted = dict(old.inputs["models"]) if old else {}, {}
     for name, theirs in others.items():
         made_from = {"weights": theirs.result.subject.weights, "states": theirs.states_identity}

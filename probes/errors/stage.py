@@ -46,9 +46,11 @@ class Errors:
 
     def run(self, job: Job) -> None:
         if answers := Answers.read(job.folder):
-            self.probe(answers, job.stage_folder(ERRORS), job.wandb, job.model.spec.device)
+            self.probe(answers, job.folder / ERRORS, job.wandb, job.model.spec.device)
 
     def cost(self, job: Job) -> Cost:
+        if job.alias:
+            raise ComposeError(f'the stage "{job.alias}" would write the same files as `{ERRORS}`. Keep one of them.')
         return Cost()
 
     def finish(self, out: Path, device: str) -> None:

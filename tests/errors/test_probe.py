@@ -122,6 +122,12 @@ def test_a_later_model_joins_the_comparison(folder, planted, caplog):
     assert "is not compared with" in caplog.text
 
 
+def test_a_comparison_on_other_answers_is_withdrawn(folder, planted):
+    probe_errors(replace(planted, base=-30).write(folder.parents[2]))
+    Errors().finish(folder.parents[2], "cpu")
+    assert StageResult.read(folder / "other-models") is None
+
+
 def test_tied_answers_count_at_their_mean():
     assert accuracy_by_coverage([0, 1, 1, 0], [1, 1, 2, 0]) == pytest.approx([1, 1.5 / 2, 2 / 3, 2 / 4])
     assert accuracy_by_coverage([1, 1, 0, 0], [3, 3, 3, 3]) == pytest.approx([0.5] * 4)

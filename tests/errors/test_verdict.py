@@ -72,6 +72,7 @@ def test_a_missing_file_is_incomplete_evidence(folder, lost):
     (folder / lost).unlink()
     verdict = verdict_on(folder)
     assert (verdict.errors, "the evidence is incomplete" in verdict.errors_sentence) == ("cannot_tell", True)
+    assert "incomplete_evidence" in verdict.flags
 
 
 def test_a_control_that_read_other_answers_is_none(folder, planted):

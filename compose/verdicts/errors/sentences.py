@@ -35,7 +35,7 @@ _HEADLINES = {
     "in its confidence": "Its states predict its errors, but its confidence may do so as well",
     "errors follow the label": "Its errors follow the right answer, so the error probe may be just a label probe",
     "nothing beyond difficulty": "The error probe finds nothing beyond which questions are hard",
-    "nothing found": "The error probe finds nothing",
+    "nothing beyond baselines": "The error probe finds nothing beyond the baselines",
 }
 _SUMMARIES = {
     "knows_when_wrong": "knows when it is wrong",
@@ -57,7 +57,7 @@ def summary(ladder: ErrorLadder, ruling: ErrorRuling) -> str:
     if ruling.code in _SUMMARIES:
         return _SUMMARIES[ruling.code]
     if not ladder.chance.by.above(0):
-        return "nothing found"
+        return "nothing beyond baselines"
     return (
         "errors follow the label" if strongest(ladder.leads).baseline == RIGHT_ANSWER else "nothing beyond difficulty"
     )
