@@ -21,7 +21,7 @@ from compose.verdicts import DRAWS
 def estimate(plan: Plan) -> None:
     """Print the work that is still to do. No weights are read, and nothing is written to the run folder."""
     study, failures = plan.study, Failures()
-    rows, total, downloads, caches = [], Cost(), 0, [0]
+    rows, total, downloads, caches, answer_states = [], Cost(), 0, [0], 0
     for index, choice in tqdm(plan.models.items(), desc="Checking models", leave=False, disable=None):
         with failures.of(choice):
             model = plan.model(choice)
@@ -36,13 +36,15 @@ def estimate(plan: Plan) -> None:
             total, downloads = total + cost, downloads + download
             extracted = [part.bytes for folder, part in costs if folder == "activations"]
             caches += [sum(extracted)] if study.transfer else extracted  # then all of a model's wait for its last task
+            answer_states += sum(part.bytes for folder, part in costs if folder == "answers")
     for task, _ in plan.tasks:
         print(_described(task))
     if rows:
         rows.append(("", "total", f"{total.tokens:,}", _size(total.bytes), _size(downloads)))
         columns = ["index", "model", "tokens to compute", "disk needed", "weights to download"]
         print("\n" + pd.DataFrame(rows, columns=columns).to_string(index=False))
-        results, at_once = total.bytes - sum(caches), max(caches) if study.prune else sum(caches)
+        results = total.bytes - sum(caches) - answer_states  # those of every model stay until the last has run
+        at_once = answer_states + (max(caches) if study.prune else sum(caches))
         needs = [(study.scratch, at_once), (study.out, results)] if study.scratch else [(study.out, results + at_once)]
         if downloads:
             needs.append((Path(hub_constants.HF_HUB_CACHE), downloads))

@@ -10,6 +10,8 @@ from safetensors.numpy import load_file
 from scipy.special import softmax
 
 from compose import ComposeError, load_probe
+from compose.__main__ import main
+from tests.study.harness import PROBES_ONLY
 from tests.tiny import save_tiny
 
 FORMAT_1 = Path(__file__).parents[1] / "format-1"
@@ -97,6 +99,27 @@ def test_a_probe_of_format_1_predicts_as_it_did(folder):
     expected, probe = stored(FORMAT_1 / "run/tiny" / folder), load_probe(FORMAT_1 / "run/tiny" / folder)
     found = probe.predict(rows_of(expected, pd.read_csv(FORMAT_1 / "tasks" / f"{probe.subject.task}.csv")))
     np.testing.assert_allclose(found.filter(like="probability"), shares(expected), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "flags"),
+    [("t5", "--stack decoder"), ("bert", "--pooling word:good_noun --masking original"), ("llama", "--dtype bfloat16")],
+)
+def test_the_runs_settings_are_used_on_sets_of_rows(architecture, flags, rows, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_tiny(Path("model"), architecture)
+    (given := rows[["noun", "size"]][:48].replace("<.*", "", regex=True)).to_csv("rows.csv", index=False)
+    Path("sets.yaml").write_text(
+        "source: {files: rows.csv}\nsets: {column: side, members: [good, bad], ask: good}\ncross_validate: false\n"
+        'label: good_size\nprobe_text: "A {{ good_noun }} and a {{ bad_noun }}"\n'
+    )
+    study = "run --models model --tasks sets.yaml --out run --report false --random_weights false"
+    main([*study.split(), *flags.split(), *PROBES_ONLY])
+    (folder,) = Path("run/model/sets").iterdir()
+    expected, found = stored(folder / "probes"), load_probe(folder).predict(given)
+    assert found.index.tolist() == list(range(0, 48, 2))
+    asked = found.loc[expected["item"].str.removeprefix("rows/").astype(int) - 1].filter(like="probability")
+    np.testing.assert_allclose(asked, shares(expected), atol=2e-2 if "16" in flags else 1e-4)
 
 
 def test_worked_examples_are_recovered_from_a_folder_without_a_recipe(travelled, rows, tmp_path):
