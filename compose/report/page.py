@@ -23,6 +23,7 @@ from compose.report.sections.overview import overview
 from compose.report.sections.study1 import study1
 from compose.report.sections.study2 import study2
 from compose.report.sections.tasks import task_details
+from compose.report.sections.transfer import transfer
 from compose.report.series import run_names
 from compose.results import StoredRun
 
@@ -33,6 +34,7 @@ _SECTIONS = (
     evidence,
     errors,
     interventions,
+    transfer,
     study1,
     study2,
     task_details,
