@@ -1,6 +1,7 @@
 """Tokenising the words that the baselines see, and looking up their input embeddings."""
 
 import re
+from array import array
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -48,22 +49,28 @@ class Words:
 
     def _embedded(self, named: list[list[str]]) -> Embeddings:
         """Tokenise the words and look up their input embeddings."""
+        words, distinct, repeated = self._numbered(named)
+        # Without the model's length limit, which the carrier might pass, as nothing is run.
+        encoder = Encoder(self.job.model.checkpoint.tokenizer, None, chat=False, verbatim=self.job.encoder.verbatim)
+        lengths, tokens, seen = array("i", [0]), array("i"), set[int]()
+        for start in range(0, len(distinct), _CHUNK):
+            chunk = self._tokens(encoder, distinct[start : start + _CHUNK].tolist())
+            lengths.extend(map(len, chunk))
+            tokens.extend(chain.from_iterable(chunk))
+            seen.update(*chunk)
+        ids = np.array(sorted(seen), np.int32)
+        return Embeddings(words, np.cumsum(lengths), np.asarray(tokens), ids, self._vectors(ids), repeated)
+
+    def _numbered(self, named: list[list[str]]) -> tuple[NDArray, pd.Index, NDArray]:
+        """Each row's words [rows, columns] as places among the distinct words, those words, and which are repeated."""
         texts = self._without_template()
         columns = [pd.Series(column, dtype=str) for column in self.job.task.kind.words(self.texts.items, named, texts)]
         repeated = np.stack([np.fromiter(map(_is_repeated, column, texts), bool) for column in columns], axis=1)
-        row_by_row = np.arange(repeated.size).reshape(len(columns), -1).T.ravel()
-        number, distinct = pd.factorize(pd.concat(columns, ignore_index=True).take(row_by_row))
-        # Without the model's length limit, which the carrier might pass, as nothing is run.
-        encoder = Encoder(self.job.model.checkpoint.tokenizer, None, chat=False, verbatim=self.job.encoder.verbatim)
-        lengths, parts = [0], []
-        for start in range(0, len(distinct), _CHUNK):
-            chunk = self._tokens(encoder, distinct[start : start + _CHUNK].tolist())
-            lengths += map(len, chunk)
-            parts.append(np.fromiter(chain.from_iterable(chunk), np.int32))
-        tokens = np.concatenate(parts)
-        ids = np.unique(tokens)
-        words = number.reshape(-1, len(columns))
-        return Embeddings(words, np.cumsum(lengths), tokens, ids, self._vectors(ids), repeated)
+        row_by_row = pd.concat(columns).sort_index(kind="stable") if len(columns) > 1 else columns[0]
+        # By their ranks, as a hash table of the texts themselves takes several times their memory.
+        number = pd.factorize(row_by_row.rank(method="dense"))[0]
+        distinct = pd.Index(row_by_row.take(np.unique(number, return_index=True)[1]))
+        return number.reshape(repeated.shape), distinct, repeated
 
     def _without_template(self) -> Any:
         """The rows' texts as `without_template` cuts them, in a Series, which holds them in less memory than a list."""
