@@ -1,13 +1,11 @@
-"""The command line of `python -m functional`."""
+"""What `python -m functional` does with its flags."""
 
 from dataclasses import replace
-from typing import Literal
 
-from jsonargparse import ActionParser, Namespace
+from jsonargparse import Namespace
 
-from compose.cli.arguments import Parser
-from compose.cli.flags import add_task_flags, build
-from compose.cli.stage import announce, parse_command, stage_parser
+from compose.cli.flags import build
+from compose.cli.stage import StageCommand, announce
 from compose.conditions import Pooling
 from compose.engine.lazy import LazyModel
 from compose.errors import ComposeError
@@ -19,16 +17,12 @@ from compose.tasks import load_task
 from compose.tasks.marking import marking_function
 from functional.answers.stage import Answer
 from functional.interventions.probe import obstacle
-from functional.interventions.settings import EditSettings
 from functional.interventions.stage import Intervene
-from functional.logprob import LogProbScorer
-from functional.mcq import MultipleChoiceScorer
 from functional.stage import LogProbability, MultipleChoice, ScorerStage
 
 
-def run(args: list[str]) -> None:
-    """Run the subcommand that `args` name, `test` or `intervene`."""
-    command = parse_command(args, "python -m functional", "Ask a model, or intervene as it answers.", _parsers())
+def run(command: StageCommand) -> None:
+    """Run the subcommand, which is `test` or `intervene`."""
     flags, options = command.flags, command.trainer_options
     if flags.out is None:
         raise ComposeError("no run folder is given. Add --out runs/NAME.")
@@ -47,25 +41,6 @@ def run(args: list[str]) -> None:
         on_first(lambda: announce(flags.out, [job.folder], command.wandb))
 
     launch(work, devices, options["num_nodes"], spec.device_map)
-
-
-def _parsers() -> dict[str, Parser]:
-    test = stage_parser("Ask a model a task's test items with every prompt template, and score its answers.")
-    edit = stage_parser("Steer, erase and patch hidden states, to test whether a model uses what its probe reads.")
-    for parser in (test, edit):
-        add = parser.add_argument
-        add("--overwrite", type=bool, default=False, help="Replace a result with other weights, dtype, items or seed.")
-        parser.add_class_arguments(ModelSpec, "model", skip={"random_weights"}, instantiate=False, sub_configs=True)
-        add("--model.chat", type=bool, default=False, help="Make each context a user's turn, and candidates the reply.")
-        add("--data", action=ActionParser(add_task_flags(Parser())), title="The task, whose test items are asked")
-    method = "`logprob` compares the candidates' log-probabilities; `mcq` generates an answer to lettered options."
-    test.add_argument("--model.method", type=Literal["logprob", "mcq"], default="logprob", help=method)
-    for scorer in (LogProbScorer, MultipleChoiceScorer):
-        test.add_class_arguments(scorer, "model", as_group=False, instantiate=False)
-    pooling = "The tokens that the probe read, which are steered: `last`, `mean` or `word:COLUMN`."
-    edit.add_argument("--model.pooling", type=str, default=str(Pooling()), help=pooling)
-    edit.add_argument("--edits", type=EditSettings, default=EditSettings())
-    return {"test": test, "intervene": edit}
 
 
 def _scorer(flags: Namespace) -> ScorerStage:

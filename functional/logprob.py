@@ -11,44 +11,22 @@ from compose import metrics
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.engine.steps import Progress
-from compose.errors import ComposeError, notice
+from compose.errors import notice
 from compose.results import Score
 from compose.tasks import Prompt, Questions, Task, questions
 from functional.calibration import Floats, cross_fitted_biases, fit_biases
-from functional.scorer import CHOOSING_ITEMS, VIEW, Scorer, habit_scores, in_chunks
+from functional.scorer import VIEW, Scorer, habit_scores, in_chunks
+from functional.settings import CHOOSING_ITEMS, LogProbSettings
 
 _SUFFIXES = ("", "_calibrated", "_length", "_pmi")  # of the methods' names, and of their columns
 
 
 @dataclass(frozen=True)
-class LogProbScorer(Scorer):
-    """This scorer takes the candidate with the highest summed log-probability as the answer.
-
-    Args:
-        calibration_items: At most this many validation items fit one bias per class. 0 turns calibration off.
-            Where the candidates come from the row, at most 64 of them choose among the prompt templates.
-        length_normalised: Also score each log-probability divided by its candidate's characters. A task with
-            `options` always is.
-        pmi: Also score each log-probability less that of the same candidate after `pmi_context`.
-        pmi_context: The prompt that holds no item. By default it is empty.
-        lens: Also score a probed task's test items at each probed layer, under its first prompt template, by reading
-            that layer through the model's final norm and head.
-    """
+class LogProbScorer(LogProbSettings, Scorer):
+    """This scorer takes the candidate with the highest summed log-probability as the answer."""
 
     name: ClassVar[str] = "logprob"
     output: ClassVar[str] = "scores"
-
-    calibration_items: int = 512
-    length_normalised: bool = False
-    pmi: bool = False
-    pmi_context: str = ""
-    lens: bool = True
-
-    def __post_init__(self) -> None:
-        if self.calibration_items < 0:
-            raise ComposeError(f"calibration_items is {self.calibration_items}. Give a count, or 0 for none.")
-        if self.pmi_context and not self.pmi:
-            raise ComposeError("pmi_context is given, but pmi is off. Set pmi to true.")
 
     def passes(self, task: Task, prompt: Prompt, chat: bool) -> dict[str, list[Questions]]:
         if chat and not prompt.is_whole_turn:

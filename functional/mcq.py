@@ -12,39 +12,23 @@ from compose import metrics
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.engine.steps import Progress
-from compose.errors import ComposeError
 from compose.metrics import UNREADABLE
 from compose.results import Score
 from compose.tasks import Prompt, Questions, Task, multiple_choice
 from compose.tasks.prompts import why_not_lettered
 from functional import reading
-from functional.scorer import CHOOSING_ITEMS, VIEW, Scorer, habit_scores, in_chunks
+from functional.scorer import VIEW, Scorer, habit_scores, in_chunks
+from functional.settings import MultipleChoiceSettings
 
 _ORDERS = ("as_written", "reversed")
 
 
 @dataclass(frozen=True)
-class MultipleChoiceScorer(Scorer):
-    """This scorer shows the model lettered options, and reads the first line that it generates.
-
-    Args:
-        max_new_tokens: The longest answer. It ends sooner, with its first line.
-        both_orders: Ask again with the options reversed, so that a liking for a position earns nothing.
-        validation_items: At most this many validation items are also asked, to find the best way of asking.
-    """
+class MultipleChoiceScorer(MultipleChoiceSettings, Scorer):
+    """This scorer shows the model lettered options, and reads the first line that it generates."""
 
     name: ClassVar[str] = "mcq"
     output: ClassVar[str] = "output"
-
-    max_new_tokens: int = 8
-    both_orders: bool = True
-    validation_items: int = CHOOSING_ITEMS
-
-    def __post_init__(self) -> None:
-        if self.max_new_tokens < 1:
-            raise ComposeError(f"max_new_tokens must be at least 1, not {self.max_new_tokens}.")
-        if self.validation_items < 0:
-            raise ComposeError(f"validation_items is {self.validation_items}. Give a count, or 0 for none.")
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -17,8 +17,6 @@ from compose.tasks import Prompt, Questions, Task
 from functional.calibration import sample_order
 
 VIEW = "behaviour"
-CHOOSING_ITEMS = 64
-"""So many validation items choose among the prompt templates and the ways of asking."""
 
 _CHUNK_ITEMS = 512
 _SAMPLE_CHUNK_ITEMS = 128

@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass, field
 from math import isfinite
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from compose.errors import ComposeError
-from compose.tasks import Task
+
+if TYPE_CHECKING:
+    from compose.tasks import Task
 
 FEWEST_ITEMS = 4
 
 
-def rates_options(task: Task) -> bool:
+def rates_options(task: "Task") -> bool:
     """Say whether the task's probe reads each of an item's options, and rates it as right or wrong."""
     return task.kind.rows_each(len(task.classes)) > 1
 
@@ -46,11 +48,11 @@ class EditSettings:
     judgement: str = "\nIs that correct? Answer Yes or No.\nAnswer:"
     judgement_choices: list[str] = field(default_factory=lambda: [" No", " Yes"])
 
-    def word_of(self, task: Task) -> str | None:
+    def word_of(self, task: "Task") -> str | None:
         """Name the column whose word is patched, if the task has one."""
         return self.word or next(iter(task.spec.words), None)
 
-    def patches(self, task: Task) -> list[str]:
+    def patches(self, task: "Task") -> list[str]:
         """List the kinds of `patch` that the task allows."""
         if rates_options(task):  # a right and a wrong option are a pair, but no named word differs between them
             return [kind for kind in self.patch if kind == "last"]

@@ -1,0 +1,57 @@
+"""The options of the two ways of asking. Light to import, so that --help answers at once."""
+
+from dataclasses import dataclass
+
+from compose.errors import ComposeError
+
+CHOOSING_ITEMS = 64
+"""So many validation items choose among the prompt templates and the ways of asking."""
+
+
+@dataclass(frozen=True)
+class LogProbSettings:
+    """The options of asking by log-probability.
+
+    Args:
+        calibration_items: At most this many validation items fit one bias per class. 0 turns calibration off.
+            Where the candidates come from the row, at most 64 of them choose among the prompt templates.
+        length_normalised: Also score each log-probability divided by its candidate's characters. A task with
+            `options` always is.
+        pmi: Also score each log-probability less that of the same candidate after `pmi_context`.
+        pmi_context: The prompt that holds no item. By default it is empty.
+        lens: Also score a probed task's test items at each probed layer, under its first prompt template, by reading
+            that layer through the model's final norm and head.
+    """
+
+    calibration_items: int = 512
+    length_normalised: bool = False
+    pmi: bool = False
+    pmi_context: str = ""
+    lens: bool = True
+
+    def __post_init__(self) -> None:
+        if self.calibration_items < 0:
+            raise ComposeError(f"calibration_items is {self.calibration_items}. Give a count, or 0 for none.")
+        if self.pmi_context and not self.pmi:
+            raise ComposeError("pmi_context is given, but pmi is off. Set pmi to true.")
+
+
+@dataclass(frozen=True)
+class MultipleChoiceSettings:
+    """The options of asking by multiple choice.
+
+    Args:
+        max_new_tokens: The longest answer. It ends sooner, with its first line.
+        both_orders: Ask again with the options reversed, so that a liking for a position earns nothing.
+        validation_items: At most this many validation items are also asked, to find the best way of asking.
+    """
+
+    max_new_tokens: int = 8
+    both_orders: bool = True
+    validation_items: int = CHOOSING_ITEMS
+
+    def __post_init__(self) -> None:
+        if self.max_new_tokens < 1:
+            raise ComposeError(f"max_new_tokens must be at least 1, not {self.max_new_tokens}.")
+        if self.validation_items < 0:
+            raise ComposeError(f"validation_items is {self.validation_items}. Give a count, or 0 for none.")
