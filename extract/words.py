@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from compose.activations import Activations, Embeddings
@@ -67,9 +68,8 @@ class Words:
         columns = [pd.Series(column, dtype=str) for column in self.job.task.kind.words(self.texts.items, named, texts)]
         repeated = np.stack([np.fromiter(map(_is_repeated, column, texts), bool) for column in columns], axis=1)
         row_by_row = pd.concat(columns).sort_index(kind="stable") if len(columns) > 1 else columns[0]
-        # By their ranks, as a hash table of the texts themselves takes several times their memory.
-        number = pd.factorize(row_by_row.rank(method="dense"))[0]
-        distinct = pd.Index(row_by_row.take(np.unique(number, return_index=True)[1]))
+        number, distinct = pd.factorize(row_by_row)
+        pa.default_memory_pool().release_unused()  # or the tokens would come on top of the freed hash table
         return number.reshape(repeated.shape), distinct, repeated
 
     def _without_template(self) -> Any:

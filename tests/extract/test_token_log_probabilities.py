@@ -9,7 +9,7 @@ import pytest
 import torch
 import yaml
 
-from compose.activations import Activations, TokenLogProbabilities, prune
+from compose.activations import Activations, TokenLogProbabilities, embeddings, prune
 from compose.activations.token_log_probabilities import own_ranges, part_paths
 from compose.conditions import Pooling
 from compose.engine.encoding import Encoder
@@ -87,6 +87,16 @@ def test_the_prefix_and_the_suffix_never_overlap():
     assert own_ranges(pd.DataFrame({"text": ["a cat.", "a cow."]})) == [(3, 5), (3, 5)]
     texts = [f"Text: the {noun} are here.\nRight?" for noun in ("key", "men")]
     assert [texts[0][start:end] for start, end in own_ranges(pd.DataFrame({"text": texts}))] == ["key are here"] * 2
+
+
+def test_a_few_texts_of_each_block_show_the_template_of_all(monkeypatch):
+    monkeypatch.setattr(embeddings, "_BLOCK_ROWS", 7)
+    random = np.random.default_rng(0)
+    for _ in range(200):
+        middles = ["".join(random.choice(list("aaaaab "), random.integers(4))) for _ in range(random.integers(1, 30))]
+        texts = [f"b a {middle} a a" if middle else "b a a" for middle in middles]
+        few = embeddings.extreme_texts(pd.DataFrame({"text": texts}))
+        assert embeddings.template_lengths(few) == embeddings.template_lengths(texts)
 
 
 def test_a_cache_without_them_gets_them_and_keeps_its_shards(job_for):
