@@ -18,35 +18,16 @@ from compose.engine.hooked import HookedModel
 from compose.engine.kinds import ModelKind, kind_of
 from compose.engine.packed import Packed
 from compose.engine.prefix_tree import Tokens
-from compose.engine.reading import Reading, Request
+from compose.engine.reading import Reading, Request, by_context
+from compose.engine.side_requests import ChoiceScores as ChoiceScores
+from compose.engine.side_requests import SideRequests
+from compose.engine.side_requests import TokenScores as TokenScores
 from compose.engine.steps import Progress, Span, refuse_nan, unwatched
 from compose.errors import ComposeError, TextError, notice
 from compose.models.checkpoint import Checkpoint
 from compose.models.spec import ModelSpec
 
 Result = TypeVar("Result")
-
-
-@dataclass
-class TokenScores:
-    """A request that `Backbone.hidden_states` also read, in the same pass, the log-probabilities of some tokens."""
-
-    ranges: Sequence[Chars]
-    """For each text, the characters whose tokens are scored."""
-    rows: Sequence[Tensor] | None = None
-    """For each text, [tokens], once the pass has run. It stays None if the model gives its input no probabilities."""
-
-
-@dataclass
-class ChoiceScores:
-    """A request that `Backbone.hidden_states` also score some questions' candidates, in the same pass."""
-
-    contexts: Sequence[str]
-    candidates: Sequence[Sequence[str]]
-    layers: Sequence[int]
-    """The layers of the lens. The last layer alone gives the model's own scores."""
-    rows: Sequence[Tensor] | None = None
-    """For each context, [layers, candidates], once the pass has run, as `Backbone.lens` gives them with `ends`."""
 
 
 @dataclass(frozen=True)
@@ -147,11 +128,7 @@ class Backbone:
         With `ends`, if one candidate's tokens begin another's, as " 1" and " 10" may, each of that context's
         candidates also gets the log-probability that the answer ends after it, so that either can win.
         """
-        if not len(contexts):
-            return []
-        spans = self._choices(contexts, candidates, ends)
-        terms = self.read(Request(scored=spans), progress=_scaled(progress, len(contexts))).scored
-        return list(_sums(terms).split(list(map(len, candidates))))
+        return [scores[0] for scores in self.lens(contexts, candidates, [self.n_layers], ends, progress=progress)]
 
     def lens(
         self,
@@ -171,7 +148,7 @@ class Backbone:
             return []
         request = Request(lensed=self._choices(contexts, candidates, ends), lens_layers=layers)
         terms = self.read(request, progress=_scaled(progress, len(contexts))).lensed
-        return _by_context(terms, candidates)
+        return by_context(terms, candidates)
 
     def hidden_states(
         self,
@@ -196,26 +173,9 @@ class Backbone:
         """
         layers = choose_layers(layers, self.n_layers)
         spans = self.encoder.pooled(_texts(texts), Pooling.of(pooling)) if len(texts) else []
-        tokens = self.encoder.scored(texts, token_scores.ranges) if token_scores and spans else None
-        if (
-            tokens
-            and not choice_scores
-            and type(self.kind).states_and_token_scores is ModelKind.states_and_token_scores
-        ):
-            tokens = None
-        asked = [self._choices(ask.contexts, ask.candidates, True) if ask.contexts else [] for ask in choice_scores]
-        deep = [set(ask.layers) != {self.n_layers} for ask in choice_scores]
-        lens_layers = sorted({layer for ask in choice_scores for layer in ask.layers})
-        scored = [*(span for some, lens in zip(asked, deep, strict=True) if not lens for span in some), *(tokens or ())]
-        lensed = [span for some, lens in zip(asked, deep, strict=True) if lens for span in some]
-        reading = self.read(Request(spans, layers, scored, lensed, lens_layers), progress=_scaled(progress, len(texts)))
-        plain, by_layer = iter(reading.scored), iter(reading.lensed)
-        for ask, some, lens in zip(choice_scores, asked, deep, strict=True):
-            columns = [lens_layers.index(layer) if lens else 0 for layer in ask.layers]
-            terms = [(next(by_layer) if lens else next(plain)[:, None])[:, columns] for _ in some]
-            ask.rows = _by_context(terms, ask.candidates)
-        if token_scores and tokens:
-            token_scores.rows = list(plain)
+        side = SideRequests(self.encoder, list(texts), token_scores, choice_scores, self.n_layers)
+        reading = self.read(side.beside(spans, layers), progress=_scaled(progress, len(texts)))
+        side.fill(reading)
         return reading.states if spans else torch.empty(0, len(layers), self.network.config.hidden_size)
 
     def read(self, request: Request, *, progress: Progress = unwatched) -> Reading:
@@ -226,22 +186,14 @@ class Backbone:
         for spans, layers in ((request.pooled, request.layers), (request.lensed, request.lens_layers)):
             if spans:
                 choose_layers(layers, self.n_layers)
-        earlier = [layer for layer in request.lens_layers if layer != self.n_layers] if request.lensed else []
-        if earlier and (fault := self.lens_fault):
+        split = request.split(self.n_layers)
+        if split.lensed and (fault := self.lens_fault):
             raise ComposeError(f"this model has no lens, because {fault}.")
-        # The lens's last layer is plain scoring, which every model can do, and which shares the head's work.
-        split = replace(
-            request, scored=request.predicted, lensed=request.lensed if earlier else (), lens_layers=earlier
-        )
         found = self.within_memory(partial(self.kind.read, split), progress)
         _refuse_broken(found.states, request.layers)
         for terms in filter(None, (found.scored, found.lensed)):
             refuse_nan(torch.cat(list(terms)))
-        lensed = [terms[:, None] for terms in found.scored[len(request.scored) :]]
-        if earlier:
-            lensed = [torch.cat(pair, dim=1) for pair in zip(found.lensed, lensed, strict=True)]
-        columns = [[*earlier, self.n_layers].index(layer) for layer in request.lens_layers] if lensed else []
-        return Reading(found.states, found.scored[: len(request.scored)], [terms[:, columns] for terms in lensed])
+        return request.joined(found, self.n_layers)
 
     def embeddings(self, token_ids: Sequence[int]) -> Tensor:
         """Look up the input embeddings of tokens, as [ids, width]. This takes no forward pass."""
@@ -379,15 +331,6 @@ def _refuse_broken(states: Tensor, layers: Sequence[int]) -> None:
     if not states.isfinite().all():
         first = min(layer for i, layer in enumerate(layers) if not states[:, i].isfinite().all())
         raise ComposeError(f"layer {first} holds NaN or infinity. Use dtype float32 or bfloat16, or check the weights.")
-
-
-def _sums(terms: Sequence[Tensor]) -> Tensor:
-    return torch.stack([of_span.sum(dim=0) for of_span in terms])
-
-
-def _by_context(terms: Sequence[Tensor], candidates: Sequence[Sequence[str]]) -> list[Tensor]:
-    """Turn each candidate's [tokens, layers] into each context's [layers, candidates]."""
-    return [scores.T for scores in _sums(terms).split(list(map(len, candidates)))] if terms else []
 
 
 def _scaled(progress: Progress, inputs: int) -> Progress:

@@ -19,8 +19,13 @@ _OTHER_DATE = datetime(2025, 1, 2, 3, 4, 5)
 _DATE_CODES = "aAbBcdDeFHIjmMpSTwxXyYzZ"
 
 _REASONING = r"[\w:]*(?:think|thought|reason)\w*"
-_OPEN_BLOCK = re.compile(rf"([<\[])({_REASONING}[>\]])(\s*)\Z", re.IGNORECASE)
-_BLOCK_END = re.compile(rf"[<\[]/{_REASONING}[>\]]", re.IGNORECASE)
+# Each way of opening a block at the end of a prompt, with the way of closing it.
+_OPENINGS = {
+    rf"([<\[\u25c1])({_REASONING}[>\]\u25b7])": r"\1/\2",
+    rf"<\|START_({_REASONING})\|>": r"<|END_\1|>",
+}
+_BLOCK_END = re.compile(rf"[<\[\u25c1]/{_REASONING}[>\]\u25b7]|END_{_REASONING}", re.IGNORECASE)
+_LAST_MARKER = re.compile(r"(?:[<\[][^<>\[\]]*[>\]]\w*|\S+)(?=\s*\Z)")
 _QUESTION, _REPLY = "Question", "Reply"
 
 
@@ -68,7 +73,10 @@ class ChatTemplate:
         if self._writes_date:
             notes.append(f"its chat template is told that today is {PINNED_DATE:%d %B %Y}")
         ending = self.render(_QUESTION).rpartition(_QUESTION)[2]
-        if self._skips_reasoning:
+        marker = "".join(_LAST_MARKER.findall(ending))
+        if re.search(_REASONING, marker, re.IGNORECASE) and not re.search("/|end|no_?th", marker, re.IGNORECASE):
+            notes.append(f"its prompt ends in {marker!r}, so its answer may be read inside a block of reasoning")
+        elif self._skips_reasoning:
             notes.append(f"its reasoning is skipped, so that the answer comes right after {ending!r}")
         elif _BLOCK_END.search(self._source) and not _BLOCK_END.search(ending):
             notes.append("it may expect to reason first, but its template writes no block, so the answer comes at once")
@@ -80,9 +88,9 @@ class ChatTemplate:
         between, found, _ = dialogue[len(prompt) :].partition(_REPLY)
         if not (found and dialogue.startswith(prompt)):
             between = ""
-        if block := _OPEN_BLOCK.search(prompt + between):
-            bracket, name, space = block.groups()
-            return f"{between}{space}{bracket}/{name}{2 * space}", ""
+        for opening, closing in _OPENINGS.items():
+            if block := re.search(rf"{opening}(?P<space>\s*)\Z", prompt + between, re.IGNORECASE):
+                return f"{between}{block['space']}{block.expand(closing)}{2 * block['space']}", ""
         lead_in = between.rstrip(" ") if between.strip() else ""
         return lead_in, between[len(lead_in) :]
 

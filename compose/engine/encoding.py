@@ -95,6 +95,7 @@ class Encoder(TextTokenizer):
             wholes = [next(encoded) for _ in options]
             if not all(wholes) or not all(c.strip() if self.chat else c for c in options):
                 raise TextError(index, "has an empty candidate. Give each candidate some text.")
+            self._check_distinct(index, options, wholes)
             # Where a token spans the join, go back to the last boundary that all candidates share.
             start = min(min(shared_length(head, whole), len(whole) - 1) for whole in wholes)
             if start < self.first_readable:

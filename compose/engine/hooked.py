@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from compose.engine.attention import keys_unrepeated
 from compose.engine.head import Head
-from compose.engine.head import standing_in as standing_in
 from compose.engine.linear import use_faster_products
 from compose.engine.transfer import to_device
 from compose.engine.unread import only_at

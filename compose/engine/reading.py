@@ -1,7 +1,7 @@
 """One reading of a model that serves all who ask: hidden states, token probabilities, scores and the lens."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -41,6 +41,21 @@ class Request:
     def visited(self) -> set[int]:
         """The layers whose states are needed."""
         return {*(self.layers if self.pooled else ()), *(self.lens_layers if self.lensed else ())}
+
+    def split(self, last_layer: int) -> "Request":
+        """Ask for the lens's last layer as plain scores, which every model gives, and which share the head's work."""
+        earlier = [layer for layer in self.lens_layers if layer != last_layer]
+        return replace(self, scored=self.predicted, lensed=self.lensed if earlier else (), lens_layers=earlier)
+
+    def joined(self, found: "Reading", last_layer: int) -> "Reading":
+        """Turn the reading of `split` into that of this request."""
+        lensed = [terms[:, None] for terms in found.scored[len(self.scored) :]]
+        if found.lensed:
+            lensed = [torch.cat(pair, dim=1) for pair in zip(found.lensed, lensed, strict=True)]
+        order = [*self.split(last_layer).lens_layers, last_layer]
+        if order != list(self.lens_layers):
+            lensed = [terms[:, list(map(order.index, self.lens_layers))] for terms in lensed]
+        return Reading(found.states, found.scored[: len(self.scored)], lensed)
 
 
 @dataclass(frozen=True)
@@ -92,6 +107,14 @@ def gather(request: Request, passes: Iterable[Served], network: HookedModel, pro
         progress(1)
     means = sums.div_(torch.tensor(list(map(len, request.pooled)))[:, None, None])
     return Reading(means, [terms[:, 0] for terms in scored.by_span()], lensed.by_span())
+
+
+def by_context(terms: Sequence[Tensor], candidates: Sequence[Sequence[str]]) -> list[Tensor]:
+    """Sum each candidate's [tokens, layers], and return each context's [layers, candidates]."""
+    if not terms:
+        return []
+    sums = torch.stack([of_span.sum(dim=0) for of_span in terms])
+    return [scores.T for scores in sums.split(list(map(len, candidates)))]
 
 
 class _Scores:

@@ -14,7 +14,6 @@ from compose.engine.head import Head
 from compose.engine.hooked import HookedModel
 from compose.engine.packed import TreeCache
 from compose.engine.prefix_tree import PrefixTree
-from compose.engine.tolerance import TOLERANCE as TOLERANCE
 from compose.engine.tolerance import differ
 from compose.engine.unread import skippable_parts
 from compose.errors import first_line

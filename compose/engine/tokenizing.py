@@ -1,12 +1,13 @@
 """From text to tokens: the opening tokens, the chat template, and cells that only spell a special token."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from tokenizers import Encoding
 
 from compose.engine.chat import ChatTemplate
+from compose.engine.unreadable import tied_candidates, unreadable_cells
 from compose.engine.verbatim import Verbatim
 from compose.errors import notice
 
@@ -21,6 +22,8 @@ class TextTokenizer:
     chat_template_kwargs: Mapping[str, Any] | None = None
     verbatim: Verbatim | None = None
     """The special tokens that a task's cells spell. Without it, every spelling in a text is the token itself."""
+    said: set[object] = field(default_factory=set, repr=False, compare=False)
+    """The subjects of the notices given so far, which copies of this object share."""
 
     def __post_init__(self) -> None:
         # A chat template writes whatever opening the model was trained with.
@@ -38,6 +41,9 @@ class TextTokenizer:
 
     def for_cells(self, cells: Iterable[str], templates: Sequence[str]) -> Self:
         """Adapt to the texts that `templates` make of `cells`, in which only the templates write special tokens."""
+        cells = list(cells)
+        if tuple(templates) not in self.said and (fault := unreadable_cells(self.tokenizer, cells)):
+            self._say(tuple(templates), fault)
         verbatim = Verbatim(self.tokenizer, cells, templates)
         return replace(self, verbatim=verbatim) if verbatim.spellings else self
 
@@ -58,6 +64,15 @@ class TextTokenizer:
     def decode(self, tokens: Sequence[int]) -> str:
         """Turn tokens into text, leaving out the special ones."""
         return self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+
+    def _check_distinct(self, index: int, candidates: Sequence[str], tokens: Sequence[Sequence[int]]) -> None:
+        if tie := tied_candidates(self.tokenizer, index, candidates, tokens):
+            self._say("ties", f"some candidates, such as {tie}, are the same to the tokenizer, so they tie")
+
+    def _say(self, subject: object, clause: str) -> None:
+        if subject not in self.said:
+            self.said.add(subject)
+            notice(f"{self.tokenizer.name_or_path}: {clause}.")
 
     def _protected(self, text: str) -> str:
         return self.verbatim.protect(text) if self.verbatim else text

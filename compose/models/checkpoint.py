@@ -126,7 +126,8 @@ class Checkpoint:
     def _trained(self, auto_class: Any, options: dict[str, Any]) -> Any:
         base, device_map = self._base, self.spec.device_map or {"": find_device(self.spec.device)}
         with base.explained(bars=not base.has_weights()):
-            options |= base.source | {"device_map": device_map, "output_loading_info": True}
+            # On a GPU, transformers may otherwise fetch kernels from the hub, which is remote code with other values.
+            options |= base.source | {"device_map": device_map, "output_loading_info": True, "use_kernels": False}
             model, found = auto_class.from_pretrained(base.name, **options)
         if missing := sorted(found["missing_keys"]):
             raise ComposeError(

@@ -31,11 +31,21 @@ def encoder_with(template, **arguments):
     [
         (prompting("<think>\n"), EMPTY_BLOCK),
         (prompting("[THINK]"), "[THINK][/THINK]"),
+        (prompting("<|START_THINKING|>"), "<|START_THINKING|><|END_THINKING|>"),
+        (prompting("\u25c1think\u25b7"), "\u25c1think\u25b7\u25c1/think\u25b7"),
         (prompting("{{ '<think></think>' if enable_thinking is false else '<think>' }}"), "<think></think>"),
         (replying(EMPTY_BLOCK), EMPTY_BLOCK),
         (replying("<|channel|>final<|message|>"), "<|channel|>final<|message|>"),
     ],
-    ids=["opens a block", "in brackets", "has a switch", "expects a block", "has a channel"],
+    ids=[
+        "opens a block",
+        "in brackets",
+        "start and end",
+        "in triangles",
+        "has a switch",
+        "expects a block",
+        "has a channel",
+    ],
 )
 def test_the_answer_comes_after_the_reasoning(template, lead_in, caplog):
     encoder = encoder_with(template)
@@ -51,6 +61,12 @@ def test_a_template_that_only_drops_earlier_reasoning_is_reported(caplog):
     encoder = encoder_with(CHAT_TEMPLATE.replace("m.content", "m.content.split('</think>')[-1]"))
     encoder.announce("m")
     assert encoder.render("A") == PROMPT and "may expect to reason first" in caplog.text
+
+
+@pytest.mark.parametrize("marker", ["<|begin_of_thought|>", "<|channel>thought", "Reasoning:"])
+def test_a_block_that_cannot_be_closed_is_reported(marker, caplog):
+    encoder_with(prompting(marker + "\n")).announce("m")
+    assert f"ends in {marker!r}, so its answer may be read inside a block" in caplog.text
 
 
 def test_a_plain_template_is_used_as_it_comes(caplog):

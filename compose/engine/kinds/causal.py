@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import transformers
-from torch import Tensor
 
 from compose.engine.answers import Draft, Stopping
 from compose.engine.encoding import Encoder
@@ -72,10 +71,6 @@ class CausalDecoder(ModelKind):
     def read(self, request: Request, progress: Progress) -> Reading:
         # A token is predicted one position earlier, so the last one is never an input.
         return self._read_through(request, [Span(s.tokens[:-1], s.start - 1) for s in request.predicted], progress)
-
-    def states_and_token_scores(self, request: Request, progress: Progress) -> tuple[Tensor, Sequence[Tensor] | None]:
-        reading = self.read(request, progress)
-        return reading.states, reading.scored
 
     def generate(
         self, prompts: Sequence[Tokens], stopping: Stopping, layers: Sequence[int], progress: Progress

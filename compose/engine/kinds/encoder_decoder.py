@@ -10,90 +10,23 @@ import transformers
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from compose.conditions import Chars, Pooling
 from compose.engine.answers import Draft, Stopping
-from compose.engine.bidirectional import EqualLengths, Stack, WholeTextEncoder
+from compose.engine.bidirectional import EqualLengths, Stack
 from compose.engine.encoding import Encoder
-from compose.engine.endings import EndedSpan
 from compose.engine.greedy import continue_greedily
 from compose.engine.head import Head
 from compose.engine.hooked import Found
 from compose.engine.kinds.kind import ModelKind
-from compose.engine.prefix_tree import Tokens
+from compose.engine.pair_encoding import DecoderSpan, PairEncoder, last_of_text, predicting, source_of
+from compose.engine.prefix_tree import Ints, Tokens
 from compose.engine.reading import Reading, Request, Served, gather
-from compose.engine.steps import Progress, Span
+from compose.engine.steps import Progress
 from compose.engine.tokenizing import wrapping_tokens
-from compose.errors import ComposeError, TextError
+from compose.errors import ComposeError
 from compose.models.checkpoint import Checkpoint
-from compose.models.spec import ModelSpec, StackName
+from compose.models.spec import ModelSpec
 
 _ON_THE_DECODER = "the head reads only the decoder, while the encoder is probed (--stack decoder changes that)"
-
-
-@dataclass(frozen=True)
-class DecoderSpan(Span):
-    """A span of the decoder's input, which follows the encoder's reading of `source`."""
-
-    source: tuple[int, ...] = ()
-
-
-@dataclass
-class PairEncoder(WholeTextEncoder):
-    """An encoder whose scored spans hold the encoder's input, then the decoder's `lead`, and then the candidate."""
-
-    lead: tuple[int, ...] = ()
-    """What the decoder is given before an answer's first token."""
-    stack: StackName = ModelSpec.stack
-
-    def prompts(self, texts: Sequence[str], room: int = 0) -> list[list[int]]:
-        # The answer does not continue the text, so a space at its end would only be a stray token.
-        sequences = super().prompts([text.rstrip() for text in texts])
-        return [tokens or self._start(index) for index, tokens in enumerate(sequences)]
-
-    def pooled(self, texts: Sequence[str], pooling: Pooling) -> list[Span]:
-        if self.stack == "decoder" and pooling.method != "last":
-            raise ComposeError(
-                "the decoder is read only where its answer begins, so it has no state for each token of the text. "
-                'Use pooling "last", or --stack encoder.'
-            )
-        spans = super().pooled(texts, pooling)
-        return spans if self.stack == "encoder" else [_question(span.tokens, self.lead) for span in spans]
-
-    def scored(self, texts: Sequence[str], ranges: Sequence[Chars]) -> None:
-        """Mark no tokens for scoring, as the encoder sees every token of the text and predicts none."""
-
-    def choices(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[Span]:
-        texts = [self._protected(candidate).lstrip() for options in candidates for candidate in options]
-        targets, spans = iter(self._bare(texts, "text_target")), []
-        for index, (source, options) in enumerate(zip(self.prompts(contexts), candidates, strict=True)):
-            answers = [next(targets) for _ in options]
-            if not answers:
-                raise TextError(index, "has no candidates. Give it at least one.")
-            if not all(answers):
-                raise TextError(index, "has an empty candidate. Give each candidate some text.")
-            self._check_length(index, len(self.lead) + max(map(len, answers)) - len(self.closing))
-            spans += [Span([*source, *self.lead, *answer], len(source) + len(self.lead)) for answer in answers]
-        return spans
-
-    def continued(self, prompts: Sequence[str], answers: Sequence[Tokens]) -> list[Span]:
-        pairs = zip(self.prompts(prompts), answers, strict=True)
-        return [Span([*source, *self.lead, *answer], len(source) + len(self.lead)) for source, answer in pairs]
-
-    def question_and_answer(self, scored: Span) -> tuple[Span, Span]:
-        source, lead = tuple(scored.tokens[: scored.start - len(self.lead)]), self.lead
-        answer = scored.read[:-1] if isinstance(scored, EndedSpan) else scored.read
-        last = _last_of_text(source, len(self.closing))
-        question = Span(source, last, len(source) - last - 1) if self.stack == "encoder" else _question(source, lead)
-        return question, DecoderSpan((*lead, *answer), len(lead), source=source)
-
-    def reading_cost(
-        self, pooled: Sequence[Span], scored: Sequence[Span] | None = None, answers: Sequence[Span] = ()
-    ) -> int:
-        return sum(len(_source(span)) for span in pooled) + self.scoring_cost(answers)
-
-    def scoring_cost(self, spans: Sequence[Span]) -> int:
-        rows = {(span.source, span.tokens) for span in (_predicting(span, self.lead) for span in spans)}
-        return sum(map(len, {source for source, _ in rows})) + sum(len(given) for _, given in rows)
 
 
 @dataclass
@@ -164,7 +97,7 @@ class EncoderDecoder(ModelKind):
             encoded = self._encoded(tokens, on_encoder)
             self._write(encoded, [drafts[number] for number in batch], layers)
             if on_encoder:
-                at = [row * tokens.shape[1] + _last_of_text(prompts[n], self.closing) for row, n in enumerate(batch)]
+                at = [row * tokens.shape[1] + last_of_text(prompts[n], self.closing) for row, n in enumerate(batch)]
                 found = self.encoder_stack.picked(encoded, tokens.shape, self.encoder_stack.tensor(at), layers)
                 for number, state in zip(batch, Found(found).stacked(layers).cpu(), strict=True):
                     draft = drafts[number]
@@ -193,16 +126,16 @@ class EncoderDecoder(ModelKind):
             continue_greedily(decoder, inputs | more, drafts, latest)
 
     def _passes(self, request: Request) -> Iterator[Served]:
-        spans = [*request.pooled, *(_predicting(span, self.lead) for span in request.predicted)]
-        first_read, predicts = np.cumsum([0, *map(len, spans)]), bool(request.predicted)
+        spans = [*request.pooled, *(predicting(span, self.lead) for span in request.predicted)]
+        first_read = np.cumsum([0, *map(len, spans)])
         # For each source, the spans that are read from each input of the decoder. The empty input is the encoder's.
         readers: dict[tuple[int, ...], dict[tuple[int, ...], list[int]]] = {}
         for number, span in enumerate(spans):
             given = tuple(span.tokens) if isinstance(span, DecoderSpan) else ()
             if len(span):
-                readers.setdefault(_source(span), {}).setdefault(given, []).append(number)
+                readers.setdefault(source_of(span), {}).setdefault(given, []).append(number)
 
-        def located(rows: Sequence[Sequence[int]], width: int) -> tuple[Any, Any, Tensor]:
+        def located(rows: Sequence[Sequence[int]], width: int) -> tuple[Ints, Ints, Tensor]:
             members = [(row, number) for row, numbers in enumerate(rows) for number in numbers]
             reads = np.concatenate([np.arange(first_read[n], first_read[n + 1]) for _, n in members])
             places = np.concatenate([row * width + np.arange(spans[n].start, spans[n].stop) for row, n in members])
@@ -220,16 +153,15 @@ class EncoderDecoder(ModelKind):
             rows.sort(key=lambda row: -len(row[1]))
             while rows:
                 count = max(1, self.batching.size // (tokens.shape[1] + len(rows[0][1])))
-                (places, inputs, numbers), rows = zip(*rows[:count], strict=True), rows[count:]
-                reads, row, at = located(numbers, len(inputs[0]))
-                yield from self._decoded(
-                    request, _decoder_inputs(self.decoder_stack, encoded, places, inputs), at, reads, row, predicts
-                )
+                (places, given_rows, numbers), rows = zip(*rows[:count], strict=True), rows[count:]
+                inputs = _decoder_inputs(self.decoder_stack, encoded, places, given_rows)
+                yield from self._decoded(request, inputs, *located(numbers, len(given_rows[0])))
 
     def _decoded(
-        self, request: Request, inputs: dict[str, Any], at: Tensor, reads: Any, rows: Any, predicts: bool
+        self, request: Request, inputs: dict[str, Any], reads: Ints, rows: Ints, at: Tensor
     ) -> Iterator[Served]:
-        pooled = reads < sum(map(len, request.pooled))
+        """One pass of the decoder. Its pooled states are served under the numbers of the probed layers."""
+        pooled, predicts = reads < sum(map(len, request.pooled)), bool(request.predicted)
         depths = self._decoder_layers(request.layers) if pooled.any() else []
         found = self.decoder_stack.run(inputs, at, {*depths, *request.lens_layers}, predicts)
         renumbered = {layer: found.states[depth] for layer, depth in zip(request.layers, depths, strict=False)}
@@ -260,25 +192,6 @@ def _decoder_inputs(decoder: Stack, encoded: Any, places: Sequence[int], given: 
         "decoder_attention_mask": torch.ones_like(tokens),
         "use_cache": False,
     }
-
-
-def _question(source: Tokens, lead: tuple[int, ...]) -> DecoderSpan:
-    """The decoder's position from which the answer's first token is predicted."""
-    return DecoderSpan(lead, len(lead) - 1, source=tuple(source))
-
-
-def _predicting(scored: Span, lead: tuple[int, ...]) -> DecoderSpan:
-    """The decoder's positions that predict a scored span. Candidates of one token all have the same."""
-    cut = scored.start - len(lead)
-    return DecoderSpan(tuple(scored.tokens[cut:-1]), len(lead) - 1, source=tuple(scored.tokens[:cut]))
-
-
-def _source(span: Span) -> tuple[int, ...]:
-    return span.source if isinstance(span, DecoderSpan) else tuple(span.tokens)
-
-
-def _last_of_text(source: Tokens, closing: int) -> int:
-    return max(0, len(source) - closing - 1)
 
 
 def _lead(checkpoint: Checkpoint) -> tuple[int, ...]:

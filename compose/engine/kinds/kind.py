@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from torch import Tensor
 
 from compose.engine.answers import Draft, Stopping
 from compose.engine.encoding import Encoder
@@ -64,10 +63,6 @@ class ModelKind(ABC):
     def read(self, request: Request, progress: Progress) -> Reading:
         """Serve a request. `progress` is told shares of the work, which add up to 1."""
 
-    def states_and_token_scores(self, request: Request, progress: Progress) -> tuple[Tensor, Sequence[Tensor] | None]:
-        """Read the pooled spans. A kind that gives probabilities to its input also reads the scored ones."""
-        return self.read(Request(request.pooled, request.layers), progress).states, None
-
     def generate(
         self, prompts: Sequence[Tokens], stopping: Stopping, layers: Sequence[int], progress: Progress
     ) -> list[Draft]:
@@ -76,13 +71,13 @@ class ModelKind(ABC):
 
     def _read_through(self, request: Request, predicting: Sequence[Span], progress: Progress) -> Reading:
         """Serve a request whose predicted tokens are read, in their order, at the positions of `predicting`."""
-        network, n_pooled = self.batching.network, sum(map(len, request.pooled))
+        network = self.batching.network
 
         def passes() -> Iterator[Served]:
             spans = [span for span in (*request.pooled, *predicting) if len(span)]
             # A pass that only fills the cache must still go as deep as those that follow it.
             predicts = any(map(len, predicting))
-            for step in self.batching.steps(spans) if n_pooled or predicts else ():
+            for step in self.batching.steps(spans) if spans else ():
                 at, rows = np.unique(step.at, return_inverse=True)
                 layers = request.visited | ({network.n_layers} if step.whole else set())
                 yield Served(step.reads, rows, network.run(step.inputs, network.tensor(at), layers, predicts))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import transformers
-from torch import Tensor
 
 from compose.conditions import Chars
 from compose.engine.bidirectional import EqualLengths, Stack, WholeTextEncoder
@@ -120,10 +119,6 @@ class MaskedEncoder(ModelKind):
     def read(self, request: Request, progress: Progress) -> Reading:
         # Candidates that are the same once masked share their row.
         return self._read_through(request, list(_blanks(request.predicted, self.mask)), progress)
-
-    def states_and_token_scores(self, request: Request, progress: Progress) -> tuple[Tensor, Sequence[Tensor] | None]:
-        reading = self.read(request, progress)
-        return reading.states, reading.scored
 
 
 def _blanks(spans: Sequence[Span], mask: int) -> Iterator[Span]:

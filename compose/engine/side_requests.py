@@ -1,0 +1,72 @@
+"""Scores that are asked for beside hidden states, so that one pass gives them all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from compose.conditions import Chars
+from compose.engine.encoding import Encoder
+from compose.engine.reading import Reading, Request, by_context
+from compose.engine.steps import Span
+
+
+@dataclass
+class TokenScores:
+    """A request that `Backbone.hidden_states` also read, in the same pass, the log-probabilities of some tokens."""
+
+    ranges: Sequence[Chars]
+    """For each text, the characters whose tokens are scored."""
+    rows: Sequence[Tensor] | None = None
+    """For each text, [tokens], once the pass has run. It stays None if the model gives its input no probabilities."""
+
+
+@dataclass
+class ChoiceScores:
+    """A request that `Backbone.hidden_states` also score some questions' candidates, in the same pass."""
+
+    contexts: Sequence[str]
+    candidates: Sequence[Sequence[str]]
+    layers: Sequence[int]
+    """The layers of the lens. The last layer alone gives the model's own scores."""
+    rows: Sequence[Tensor] | None = None
+    """For each context, [layers, candidates], once the pass has run, as `Backbone.lens` gives them with `ends`."""
+
+
+class SideRequests:
+    """The side requests of one call, as spans. Questions that want only the last layer are scored, and not lensed."""
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        texts: Sequence[str],
+        tokens: TokenScores | None,
+        choices: Sequence[ChoiceScores],
+        last_layer: int,
+    ) -> None:
+        def spans(asks: Sequence[ChoiceScores]) -> list[Span]:
+            return [span for ask in asks if len(ask.contexts) for span in encoder.answers(ask.contexts, ask.candidates)]
+
+        token_spans = encoder.scored(texts, tokens.ranges) if tokens and texts else None
+        self._tokens = tokens if token_spans else None
+        self._plain = [ask for ask in choices if set(ask.layers) == {last_layer}]
+        self._deep = [ask for ask in choices if set(ask.layers) != {last_layer}]
+        self._scored, self._lensed = [*spans(self._plain), *(token_spans or ())], spans(self._deep)
+        self._lens_layers = sorted({layer for ask in self._deep for layer in ask.layers})
+
+    def beside(self, pooled: Sequence[Span], layers: Sequence[int]) -> Request:
+        """Make one request of these and the hidden states."""
+        return Request(pooled, layers, self._scored, self._lensed, self._lens_layers)
+
+    def fill(self, reading: Reading) -> None:
+        """Hand each side request its rows."""
+        scored, lensed = iter(reading.scored), iter(reading.lensed)
+        for ask in self._plain:
+            terms = [next(scored)[:, None] for options in ask.candidates for _ in options]
+            ask.rows = [scores.repeat(len(ask.layers), 1) for scores in by_context(terms, ask.candidates)]
+        for ask in self._deep:
+            terms = [next(lensed) for options in ask.candidates for _ in options]
+            columns = list(map(self._lens_layers.index, ask.layers))
+            ask.rows = [scores[columns] for scores in by_context(terms, ask.candidates)]
+        if self._tokens:
+            self._tokens.rows = list(scored)
