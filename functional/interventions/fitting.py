@@ -30,35 +30,39 @@ def fit_directions(job: Job, plan: EditPlan, probe: FittedProbe) -> None:
 
 
 def _moments(job: Job, plan: EditPlan, probe: FittedProbe, fold: FoldPlan) -> Iterator[tuple[Site, Moments]]:
-    asked, cache, sites = plan.asked, probe.cache, ["before", "last"] if plan.erases_items else []
+    asked, sites = plan.asked, ["before", "last"] if plan.erases_items else []
+    width = probe.normals[plan.layers[0]].shape[-1]
+
+    def empty() -> Moments:
+        return Moments(width, len(asked.classes), job.backbone().network.device)
+
     if asked.fits_on_cache:
-        cache.check_whole()
-        rows, device = rows_in(asked.items, "train"), job.backbone().network.device
-        labels = torch.tensor(asked.items["label"].to_numpy()[rows])
+        probe.cache.check_whole()
+        labels = torch.tensor(asked.items["label"].to_numpy()[rows_in(asked.items, "train")])
         for layer in plan.layers:
-            moments = Moments(cache.width, len(asked.classes), device)
-            yield ("probed", layer), moments.add(cache.take([layer], rows)[0], labels)
+            yield ("probed", layer), empty().add(probe.cache.layer(layer, "train"), labels)
     else:
         sites.insert(0, "probed")
     if asked.pooling.method == "last" and plan.erases_items:
         sites.remove("last")  # that is the probed token
     wanted = [(site, layer) for site in sites for layer in plan.layers]
-    at_once = max(1, _MOST_BYTES // (8 * job.model.checkpoint.width**2))
+    at_once = max(1, _MOST_BYTES // (8 * width**2))
     for start in range(0, len(wanted), at_once):
-        yield from _of_tokens(job, plan, fold, wanted[start : start + at_once]).items()
+        moments = {site: empty() for site in wanted[start : start + at_once]}
+        _add_tokens(job, plan, fold, moments)
+        yield from moments.items()
 
 
-def _of_tokens(job: Job, plan: EditPlan, fold: FoldPlan, wanted: list[Site]) -> dict[Site, Moments]:
+def _add_tokens(job: Job, plan: EditPlan, fold: FoldPlan, moments: dict[Site, Moments]) -> None:
     """Run the training items. Their states go into the moments without leaving the device."""
-    editor, layers = Editor.of(job.backbone()), sorted({layer for _, layer in wanted})
+    editor, layers = Editor.of(job.backbone()), sorted({layer for _, layer in moments})
     network, labels = editor.backbone.network, plan.asked.items["label"].to_numpy()
-    moments: dict[Site, Moments] = {}
     with progress_bar(f"{job.subject}: fit erasers", sum(map(len, fold.training))) as bar:
         for chunk in fold.training:
             spans = [Span(case.item.sequences[0][: case.item.last.stop], _first_read(case)) for case in chunk]
             states, gold = editor.token_states(spans, layers), labels[[case.row for case in chunk]]
             ends = np.cumsum(list(map(len, spans)))
-            for site, layer in wanted:
+            for (site, layer), sums in moments.items():
                 places = [_positions(case, site) for case in chunk]
                 lengths = ints(list(map(len, places)))
                 case, offset = unrolled(lengths)
@@ -70,11 +74,8 @@ def _of_tokens(job: Job, plan: EditPlan, fold: FoldPlan, wanted: list[Site]) -> 
                 if site == "probed":
                     first = network.tensor(np.flatnonzero(offset == 0))
                     found, label = EditedTokens(*tokens).mean(found)[first], label[first]
-                if (site, layer) not in moments:
-                    moments[site, layer] = Moments(found.shape[1], len(plan.asked.classes), network.device)
-                moments[site, layer].add(found, label)
+                sums.add(found, label)
             bar.update(len(chunk))
-    return moments
 
 
 def _first_read(case: Case) -> int:

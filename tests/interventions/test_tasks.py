@@ -12,6 +12,9 @@ from sklearn.linear_model import RidgeClassifierCV
 from sklearn.metrics import roc_auc_score
 from torch.nn.functional import one_hot
 
+from compose.engine.edit.editor import Editor
+from compose.engine.lazy import LazyModel
+from compose.engine.steps import unwatched
 from compose.errors import ComposeError
 from compose.job import Cost
 from compose.report.comparison import Comparison
@@ -22,6 +25,7 @@ from functional.interventions import fitting
 from functional.interventions.asked import rows_in
 from functional.interventions.stage import Intervene
 from probes.items import _folds
+from tests.engine.waits import counting_waits
 from tests.interventions.hooks import Hooked
 from tests.interventions.plain import leace, plan_of
 
@@ -182,6 +186,22 @@ def test_directions_fitted_a_few_at_a_time_are_the_same(crossed, monkeypatch):
     monkeypatch.setattr(fitting, "_MOST_BYTES", 1)
     STAGE.run(crossed.job)
     torch.testing.assert_close(load_file(file), expected)
+
+
+@pytest.mark.parametrize("pack_size", [16, 4096])
+def test_the_host_waits_for_the_device_only_when_a_chunk_is_done(crossed, tmp_path, pack_size):
+    job = replace(crossed.job, model=LazyModel(replace(crossed.job.model.spec, pack_size=pack_size)))
+    plan, (module, _) = plan_of(job, STAGE), STAGE.chunks(job)
+    module.backbone, module.progress = job.backbone(), unwatched
+    Editor.of(module.backbone)
+    with counting_waits(module.backbone.network.model) as waits:
+        module.on_test_start()
+        moments = {(site, LAYER): fitting.Moments(32, 3) for site in ("probed", "before", "last")}
+        waits.clear()  # the directions are uploaded once
+        fitting._add_tokens(job, plan, plan.folds[0], moments)
+        assert not waits
+        module.test_step(replace(plan.parts[0], path=tmp_path / "part"))
+    assert [(place.split(":")[0], count) for place, count in waits.items()] == [("sweep.py", 1)] * 2, waits
 
 
 def check_two_classes(done, asked, answers):

@@ -114,11 +114,13 @@ class _Effects:
             Effect("fresh, probed tokens erased", self.after_erasure("erase_probed"), dashed=True),
             Effect("fresh, item's tokens erased", self.after_erasure("erase_item"), second=True, dashed=True),
         ]
-        levels = [("chance", 0.5), ("judgements" if scope.judges_options else "answers", answers.value)]
-        panels = [EffectPanel(self.title, "AUROC", [line for line in read if line.scores], levels)]
+        watched = "judgements" if scope.judges_options else "answers"
+        levels = [("chance", 0.5), (watched, answers.value)]
+        title = f"{self.title}, asked if an option is correct" if scope.judges_options else self.title
+        panels = [EffectPanel(title, "AUROC", [line for line in read if line.scores], levels)]
         panels += [EffectPanel(edit.title, edit.axis, lines) for edit in _EDITS if (lines := self._lines(edit))]
         caption = (
-            f"{self.title}. The top panel shows {shown} the answers and the best fresh probe at or after the erased "
+            f"{self.title}. The top panel shows {shown} the {watched} and the best fresh probe at or after the erased "
             "layer. The others show the effect of editing each layer, with hollow marks for controls. Upright lines "
             "are 95% intervals."
         )
