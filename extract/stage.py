@@ -70,7 +70,8 @@ class Extract:
             plan = self._plan(job, texts)
             for shard in plan.shards:  # a text that is too long fails now, before anything is touched
                 if _name(plan, shard) not in job.checked:
-                    _pooled(job, texts[shard.index]), _answers(job, shard.queries)
+                    _pooled(job, texts[shard.index])
+                    _answers(job, shard.queries)
             if plan.shards:
                 job.backbone()  # and so does a model that cannot be loaded
             _claim(job, plan)

@@ -70,8 +70,9 @@ class Curve:
     @property
     def values(self) -> list[float]:
         """The height of every line and marker."""
-        scores = [score for line in (self.points, *self.controls.values(), self.answers) for score in line.values()]
-        return [*self.levels.values(), *(score.value for score in (*scores, self.chosen) if score)]
+        lines = [score for line in (self.points, *self.controls.values()) for score in line.values()]
+        scores = (*lines, *self.answers.values(), self.chosen)
+        return [*self.levels.values(), *(score.value for score in scores if score)]
 
     @property
     def depth(self) -> int | None:
