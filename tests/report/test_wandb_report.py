@@ -87,6 +87,8 @@ def test_every_panel_draws_both_models_from_keys_that_one_run_logged(study):
             if kind == "Scatter Plot":
                 keys = {config[axis].removeprefix("summary:") for axis in ("xAxis", "yAxis")}
                 showing = [run for run in chosen if keys <= run.summary.keys()]
+            elif config["metrics"][0].startswith("gap/"):
+                kind, showing = "Gaps", [run for run in chosen if set(config["metrics"]) <= run.summary.keys()]
             elif kind == "Bar Chart":
                 showing = [run for run in chosen if set(config["metrics"]) <= run.summary.keys()]
                 assert {run.config[config["groupBy"].removesuffix(".value")] for run in showing} == {"base", "large"}
@@ -100,11 +102,11 @@ def test_every_panel_draws_both_models_from_keys_that_one_run_logged(study):
         1,
         3,
     ]
-    assert len({kind for task, kind in drawn if task == "compcomb"}) == 3
+    assert len({kind for task, kind in drawn if task == "compcomb"}) == 4 and ("mini-addone", "Gaps") in drawn
 
 
 def test_the_scatter_plots_points_are_the_scores_in_the_result_files(study):
-    filters, _ = next(grids(study))
+    filters = next(filters for filters, panels in grids(study) if panels[0]["viewType"] == "Scatter Plot")
     run = selected(filters, read_runs(study.folder))[0]
     rows = study.table.query(
         "model == @run.config['model'] and task == 'mini-addone' and slice == '' and prompt == '1'"

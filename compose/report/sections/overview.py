@@ -10,7 +10,6 @@ from compose.report.entry import Entry
 from compose.report.names import axis_title
 from compose.report.plots.strips import BEST, CALIBRATED, CHOICE, SAYS, TOKENS, WRITTEN, Strip, strip_figure
 from compose.report.sections.models import model_notes
-from compose.report.sections.models import models as models
 from compose.report.sections.own_errors import own_errors
 from compose.report.sections.terms import glossary
 from compose.results import same_items

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from compose.report.blocks import Figure, Section, Verdicts, section
 from compose.report.comparison import Comparison
 from compose.report.entry import Entry
-from compose.report.plots.strips import CHANCE, CONFIDENCE, ERROR_PROBE, Strip, strip_figure
+from compose.report.plots.strips import CONFIDENCE, ERROR_PROBE, Strip, strip_figure
 
 
 def own_errors(comparison: Comparison, most_open: int) -> Section | None:
@@ -22,7 +22,7 @@ def _figure(comparison: Comparison) -> Figure | None:
     ]
     caption = (
         "Does the model know when it is wrong? The figure shows how well a probe of its hidden states, and its own "
-        "confidence, tell its right answers from its wrong ones. The grey reaches up to the "
+        "confidence, tell its right answers from its wrong ones. A guess scores 0.5, and the grey reaches up to the "
         "strongest baseline."
     )
     return strip_figure("overview-errors", caption, panels, comparison.labels)
@@ -45,4 +45,4 @@ def _verdicts(comparison: Comparison, most_open: int) -> Iterator[Verdicts]:
 def _strip(entry: Entry) -> Strip:
     dots = {CONFIDENCE: entry.error_score("confidence"), ERROR_PROBE: entry.error_score("probe")}
     verdict = entry.verdict.errors_summary if entry.verdict else ""
-    return Strip(entry.series, dots, {CHANCE: 0.5}, baseline=entry.strongest_on_errors(), verdict=verdict)
+    return Strip(entry.series, dots, baseline=entry.strongest_on_errors(), verdict=verdict)
