@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from compose.activations import Activations, Manifest, Pruned
@@ -36,11 +37,17 @@ class TransferMatrix:
     def cost(self, job: Job) -> Cost:
         return Cost()
 
+    @cached_property
+    def _left_out(self) -> set[str]:
+        return set()
+
     def _transfer(self, job: Job, probe: Probe) -> None:
         own, others = job.folder / probe.folder, list(_other_tasks(job, probe.folder))
         misfits = [_test(job, probe, other.folder, job.folder) for other in others]
-        if misfits and all(misfits):
-            notice(f"{job.subject} is left out of the transfers, as no other task's probe fits it: {misfits[0]}")
+        if misfits and all(misfits) and job.task.name not in self._left_out:
+            self._left_out.add(job.task.name)
+            reason = str(misfits[0]).rpartition(". ")[0]  # without its advice, which is for a pair that was asked for
+            notice(f"{job.task.name} is left out of the transfers, as no other task's probe fits it: {reason}.")
         for other in others if StageResult.read(own) else ():
             if other.subject.task not in self.tasks:
                 try:

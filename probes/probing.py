@@ -113,7 +113,7 @@ class Probing:
                     if self.settings.baselines and (embeddings := read_embeddings(cache, "token-overlap")):
                         tables["baselines"] = token_overlap(cache, embeddings)
                 else:
-                    tables = self._within_memory(saved, inputs, logger)
+                    tables = dict(self._within_memory(saved, inputs, logger))
                 self._finish(inputs, tables, logger)
 
     def _renew_rungs(self, old: StageResult, now: dict[str, Any]) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from compose import metrics
@@ -67,7 +68,7 @@ class ErrorProbe(Probe[Questions]):
             written = backbone.answer(texts.contexts, spec.max_new_tokens, spec.stop, layers)
             return written, [one.text.strip() for one in written]
         offered = backbone.choose(texts.contexts, texts.candidates, layers)
-        scores = metrics.padded([[one.score for one in row] for row in offered], max(map(len, offered)))
+        scores = metrics.padded([np.array([one.score for one in row]) for row in offered], max(map(len, offered)))
         places = metrics.choose(scores, texts.items["key"])[0]
         outputs = [candidates[place].strip() for candidates, place in zip(texts.candidates, places, strict=True)]
         return [row[place] for row, place in zip(offered, places, strict=True)], outputs

@@ -35,7 +35,8 @@ def load_probe(
         has = f"has folds 0 to {classifier.folds - 1}" if classifier.folds > 1 else "is not cross-validated"
         raise ComposeError(f"{result.subject.task} {has}, so there is no fold {cv_fold}. Leave cv_fold out.")
     recipe = Recipe.read(result) or Recipe.recovered(result)
-    found = fitted_model(result.folder, recipe.config["backbone"], states, model and str(model), options)
+    name = None if model is None else str(model)
+    found = fitted_model(result.folder, recipe.config["backbone"], states, name, options)
     probe = ErrorProbe if probes_errors(result) else LabelProbe
     return probe(result.subject, recipe, states, found, classifier, cv_fold)
 

@@ -30,7 +30,7 @@ def fitted_model(
         raise ComposeError(f"a probe takes no `{min(stray)}`. It takes {', '.join(PLACEMENT)} and tokenizer.")
     kept = {field.name for field in fields(ModelSpec)} - set(PLACEMENT)
     spec = ModelSpec(**{key: value for key, value in backbone.items() if key in kept})
-    spec = replace(spec, **{"tokenizer": spec.tokenizer and _nearby(spec.tokenizer, folder)} | options)
+    spec = replace(replace(spec, tokenizer=spec.tokenizer and _nearby(spec.tokenizer, folder)), **options)
     if name is not None:
         spec = replace(spec, name=name, revision=None)
     elif states["weights"].startswith(_COMMIT):  # a branch may have moved on

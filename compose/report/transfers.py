@@ -65,7 +65,7 @@ def matrices(comparison: Comparison) -> list[Matrix]:
     for entry in comparison.entries:
         series = entry.series
         entries[series.run, series.model, replace(series.condition, fold=1)].append(entry)
-    found = []
+    found: list[Matrix] = []
     for (*_, condition), members in entries.items():
         names = {stage.folder.name for entry in members for stage in entry.stages}
         endings = sorted({"", *(name.removeprefix("probes") for name in names if name.startswith("probes-"))})

@@ -131,8 +131,9 @@ def _sources(study: Study) -> Sources | None:
 def _inputs(study: Study, sources: Sources) -> tuple[str, list[Path]]:
     """A hash of the state of all that decides a study's results, and the files among that."""
     home = Path(bundled.__file__).parents[1]
-    folders = [*(home / name for name in _PACKAGES), bundled.ROOT / "configs"]
-    files = [file for path in (*folders, *sources.paths) for file in _files(Path(path).expanduser())]
+    paths = [*(home / name for name in _PACKAGES), bundled.ROOT / "configs"]
+    paths += [Path(path).expanduser() for path in sources.paths]
+    files = [file for path in paths for file in _files(path)]
     commits = [commit for name, revision in sources.models for commit in _model(name, revision, files)]
     if sources.data_sets:
         from huggingface_hub import dataset_info

@@ -1,6 +1,7 @@
 """The stages of one model on one task, run in order: with their cache's place, its pruning, and the control."""
 
 from pathlib import Path
+from typing import Literal
 
 from compose.errors import notice, stop_if_asked
 from compose.job import Stage
@@ -21,7 +22,7 @@ def due_on_control(steps: Steps, draw: int, demanded: bool) -> list[str]:
     able = [(job.key, stage) for job, stage in steps if getattr(stage, "runs_on_control", False)]
     control = job.subject.under(random_weights=draw).folder(job.out)
 
-    def is_due(name: str) -> bool:
+    def is_due(name: Literal["probes", "errors"]) -> bool:
         if not any(getattr(stage, "folder", "").startswith(name) for _, stage in able):
             return False
         if any(control.glob(f"{name}*/{MARKER}")):
@@ -54,8 +55,9 @@ def run_task(study: Study, steps: Steps, prunes: bool, remaining: Steps | None =
     for path in [] if remaining else read_results(job.folder, "*")[1]:
         notice(f"{path} is damaged or missing. If its stage is part of this study, it runs again.")
     filled = _filled(steps)
-    for folder in filled if study.scratch else ():
-        link_to_scratch(folder, study.out, study.scratch)
+    if study.scratch:
+        for cache in filled:
+            link_to_scratch(cache, study.out, study.scratch)
     while True:
         try:
             _run_stages(remaining or steps)

@@ -39,7 +39,7 @@ def test_every_probe_meets_every_task_that_it_fits_however_they_arrive(work, cap
     agree = {(a, b): float("flipped" not in (a, b)) for a in names for b in names if a != b}
     assert matrix("auroc") == matrix("accuracy") == agree
     assert matrix("inverted") == dict.fromkeys(agree, 0)  # six groups are too few to be sure
-    assert "unfit (pooling-word-size) is left out of the transfers" in said.err
+    assert "unfit is left out of the transfers" in said.err and said.out.count("AUROC 0.00, inverted?") == 4
     assert not list(Path("run").rglob("shard-*"))
 
     figure, table = transfer(Comparison.of([StoredRun.open("run")])).blocks[1:]

@@ -1,6 +1,7 @@
 """A matrix of transfers as a heat map: a row for each probe, and a column for each task that it is tested on."""
 
 from math import cos, radians, sin
+from typing import Any
 
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -55,7 +56,7 @@ def _cell(axes: Axes, x: int, y: int, scores: TransferScores) -> None:
     )
     axes.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=colour, edgecolor="white", linewidth=1.5))
     sign = "†" if scores.may_be_inflated else "‡" if scores.leaves_out_seen else ""
-    lines = [
+    lines: list[tuple[str, dict[str, Any]]] = [
         (f"{ranking.value:.2f}{sign}" if ranking else sign, {"size": 10, "weight": "bold"}),
         (f"({accuracy.value:.2f})" if accuracy else "", {"size": 8}),
         *[(scores.flag, {"size": 7.5, "style": "italic"})] * bool(scores.flag),

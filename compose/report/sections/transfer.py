@@ -82,8 +82,8 @@ def _cells(scores: TransferScores) -> tables.Cells:
     def scored(group: str, prefix: str) -> tables.Cells:
         names = filter(None, [scores.ranking_metric, accuracy_metric(scores)])
         found = {Heading(axis_title(name), group): scores.by_metric.get(prefix + name) for name in names}
-        counted = {Heading("Items", group): tables.count(*found.values())}
-        return {heading: tables.estimate(score) for heading, score in found.items()} | counted
+        cells: tables.Cells = {heading: tables.estimate(score) for heading, score in found.items()}
+        return cells | {Heading("Items", group): tables.count(*found.values())}
 
     return {
         **scored("All test items", ""),
