@@ -35,7 +35,7 @@ class TaskItems:
         """The words that every text has."""
         return set(self.words[0]).intersection(*self.words)
 
-    def marks(self, template_words: set[str]) -> Iterator[set[object]]:
+    def marks(self, template_words: set[str]) -> Iterator[set[Sequence[str]]]:
         """Yield what each row is recognised by: its groups, and its text without the templates' words."""
         for item, group, words in zip(self.rows["item"], self.rows["group"], self.words, strict=True):
             groups = {folded(name) for name in self.group_values.get(item, [group]) if not _UNNAMED.fullmatch(name)}

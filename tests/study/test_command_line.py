@@ -173,7 +173,8 @@ def test_quick_commands_skip_the_slow_imports():
     script = f"""
 import contextlib, sys
 sys.path.insert(0, {str(bundled.ROOT)!r})
-import compose.__main__ as compose, extract.__main__ as extract, probes.__main__ as probes
+import compose.__main__ as compose, extract.__main__ as extract, functional.__main__ as functional
+import probes.__main__ as probes
 
 def check(command, line, banned):
     with contextlib.suppress(SystemExit):
@@ -181,7 +182,8 @@ def check(command, line, banned):
     assert not banned & set(sys.modules), (line, banned & set(sys.modules))
 
 slow = {{"torch", "lightning", "transformers", "wandb"}}
-for command, line in ((compose, "--help"), (compose, "run --help"), (extract, "--help"), (probes, "fit --help")):
+stages = ((extract, "--help"), (probes, "fit --help"), (functional, "test --help"), (functional, "intervene --help"))
+for command, line in ((compose, "--help"), (compose, "run --help"), (compose, "predict --help"), *stages):
     check(command, line, slow | {{"numpy", "pandas", "pydantic", "datasets"}})
 check(compose, "run --models a --tasks bad.yaml --out other", slow)
 check(compose, "report run", slow)
