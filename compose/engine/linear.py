@@ -4,6 +4,7 @@ The choice follows from the kind of CPU and never from a timing, so one machine 
 """
 
 import ctypes
+import math
 import sys
 from collections import Counter
 from typing import Any
@@ -13,6 +14,9 @@ from torch import Tensor, nn
 
 _FEWEST_WEIGHTS = 1 << 16  # a smaller product would not earn back the cost of calling oneDNN
 _TYPICAL_ROWS = 512
+# oneDNN compiles and keeps a kernel for each new shape, at most of a megabyte. So rows are padded to few sizes:
+# up to each number of rows, to a multiple of its step.
+_ROW_STEPS = ((16, 4), (128, 16), (1024, 32), (math.inf, 64))
 
 
 def use_faster_products(model: nn.Module) -> None:
@@ -49,9 +53,12 @@ def has_onednn() -> bool:
 def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Compute `torch.nn.functional.linear` through oneDNN."""
     bias = None if bias is None else bias.contiguous()  # its strides would be ignored
+    rows = x.reshape(-1, x.shape[-1])
+    spare = -len(rows) % next(step for most, step in _ROW_STEPS if len(rows) <= most)
+    padded = torch.cat([rows, rows.new_zeros(spare, rows.shape[1])]) if spare else rows.contiguous()
     # The operator that torch.compile emits for a linear layer, without the minutes of compiling.
-    product = torch.ops.mkldnn._linear_pointwise(x.reshape(-1, x.shape[-1]).contiguous(), weight, bias, "none", [], "")
-    return product.unflatten(0, x.shape[:-1])
+    product = torch.ops.mkldnn._linear_pointwise(padded, weight, bias, "none", [], "")
+    return product[: len(rows)].view(*x.shape[:-1], -1)
 
 
 class _OneDnnLinear(nn.Linear):
