@@ -83,13 +83,13 @@ class Stack(HookedModel):
 
         with suppress(DeepEnough), self.reading_only(at), self.decoder.register_forward_hook(keep):
             logits = self.rows(self.model(**inputs, output_hidden_states=bool(layers)).logits, at)
-        tokens = inputs.get("decoder_input_ids", inputs.get("input_ids"))
+        tokens = inputs["decoder_input_ids" if "decoder_input_ids" in inputs else "input_ids"]
         return Found(self.picked(outputs[0], tokens.shape, at, layers), logits)
 
     def picked(self, output: Any, shape: Sequence[int], at: Tensor, layers: Collection[int]) -> dict[int, Tensor]:
         """Take `layers` and the last one, each [at, width], from the stack's output for tokens of this shape."""
-        found = output.hidden_states if layers else [None] * (self.n_layers + 1)
-        if len(found) == self.n_layers + 1:
+        found = output.hidden_states
+        if not layers or len(found) == self.n_layers + 1:
             grids = {layer: found[layer] for layer in layers} | {self.n_layers: output[0]}
             if all(grid.shape[:-1] == shape for grid in grids.values()):
                 return {layer: self.rows(grid, at) for layer, grid in grids.items()}

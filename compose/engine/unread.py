@@ -77,14 +77,20 @@ def _unneeded(module: nn.Module, path: str, output: Callable[[], Tensor], shape:
     """Name the outermost parts with a matrix whose work at other tokens never reaches the token that is read."""
     for name, part in module.named_children():
         if any(weight.ndim > 1 for weight in part.parameters()):
-            if _leaves_no_trace(part, output, shape, read):
+            # A part whose NaN never shows, such as one that only picks keys or sums up far ones, proves nothing.
+            if _nan_shows(part, output, shape, read, spared=[read]) is False and _nan_shows(
+                part, output, shape, read, []
+            ):
                 yield path + name
             else:
                 yield from _unneeded(part, f"{path}{name}.", output, shape, read)
 
 
-def _leaves_no_trace(part: nn.Module, output: Callable[[], Tensor], shape: Any, read: int) -> bool:
-    """Put NaN into what a part takes and gives at the other tokens. Unlike a tolerance, it shows the weakest tie."""
+def _nan_shows(part: nn.Module, output: Callable[[], Tensor], shape: Any, read: int, spared: list[int]) -> bool | None:
+    """Put NaN into what a part takes and gives at all tokens but some, and say whether it reaches the one that is read.
+
+    Unlike a tolerance, that shows the weakest tie. None stands for a part that does not map one tensor to another.
+    """
     fits = []
 
     def spoiled(values: Any) -> Any:
@@ -92,7 +98,7 @@ def _leaves_no_trace(part: nn.Module, output: Callable[[], Tensor], shape: Any, 
         if not all(fits):
             return values
         nans = torch.full_like(values, torch.nan)
-        nans[0, read] = values[0, read]
+        nans[0, spared] = values[0, spared]
         return nans
 
     def before(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -103,5 +109,5 @@ def _leaves_no_trace(part: nn.Module, output: Callable[[], Tensor], shape: Any, 
         part.register_forward_pre_hook(before, with_kwargs=True),
         part.register_forward_hook(lambda _, args, values: spoiled(values)),
     ):
-        clean = bool(output()[0, read].isfinite().all())
-    return clean and bool(fits) and all(fits)
+        shows = bool(output()[0, read].isnan().any())
+    return shows if fits and all(fits) else None

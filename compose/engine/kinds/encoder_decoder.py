@@ -106,7 +106,8 @@ class EncoderDecoder(ModelKind):
         return drafts
 
     def _write(self, encoded: Any, drafts: list[Draft], layers: Sequence[int]) -> None:
-        decoder, depths, outputs = self.decoder_stack, self._decoder_layers(layers), []
+        decoder, depths = self.decoder_stack, self._decoder_layers(layers)
+        outputs: list[Any] = []
 
         def latest() -> Tensor | None:
             output = outputs.pop()
