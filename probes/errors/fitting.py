@@ -16,6 +16,7 @@ from compose.errors import ComposeError, stop_if_asked
 from compose.loops.trainer import progress_bar
 from probes.errors.answers import ErrorItems
 from probes.items import Fold
+from probes.memory import within_memory
 from probes.solver import Centred, scaling
 
 
@@ -33,6 +34,14 @@ def fit_probes(
     caches: Sequence[Activations], items: ErrorItems, l2: Sequence[float], device: str, title: str
 ) -> ErrorProbes:
     """Fit each fold's probes on the states in `caches`, which may be another model's. One layer is held at a time."""
+    return within_memory(
+        lambda _, on_cpu: _fit_probes(caches, items, l2, "cpu" if on_cpu else device, title), 1, device == "cpu", title
+    )
+
+
+def _fit_probes(
+    caches: Sequence[Activations], items: ErrorItems, l2: Sequence[float], device: str, title: str
+) -> ErrorProbes:
     for cache in caches:
         cache.check_whole()
     layers, found, tables = caches[0].layers, {}, {}

@@ -7,7 +7,7 @@ from math import hypot
 
 from compose.results import Score
 from compose.statistics import Estimate, estimate, mean_estimate, metric_value
-from compose.verdicts.conditional import added_bits
+from compose.verdicts.conditional import Classifier, added_bits
 from compose.verdicts.errors.evidence import CONFIDENCE, VIEW, ErrorEvidence
 from compose.verdicts.evidence import UNTRAINED
 from compose.verdicts.ladder import Lead, strongest
@@ -87,8 +87,8 @@ class ErrorLadder:
         read = self.evidence.probe_score
 
         def gap(name: str, found: Estimate, prompt: str = "", metric: str = "auroc") -> Score:
-            about = {"n": self.probe.n, "prompt": prompt, "layer": read and read.layer} | asdict(found)
-            return Score("gap", f"errors_{name}", metric, **about)
+            layer = read.layer if read else None
+            return Score("gap", f"errors_{name}", metric, n=self.probe.n, prompt=prompt, layer=layer, **asdict(found))
 
         yield gap("over_baseline", strongest(self.leads).by, strongest(self.leads).baseline)
         if CONFIDENCE in self.confidence:
@@ -111,7 +111,7 @@ class ErrorLadder:
 
     def _bits_beyond(self, also: Mapping[str, Predictions]) -> Estimate | None:
         evidence, validation = self.evidence, self.evidence.validation
-        given = [
+        given: list[Classifier] = [
             (validation.get(name), test) for name, test in {**evidence.baselines, **evidence.others, **also}.items()
         ]
         given += [(draw.validation.get("probe"), draw.probe) for draw in evidence.draws]

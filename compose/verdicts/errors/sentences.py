@@ -14,6 +14,8 @@ from compose.verdicts.ladder import Lead, strongest
 from compose.verdicts.rules import Bits
 from compose.verdicts.sentences import bits_phrase, difference_phrase, incomplete, remedy
 
+_NOTABLE = 0.005
+"""A single measure is quoted if its AUROC exceeds that of `confidence` by more than this."""
 _METHODS = {
     "surface": "the question's surface",
     "lexical": "the question's words",
@@ -90,8 +92,10 @@ def unreadable(lacks: list[str]) -> str:
 
 def _remarks(ladder: ErrorLadder, ruling: ErrorRuling) -> Iterator[str]:
     doubt, top = ruling.doubt, strongest(ladder.leads)
-    if ruling.code == "in_confidence" and (best := strongest(list(ladder.confidence.values()))).baseline != CONFIDENCE:
-        yield f"the probe stands {_against(best)}"
+    if CONFIDENCE in ladder.confidence:  # validation items may have chosen badly, which would flatter the probe
+        best = strongest(list(ladder.confidence.values()))
+        if best != doubt and best.value > ladder.confidence[CONFIDENCE].value + _NOTABLE:
+            yield f"the probe stands {_against(best)}"
     if isinstance(doubt, Lead) and doubt.baseline != CONFIDENCE and doubt != top:
         yield f"the probe stands {_against(doubt)}"
     if bits := ladder.beyond_baselines:
