@@ -84,7 +84,7 @@ def _coverage_pens(colour: str) -> dict[str, tuple[str, dict[str, Any]]]:
 
 def _draw_layers(axes: Axes, curves: ErrorCurves, pens: Mapping[str, dict[str, Any]]) -> None:
     for name, scores in (("at the question", curves.question), ("at the answer", curves.answer)):
-        axes.plot([score.layer for score in scores], [score.value for score in scores], **pens[name])
+        axes.plot([score.layer or 0 for score in scores], [score.value for score in scores], **pens[name])
     canvas.point(axes, curves.chosen.layer or 0, curves.chosen, pens["chosen"])
     for name, level in (("confidence", curves.confidence), ("strongest baseline", curves.baseline), ("chance", 0.5)):
         if level is not None:
