@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 DEVICE ?= cpu
 MODEL ?= HuggingFaceTB/SmolLM2-135M
 
-.PHONY: demo test audit bench
+.PHONY: demo test audit bench gpu-check
 
 demo: .venv/installed
 	$(BIN)/python -m compose run --config configs/studies/demo.yaml
@@ -22,6 +22,10 @@ audit: .venv/installed
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks --device $(DEVICE) --model $(MODEL) $(ARGS)
+
+# This installs nothing, so that it runs on a node with no network: in .venv if that is there, or else in PYTHON.
+gpu-check:
+	$(if $(wildcard .venv/installed-test),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu_check $(ARGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("error: Compose needs Python 3.11 or later. Run make with PYTHON=python3.11.")'
@@ -40,4 +44,6 @@ $(BIN)/python:
 .venv/installed-bench: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing Compose and its peers into .venv, which takes a few minutes the first time."
 	$(INSTALL) --editable '.[bench]'
+	@# llama.cpp is compiled for this CPU. The benchmark names any peer that could not be installed, and goes on.
+	@for peer in ctranslate2 'gguf llama-cpp-python'; do CMAKE_ARGS=-DLLAVA_BUILD=OFF $(INSTALL) $$peer 2>>.venv/peers.log || true; done
 	@touch $@ .venv/installed

@@ -1,125 +1,117 @@
-"""`python -m benchmarks`: runs the parts that are asked for, prints the table, and saves every figure."""
+"""`python -m benchmarks`: runs the parts that are asked for, saves each row as it comes, and prints the tables."""
 
-import json
 import os
 import platform
+import sys
+import time
+import traceback
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
-from dataclasses import asdict, replace
+from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import torch
 
-from benchmarks import engine
-from benchmarks.peers import Peers
+from benchmarks.lineup import MODULES, Lineup, is_installed
+from benchmarks.made_up import SHAPES, save_random_llama
 from benchmarks.race import Outcome
-from benchmarks.workloads import RANDOM_7B, Setting, pairs, save_random_llama, unrelated
-from compose import Backbone
-from compose.cli.exits import exit_on_error
-from compose.engine.linear import cpu_name, suits_this_cpu
+from benchmarks.table import Results, cells
+from benchmarks.workloads import Setting
+from compose.engine.linear import cpu_name
 
-PARTS = ("score", "generate", "extract", "efficiency", "steer", "probes", "study", "growth", "wide")
+# A part is imported when it runs, so that the others work where little is installed.
+PARTS = {
+    "score": "benchmarks.engine:scoring",
+    "generate": "benchmarks.engine:generating",
+    "extract": "benchmarks.engine:extracting",
+    "answers": "benchmarks.engine:answering",
+    "steer": "benchmarks.engine:steering",
+    "blimp": "benchmarks.published:blimp",
+    "bear": "benchmarks.published:bear",
+    "efficiency": "benchmarks.products:efficiency",
+    "probes": "benchmarks.solver:probing",
+    "study": "benchmarks.study:whole_study",
+    "commands": "benchmarks.study:fixed_costs",
+    "bfloat16": "benchmarks.precision:speed_and_values",
+    "verdicts": "benchmarks.precision:verdicts",
+    "growth": "benchmarks.growth:growth",
+    "wide": "benchmarks.growth:wide_cache",
+}
+_ONLY_ON_PUBLIC_DATA = {"blimp": "minicons", "bear": "lm-pub-quiz"}
+"""These parts need a download, and this peer."""
+_LIBRARIES = "torch transformers scikit-learn lm-eval transformer-lens nnsight minicons lm-pub-quiz ctranslate2"
 
 
-def main() -> None:
-    options = _options()
+def main(arguments: list[str]) -> int:
+    """Run the benchmarks. The exit status is 1 if a part failed, or a peer was left out of a row."""
+    options = _options(arguments)
     options.out.mkdir(parents=True, exist_ok=True)
     dtype = options.dtype or ("float32" if options.device == "cpu" else "bfloat16")
     scale = options.scale or (1 if options.device == "cpu" else 8)
-    setting = Setting(options.model, dtype, options.device, options.mini, scale, options.rounds, options.out)
-    if setting.model == RANDOM_7B:
-        folder = save_random_llama(options.out / RANDOM_7B, _corpus(setting), setting.device, dtype)
+    given = (options.mini, scale, options.rounds, options.out, options.wide_layers)
+    setting = Setting(options.model, dtype, options.device, *given)
+    results = Results.resume(options.out, _machine(setting), list(PARTS))
+    if missing := [peer for peer in MODULES if not is_installed(peer)]:
+        print(f"These peers are not installed, and are left out: {', '.join(missing)}.", file=sys.stderr)
+    if setting.model in SHAPES:
+        folder = save_random_llama(options.out / setting.model, setting.device, dtype, **SHAPES[setting.model])
         setting = replace(setting, model=folder)
-    rows = ["| Work | Peer | Peer, s | Compose, s | Ratio: median (range) |", "|---|---|---|---|---|"]
-    record: list[dict[str, Any]] = [_machine(setting)]
-    for found in _measure(setting, options.only, options.wide_layers):
-        rows += [found.row] if isinstance(found, Outcome) else []
-        record.append(asdict(found) if isinstance(found, Outcome) else found)
-        (options.out / "results.json").write_text(json.dumps(record, indent=2) + "\n")
-    print("\n".join(rows))
-    for facts in record:
-        if "ratios" not in facts:
-            print("\n" + "\n".join(f"{name}: {value}" for name, value in facts.items()))
-    print(f"\nAll figures: {options.out / 'results.json'}")
+    lineup = Lineup(setting)
+    for part in options.only:
+        if part not in _ONLY_ON_PUBLIC_DATA or (not setting.mini and is_installed(_ONLY_ON_PUBLIC_DATA[part])):
+            _run(part, lineup, results)
+    print(f"{results.markdown()}\nThe tables are in {options.out / 'results.md'}, and every time in results.json.")
+    left_out = [row for part in options.only for row in results.parts[part] if getattr(row, "left_out", None)]
+    return int(bool(left_out or results.failures.keys() & set(options.only)))
 
 
-def _measure(setting: Setting, parts: list[str], wide_layers: int) -> Iterator[Outcome | dict[str, Any]]:
-    # The later parts are imported as they are needed, so that the engine's run where little is installed.
-    sizes: dict[str, int] = {}
-    if "study" in parts:  # its peer takes the batch sizes that these find best on PLANE
-        parts = [*parts, *PARTS[:3]]
-    if set(parts) & set(PARTS[:5]):
-        yield from _with_a_model(setting, parts, sizes)
-        torch.cuda.empty_cache()
-    if "probes" in parts:
-        from benchmarks.solver import probing
-
-        yield probing(setting)
-    if "study" in parts:
-        from benchmarks.study import whole_study
-
-        yield whole_study(setting, sizes)
-    if "growth" in parts:
-        from benchmarks.growth import growth
-
-        yield from growth(setting)
-    if "wide" in parts:
-        from benchmarks.growth import wide_cache
-
-        yield wide_cache(setting, wide_layers)
-
-
-def _with_a_model(setting: Setting, parts: list[str], sizes: dict[str, int]) -> Iterator[Outcome | dict[str, Any]]:
-    lm = Backbone.load(setting.model, dtype=setting.dtype, device=setting.device)
-    peers = Peers(setting.model, setting.dtype, setting.device)
-    races = {"score": engine.scoring, "generate": engine.generating, "extract": engine.extracting}
-    for part, run in (races | {"steer": engine.steering}).items():
-        for outcome in run(setting, lm, peers) if part in parts else ():
-            size = outcome.facts["batch size"]
-            sizes.setdefault(part, size["transformers"] if isinstance(size, dict) else size)
-            yield outcome
-    if "efficiency" in parts:
-        yield engine.efficiency(setting, lm)
-
-
-def _corpus(setting: Setting) -> list[str]:
-    asked = [setting.asked(name, (name, template)) for name in ("plane", "addone", "scan") for template in (1, 2)]
-    asked.append(setting.asked("addone", ("antails", 1)))
-    lettered = setting.asked("plane", ("plane", 1), lettered=True).contexts
-    return [*(a + b for part in asked for a, b in pairs(part)), *lettered, *unrelated(setting, 128)]
+def _run(part: str, lineup: Lineup, results: Results) -> None:
+    start = time.perf_counter()
+    results.parts[part], results.failures[part] = [], "It was stopped before its end."
+    results.save()
+    try:
+        for row in resolve_name(PARTS[part])(lineup):
+            results.parts[part].append(row)
+            results.save()
+            print(" | ".join(cells(row)) if isinstance(row, Outcome) else row.figures, file=sys.stderr, flush=True)
+        del results.failures[part]
+    except Exception as error:  # the other parts go on
+        traceback.print_exc()
+        results.failures[part] = " ".join(f"{type(error).__name__}: {error}".split())[-400:]
+    results.save()
+    torch.cuda.empty_cache()
+    print(f"The part {part} took {time.perf_counter() - start:.0f} s.", file=sys.stderr, flush=True)
 
 
 def _machine(setting: Setting) -> dict[str, Any]:
     found: dict[str, Any] = {"model": setting.model, "dtype": setting.dtype, "scale": setting.scale}
+    found["texts"] = "made up" if setting.mini else "public"
     found["device"] = platform.machine() if setting.device == "cpu" else torch.cuda.get_device_name(setting.device)
-    found["cpu"] = cpu_name() or platform.processor()
-    found["oneDNN products"] = setting.device == "cpu" and setting.dtype == "float32" and suits_this_cpu()
-    found |= {"cores": os.cpu_count(), "threads": torch.get_num_threads()}
-    for name in ("torch", "transformers", "lm-eval", "transformer-lens", "nnsight", "scikit-learn"):
-        try:
+    found |= {"CPU": cpu_name() or platform.processor(), "cores": os.cpu_count(), "threads": torch.get_num_threads()}
+    for name in [*_LIBRARIES.split(), "llama-cpp-python"]:
+        with suppress(PackageNotFoundError):
             found[name] = version(name)
-        except PackageNotFoundError:
-            found[name] = "not installed"
     return found
 
 
-def _options() -> Namespace:
+def _options(arguments: list[str]) -> Namespace:
     parser = ArgumentParser(prog="python -m benchmarks", description="Time Compose beside its peers.")
     add = parser.add_argument
-    add("--model", default="HuggingFaceTB/SmolLM2-135M", help=f"A model of Llama's layout, or {RANDOM_7B}.")
+    shapes = " or ".join(SHAPES)
+    add("--model", default="HuggingFaceTB/SmolLM2-135M", help=f"A model of Llama's layout, or a random one: {shapes}.")
     add("--device", default="cpu", help="cpu or cuda.")
     add("--dtype", help="By default float32 on the CPU and bfloat16 on a GPU.")
-    add("--mini", action="store_true", help="Use the bundled mini sets, which need no download, for the public data.")
+    add("--mini", action="store_true", help="Use texts made from the bundled mini sets, which need no download.")
     add("--scale", type=float, help="Multiplies the number of items. By default 1 on the CPU and 8 on a GPU.")
-    add("--rounds", type=int, default=3, help="How often each contender is timed.")
-    add("--only", nargs="+", choices=PARTS, default=list(PARTS), help="The parts to run.")
+    add("--rounds", type=int, default=3, help="How often the leading contenders are timed.")
+    add("--only", nargs="+", choices=PARTS, default=list(PARTS)[:-1], help="The parts to run. By default all but wide.")
     add("--wide_layers", type=int, default=9, help="Layers in the cache of a 13B model's width; each takes 1.3 GB.")
     add("--out", type=Path, default=Path("runs/bench"), help="For the figures and for working files.")
-    return parser.parse_args()
+    return parser.parse_args(arguments)
 
 
 if __name__ == "__main__":
-    with exit_on_error():
-        main()
+    sys.exit(main(sys.argv[1:]))

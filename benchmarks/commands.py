@@ -13,6 +13,9 @@ class Usage:
     seconds: float
     peak_mb: int
 
+    def __str__(self) -> str:
+        return f"{self.seconds:.0f} s, and a peak of {self.peak_mb / 1024:.2f} GB"
+
 
 def python_m(*args: object) -> Usage:
     """Run `python -m ARGS`, showing its output only if it fails."""
@@ -28,5 +31,5 @@ def python_m(*args: object) -> Usage:
         seconds = time.perf_counter() - start
         if done.returncode:
             log.seek(0)
-            raise SystemExit(f"{log.read()[-2000:]}\nerror: python -m {args[0]} failed.")
+            raise RuntimeError(f"python -m {args[0]} failed: {log.read()[-2000:]}")
     return Usage(round(seconds, 2), int(done.stdout) // (2**20 if sys.platform == "darwin" else 2**10))

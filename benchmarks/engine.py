@@ -1,169 +1,178 @@
-"""Scoring, generating and extracting, beside lm-eval, transformers, TransformerLens and nnsight."""
+"""Scoring, generating, extracting and steering, beside every peer that can do the same."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from statistics import median
-from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch import Tensor
-from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.peers import Peers
-from benchmarks.race import OURS, Outcome, agreed, best_batch_size, race, timed, within
-from benchmarks.workloads import Setting, pairs, unrelated
-from compose import Backbone
+from benchmarks.lineup import Lineup, is_installed
+from benchmarks.made_up import Asked
+from benchmarks.peers.free_answers import FreeAnswer, in_one_pass, in_two_passes
+from benchmarks.peers.peer import Peer, first_line_is_complete
+from benchmarks.peers.torch_tools import TorchTools
+from benchmarks.race import OURS, STOCK, Contender, Outcome, agreed, race, within
+from benchmarks.workloads import PLANE, Setting, Workload, unrelated
 from compose.activations import write_shard
-from compose.engine import linear
 from compose.engine.backbone import choose_layers
-from compose.engine.edit.editor import steering_sweep
+from compose.engine.edit import steering_sweep
 from compose.engine.encoding import count_nodes
-from compose.loops.trainer import sorted_chunks
-from compose.tasks import probe_texts
-from extract.stage import Extract
-from functional.reading import is_decided
 
 NEW_TOKENS = 8
-_PLANE_ITEMS = 256
-_TRIAL = ("plane", 2)  # Is the following statement true or false? "..." is
-# The last number is how many times longer the texts are than PLANE's, and so how much smaller the batches.
-_SCORED = (
-    ("Log-probability, PLANE", "plane", _TRIAL, _PLANE_ITEMS, 1),
-    ("Log-probability, AddOne in the second study's wording 1", "addone", ("antails", 1), 32, 4),
-    ("Log-probability, AddOne in the task's own wording 1", "addone", ("addone", 1), 48, 4),
-    ("Log-probability, 4-shot SCAN", "scan", ("scan", 1), 20, 8),
-)
+SCORING, CHOOSING, EXTRACTING = "Scoring PLANE", "Multiple choice, PLANE", "Extraction, PLANE"
+
+_ANSWER_TOKENS = 12
+_SCORED = {
+    SCORING: PLANE,
+    "Scoring AddOne in Study 2's wording": Workload("addone", 1, 24, longer=4, templates_of="antails"),
+    "Scoring AddOne in its own wording": Workload("addone", 1, 24, longer=4),
+    "Scoring 4-shot SCAN": Workload("scan", 1, 16, longer=4),
+}
 
 
-def scoring(setting: Setting, lm: Backbone, peers: Peers) -> Iterator[Outcome]:
-    for work, name, wording, items, longer in _SCORED:
-        asked = setting.asked(name, wording, items)
-        given, sizes = pairs(asked), [size // longer for size in setting.batch_sizes]
-        lm.score(given[:2])
-        peers.scores(given[:2], 2)  # neither's first call is timed
-        # lm-eval makes one row of an item's one-token candidates, so twice the pairs fill the largest batch.
-        size = best_batch_size(partial(peers.scores, given[: 2 * max(sizes)]), sizes)
-        contenders = {OURS: partial(lm.score, given), "lm-eval": partial(peers.scores, given, size)}
-        facts = {
-            "items": len(asked.items),
-            "batch size": size,
-            "tokens per node": _sharing(lm, given),
-            "in the whole test split": _sharing(lm, pairs(setting.asked(name, wording))),
-        }
-        yield race(work, contenders, within(setting.tolerance), setting.rounds, facts)
+def scoring(lineup: Lineup) -> Iterator[Outcome]:
+    setting = lineup.setting
+    for work, workload in _SCORED.items():
+        if setting.mini and workload.templates_of:  # the made-up AddOne has one wording
+            continue
+        asked = setting.asked(workload)
+        contenders = scorers(lineup, work, asked, setting.batch_sizes(workload.longer))
+        usual, size = "transformers", contenders["transformers"].args[-1]
+        if is_installed("lm-eval"):
+            usual, run = "lm-eval", partial(lineup.tools.lm_eval_scores, asked.pairs)
+            lineup.tools.lm_eval_scores(asked.pairs[:2], 2)  # imports it
+            size = lineup.batch_size(work, usual, run, setting.batch_sizes(workload.longer))
+            contenders[usual] = partial(run, size)
+        if stock := lineup.stock:
+            contenders[STOCK] = partial(stock.lm_eval_scores if usual == "lm-eval" else stock.scores, asked.pairs, size)
+        check, sharing = within(setting.tolerance), _sharing(list(lineup.tools.by_input(asked.pairs)))
+        yield race(work, len(asked), usual, contenders, check, setting.rounds, sharing=sharing)
 
 
-def generating(setting: Setting, lm: Backbone, peers: Peers) -> Iterator[Outcome]:
-    prompts = setting.asked("plane", ("plane", 1), 128, lettered=True).contexts
-    peers.generate(prompts[:2], NEW_TOKENS, 2)
-    size = best_batch_size(partial(peers.generate, prompts, NEW_TOKENS), setting.batch_sizes)
+def scorers(lineup: Lineup, work: str, asked: Asked, sizes: Sequence[int]) -> dict[str, Contender]:
+    """List Compose, and the peers that can score any pairs."""
+    contenders = {OURS: lambda: torch.cat(lineup.lm.score_choices(asked.contexts, asked.candidates))}
+    for name, peer in ({"transformers": lineup.tools} | lineup.engines).items():
+        contenders[name] = lineup.tuned(work, name, partial(peer.scores, asked.pairs), _sizes_for(name, sizes))
+    has_long_candidates = len(lineup.tools.by_input(asked.pairs)) > len(set(asked.contexts))
+    if (peer := lineup.engines.get("CTranslate2")) and has_long_candidates and any(asked.contexts):
+        size = contenders["transformers"].args[-1]
+        contenders["CTranslate2 without reuse"] = partial(peer.scores_without_reuse, asked.pairs, size)
+    return contenders
 
-    contenders = {
-        OURS: partial(lm.generate, prompts, NEW_TOKENS, stop=is_decided),
-        "transformers": partial(peers.generate, prompts, NEW_TOKENS, size),
-    }
-    facts = {"items": len(prompts), "batch size": size}
-    yield race("Generated multiple choice, PLANE", contenders, partial(same_answers, setting), setting.rounds, facts)
+
+def generating(lineup: Lineup) -> Iterator[Outcome]:
+    setting = lineup.setting
+    prompts = setting.asked(Workload("plane", 1, 128, lettered=True)).contexts
+
+    def theirs(peer: Peer, size: int) -> list[str]:
+        return list(map(peer.decode, peer.generate(prompts, NEW_TOKENS, first_line_is_complete, size)))
+
+    contenders = {OURS: partial(lineup.lm.generate, prompts, NEW_TOKENS, stop=first_line_is_complete)}
+    for name, peer in ({"transformers": lineup.tools} | lineup.engines).items():
+        contenders[name] = lineup.tuned(CHOOSING, name, partial(theirs, peer), _sizes_for(name, setting.batch_sizes()))
+    if lineup.stock:
+        contenders[STOCK] = partial(theirs, lineup.stock, *contenders["transformers"].args[1:])
+    yield race(CHOOSING, len(prompts), "transformers", contenders, partial(same_answers, setting), setting.rounds)
+
+
+def answering(lineup: Lineup) -> Iterator[Outcome]:
+    setting, tools, work, usual = lineup.setting, lineup.tools, "Free answers with their states, BEAR", "transformers"
+    prompts, sizes = setting.asked(Workload("bear-open", 1, 48)).contexts, setting.batch_sizes(2)
+    layers = choose_layers(None, lineup.lm.n_layers)
+    read = partial(tools.extract, tools.read_transformers, prompts, layers, setting.folder / "theirs.h5")
+    job = (prompts, _ANSWER_TOKENS, layers, lineup.batch_size(work, "second pass", read, sizes))
+
+    def ours() -> list[FreeAnswer]:
+        answers = lineup.lm.answer(prompts, _ANSWER_TOKENS, ["\n"], layers)
+        return [FreeAnswer(a.text, a.score, torch.stack([a.question_state, a.answer_state])) for a in answers]
+
+    def check(mine: list[FreeAnswer], other: list[FreeAnswer]) -> float:
+        same_answers(setting, [answer.text for answer in mine], [answer.text for answer in other])
+        alike, close = [(a, b) for a, b in zip(mine, other, strict=True) if a.text == b.text], within(setting.tolerance)
+        scores, states = torch.tensor([[a.score, b.score] for a, b in alike]), [(a.states, b.states) for a, b in alike]
+        return max(close(*scores.T), *(close(*pair) for pair in states))
+
+    contenders = {OURS: ours}
+    for name, peer in ({usual: tools} | lineup.engines).items():
+        write = partial(peer.generate, prompts, _ANSWER_TOKENS, lambda text: "\n" in text)
+        size = lineup.batch_size(work, name, write, _sizes_for(name, sizes))
+        contenders[name] = partial(in_two_passes, peer, tools, *job, size)
+    size = contenders[usual].args[-1]
+    contenders["transformers in one pass"] = partial(in_one_pass, tools, *job[:-1], size)
+    if lineup.stock:
+        contenders[STOCK] = partial(in_two_passes, lineup.stock, lineup.stock, *job, size)
+    yield race(work, len(prompts), usual, contenders, check, setting.rounds)
 
 
 def same_answers(setting: Setting, ours: list[str], theirs: list[str]) -> float:
     # In half precision, rounding settles near ties, and from there two greedy answers part for good.
     exact = setting.dtype == "float32"
-    differing = sum(a != b if exact else a[:2] != b[:2] for a, b in zip(ours, theirs, strict=True))
+    differing = sum(a != b if exact else a[:4] != b[:4] for a, b in zip(ours, theirs, strict=True))
     return agreed(differing / len(ours), 0 if exact else 0.25)
 
 
-def extracting(setting: Setting, lm: Backbone, peers: Peers) -> Iterator[Outcome]:
-    layers = choose_layers(None, lm.n_layers)
+def extracting(lineup: Lineup) -> Iterator[Outcome]:
+    setting, tools, layers = lineup.setting, lineup.tools, choose_layers(None, lineup.lm.n_layers)
     readers = {
-        "transformers": peers.read_transformers,
-        "TransformerLens": peers.read_transformer_lens,
-        "nnsight": peers.read_nnsight,
+        "transformers": tools.read_transformers,
+        "TransformerLens": tools.read_transformer_lens,
+        "nnsight": tools.read_nnsight,
     }
+    readers, path = {name: read for name, read in readers.items() if is_installed(name)}, setting.folder / "theirs.h5"
 
     def ours(texts: list[str]) -> Tensor:
-        states = lm.hidden_states(texts, layers)
+        states = lineup.lm.hidden_states(texts, layers)
         write_shard(setting.folder / "ours.h5", "", range(len(texts)), layers, states.numpy())
         return states
 
-    for work, texts in (
-        ("Every fifth layer of the PLANE questions, to disk", setting.asked("plane", _TRIAL, _PLANE_ITEMS).contexts),
-        ("The same for texts that share no prefix", unrelated(setting, 128)),
+    for read in readers.values():  # loads the tool's own copy of the model
+        tools.extract(read, ["A first call is not timed"], layers, path, 1)
+    for work, texts, longer in (
+        (EXTRACTING, setting.asked(PLANE).contexts, 1),
+        ("Extraction with no shared prefix", unrelated(setting, 64), 2),
     ):
-        contenders: dict[str, Callable[[], Any]] = {OURS: partial(ours, texts)}
-        sizes = {}
-        for name, read in readers.items():
-            run = partial(peers.extract, read, layers=layers, path=setting.folder / "theirs.h5")
-            run(texts[:2], batch_size=2)  # loads the tool's own copy of the model
-            sample = texts[: max(setting.batch_sizes)]
-            sizes[name] = best_batch_size(lambda size: run(sample, batch_size=size), setting.batch_sizes)  # noqa: B023
-            contenders[name] = partial(run, texts, batch_size=sizes[name])
-        sequences = lm.encoder.prompts(texts)
-        facts = {"items": len(texts), "batch size": sizes, "tokens per node": _tokens_per_node(sequences)}
-        yield race(work, contenders, within(setting.tolerance), setting.rounds, facts)
+        plain = partial(tools.extract, tools.read_transformers, texts, layers, path)
+        job = (texts, layers, path, lineup.batch_size(work, "transformers", plain, setting.batch_sizes(longer)))
+        contenders = {OURS: partial(ours, texts)}
+        contenders |= {name: partial(tools.extract, read, *job) for name, read in readers.items()}
+        if stock := lineup.stock:
+            contenders[STOCK] = partial(stock.extract, stock.read_transformers, *job)
+        check, sharing = within(setting.tolerance), _sharing(tools.encode(texts))
+        yield race(work, len(texts), "transformers", contenders, check, setting.rounds, sharing=sharing)
 
 
-def steering(setting: Setting, lm: Backbone, peers: Peers) -> Iterator[Outcome]:
-    asked = setting.asked("plane", _TRIAL, 16)
+def steering(lineup: Lineup) -> Iterator[Outcome]:
+    setting, lm, asked = lineup.setting, lineup.lm, lineup.setting.asked(replace(PLANE, items=12))
     texts, answers = asked.contexts, asked.candidates[0]
     layers, strengths = choose_layers(None, lm.n_layers)[1:-1][::2], [-1.0, 1.0]
+    work = f"Steering: {len(layers)} layers, 3 directions, {len(strengths)} strengths"
     vectors = torch.randn(len(layers), 3, lm.network.config.hidden_size, generator=torch.Generator().manual_seed(0))
     added = dict(zip(layers, (vectors[:, :, None] * torch.tensor(strengths)[:, None]).flatten(1, 2), strict=True))
+    usual = "nnsight" if is_installed("nnsight") else "transformers"
+
+    def theirs(tools: TorchTools, tool: str, added: dict[int, Tensor], size: int) -> Tensor:
+        run = tools.steer_nnsight if tool == "nnsight" else tools.steer_transformers
+        return tools.steer(run, texts, answers, added, size).flatten()
+
     steering_sweep(lm, texts[:1], answers, layers, vectors, strengths)  # the first call checks the model
-    one = {layers[0]: added[layers[0]]}
-    peers.steer(texts[:1], answers, one, 8)
-    size = best_batch_size(partial(peers.steer, texts, answers, one), setting.batch_sizes)
-    contenders = {
-        OURS: lambda: steering_sweep(lm, texts, answers, layers, vectors, strengths).flatten(),
-        "nnsight": lambda: peers.steer(texts, answers, added, size).permute(2, 0, 1, 3).flatten(),
-    }
-    work = f"Steering: {len(layers)} layers, 3 directions, {len(strengths)} strengths"
-    yield race(work, contenders, within(setting.tolerance), setting.rounds, {"items": len(texts), "batch size": size})
+    for tools in filter(None, (lineup.tools, lineup.stock)):
+        theirs(tools, usual, {layers[0]: vectors[0, :1]}, len(texts))
+    one_layer = partial(theirs, lineup.tools, "transformers", {layers[0]: added[layers[0]]})
+    size = lineup.batch_size(work, "transformers", one_layer, setting.batch_sizes())
+    contenders = {OURS: lambda: steering_sweep(lm, texts, answers, layers, vectors, strengths).flatten()}
+    contenders |= {tool: partial(theirs, lineup.tools, tool, added, size) for tool in ("transformers", usual)}
+    if lineup.stock:
+        contenders[STOCK] = partial(theirs, lineup.stock, usual, added, size)
+    yield race(work, len(texts), usual, contenders, within(setting.tolerance), setting.rounds)
 
 
-def efficiency(setting: Setting, lm: Backbone) -> dict[str, Any]:
-    """The model's matrix products per second against the machine's best, and the tokens computed against the tree."""
-    texts = setting.asked("plane", _TRIAL, _PLANE_ITEMS).contexts
-    computed: list[int] = []
-    embedding = lm.network.model.get_input_embeddings()
-    counting = embedding.register_forward_hook(lambda _, args, __: computed.append(args[0].numel()))
-    # The counter knows only torch's default products.
-    plain_products = patch.object(linear, "onednn_linear", torch.nn.functional.linear)
-    with counting, plain_products, FlopCounterMode(display=False) as counter:
-        lm.hidden_states(texts)
-    # Attention earns no credit, since much of its arithmetic is on masked keys.
-    flops = sum(n for op, n in counter.get_flop_counts()["Global"].items() if str(op) in ("aten.mm", "aten.addmm"))
-    rates = [(flops / timed(partial(lm.hidden_states, texts))[0], _matmul_rate(lm)) for _ in range(setting.rounds + 2)]
-
-    split = {}
-    for name in ("plane", "addone"):
-        whole = probe_texts(setting.task(name)).texts  # type: ignore[union-attr]
-        sequences = lm.encoder.prompts(whole)
-        shards = sum(count_nodes([sequences[i] for i in own]) for own in sorted_chunks(whole, Extract.shard_size))
-        split[name] = round(shards / count_nodes(sequences), 4)
-    return {
-        "model GFLOP/s": round(median(ours for ours, _ in rates) / 1e9, 1),
-        "matmul GFLOP/s": round(median(best for _, best in rates) / 1e9, 1),
-        "share of the matmul rate": [round(ours / best, 3) for ours, best in rates],
-        "tokens computed per node, in one call": sum(computed) / count_nodes(lm.encoder.prompts(texts)),
-        "over all the shards of a task": split,
-    }
+def _sizes_for(peer: str, sizes: Sequence[int]) -> Sequence[int]:
+    """llama.cpp's batch size is its number of slots, and fewer slots reuse more."""
+    return [max(1, sizes[0] // 2), sizes[0], 2 * sizes[0], 4 * sizes[0]] if peer == "llama.cpp" else sizes
 
 
-def _matmul_rate(lm: Backbone) -> float:
-    side = 2048 if lm.network.device.type == "cpu" else 8192
-    a, b, out = torch.randn(3, side, side, device=lm.network.device, dtype=lm.network.dtype)
-    ways = [partial(torch.mm, a, b, out=out)]
-    if a.is_cpu and a.dtype == torch.float32 and linear.has_onednn():
-        ways.append(partial(linear.onednn_linear, a, b))
-    return 2 * side**3 / min(timed(way)[0] for way in ways for _ in range(5))
-
-
-def _sharing(lm: Backbone, given: Sequence[tuple[str, str]]) -> float:
-    """Of the distinct sequences that a scorer must read, so one for an item's one-token candidates."""
-    return _tokens_per_node(list({tuple(tokens[:-1]) for tokens in lm.encoder.prompts([a + b for a, b in given])}))
-
-
-def _tokens_per_node(sequences: Sequence[Sequence[int]]) -> float:
-    return round(sum(map(len, sequences)) / count_nodes(sequences), 2)
+def _sharing(inputs: Sequence[Sequence[int]]) -> float:
+    """The tokens that a peer without prefix reuse reads, for each one in the prefix tree."""
+    return round(sum(map(len, inputs)) / count_nodes(inputs), 2)

@@ -6,15 +6,17 @@ is mostly reading, tokenising, planning, storing and probing.
 
 import shutil
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.commands import python_m
-from benchmarks.workloads import Setting, save_random_llama
+from benchmarks.commands import Usage, python_m
+from benchmarks.lineup import Lineup
+from benchmarks.made_up import save_random_llama
+from benchmarks.table import Figures
+from benchmarks.workloads import Setting
 from compose import Activations
 from compose.activations import write_shard
 from compose.activations.embeddings import Embeddings
@@ -31,16 +33,18 @@ prompts:
 _WIDE = 5120
 
 
-def growth(setting: Setting) -> Iterator[dict[str, Any]]:
+def growth(lineup: Lineup) -> Iterator[Figures]:
     for factor in (1, 10):
-        count = round(factor * _ITEMS * min(setting.scale, 1))
-        folder, extraction = _extracted(setting, count)
+        count = round(factor * _ITEMS * min(lineup.setting.scale, 1))
+        folder, extraction = _extracted(lineup.setting, count)
         probes = python_m("probes", "fit", "--out", folder / "run")
         shutil.rmtree(folder)
-        yield {f"extract, {count:,} items": extraction, f"probes fit, {count:,} items": asdict(probes)}
+        usages = {f"`extract`, {count:,} items": extraction, f"`probes fit`, {count:,} items": probes}
+        yield Figures("growth", {name: str(usage) for name, usage in usages.items()})
 
 
-def wide_cache(setting: Setting, layers: int) -> dict[str, Any]:
+def wide_cache(lineup: Lineup) -> Iterator[Figures]:
+    setting, layers = lineup.setting, lineup.setting.wide_layers
     folder, _ = _extracted(setting, round(_ITEMS * min(setting.scale, 1)))
     cache = Activations.open(next(folder.glob("run/*/*/*/activations")))
     manifest = replace(cache.manifest, inputs=cache.manifest.inputs | {"layers": list(range(layers))})
@@ -56,15 +60,15 @@ def wide_cache(setting: Setting, layers: int) -> dict[str, Any]:
         write_shard(cache.folder / name, manifest.fingerprint, index.tolist(), range(layers), states)
     usage = python_m("probes", "fit", "--out", folder / "run")
     shutil.rmtree(folder)
-    return {f"probes fit, {len(labels):,} x {layers} layers x {_WIDE:,}": asdict(usage)}
+    yield Figures("wide", {f"`probes fit`, {len(labels):,} items, {layers} layers of width {_WIDE:,}": str(usage)})
 
 
-def _extracted(setting: Setting, count: int) -> tuple[Path, dict[str, Any]]:
+def _extracted(setting: Setting, count: int) -> tuple[Path, Usage]:
     folder = setting.folder / "growth"
     shutil.rmtree(folder, ignore_errors=True)
     sizes = {"hidden_size": 256, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     corpus = [_TASK, " ".join(["", *_WORDS])]
-    model = save_random_llama(folder / "model", corpus, "cpu", "float32", vocab_size=1024, **sizes)
+    model = save_random_llama(folder / "model", "cpu", "float32", corpus, vocab_size=1024, **sizes)
     rng = np.random.default_rng(0)
     picks = rng.integers(len(_WORDS), size=(count, 3))
     rows = pd.DataFrame(np.array(_WORDS)[picks], columns=["first", "second", "third"])
@@ -73,5 +77,4 @@ def _extracted(setting: Setting, count: int) -> tuple[Path, dict[str, Any]]:
     usage = python_m(
         "extract", "--model", model, "--task", folder / "made-up.yaml", "--layers", 1, "--out", folder / "run"
     )
-    stored = sum(shard.stat().st_size for shard in folder.glob("run/*/*/*/activations/*.h5"))
-    return folder, asdict(usage) | {"shards_mb": stored // 2**20}
+    return folder, usage

@@ -1,11 +1,11 @@
 """Timing rivals fairly on a machine whose speed drifts: checked first, then in alternating runs."""
 
+import gc
 import sys
 import time
+import traceback
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from statistics import median
 from typing import Any
 
@@ -13,24 +13,45 @@ import torch
 from torch import Tensor
 
 OURS = "Compose"
+STOCK = "stock"
+"""This is the name of the usual tool when it runs without our kernels."""
+SCRIPT = "a script"
+"""This is the usual tool of a race in which every run is a new process."""
+
 Contender = Callable[[], Any]
+Check = Callable[[Any, Any], float]
+"""Takes our output and a peer's, gives their difference, and raises `Disagreement` if that is too large."""
+
+_STILL_IN_THE_RACE = 1.3
+"""After the first round, a peer is timed again only if it took at most this many times the fastest peer's time."""
+
+
+class Disagreement(Exception):
+    """A peer's values are not ours, so its time does not count."""
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """The times of everyone who did one piece of work."""
+
     work: str
-    peer: str
-    """The fastest one."""
-    ratios: list[float]
-    """Its time over ours, round by round."""
-    seconds: dict[str, float]
-    """Everyone's median."""
+    items: int
+    usual: str
+    """The tool that users would reach for."""
+    seconds: dict[str, list[float]]
+    """Each contender's times, round by round."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """The peers that failed or disagreed, with the reason."""
     facts: dict[str, Any] = field(default_factory=dict)
 
     @property
-    def row(self) -> str:
-        ratio = f"{median(self.ratios):.2f}x ({min(self.ratios):.2f} to {max(self.ratios):.2f})"
-        return f"| {self.work} | {self.peer} | {self.seconds[self.peer]:.2f} | {self.seconds[OURS]:.2f} | {ratio} |"
+    def fastest(self) -> str:
+        return min(self.seconds.keys() - {OURS}, key=lambda name: median(self.ratios(name)))
+
+    def ratios(self, peer: str) -> list[float]:
+        """Divide a peer's time by ours in each round. One that ran only once is set against our median."""
+        theirs, ours = self.seconds[peer], self.seconds[OURS]
+        return [a / b for a, b in zip(theirs, ours if len(theirs) > 1 else [median(ours)], strict=False)]
 
 
 def timed(contender: Contender) -> tuple[float, Any]:
@@ -42,53 +63,59 @@ def timed(contender: Contender) -> tuple[float, Any]:
 
 
 def race(
-    work: str,
-    contenders: Mapping[str, Contender],
-    check: Callable[[Any, Any], float],
-    rounds: int,
-    facts: dict[str, Any] | None = None,
+    work: str, items: int, usual: str, contenders: Mapping[str, Contender], check: Check, rounds: int, **facts: Any
 ) -> Outcome:
-    """`check` takes our output and a peer's, gives their difference, and fails if they do not agree."""
-    times: dict[str, list[float]] = {name: [] for name in contenders}
-    differences = []
+    """Time the contenders, of which ours is one. Every output of every peer is checked against ours."""
+    seconds: dict[str, list[float]] = {name: [] for name in contenders}
+    peers, left_out, differences = [name for name in contenders if name != OURS], {}, {}
+    gc.freeze()  # or whoever set off the collector would pay for walking through all of the peers' imports
+    if usual != SCRIPT:  # the peers have had their first run in the search for a batch size
+        contenders[OURS]()
     for turn in range(rounds):
-        outputs = {}
-        for name in list(contenders)[:: -1 if turn % 2 else 1]:
-            seconds, outputs[name] = timed(contenders[name])
-            times[name].append(seconds)
-        differences += [check(outputs[OURS], output) for name, output in outputs.items() if name != OURS]
-    seconds = {name: median(own) for name, own in times.items()}
-    peer = min(set(seconds) - {OURS}, key=seconds.__getitem__)
-    ratios = [theirs / ours for theirs, ours in zip(times[peer], times[OURS], strict=True)]
-    outcome = Outcome(work, peer, ratios, seconds, (facts or {}) | {"largest difference": max(differences)})
-    print(outcome.row, outcome.seconds, outcome.facts, file=sys.stderr, flush=True)
-    return outcome
+        spent, expected = timed(contenders[OURS])
+        seconds[OURS].append(spent)
+        for name in peers[:: -1 if turn % 2 else 1]:
+            try:
+                spent, output = timed(contenders[name])
+                differences[name] = max(check(expected, output), differences.get(name, 0))
+                seconds[name].append(spent)
+            except Exception as error:  # each tool fails in its own way
+                traceback.print_exc()
+                left_out[name] = f"{type(error).__name__}: {error}"
+                del seconds[name]
+        if not (peers := [name for name in peers if name in seconds]):
+            raise Disagreement(f"no peer gave Compose's values for the work '{work}': {left_out}")
+        best = min(seconds[name][0] for name in peers)
+        peers = [name for name in peers if name == usual or seconds[name][0] <= _STILL_IN_THE_RACE * best]
+    return Outcome(work, items, usual, seconds, left_out, facts | {"largest difference": differences})
 
 
 def best_batch_size(run: Callable[[int], Any], sizes: Sequence[int]) -> int:
-    """The fastest of the ascending `sizes` that fit. Each is timed twice, in turns, as one slow spell would mislead."""
+    """Try the ascending `sizes`, until one does not fit or is clearly slower than a smaller one."""
     seconds: dict[int, float] = {}
-    with suppress(torch.OutOfMemoryError):
-        for size in sizes:
-            seconds[size] = timed(partial(run, size))[0]
-    for size in list(seconds):
-        seconds[size] = min(seconds[size], timed(partial(run, size))[0])
-    return min(seconds, key=seconds.__getitem__)
+    for size in sizes:
+        try:
+            seconds[size] = timed(lambda: run(size))[0]  # noqa: B023
+        except (torch.OutOfMemoryError, MemoryError):
+            break
+        if seconds[size] > 1.1 * min(seconds.values()):
+            break
+    print(f"  seconds by batch size: { {size: round(s, 2) for size, s in seconds.items()} }", file=sys.stderr)
+    return min(seconds, key=seconds.__getitem__, default=sizes[0])
 
 
-def within(tolerance: float) -> Callable[[Tensor, Tensor], float]:
-    """A check of scores [n], or of vectors [..., width], each relative to its own size."""
+def relative_errors(ours: Tensor, theirs: Tensor) -> Tensor:
+    """Compare scores [n], or vectors [..., width], each relative to its own size."""
+    if ours.ndim == 1:  # a log-probability near zero has no size to speak of
+        return (ours - theirs).abs() / theirs.abs().clamp(min=1)
+    return (ours - theirs).norm(dim=-1) / theirs.norm(dim=-1)
 
-    def check(ours: Tensor, theirs: Tensor) -> float:
-        if ours.ndim == 1:
-            ours, theirs = ours[:, None], theirs[:, None]
-        error = float(((ours - theirs).norm(dim=-1) / theirs.norm(dim=-1)).max())
-        return agreed(error, tolerance)
 
-    return check
+def within(tolerance: float) -> Check:
+    return lambda ours, theirs: agreed(float(relative_errors(ours, theirs).max()), tolerance)
 
 
 def agreed(difference: float, tolerance: float) -> float:
     if not difference <= tolerance:
-        raise SystemExit(f"error: the outputs differ by {difference:.2g}, over {tolerance:g}, so no time is reported.")
+        raise Disagreement(f"the outputs differ by {difference:.2g}, which is over {tolerance:g}")
     return difference

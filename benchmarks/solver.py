@@ -1,53 +1,83 @@
-"""The batched solver beside scikit-learn, on a real model's states."""
+"""The batched solver beside scikit-learn, on a model's real states."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from benchmarks.plain_probes import STRENGTHS, fit_path, objectives
+from benchmarks.lineup import Lineup
+from benchmarks.made_up import made_up
+from benchmarks.peers.plain_probes import STRENGTHS, fit_path, objectives
 from benchmarks.race import OURS, Outcome, agreed, race, timed
-from benchmarks.workloads import Setting
-from compose import Activations
-from extract.__main__ import main as extract
+from compose.engine.backbone import choose_layers
 from probes import fit_linear
 
+_ITEMS = 12_000
 _AGREEMENT = 1e-5
 # liblinear penalises the bias, and so solves another problem. sag and saga take many times longer.
 _SOLVERS = ("newton-cg", "newton-cholesky", "lbfgs")
 _TOLERANCES = (1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 1e-6)
+_OUR_TOLERANCES = (1e-5, 3e-6, 1e-6, 1e-7, 1e-8)
 
 
-def probing(setting: Setting) -> Outcome:
-    x, y = _states(setting)
+def probing(lineup: Lineup) -> Iterator[Outcome]:
+    setting = lineup.setting
+    x, y = _states(lineup)
 
-    def ours() -> NDArray:
-        fit = fit_linear(torch.from_numpy(x).to(setting.device), torch.from_numpy(y), STRENGTHS)
+    def ours(**options: float) -> NDArray:
+        fit = fit_linear(torch.from_numpy(x).to(setting.device), torch.from_numpy(y), STRENGTHS, **options)
         return torch.cat([fit.weight, fit.bias[..., None]], dim=-1).cpu().numpy()
 
     def check(mine: NDArray, theirs: NDArray) -> float:
         difference = objectives(x, y, STRENGTHS, mine) - objectives(x, y, STRENGTHS, theirs)
         return agreed(float(np.abs(difference).max()), _AGREEMENT)
 
-    solver, tolerance = _fastest(x, y, objectives(x, y, STRENGTHS, ours()))
-    contenders = {OURS: ours, "scikit-learn": partial(fit_path, x, y, STRENGTHS, solver, tolerance)}
-    work = f"Probes: {len(x)} layers, {len(STRENGTHS)} strengths, {len(y):,} rows"
-    work += "" if setting.device == "cpu" else " (scikit-learn on the CPU)"
-    return race(work, contenders, check, setting.rounds, {"solver": solver, "tol": tolerance})
+    best = objectives(x, y, STRENGTHS, ours())
+    solver, tolerance = _fastest(x, y, best)
+    usual = f"scikit-learn, {solver}" + ("" if setting.device == "cpu" else ", on the CPU")
+    contenders = {OURS: ours, usual: partial(fit_path, x, y, STRENGTHS, solver, tolerance)}
+    work = f"Probes: {len(x)} layers, {len(STRENGTHS)} strengths"
+    yield (outcome := race(work, len(y), usual, contenders, check, setting.rounds, tol=tolerance))
+
+    # Our default goes a thousand times nearer to the optimum than scikit-learn has to. Here both may stop as early.
+    reached = (
+        t for t in _OUR_TOLERANCES if (objectives(x, y, STRENGTHS, ours(tolerance=t)) - best).max() <= _AGREEMENT
+    )
+    loosest = next(reached)
+    seconds = outcome.seconds | {OURS: [timed(partial(ours, tolerance=loosest))[0] for _ in range(setting.rounds)]}
+    yield replace(outcome, work="The same, stopped as early as scikit-learn", seconds=seconds, facts={"ours": loosest})
 
 
-def _states(setting: Setting) -> tuple[NDArray, NDArray]:
-    """Standardised states of PLANE at the six deepest cached layers. The cache is kept for the next run."""
-    out = setting.folder / "states"
-    options = {"model": setting.model, "task": setting.task_name("plane"), "dtype": setting.dtype, "out": out}
-    options |= {"device": setting.device, "limit": "{train: 9999, validation: 2001}", "wandb.mode": "disabled"}
-    extract([*(f"--{name}={value}" for name, value in options.items()), "--overwrite"])
-    caches = map(Activations.open, out.glob(f"*/{options['task']}/default/activations"))
-    cache = next(cache for cache in caches if setting.model.endswith(cache.manifest.subject.model))
-    rows = (cache.items["split"] != "test").to_numpy()
-    x = np.stack([cache.layer(layer).numpy()[rows] for layer in cache.layers[1:][-6:]])
-    return (x - x.mean(axis=1, keepdims=True)) / x.std(axis=1, keepdims=True), cache.items["label"].to_numpy()[rows]
+def _states(lineup: Lineup) -> tuple[NDArray, NDArray]:
+    """Standardised states of PLANE's training items at the six deepest default layers. They are kept for later runs."""
+    setting = lineup.setting
+    items = min(_ITEMS, setting.scaled(_ITEMS))
+    file = setting.kept / f"states-{'made-up' if setting.mini else 'plane'}-{items}-{setting.dtype}.npz"
+    if not file.exists():
+        texts, labels = _made_up_items(items) if setting.mini else _plane_items(items)
+        x = lineup.lm.hidden_states(texts, choose_layers(None, lineup.lm.n_layers)[1:][-6:]).transpose(0, 1)
+        x = (x - x.mean(dim=1, keepdim=True)) / x.std(dim=1, keepdim=True)
+        np.savez(unfinished := file.with_suffix(".partial.npz"), x=x.contiguous().numpy(), y=labels)
+        unfinished.rename(file)
+    with np.load(file) as stored:
+        return stored["x"], stored["y"]
+
+
+def _plane_items(items: int) -> tuple[list[str], list[int]]:
+    from compose.tasks import load_task, probe_texts
+
+    probed = probe_texts(load_task("plane", limit={"train": items}))
+    train = probed[np.flatnonzero(probed.items["split"] == "train").tolist()]
+    return train.texts, train.items["label"].tolist()
+
+
+def _made_up_items(items: int) -> tuple[list[str], list[int]]:
+    asked = made_up("plane", items)
+    flipped = np.random.default_rng(0).random(len(asked)) < 0.1  # real labels cannot be separated either
+    return asked.contexts, (np.array(asked.labels) ^ flipped).tolist()
 
 
 def _fastest(x: NDArray, y: NDArray, best: NDArray) -> tuple[str, float]:
@@ -64,5 +94,6 @@ def _fastest(x: NDArray, y: NDArray, best: NDArray) -> tuple[str, float]:
                     break
             if reached:
                 seconds[solver, tolerance] = spent
+            if reached or spent > min(seconds.values(), default=np.inf):
                 break
     return min(seconds, key=seconds.__getitem__)

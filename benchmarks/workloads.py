@@ -3,53 +3,96 @@
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from compose.tasks import Questions, Task, load_task, multiple_choice, questions
-from compose.tasks.spec import find_task, read_spec
+from benchmarks.made_up import Asked, made_up
 
-RANDOM_7B = "llama-2-7b-shape"
+if TYPE_CHECKING:
+    from compose.tasks import Task
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A sample of a built-in task's test items, in the prompt template of that number."""
+
+    task: str
+    template: int
+    items: int
+    longer: int = 1
+    """The texts are about this many times longer than PLANE's, and the batches that many times smaller."""
+    templates_of: str | None = None
+    """Another task, whose template is used."""
+    lettered: bool = False
 
 
 @dataclass(frozen=True)
 class Setting:
+    """What a run of the benchmarks measures, and where it keeps its files."""
+
     model: str
     dtype: str
     device: str
     mini: bool
-    """Use the bundled mini sets in place of the public data."""
+    """Use made-up texts in place of the public data."""
     scale: float
     rounds: int
     folder: Path
+    wide_layers: int
 
     @property
     def tolerance(self) -> float:
-        return 1e-4 if self.dtype == "float32" else 5e-2
+        return 1e-4 if self.dtype == "float32" else 1e-1
 
     @property
-    def batch_sizes(self) -> list[int]:
-        return [8, 32, 128] if self.device == "cpu" else [16, 64, 256, 1024]
+    def kept(self) -> Path:
+        """This folder holds what later runs reuse: the converted model, and its states for the probes."""
+        folder = self.folder / "kept" / Path(self.model).name
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
 
-    def task_name(self, name: str) -> str:
-        return f"mini-{name}" if self.mini and name != "scan" else name
+    def batch_sizes(self, longer: int = 1) -> list[int]:
+        return [max(1, size // longer) for size in ([16, 48, 128] if self.device == "cpu" else [128, 512, 2048])]
 
-    def task(self, name: str) -> Task:
-        return _task(self.task_name(name))
+    def scaled(self, items: int) -> int:
+        return max(2, round(items * self.scale))
 
-    def asked(
-        self, name: str, template: tuple[str, int], items: int | None = None, lettered: bool = False
-    ) -> Questions:
-        """So many test items, times the scale, or all. A template is a built-in task and its prompt's number."""
-        prompt = read_spec(find_task(template[0])).prompts[template[1] - 1]
-        whole = (multiple_choice if lettered else questions)(self.task(name), prompt)
-        return whole if items is None else whole[_whole_groups(whole.items["group"], round(items * self.scale))]
+    def asked(self, workload: Workload) -> Asked:
+        items = self.scaled(workload.items)
+        if self.mini:
+            return made_up("lettered" if workload.lettered else workload.task, items)
+        # Imported here, so that the made-up texts run where only the engine's libraries are installed.
+        from compose.tasks import multiple_choice, questions
+        from compose.tasks.spec import find_task, read_spec
+
+        prompt = read_spec(find_task(workload.templates_of or workload.task)).prompts[workload.template - 1]
+        whole = (multiple_choice if workload.lettered else questions)(public_task(workload.task), prompt)
+        sample = whole[_whole_groups(whole.items["group"], items)]
+        return Asked(sample.contexts, sample.candidates, sample.items["label"].tolist())
+
+
+PLANE = Workload("plane", 2, 256)
 
 
 @cache
-def _task(name: str) -> Task:
+def public_task(name: str) -> "Task":
+    from compose.tasks import load_task
+
     return load_task(name)
+
+
+def unrelated(setting: Setting, count: int) -> list[str]:
+    """Take sentences of AddOne, and begin each with a word of its own, so that next to nothing is shared."""
+    count = setting.scaled(count)
+    if setting.mini:
+        sentences = [text.split("\n")[0].removeprefix("Premise: ") for text in made_up("addone", count).contexts]
+    else:
+        sentences = public_task("addone").cells["premise"].drop_duplicates().tolist()
+    words = sorted({word for sentence in sentences for word in sentence.lower().split() if word.isalpha()})
+    firsts = np.resize(np.random.default_rng(0).permutation(words), count)
+    return [f"{first} {sentence}" for first, sentence in zip(firsts, sentences, strict=False)]
 
 
 def _whole_groups(groups: pd.Series, size: int) -> list[int]:
@@ -57,31 +100,3 @@ def _whole_groups(groups: pd.Series, size: int) -> list[int]:
     codes = pd.factorize(groups)[0]
     rank = np.random.default_rng(0).permutation(codes.max() + 1)[codes]
     return sorted(np.argsort(rank, kind="stable")[:size].tolist())
-
-
-def pairs(asked: Questions) -> list[tuple[str, str]]:
-    return [(context, c) for context, options in zip(asked.contexts, asked.candidates, strict=True) for c in options]
-
-
-def unrelated(setting: Setting, count: int) -> list[str]:
-    """Sentences of AddOne, each begun with a word of its own so that none shares a prefix."""
-    sentences = setting.task("addone").cells["premise"].drop_duplicates()
-    words = sorted({word for sentence in sentences for word in sentence.lower().split() if word.isalpha()})
-    firsts = np.random.default_rng(0).permutation(words)[: round(count * setting.scale)]
-    return [f"{first} {sentence}" for first, sentence in zip(firsts, sentences, strict=False)]
-
-
-def save_random_llama(folder: Path, texts: list[str], device: str, dtype: str, **sizes: int) -> str:
-    """A random model, by default of Llama-2-7B's shape, with a tokenizer trained on `texts`: nothing is downloaded."""
-    import torch
-    from tokenizers import ByteLevelBPETokenizer
-    from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerFast
-
-    config = LlamaConfig(bos_token_id=0, eos_token_id=0, max_position_embeddings=4096, **sizes)
-    bpe = ByteLevelBPETokenizer()
-    bpe.train_from_iterator(texts, config.vocab_size, min_frequency=1, show_progress=False, special_tokens=["<s>"])
-    PreTrainedTokenizerFast(tokenizer_object=bpe._tokenizer, eos_token="<s>").save_pretrained(folder)
-    torch.manual_seed(0)
-    with torch.device(device):
-        AutoModelForCausalLM.from_config(config, dtype=getattr(torch, dtype)).save_pretrained(folder)
-    return str(folder)

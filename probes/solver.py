@@ -9,14 +9,17 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from compose.engine.linear import onednn_linear, suits_this_cpu
 from compose.errors import ComposeError
 from probes.lbfgs import LinearFit, minimise
+from probes.strengths import STRENGTHS as STRENGTHS
+from probes.strengths import check_strengths
 
 _TOLERANCE = 1e-8
 _MAX_ITERATIONS = 1000
-_BLOCK = 144
-
-STRENGTHS = (1e-3, 1e-2, 1e-1, 1.0, 10.0)
+_BLOCK = 96
+_ROWS_AT_ONCE = 1024
+_FEWEST_VALUES = 1 << 19
 
 
 @torch.no_grad()
@@ -89,7 +92,8 @@ class Centred:
         return (self.x[layer] @ (weight @ self.basis[layer].T).T).T
 
     def backward(self, layer: int, residual: Tensor) -> Tensor:
-        return residual @ self.x[layer] @ self.basis[layer]
+        rows = self.x[layer]
+        return (onednn_linear(residual, rows.T) if _suits_onednn(rows) else residual @ rows) @ self.basis[layer]
 
 
 def principal_axes(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -99,10 +103,7 @@ def principal_axes(x: Tensor) -> tuple[Tensor, Tensor]:
         span, triangle = torch.linalg.qr(x.T)
         variance, axes = principal_axes(triangle.T)
         return variance, span @ axes
-    moments = x.new_zeros(width, width)
-    block = max(_BLOCK, width // 8)
-    for start in range(0, width, block):  # only the lower triangle is read
-        moments[start:, start : start + block] = x[:, start:].T @ x[:, start : start + block]
+    moments = _lower_moments(x)
     try:
         variance, axes = torch.linalg.eigh(moments.div_(n))
     except torch.linalg.LinAlgError:  # in float32, many copies of one feature can keep it from converging
@@ -111,10 +112,23 @@ def principal_axes(x: Tensor) -> tuple[Tensor, Tensor]:
     return variance.maximum(variance[-1] * torch.finfo(x.dtype).eps), axes
 
 
-def check_strengths(l2: Sequence[float]) -> None:
-    """Refuse penalties that would leave the problem without a solution."""
-    if not len(l2) or not all(0 < strength < torch.inf for strength in l2):
-        raise ComposeError(f"l2 is {list(l2)}. Give one or more positive strengths.")
+def _lower_moments(x: Tensor) -> Tensor:
+    """The lower triangle of `x.T @ x`, in blocks of columns."""
+    width, block = x.shape[1], max(_BLOCK, x.shape[1] // 8)
+    moments, onednn = x.new_zeros(width, width), _suits_onednn(x)
+    for rows in x.split(_ROWS_AT_ONCE) if onednn else [x]:
+        columns = rows.T.contiguous() if onednn else rows.T  # oneDNN needs a copy, and one of a few rows stays in cache
+        for start in range(0, width, block):
+            below, these = columns[start:], columns[start : start + block]
+            moments[start:, start : start + block] += onednn_linear(below, these) if onednn else below @ these.T
+    return moments
+
+
+def _suits_onednn(x: Tensor) -> bool:
+    """oneDNN compiles a kernel for each shape, which only large rows earn back, and is very slow on rows with gaps."""
+    return (
+        x.numel() >= _FEWEST_VALUES and x.is_cpu and x.dtype == torch.float32 and x.is_contiguous() and suits_this_cpu()
+    )
 
 
 def scaling(x: Tensor) -> tuple[Tensor, Tensor]:

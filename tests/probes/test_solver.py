@@ -4,6 +4,7 @@ import torch
 from scipy.special import logsumexp
 from sklearn.linear_model import LogisticRegression
 
+from compose.engine.linear import has_onednn
 from compose.errors import ComposeError
 from probes import fit_linear
 
@@ -43,6 +44,14 @@ def test_objective_and_weights_are_scikit_learns(n, width, classes, offset):
             ours = objective(states, y, fit.weight[layer, place], fit.bias[layer, place], l2)
             assert ours == pytest.approx(objective(states, y, peer.coef_, peer.intercept_, l2), abs=1e-6)
             np.testing.assert_allclose(fit.weight[layer, place], peer.coef_.squeeze(), atol=2e-2)
+
+
+def test_large_rows_have_the_same_fit_through_onednn_as_in_float64(monkeypatch):
+    monkeypatch.setattr("probes.solver.suits_this_cpu", has_onednn)
+    x, y = problem(2700, 200, 2)
+    fit, exact = fit_linear(x, y, L2), fit_linear(x.astype(np.float64), y, L2)
+    assert fit.converged.all() and fit.iterations <= exact.iterations + 2
+    np.testing.assert_allclose(fit.weight, exact.weight, atol=2e-3)
 
 
 def test_a_layer_is_solved_as_it_is_alone_even_beside_a_constant_one():
