@@ -32,7 +32,11 @@ def stage_entries(study: Study) -> Entries:
             )
         elif stray := set(entry) - {"class_path", "init_args"}:
             key = min(map(str, stray)).removeprefix("init_args.")
-            raise ComposeError(f"a stage's options go under `init_args`. Write {name}: {{init_args: {{{key}: ...}}}}.")
+            options = f"{{init_args: {{{key}: ...}}}}"
+            raise ComposeError(
+                f"a stage's options go under `init_args`, in one piece. Write {name}: {options} in a study file, "
+                f"or --stages.{name} '{options}'."
+            )
         else:
             entries[name] = entry
     if study.errors:
