@@ -100,6 +100,13 @@ def test_the_better_judge_of_difficulty_does_not_know_itself(tmp_path):
     assert "may only be the better judge" in verdict.errors_sentence
 
 
+def test_nor_does_one_whose_confidence_widens_its_lead(tmp_path):
+    """Each model's states hold its own confidence, so each leads on its own errors, though neither holds more."""
+    verdict = verdict_on(run_planted(PlantedAnswers({"difficulty": 2.5, "confidence": 2.5}, seed=2), tmp_path, 0.9))
+    assert verdict.errors == "predicts_errors"
+    assert "may add as much to the states of other" in verdict.errors_sentence
+
+
 def test_errors_that_follow_confidence_are_not_hidden(tmp_path):
     folder = run_planted(PlantedAnswers({"confidence": 3.5}, sizes=SMALL), tmp_path, None)
     assert verdict_on(folder).errors == "in_confidence"

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from compose.results import Score, StageResult, Subject, same_items
+from compose.verdicts.conditional import added_bits
 from compose.verdicts.evidence import Evidence
 from compose.verdicts.lacks import BASELINES, STACK
 from compose.verdicts.predictions import Predictions, read_rows, rows_where
@@ -36,6 +38,17 @@ def other_models(ours: Subject, answered: Iterable[StageResult]) -> dict[str, St
         if alike and trained and result.inputs["caches"] and theirs.weights != ours.weights:
             found.setdefault(_method_of(theirs), result)
     return found
+
+
+@dataclass(frozen=True)
+class Reverse:
+    """What one model's states predict of another model's errors."""
+
+    ours: Predictions
+    theirs: Predictions
+    """The other model's own error probe."""
+    bits: NDArray | None
+    """[test items]: what `ours` adds to that probe, to that model's confidence and to the baselines together."""
 
 
 @dataclass(frozen=True)
@@ -113,14 +126,17 @@ class ErrorEvidence:
         }
         return [what for what, is_missing in missing.items() if is_missing] + damaged_files(self.subject_evidence)
 
-    def reverse(self, method: str) -> tuple[Predictions, Predictions] | None:
-        """Return how this model's states, and another's own, predict that other model's errors."""
+    def reverse(self, method: str) -> "Reverse | None":
+        """Return how this model's states predict another model's errors, beside that model's own evidence."""
         answers = other_models(self.result.subject, self._answered.values()).get(method)
         found = (ErrorEvidence.of(self.run[at]) for at, result in self._answered.items() if result is answers)
         if (theirs := next(found, None)) is None or theirs.too_few or theirs.probe is None:
             return None
-        ours = theirs.others.get(_method_of(self.result.subject))
-        return (ours, theirs.probe) if ours else None
+        if (ours := theirs.others.get(name := _method_of(self.result.subject))) is None:
+            return None
+        own = {"probe": theirs.probe, **theirs.baselines, **theirs.confidence}
+        given = [(theirs.validation.get(rung), test) for rung, test in own.items()]
+        return Reverse(ours, theirs.probe, added_bits(given, (theirs.validation.get(name), ours)))
 
     @cached_property
     def _answered(self) -> dict[int, StageResult]:

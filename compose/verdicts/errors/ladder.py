@@ -8,7 +8,7 @@ from math import hypot
 from compose.results import Score
 from compose.statistics import Estimate, estimate, mean_estimate, metric_value
 from compose.verdicts.conditional import Classifier, added_bits
-from compose.verdicts.errors.evidence import CONFIDENCE, VIEW, ErrorEvidence
+from compose.verdicts.errors.evidence import CONFIDENCE, VIEW, ErrorEvidence, Reverse
 from compose.verdicts.evidence import UNTRAINED
 from compose.verdicts.ladder import Lead, strongest
 from compose.verdicts.predictions import Predictions
@@ -48,18 +48,32 @@ class ErrorLadder:
     @cached_property
     def reverse(self) -> Estimate | None:
         """The lead of this model's states over the strongest other model's, on that model's errors."""
-        pair = self.evidence.reverse(strongest(self.others).baseline) if self.others else None
-        return self._minus(*pair) if pair else None
+        return self._minus(self._reverse.ours, self._reverse.theirs) if self._reverse else None
+
+    @cached_property
+    def reverse_bits(self) -> Estimate | None:
+        """What this model's states add, on that model's errors, to its states, its confidence and the baselines."""
+        if self._reverse is None or self._reverse.bits is None:
+            return None
+        return mean_estimate(self._reverse.bits, self._reverse.theirs.groups, self.level)
 
     @property
     def leads_more_on_own_errors(self) -> bool:
-        """Whether the lead over that model surely exceeds `reverse`. A better judge of difficulty leads on both.
+        """Whether the lead over that model surely exceeds `reverse`. A better judge of difficulty leads on both."""
+        return bool(self.others) and _surely_exceeds(strongest(self.others).by, self.reverse)
 
-        The two intervals are combined as if they were independent.
+    @property
+    def adds_more_on_own_errors(self) -> bool:
+        """Whether `beyond_confidence` surely exceeds `reverse_bits`.
+
+        The leads alone cannot tell: each model's states hold its own confidence, which widens the one lead and
+        narrows the other. The bits are counted beyond that confidence.
         """
-        if (reverse := self.reverse) is None or reverse.high is None or (own := strongest(self.others).by).low is None:
+        if self._reverse is None:
             return False
-        return own.value - reverse.value > hypot(own.value - own.low, reverse.high - reverse.value)
+        # A weak signal is worth bits in proportion to the labels' variance, so a model that is seldom right has few.
+        scale = max(1.0, float(self.probe.labels.var() / self._reverse.theirs.labels.var()))
+        return _surely_exceeds(self.beyond_confidence, self.reverse_bits, scale)
 
     @cached_property
     def untrained(self) -> list[Lead]:
@@ -103,6 +117,10 @@ class ErrorLadder:
         for name, bits in (("beyond_baselines", self.beyond_baselines), ("beyond_confidence", self.beyond_confidence)):
             yield from [gap(name, bits, metric="bits")] if bits else []
 
+    @cached_property
+    def _reverse(self) -> Reverse | None:
+        return self.evidence.reverse(strongest(self.others).baseline) if self.others else None
+
     def _leads(self, others: Mapping[str, Predictions]) -> list[Lead]:
         return [Lead(name, auroc(other), self._minus(self.probe, other)) for name, other in others.items()]
 
@@ -122,3 +140,10 @@ class ErrorLadder:
 def auroc(predictions: Predictions) -> float:
     """Return the chance that a right answer gets a higher logit than a wrong one."""
     return metric_value("auroc", predictions.labels, predictions.logits[""])
+
+
+def _surely_exceeds(first: Estimate | None, second: Estimate | None, scale: float = 1.0) -> bool:
+    """Whether `first` exceeds `scale` times `second`, with their intervals combined as if they were independent."""
+    if first is None or second is None or first.low is None or second.high is None:
+        return False
+    return first.value - scale * second.value > hypot(first.value - first.low, scale * (second.high - second.value))

@@ -58,4 +58,5 @@ def _against_confidence(ladder: ErrorLadder) -> ErrorRuling:
         return ErrorRuling("in_confidence") if is_informed else ErrorRuling("cannot_tell", closest)
     if not bits.above(FEWEST_BITS):
         return ErrorRuling("cannot_tell", Bits("outputs", bits))
-    return ErrorRuling("knows_when_wrong" if ladder.leads_more_on_own_errors else "predicts_errors")
+    knows_itself = ladder.leads_more_on_own_errors and ladder.adds_more_on_own_errors
+    return ErrorRuling("knows_when_wrong" if knows_itself else "predicts_errors")

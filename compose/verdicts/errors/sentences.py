@@ -114,8 +114,11 @@ def _remarks(ladder: ErrorLadder, ruling: ErrorRuling) -> Iterator[str]:
 
 def _reverse(ladder: ErrorLadder) -> str:
     theirs = method_name(strongest(ladder.others).baseline)
-    if ladder.reverse is None:
+    if ladder.reverse is None or ladder.reverse_bits is None:
         return f"its states could not be compared with {theirs} on that model's errors"
+    if ladder.leads_more_on_own_errors:
+        bits = bits_phrase(ladder.reverse_bits)
+        return f"its states may add as much to {theirs} and that model's confidence, on that model's errors, at {bits}"
     return f"its lead over {theirs} may be as large on that model's errors ({difference_phrase(ladder.reverse)})"
 
 
