@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from benchmarks.audit.errors import probe_errors, run_planted
@@ -12,6 +13,7 @@ from compose.report.blocks import Figure, Paragraph, ReportTable
 from compose.report.comparison import Comparison
 from compose.report.sections.errors import errors
 from compose.results import StageResult, StoredRun
+from compose.results.stage_files import write_table
 from compose.verdicts import judge, needs_control
 from compose.verdicts.errors.rules import CLAIMS
 from probes.errors.answers import Answers
@@ -73,6 +75,16 @@ def test_a_missing_file_is_incomplete_evidence(folder, lost):
     verdict = verdict_on(folder)
     assert (verdict.errors, "the evidence is incomplete" in verdict.errors_sentence) == ("cannot_tell", True)
     assert "incomplete_evidence" in verdict.flags
+
+
+def test_a_model_that_was_not_asked_about_its_answers_is_not_said_to_hide_its_errors(folder):
+    for name in ("confidence", "validation"):
+        path = folder / "errors" / f"{name}.parquet"
+        table = pd.read_parquet(path)
+        write_table(path, table[table["method"] != "p_true"])
+    verdict = verdict_on(folder)
+    assert verdict.errors == "cannot_tell" and 'lacks its probability of "true"' in verdict.errors_sentence
+    assert not needs_control(folder)
 
 
 def test_a_control_that_read_other_answers_is_none(folder, planted):

@@ -7,7 +7,9 @@ from compose.verdicts.lacks import CONTROL, DRAWS
 from compose.verdicts.ladder import Lead, strongest
 from compose.verdicts.rules import FEWEST_BITS, MARGIN, Bits
 
-CLAIMS = ("in_confidence", "predicts_errors", "knows_when_wrong")
+_P_TRUE = "p_true"
+_BEYOND_CONFIDENCE = ("predicts_errors", "knows_when_wrong")
+CLAIMS = ("in_confidence", *_BEYOND_CONFIDENCE)
 """The verdicts which say that the hidden states hold something about the model's errors."""
 
 
@@ -25,6 +27,8 @@ class ErrorRuling:
 def rule(ladder: ErrorLadder) -> ErrorRuling:
     """Give the verdict on a ladder, and name the rungs that it lacks."""
     ruling, lacks = _doubt_that_states_add(ladder) or _against_confidence(ladder), tuple(ladder.evidence.lacks)
+    if ruling.code in _BEYOND_CONFIDENCE and _P_TRUE not in ladder.confidence:
+        return ErrorRuling("cannot_tell", lacks=(*lacks, 'its probability of "true"'))
     if ruling.code in CLAIMS and len(ladder.untrained) < DRAWS:
         return ErrorRuling("cannot_tell", lacks=(*lacks, CONTROL), needs_control=True)
     # Further rungs could only confirm `only_difficulty`.
