@@ -104,6 +104,13 @@ def test_a_label_probe_is_not_self_knowledge(tmp_path):
     assert not folder.with_name("random-weights").exists()
 
 
+def test_errors_that_the_answers_text_gives_away_are_not_put_down_to_hard_questions(tmp_path):
+    planted = PlantedAnswers({"private": 3.5}, sizes=SMALL)
+    planted.table.loc[~planted.table["right"], "output"] = "no idea"
+    verdict = verdict_on(run_planted(planted, tmp_path, None))
+    assert (verdict.errors, verdict.errors_summary) == ("only_difficulty", "nothing beyond baselines")
+
+
 def test_the_better_judge_of_difficulty_does_not_know_itself(tmp_path):
     verdict = verdict_on(
         run_planted(PlantedAnswers({"difficulty": 4}, sizes=(160, 240, 240), noise=0.1), tmp_path, 1.5)

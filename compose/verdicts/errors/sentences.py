@@ -31,6 +31,8 @@ _METHODS = {
     "least_probability": "its least token probability",
     "p_true": 'its probability of "true"',
 }
+_READ_THE_ANSWER = ("surface_with_answer", "lexical_with_answer", "text_label", UNTRAINED)
+"""These baselines may tell a wrong answer by its text, such as "I don't know", however hard the question is."""
 _HEADLINES = {
     "knows when it is wrong": "It knows when it is wrong, better than its confidence shows",
     "states predict its errors": "Its states predict its errors, better than its confidence does",
@@ -58,11 +60,10 @@ def summary(ladder: ErrorLadder, ruling: ErrorRuling) -> str:
     """Put the verdict in a few words."""
     if ruling.code in _SUMMARIES:
         return _SUMMARIES[ruling.code]
-    if not ladder.chance.by.above(0):
+    top = strongest(ladder.leads).baseline
+    if not ladder.chance.by.above(0) or top in _READ_THE_ANSWER:
         return "nothing beyond baselines"
-    return (
-        "errors follow the label" if strongest(ladder.leads).baseline == RIGHT_ANSWER else "nothing beyond difficulty"
-    )
+    return "errors follow the label" if top == RIGHT_ANSWER else "nothing beyond difficulty"
 
 
 def sentence(ladder: ErrorLadder, ruling: ErrorRuling, fails_among: int = 0) -> str:
