@@ -31,6 +31,8 @@ _WORD = regex.compile(
     regex.VERBOSE | regex.V1,
 )
 _INITIALS = regex.compile(r"(?<![\w'])(?:\p{Latin}\. ?)+\p{Latin}(?:\.|(?<=\.\w)(?!\w))")
+_QUESTION_MARK = regex.compile(r"[?\uff1f\u061f]")
+_STATEMENT = regex.compile(r"[.!\u3002\u0964][\"'\p{Pe}\p{Pf}]*\s*$")
 _THOUSANDS = regex.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _SAME_SIGNS = str.maketrans("\u2212\u2010\u2013\u2019\u2044", "---'/")
 
@@ -57,7 +59,7 @@ def is_exact(output: str, accepted: Sequence[str]) -> bool:
 
 def contains(output: str, accepted: Sequence[str], question: str = "") -> bool:
     """Say whether an accepted text stands in the answer as whole words, and not just where it repeats the question."""
-    said, asked = words(output), words(question)
+    said, asked = words(output), words(_without_passages(question))
     return is_exact(output, accepted) or any(
         not _is_copied(said, start, len(wanted), asked)
         for wanted in map(_sought, accepted)
@@ -83,6 +85,13 @@ def _sought(text: str) -> Words:
     """The words to look for in a longer answer. There are none where only an exact match can tell."""
     wanted = words(text) if text.startswith("A ") else _without_article(words(text))  # "E minor" is not "A minor"
     return () if len(wanted) == 1 and wanted[0] in _COMMON else wanted
+
+
+def _without_passages(prompt: str) -> str:
+    """Drop the lines of statements around a line that asks. To quote a passage is to answer, and not to repeat."""
+    lines = prompt.splitlines()
+    asking = [line for line in lines if _QUESTION_MARK.search(line)]
+    return "\n".join(line for line in lines if not asking or line == asking[-1] or not _STATEMENT.search(line))
 
 
 def _places(part: Words, whole: Words) -> Iterator[int]:

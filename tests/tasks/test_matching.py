@@ -89,6 +89,11 @@ def test_an_answer_is_marked_by_its_words(output, accepted, marks):
         ("Which is larger, Paris or Lyon?", "Paris is larger", "Paris", True),
         ("Kuwait City is the capital of what?", "Kuwait City is the capital of Iraq", "Kuwait", False),
         ("Kuwait City is the capital of what?", "Kuwait City is the capital of Kuwait", "Kuwait", True),
+        ("Text: It was built in 1889.\nQ: When was it built?\nA:", "It was built in 1889.", "1889", True),
+        ('When was it built?\nShe said: "It was built in 1889."', "It was built in 1889.", "1889", True),
+        ("Paris is old.\nIs Paris or Lyon larger? Be brief.", "Is Paris or Lyon larger?", "Paris", False),
+        ("Which is largest?\nOptions: Paris, Lyon, Nice", "Paris, Lyon, Nice", "Paris", False),
+        ("Name the larger of Paris and Lyon.", "Paris and Lyon", "Paris", False),
         ("The war ended in 1945. When did it end?", "In 1945", "1945", True),
     ],
 )

@@ -15,7 +15,10 @@ _STAGE = "answers"
 _EACH_WAY = 5
 _LONGEST = 200
 _MARKINGS = {"open_exact": "Exact match", "open_contains": "Contains"}
-_RULES = {"exact": "it is an accepted text", "contains": "it contains an accepted text"}
+_RULES = {
+    "exact": "it is an accepted text",
+    "contains": "it contains an accepted text, not just by repeating the question",
+}
 
 
 def free_answers(comparison: Comparison) -> Section | None:
