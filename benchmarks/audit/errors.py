@@ -48,6 +48,9 @@ ERROR_FAMILIES = {
     "errors by difficulty": ErrorFamily(("difficulty",)),
     "errors by difficulty, against a weaker model": ErrorFamily(("difficulty",), ("knows_when_wrong",), 0.6),
     "errors by confidence": ErrorFamily(("confidence",), _HIDDEN),
+    "errors by difficulty and confidence, against a weaker model": ErrorFamily(
+        ("difficulty", "confidence"), ("knows_when_wrong",), 0.9
+    ),
     "errors by text, difficulty and confidence": ErrorFamily(("text", "difficulty", "confidence"), _HIDDEN),
     "self-knowledge": ErrorFamily(("private",), ("only_difficulty",)),
     "self-knowledge, as one cause of four": ErrorFamily(
