@@ -1,8 +1,10 @@
 """A file of rows through a probe and out as CSV, a batch at a time."""
 
+import csv
 import json
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -37,8 +39,14 @@ def predicted_csv(probe: Probe, file: RowFile) -> Iterator[str]:
             found = probe.predict_table(table)
             given = table.cells.reindex(index=found.index, columns=list(columns), fill_value="")
             rows = pd.concat([given, found], axis=1, ignore_index=True).map(_as_cell)
-            yield rows.to_csv(index=False, header=number == 0 and list(map(_as_cell, header)), lineterminator="\n")
+            yield _as_csv(rows, number == 0 and list(map(_as_cell, header)))
             bar.update(len(found))
+
+
+def _as_csv(rows: pd.DataFrame, header: list[str] | bool) -> str:
+    """Python may leave a carriage return unquoted, at which a reader would begin a new row, and perhaps a formula."""
+    write = partial(rows.to_csv, index=False, header=header, lineterminator="\n")
+    return write(quoting=csv.QUOTE_ALL) if "\r" in (text := write()) else text
 
 
 def _apart(name: str, outputs: list[str], inputs: dict[str, None]) -> str:

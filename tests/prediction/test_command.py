@@ -72,3 +72,10 @@ def test_a_late_bad_row_is_named_and_the_old_output_stays(travelled, tmp_path, c
         assert message in (said := capsys.readouterr()).err and not said.out
     assert out.read_bytes() == before
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out.csv", "rows.csv"]
+
+
+def test_a_carriage_return_in_a_cell_starts_no_row_and_no_formula(travelled, tmp_path):
+    rows, out, nouns = tmp_path / "rows.jsonl", tmp_path / "out.csv", ["cat\r=1+1", "dog"]
+    rows.write_text("\n".join(json.dumps({"noun": noun}) for noun in nouns))
+    main(["predict", str(travelled / "crossed/default"), str(rows), "--out", str(out)])
+    assert pd.read_csv(out)["noun"].tolist() == nouns
