@@ -65,6 +65,7 @@ class SourceProbes:
         """Mark the `predictions` that are `seen`, and add the table `unseen`, which no such item can inflate.
 
         It holds the other items, and those that one fold of a cross-validated source held out, by that fold's probe.
+        That is read at the fold's own layer, since these items helped to choose the layer that all folds share.
         """
         theirs, cache = self.result.folder.parent / "activations", module.cache
         if Manifest.read(theirs) is None:
@@ -81,7 +82,7 @@ class SourceProbes:
         parts = [chosen[~chosen["seen"]].drop(columns="seen")]
         for fold, probes in enumerate(self.saved.folds):
             if len(held := np.flatnonzero([met.get(item) == {fold} for item in names])):
-                parts.append(self._predicted(module, self._chosen_layer, held, [probes]))
+                parts.append(self._predicted(module, probes.best_layer, held, [probes]).assign(chosen=True))
         return {"predictions": predictions, "unseen": pd.concat(parts, ignore_index=True)}
 
     @property

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors.numpy import load_file
 from sklearn.metrics import roc_auc_score
 
 from compose.report.comparison import Comparison
@@ -69,3 +70,16 @@ def test_a_cross_validated_source_answers_with_the_fold_that_held_the_item_out(t
     unseen = probed(cache, source="source").predictions("unseen").set_index("item").loc[fitted["item"][180:]]
     by_fold = [applied(path, 0, cache.layer(0, "test")) for path in sorted(source.folder.glob("*.safetensors"))]
     np.testing.assert_allclose(logits_of(unseen), np.array(by_fold)[fitted["cv_fold"][180:], range(60)], atol=1e-5)
+
+
+def test_a_held_out_item_has_no_say_in_the_layer_that_reads_it(tmp_path):
+    fitted = table().assign(split="test", cv_fold=np.arange(240) // 4 % 3)
+    is_first = (fitted["cv_fold"] == 0).to_numpy()[:, None, None]
+    states = np.where(is_first, planted(fitted["label"], [0, 6]), planted(fitted["label"], [4, 2]))
+    source = probed(write_cache(tmp_path, fitted, states, task="source"))
+    chosen = [int(load_file(path)["best_layer"]) for path in sorted(source.folder.glob("*.safetensors"))]
+    assert len(set(chosen)) == 2
+    unseen = probed(write_cache(tmp_path, fitted, states, task="target"), source="source").predictions("unseen")
+    assert unseen["layer"].tolist() == [chosen[fold] for fold in unseen["cv_fold"]]
+    own = source.predictions().query("chosen").set_index("item").loc[unseen["item"]]
+    np.testing.assert_allclose(logits_of(unseen), logits_of(own), atol=1e-5)
