@@ -51,10 +51,12 @@ class TransferMatrix:
         for other in others if StageResult.read(own) else ():
             if other.subject.task not in self.tasks:
                 try:
+                    if Manifest.read(cache := other.folder.with_name("activations")) is None:  # a wiped scratch folder
+                        raise Pruned(cache)
                     _test(job, probe, own, other.folder.parent)
                 except Pruned:
                     notice(
-                        f"the probe of {job.task.name} is not tested on {other.subject}, whose states are pruned. "
+                        f"the probe of {job.task.name} is not tested on {other.subject}, whose states are deleted. "
                         f"List {other.subject.task} among the study's tasks."
                     )
 

@@ -8,9 +8,7 @@ from compose.report.comparison import Comparison
 from compose.report.entry import Entry, probe_method
 from compose.report.names import clip, metric_title
 from compose.report.series import Series
-from compose.results.transfers import TransferScores
-
-_PREFIX = "transfer:"
+from compose.results.transfers import PREFIX, TransferScores
 
 
 @dataclass(frozen=True)
@@ -32,13 +30,13 @@ class Matrix:
 
 def transferred(entry: Entry, method: str) -> TransferScores | None:
     """Return the scores of one of an entry's probes, if that was fitted on another task."""
-    return TransferScores.of(entry.measured, method) if method.startswith(_PREFIX) else None
+    return TransferScores.of(entry.measured, method) if method.startswith(PREFIX) else None
 
 
 def in_matrix_alone(entry: Entry, method: str) -> bool:
     """Say whether other sections leave a probe out: it has seen some test items, or is one of several transfers."""
     scores = transferred(entry, method)
-    several = sum(other.startswith(_PREFIX) for other in entry.other_probes) > 1
+    several = sum(other.startswith(PREFIX) for other in entry.other_probes) > 1
     return scores is not None and (several or bool(scores.seen_share))
 
 
@@ -53,7 +51,7 @@ def remarks(scores: TransferScores) -> str:
     said = [f"{metric_title(scores.ranking_metric)} {ranking.value:.2f}"] if ranking else []
     said += [scores.flag] * bool(scores.flag)
     if scores.may_be_inflated:
-        said.append(f"but fitted on {seen:.0%} of these items or their groups")
+        said.append(f"but fitted on {seen:.0%} of these items or their groups" if seen else "overlap not checked")
     elif ranking and scores.leaves_out_seen:
         said.append(f"on {ranking.n:,} unseen items")
     return ", ".join(said)
@@ -77,8 +75,8 @@ def matrices(comparison: Comparison) -> list[Matrix]:
 def _matrix(series: Series, entries: Sequence[Entry], ending: str, endings: Sequence[str]) -> Matrix | None:
     tasks, cells = [entry.subject.task for entry in entries], {}
     for entry in entries:
-        for method in filter(lambda method: method.startswith(_PREFIX), entry.other_probes):
-            name = method.removeprefix(_PREFIX)  # a task's name, and then the network's
+        for method in filter(lambda method: method.startswith(PREFIX), entry.other_probes):
+            name = method.removeprefix(PREFIX)  # a task's name, and then the network's
             if ending == ("" if name in tasks else max(filter(name.endswith, endings), key=len)):
                 cells[name.removesuffix(ending), _column(entry)] = TransferScores.of(entry.measured, method)
     if not cells:

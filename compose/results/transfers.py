@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from compose.results.stage_files import Score
 
+PREFIX = "transfer:"
+"""This begins the method of a probe that was fitted on another task."""
 UNSEEN = "unseen_"
 """This begins the metrics that count only test items which the probe was not fitted on."""
 SEEN_SHARE = "seen_share"
@@ -35,7 +37,9 @@ class TransferScores:
 
     @property
     def may_be_inflated(self) -> bool:
-        """Whether the scores that stand for the probe include items that it was fitted on."""
+        """Whether the scores that stand for the probe include items that it was fitted on, or that is not known."""
+        if self.seen_share is None:
+            return any(score.method.startswith(PREFIX) for score in self.by_metric.values())
         return bool(self.seen_share) and not self.leaves_out_seen
 
     def standing(self, metric: str) -> Score | None:

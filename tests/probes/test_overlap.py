@@ -1,11 +1,14 @@
 """A transferred probe's scores without the test items that it was fitted on."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
 from safetensors.numpy import load_file
 from sklearn.metrics import roc_auc_score
 
+from compose.report import summary
 from compose.report.comparison import Comparison
 from compose.report.sections.transfer import transfer
 from compose.results import StoredRun
@@ -83,3 +86,14 @@ def test_a_held_out_item_has_no_say_in_the_layer_that_reads_it(tmp_path):
     assert unseen["layer"].tolist() == [chosen[fold] for fold in unseen["cv_fold"]]
     own = source.predictions().query("chosen").set_index("item").loc[unseen["item"]]
     np.testing.assert_allclose(logits_of(unseen), logits_of(own), atol=1e-5)
+
+
+def test_a_transfer_whose_overlap_is_unknown_is_not_shown_as_clean(tmp_path):
+    fitted = table()
+    probed(source := write_cache(tmp_path, fitted, planted(fitted["label"], [4]), task="source"))
+    shutil.rmtree(source.folder)
+    probed(write_cache(tmp_path, fitted, planted(fitted["label"], [4]), task="target"), source="source")
+    run = StoredRun.open(tmp_path)
+    figure = transfer(Comparison.of([run])).blocks[1]
+    assert "may be inflated" in figure.caption and figure.wide.svg.count("†<".encode()) == 1
+    assert "overlap not checked" in summary([run])

@@ -1,5 +1,6 @@
 """--transfer, on tasks whose nouns differ and whose size word gives the label away."""
 
+import shutil
 from pathlib import Path
 
 from compose.report.comparison import Comparison
@@ -49,3 +50,12 @@ def test_every_probe_meets_every_task_that_it_fits_however_they_arrive(work, cap
     before = written_at()
     run(*OPTIONS, "--prune", tasks=everything)
     assert (work.take(), written_at()) == (([], []), before)
+
+
+def test_an_earlier_task_whose_states_are_gone_is_named(work, capsys):
+    write_task(Path(), "later")
+    run(*OPTIONS, "--scratch", "scratch", tasks="sizes.yaml")
+    shutil.rmtree("scratch")
+    run(*OPTIONS, tasks="later.yaml")
+    assert set(matrix("auroc")) == {("sizes", "later")}
+    assert "List sizes among the study's tasks" in capsys.readouterr().err

@@ -14,7 +14,10 @@ _INTRODUCTION = (
     "threshold, which seldom carries over, while AUROC asks only whether it ranks the items in the right order."
 )
 _LEFT_OUT = "‡ Test items that the probe was fitted on, or whose groups it was, are left out."
-_INFLATED = "† Too few test items are new to the probe, so all are counted, and the score may be inflated."
+_INFLATED = (
+    "† All test items are counted, so the score may be inflated: too few are new to the probe, or it is not known "
+    "which are."
+)
 _UNSURE = "A question mark means that the interval still includes chance."
 _NOTES = [
     "Seen is the share of test items that the probe was fitted or validated on, by their text or their group.",
