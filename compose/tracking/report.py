@@ -73,6 +73,11 @@ def build(runs: Sequence[StoredRun], target: str, reading: str | None = None) ->
     comparison = Comparison.of([judge(run).run for run in runs], reading)
     blocks: list[Any] = []
     logs = {log.folder.parent: log for run in comparison.runs for log in verdict_logs(run)}
+    if stale := [str(log.subject) for log in logs.values() if RunRecord.read(log.folder) and not log.record()]:
+        notice(
+            f"the W&B report leaves out the gaps of verdicts that have changed since they were logged: {len(stale):,} "
+            f"({stale[0]}). Run their study again, which logs them."
+        )
     for task in comparison.tasks:
         if grids := _grids(task, comparison, logs, entity, project):
             blocks += [wr.H1(task.title), *_verdicts(task), *grids]

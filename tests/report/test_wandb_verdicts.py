@@ -79,3 +79,12 @@ def test_an_unreachable_server_leaves_an_offline_run_and_a_failure_is_made_up_fo
         log(found, Wandb("online"))
     assert [call.kwargs["mode"] for call in init.call_args_list] == ["online", "offline", "offline"]
     assert broken.finish.called and sound.log.call_count == 1
+
+
+def test_the_report_says_when_it_leaves_out_gaps_that_have_changed(tmp_path, init, caplog):
+    other = replace(MADE, model="org/other")
+    log(found := judged(tmp_path, MADE, other), models=("org/base", "org/other"))
+    build([found.run], "team/project")
+    assert "leaves out the gaps" not in caplog.text
+    build([judged(tmp_path, MADE, replace(other, probe=right(0.7, 0))).run], "team/project")
+    assert "leaves out the gaps" in caplog.text and "1 (other on task)" in caplog.text
