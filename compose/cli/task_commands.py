@@ -105,8 +105,8 @@ def show(
 
     if items < 1:
         raise ComposeError(f"--items is {items}. Give at least 1.")
-    if model is None and (chat or options.get("revision")):
-        raise ComposeError("--chat and --revision are about a model. Add --model.")
+    if model is None and (chat or options.get("revision") or options.get("stack") == "decoder"):
+        raise ComposeError("--chat, --revision and --stack are about a model. Add --model.")
     loaded = load_task(task, fold=fold, seed=seed)
     encoder = None
     if model is not None:

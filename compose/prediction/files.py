@@ -1,10 +1,8 @@
 """A file of rows through a probe and out as CSV, a batch at a time."""
 
-import csv
 import json
 import re
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -12,6 +10,7 @@ from tqdm import tqdm
 
 from compose.errors import ComposeError
 from compose.prediction.probe import Probe
+from compose.results.table import as_csv
 from compose.tasks.readers.batches import RowFile
 from compose.tasks.readers.table import Table
 
@@ -39,14 +38,8 @@ def predicted_csv(probe: Probe, file: RowFile) -> Iterator[str]:
             found = probe.predict_table(table)
             given = table.cells.reindex(index=found.index, columns=list(columns), fill_value="")
             rows = pd.concat([given, found], axis=1, ignore_index=True).map(_as_cell)
-            yield _as_csv(rows, number == 0 and list(map(_as_cell, header)))
+            yield as_csv(rows, number == 0 and list(map(_as_cell, header)))
             bar.update(len(found))
-
-
-def _as_csv(rows: pd.DataFrame, header: list[str] | bool) -> str:
-    """Python may leave a carriage return unquoted, at which a reader would begin a new row, and perhaps a formula."""
-    write = partial(rows.to_csv, index=False, header=header, lineterminator="\n")
-    return write(quoting=csv.QUOTE_ALL) if "\r" in (text := write()) else text
 
 
 def _apart(name: str, outputs: list[str], inputs: dict[str, None]) -> str:

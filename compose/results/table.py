@@ -1,5 +1,6 @@
 """All results of a run folder as one table."""
 
+import csv
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -131,7 +132,13 @@ def write_spreadsheet(path: Path, table: pd.DataFrame) -> None:
 
     text = {name: table[name].map(as_text) for name in table.select_dtypes(exclude="number")}
     with atomic_write(path) as partial:
-        table.assign(**text).to_csv(partial, index=False)
+        partial.write_bytes(as_csv(table.assign(**text)).encode())
+
+
+def as_csv(table: pd.DataFrame, header: list[str] | bool = True) -> str:
+    """Python may leave a carriage return unquoted, at which a reader would begin a new row, and perhaps a formula."""
+    options: dict[str, Any] = {"index": False, "header": header, "lineterminator": "\n"}
+    return table.to_csv(quoting=csv.QUOTE_ALL, **options) if "\r" in (text := table.to_csv(**options)) else text
 
 
 def describe_study(folder: Path, name: str, reading: str) -> None:

@@ -123,7 +123,7 @@ def _probed(task: Task, pooling: Pooling, encoder: "Encoder | None") -> Iterator
         if encoder:
             with task.naming_rows(probed.items):
                 (span,) = encoder.probed(probed.texts, probed.pooling)
-            text = _spelt(encoder, span.tokens)
+            text = _spelt(encoder, [*getattr(span, "source", ()), *span.tokens])  # an encoder's, then its decoder's
             read = _pieces(encoder, span.read)
         elif not probed.pooling.ranges:
             read = {"last": "the last token", "first": "the first token", "mean": "the mean of the tokens"}[

@@ -66,6 +66,11 @@ def test_text_is_no_formula_in_a_spreadsheet(tmp_path):
     assert (row["task"], row["slice"], row["value"]) == ("'=1+1", "'@kind=x", 0.25)
 
 
+def test_a_carriage_return_starts_no_row_in_a_spreadsheet(tmp_path):
+    write(tmp_path, slice="kind=x\r=1+1")
+    assert pd.read_csv(Run.open(tmp_path).write_csv())["slice"].tolist() == ["kind=x\r=1+1"]
+
+
 def test_stages_that_saw_other_weights_are_pointed_out(tmp_path):
     write(tmp_path)
     write(tmp_path, replace(SUBJECT, weights="others"), "second")

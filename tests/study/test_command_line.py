@@ -46,6 +46,7 @@ def call(line):
         (f"{STUDY} --out", "--out: expected one argument"),
         ("compose show sizes.yaml --dtype float16", "there is no flag --dtype"),
         ("compose show sizes.yaml --revision main", "Add --model"),
+        ("compose show sizes.yaml --stack decoder", "Add --model"),
         (f"{STUDY} --fold 2", "no task of this study has a fold 2"),
         (f"{STUDY} --stages.mqc null", 'the stage "mqc" must be one of extract, probes'),
         (f"{STUDY} --stages.extract.layers [1]", "Write extract: {init_args: {layers: ...}}"),

@@ -53,6 +53,15 @@ def test_an_option_of_one_kind_is_a_condition_of_that_kind_alone(work):
     assert Activations.open("run/t5/sizes/stack-decoder").layers == [0, 4]
 
 
+def test_show_prints_the_question_that_a_probed_decoder_follows(capsys):
+    save_tiny(Path("t5"), "t5")
+    texts = []
+    for stack in ("encoder", "decoder"):
+        main(["show", "sizes.yaml", "--model", "t5", "--stack", stack])
+        texts.append(capsys.readouterr().out.split("Probed text")[1].split("\n  probed:")[0])
+    assert texts[1].startswith(texts[0]) and len(texts[1]) > len(texts[0])
+
+
 def test_only_answers_that_were_scored_without_their_end_are_asked_again(work, monkeypatch):
     Path("sizes.yaml").write_text(Path("sizes.yaml").read_text() + SECOND_PROMPT)
     change("sizes.yaml", '{0: " No", 1: " Yes"}', '{0: " 1", 1: " 10"}')
