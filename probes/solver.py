@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from compose.engine.linear import onednn_linear, suits_this_cpu
 from compose.errors import ComposeError
+from compose.onednn import onednn_linear, suits_this_cpu
 from probes.lbfgs import LinearFit, minimise
 from probes.strengths import STRENGTHS as STRENGTHS
 from probes.strengths import check_strengths

@@ -12,10 +12,10 @@ from torch import Tensor, nn
 
 from compose.engine.attention import keys_unrepeated
 from compose.engine.head import Head
-from compose.engine.linear import use_faster_products
 from compose.engine.transfer import to_device
 from compose.engine.unread import only_at
 from compose.errors import ComposeError
+from compose.onednn import use_faster_products
 
 Visit = Callable[[int, Tensor], Tensor]
 """Given a layer and its states [batch, position, width], returns those that the pass goes on with."""

@@ -3,12 +3,11 @@
 import pytest
 import torch
 
-from compose import Backbone
-from compose.engine import linear
+from compose import Backbone, onednn
 from tests.engine.reference import Reference, assert_scores, assert_states
 from tests.tiny import START, save_tiny
 
-pytestmark = pytest.mark.skipif(not linear.has_onednn(), reason="this torch has no oneDNN")
+pytestmark = pytest.mark.skipif(not onednn.has_onednn(), reason="this torch has no oneDNN")
 
 TEXTS = ["A fake gun is", "A fake gun is a gun", "The red car is"]
 
@@ -16,10 +15,10 @@ TEXTS = ["A fake gun is", "A fake gun is a gun", "The red car is"]
 @pytest.fixture
 def products(monkeypatch):
     """The dtype of each product that oneDNN took."""
-    seen, real = [], linear.onednn_linear
-    monkeypatch.setattr(linear, "suits_this_cpu", lambda: True)
-    monkeypatch.setattr(linear, "_FEWEST_WEIGHTS", 1)
-    monkeypatch.setattr(linear, "onednn_linear", lambda x, *rest: seen.append(x.dtype) or real(x, *rest))
+    seen, real = [], onednn.onednn_linear
+    monkeypatch.setattr(onednn, "suits_this_cpu", lambda: True)
+    monkeypatch.setattr(onednn, "_FEWEST_WEIGHTS", 1)
+    monkeypatch.setattr(onednn, "onednn_linear", lambda x, *rest: seen.append(x.dtype) or real(x, *rest))
     return seen
 
 
@@ -46,13 +45,13 @@ def test_other_dtypes_and_torchs_own_switch_keep_the_default(products, llama_fol
 def test_any_number_of_rows_and_strided_parameters(shape):
     draws = torch.Generator().manual_seed(0)
     x, weight, bias = (torch.randn(*size, generator=draws)[..., ::2] for size in ((*shape, 16), (5, 16), (10,)))
-    torch.testing.assert_close(linear.onednn_linear(x, weight, bias), x @ weight.T + bias)
+    torch.testing.assert_close(onednn.onednn_linear(x, weight, bias), x @ weight.T + bias)
 
 
 def test_a_weight_is_packed_in_place_and_comes_back_when_it_is_asked_for(products, tmp_path):
     model, tokens = Reference(save_tiny(tmp_path, tie_word_embeddings=True)).model, torch.tensor([[5, 6, 7]])
     expected, saved = model(tokens).logits, {name: value.clone() for name, value in model.state_dict().items()}
-    linear.use_faster_products(model)
+    onednn.use_faster_products(model)
     with torch.no_grad():
         torch.testing.assert_close(model(tokens).logits, expected, rtol=1e-4, atol=1e-4)
     packed = {name for name, weight in model.named_parameters() if weight.is_mkldnn}
