@@ -77,19 +77,26 @@ def _unneeded(module: nn.Module, path: str, output: Callable[[], Tensor], shape:
     """Name the outermost parts with a matrix whose work at other tokens never reaches the token that is read."""
     for name, part in module.named_children():
         if any(weight.ndim > 1 for weight in part.parameters()):
-            # A part whose NaN never shows, such as one that only picks keys or sums up far ones, proves nothing.
-            if _nan_shows(part, output, shape, read, spared=[read]) is False and _nan_shows(
-                part, output, shape, read, []
-            ):
+            if _stays_with_its_token(part, output, shape, read):
                 yield path + name
             else:
                 yield from _unneeded(part, f"{path}{name}.", output, shape, read)
 
 
-def _nan_shows(part: nn.Module, output: Callable[[], Tensor], shape: Any, read: int, spared: list[int]) -> bool | None:
-    """Put NaN into what a part takes and gives at all tokens but some, and say whether it reaches the one that is read.
+def _stays_with_its_token(part: nn.Module, output: Callable[[], Tensor], shape: Any, read: int) -> bool:
+    """Put NaN into the part at the other tokens. Unlike a tolerance, it shows the weakest tie."""
+    spared = _with_nans(part, output, shape, spared=[read])
+    if spared is None or not spared[read].isfinite().all():
+        return False
+    # A part that never shows, such as one that sums up far keys, proves nothing. Attention may turn NaN into zeros.
+    unspared = _with_nans(part, output, shape, spared=[])
+    return unspared is not None and not torch.equal(unspared[read], spared[read])
 
-    Unlike a tolerance, that shows the weakest tie. None stands for a part that does not map one tensor to another.
+
+def _with_nans(part: nn.Module, output: Callable[[], Tensor], shape: Any, spared: list[int]) -> Tensor | None:
+    """Give the block's output [tokens, width] with NaN in what a part takes and gives, at all tokens but some.
+
+    None stands for a part that does not map one tensor to another.
     """
     fits = []
 
@@ -109,5 +116,5 @@ def _nan_shows(part: nn.Module, output: Callable[[], Tensor], shape: Any, read: 
         part.register_forward_pre_hook(before, with_kwargs=True),
         part.register_forward_hook(lambda _, args, values: spoiled(values)),
     ):
-        shows = bool(output()[0, read].isnan().any())
-    return shows if fits and all(fits) else None
+        found = output()[0]
+    return found if fits and all(fits) else None

@@ -5,6 +5,7 @@ With COMPOSE_TEST_DEVICE=cpu these tests are rehearsed without one. They need on
 
 import os
 
+import numpy as np
 import pytest
 import torch
 
@@ -12,7 +13,7 @@ from compose import Backbone
 from compose.engine.backbone import TokenScores
 from compose.engine.edit import steering_sweep
 from compose.engine.edit.editor import Editor, encode_items
-from compose.engine.edit.trials import Donor, Trial
+from compose.engine.edit.trials import Donors, Trials
 from probes import fit_linear
 from tests.engine.reference import Reference, assert_scores, assert_states
 from tests.interventions.hooks import Hooked
@@ -103,10 +104,13 @@ def test_edits_equal_a_plain_hook_on_the_cpu(architecture, tmp_path):
 
     steered = steering_sweep(lm, FEW, CANDIDATES[0], [2], vectors, [3.0])
     assert_scores(steered[0].flatten(), expected(items[0].last, lambda states: states + 3 * vectors[0]))
-    trials = [Trial(0, 2, range(3, 5), change, (6,)) for change in (torch.neg, Donor(len(items) - 1, range(3, 5)))]
+    changes = (lambda states, _: -states, Donors(np.array([len(items) - 1]), np.array([3])))
+    trials = [Trials(2, *np.array([[0], [3], [5]]), change, (6,)) for change in changes]
     for outcome, change in zip(Editor.of(lm).run(items, trials), (torch.neg, lambda _: donor), strict=True):
-        assert_scores(outcome.scores, expected(range(3, 5), change))
-        assert_states(outcome.states[6], plain.run(spans[0].tokens, 2, range(3, 5), change)[1][spans[0].start - 1, 6])
+        assert_scores(outcome.scores[0], expected(range(3, 5), change))
+        assert_states(
+            outcome.states[0, 0], plain.run(spans[0].tokens, 2, range(3, 5), change)[1][spans[0].start - 1, 6]
+        )
 
 
 @pytest.mark.gpu

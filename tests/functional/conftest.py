@@ -57,7 +57,7 @@ def new_job(tmp_path, model, write_task):
 def asked(monkeypatch):
     """The contexts that have reached the model."""
     contexts = []
-    for name in ("score_choices", "lens", "generate"):
+    for name in ("lens", "generate"):  # all scoring goes through the first
         method = getattr(Backbone, name)
 
         def spy(self, texts, *others, real=method, **options):

@@ -329,8 +329,8 @@ def test_results_reach_the_tables_the_report_and_wandb(done):
     assert pd.read_csv(done.out / "verdicts.csv")["use"].tolist() == ["cannot_tell"]
     header, _, line, *_ = summary([Run.open(done.out)]).splitlines()
     assert header.endswith("  use") and line[header.rindex("use") :] == "cannot tell"
-    (log,) = done.out.glob("wandb/offline-run-*/run-*.wandb")
-    assert b"intervention/erase_item/auroc_drop_excess" in log.read_bytes()
+    logs = [log.read_bytes() for log in done.out.glob("wandb/offline-run-*/run-*.wandb")]
+    assert sum(b"intervention/erase_item/auroc_drop_excess" in log for log in logs) == 1
     blocks = list(interventions(Comparison.of([Run.open(done.out)])).walk())
     (figure,) = (block for block in blocks if block.kind == "Figure")
     assert all(word in figure.wide.svg for word in (b"Steering", b"Erasure", b"Patching", b"random directions"))

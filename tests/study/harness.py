@@ -85,7 +85,7 @@ class Work:
             return load(checkpoint, chat)
 
         monkeypatch.setattr(Backbone, "of", loading)
-        for method in ("hidden_states", "score_choices", "lens", "generate"):
+        for method in ("hidden_states", "lens", "generate"):  # all scoring goes through the lens
             monkeypatch.setattr(Backbone, method, self._watched(method))
 
     def take(self) -> tuple[list[str], list[tuple[str, tuple[str, ...]]]]:

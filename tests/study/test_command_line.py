@@ -33,7 +33,7 @@ def call(line):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ("compose", "one of {run,report,fetch,new"),
+        ("compose", "one of {run,report,"),
         ("compose --models a", "there is no flag --models"),
         ("compose run --out run", "required: run.models, run.tasks"),
         ("compose run --modles a --tasks sizes.yaml --out run", "there is no flag --modles. The nearest is --models"),

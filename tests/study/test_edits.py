@@ -94,7 +94,7 @@ def test_edits_that_leave_the_items_alone_ask_only_what_is_new(work):
     edit("sizes.yaml", "group: noun", "slices: [kind]")
     run(*NO_MCQ)
     # Groups decide the order in which validation items are drawn for calibration, and nothing else that is asked.
-    assert {(method, len(texts)) for method, texts in work.take()[1]} <= {("score_choices", SIZES["validation"])}
+    assert {(method, len(texts)) for method, texts in work.take()[1]} <= {("lens", SIZES["validation"])}
     assert {"logprob", "linear_best"} <= set(scores().query("slice == 'kind=huge'")["method"])
 
     with Path("sizes.yaml").open("a") as file:

@@ -93,7 +93,7 @@ def test_adding_a_model_a_task_or_a_prompt_computes_only_that(work):
     Path("sizes.yaml").write_text(Path("sizes.yaml").read_text() + SECOND_PROMPT)
     run(*BARE_PROBES)
     asked = work.take()[1]
-    assert {method for method, _ in asked} == {"score_choices", "generate"}
+    assert {method for method, _ in asked} == {"lens", "generate"}
     assert all("True or false?" in text for _, texts in asked for text in texts)
     answers = pd.read_parquet("run/a/sizes/default/logprob/predictions.parquet")
     assert answers.query("split == 'test'")["prompt"].value_counts().to_dict() == {"1": 12, "2": 12}
