@@ -53,13 +53,25 @@ def transfer_scores(tables: Tables, scores: list[Score], classes: int, method: s
         added.append(replace(like, metric=SEEN_SHARE, value=share))
         if share and len(unseen) >= _FEWEST_UNSEEN:
             whole = unseen.drop(columns=[name for name in unseen if name.startswith("slice:")])
-            found = metrics.class_scores(whole, classes, "probe", like.method, like.prompt, like.layer, logits="logits")
+            found = _unseen_scores(whole, classes, like)
             if len(found) == len(plain.by_metric):  # a single class would have no AUROC, and a misleading accuracy
                 added += [replace(score, metric=UNSEEN + score.metric) for score in found]
     standing = TransferScores.of([*scores, *added], method)
     if ranking := standing.standing(standing.ranking_metric):
         added.append(replace(like, metric="inverted", value=float(standing.is_inverted), n=ranking.n))
     return added
+
+
+def _unseen_scores(rows: pd.DataFrame, classes: int, like: Score) -> list[Score]:
+    """Score the rows. Those of several probes are ranked by their `standardised` logits."""
+    about = (classes, "probe", like.method, like.prompt, like.layer)
+    if "standardised" not in rows:
+        return metrics.class_scores(rows, *about, logits="logits")
+    found = metrics.class_scores(rows, *about, logits="standardised")
+    if any(score.metric == "spearman" for score in found):
+        ranked = metrics.class_scores(rows.assign(prediction=[row[0] for row in rows["standardised"]]), *about)
+        return [s for s in found if s.metric != "spearman"] + [s for s in ranked if s.metric == "spearman"]
+    return found
 
 
 def training_size(items: Items, method: str, prompt: str) -> Score:

@@ -79,11 +79,14 @@ class SourceProbes:
                 f"the probe of {self.task} was fitted on {shared} of the test texts of {cache.manifest.subject}, or on "
                 "their groups. The report leaves those out, or says that it cannot."
             )
-        parts = [chosen[~chosen["seen"]].drop(columns="seen")]
+        test, parts = np.flatnonzero(module.items.table["split"] == "test"), [(chosen, ~chosen["seen"].to_numpy())]
         for fold, probes in enumerate(self.saved.folds):
-            if len(held := np.flatnonzero([met.get(item) == {fold} for item in names])):
-                parts.append(self._predicted(module, probes.best_layer, held, [probes]).assign(chosen=True))
-        return {"predictions": predictions, "unseen": pd.concat(parts, ignore_index=True)}
+            if (held := np.array([met.get(item) == {fold} for item in names.iloc[test]])).any():
+                parts.append((self._predicted(module, probes.best_layer, test, [probes]).assign(chosen=True), held))
+        if len(parts) > 1 and "n_options" not in chosen:  # options are ranked within an item, by one probe
+            parts = [(_standardised(rows), kept) for rows, kept in parts]
+        unseen = pd.concat([rows[kept] for rows, kept in parts], ignore_index=True)
+        return {"predictions": predictions, "unseen": unseen.drop(columns="seen")}
 
     @property
     def _chosen_layer(self) -> int:
@@ -98,6 +101,18 @@ class SourceProbes:
             logits = logits[:, list(map(self.result.subject.classes.index, items.classes))]
         rows = items.predicted(index, items.by_item(logits, index))
         return rows.assign(layer=layer, chosen=layer == self._chosen_layer)
+
+
+def _standardised(rows: pd.DataFrame) -> pd.DataFrame:
+    """Add the column `standardised`, by which several probes' items can be ranked together. It uses no label.
+
+    On another task, each fold's probe has an offset and a scale of its own, which would drown the items' order.
+    """
+    logits = np.stack(rows["logits"].tolist()).astype(np.float64)
+    if logits.shape[1] > 1:
+        logits -= logits.mean(axis=1, keepdims=True)
+    logits -= logits.mean(axis=0)
+    return rows.assign(standardised=list(logits / (logits.std() or 1)))
 
 
 def _task_items(cache: Activations) -> TaskItems:

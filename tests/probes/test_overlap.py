@@ -97,3 +97,15 @@ def test_a_transfer_whose_overlap_is_unknown_is_not_shown_as_clean(tmp_path):
     figure = transfer(Comparison.of([run])).blocks[1]
     assert "may be inflated" in figure.caption and figure.wide.svg.count("†<".encode()) == 1
     assert "overlap not checked" in summary([run])
+
+
+def test_the_folds_offsets_on_another_task_do_not_drown_the_ranking(tmp_path):
+    fitted = table().assign(split="test", cv_fold=np.arange(240) // 4 % 3)
+    states = planted(fitted["label"], [4], width=32)
+    probed(write_cache(tmp_path, fitted, states, task="source"))
+    states[..., 2:] += 300 * np.random.default_rng(0).normal(size=30)  # alike for all items, so no order changes
+    result = probed(write_cache(tmp_path, fitted, states, task="target"), source="source")
+    rows = result.predictions("unseen").assign(margin=lambda rows: np.diff(logits_of(rows))[:, 0])
+    within = np.mean([roc_auc_score(fold["label"], fold["margin"]) for _, fold in rows.groupby("cv_fold")])
+    assert roc_auc_score(rows["label"], rows["margin"]) < 0.8 < within
+    assert score(result, "transfer:source_best", "unseen_auroc").value == pytest.approx(within, abs=0.02)

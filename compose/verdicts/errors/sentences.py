@@ -128,7 +128,7 @@ def _question(ruling: ErrorRuling) -> str:
         case Lead(baseline):
             return f"the error probe beats {method_name(baseline)}"
         case Bits("baselines"):
-            return "its states add to the baselines of its errors"
+            return "its states predict its errors beyond the baselines"
         case Bits():
             return "its states add to its confidence"
     return "its states predict its errors"
