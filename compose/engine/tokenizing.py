@@ -82,6 +82,8 @@ class TextTokenizer:
 
     def _located(self, texts: list[str]) -> list[Encoding]:
         """Each text's tokens, with their ranges of characters and the numbers of their words."""
+        if not texts:
+            return []
         found = self.tokenizer(texts, add_special_tokens=False, verbose=False).encodings
         return [self._as_text(text) or one for text, one in zip(texts, found, strict=True)]
 

@@ -40,6 +40,13 @@ def test_three_kinds_of_model_give_one_report(work, capsys):
     assert [one.available for one in stored] == [True, False] and all(map(len, stored[0].rows))
 
 
+def test_every_kind_is_costed_and_probed_with_no_question_to_score():
+    save_tiny(Path("bert"), "bert"), save_tiny(Path("t5"), "t5")
+    run("--dry_run", *PROBES_ONLY, models="a bert t5")
+    run(*PROBES_ONLY, "--random_weights", "false", models="bert t5")
+    assert stages("run/bert/sizes/default") == stages("run/t5/sizes/default") == {"probes"}
+
+
 def test_an_option_of_one_kind_is_a_condition_of_that_kind_alone(work):
     save_tiny(Path("bert"), "bert"), save_tiny(Path("t5"), "t5")
     options = (*BARE_PROBES, "--stages.mcq", "null")
