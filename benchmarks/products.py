@@ -35,11 +35,15 @@ class Profile:
 
     @classmethod
     def of(cls, call: Callable[[], Any]) -> "Profile":
-        with profile(activities=[ProfilerActivity.CPU], record_shapes=True) as recorded:
+        """Profile a call twice. Recording shapes keeps tensors alive, which slows every operator that allocates."""
+        with profile(activities=[ProfilerActivity.CPU]) as times:
+            call()
+        with profile(activities=[ProfilerActivity.CPU], record_shapes=True) as shapes:
             call()
         found = cls(Counter(), Counter())
-        for event in recorded.events():
+        for event in times.events():
             found.seconds[event.name] += event.self_cpu_time_total / 1e6
+        for event in shapes.events():
             if flops := _flops(event.name, event.input_shapes):
                 found.flops[event.name] += flops
         return found
