@@ -65,10 +65,12 @@ def bear(lineup: Lineup) -> Iterator[Outcome]:
     facts = whole.items.index[whole.items["slice:relation"] == _RELATION][: setting.scaled(6)]
     sample = whole[facts.tolist()]
     cells = task.cells.loc[task.items.index[task.items["item"].isin(sample.items["item"])]]
-    asked, template = Asked(sample.contexts, sample.candidates, []), cells["templates_1"].iloc[0]
+    # The task rotates each fact's options, and lm-pub-quiz has one order for them all.
+    asked = Asked(sample.contexts, [sorted(statements) for statements in sample.candidates], [])
+    template = cells["templates_1"].iloc[0]
     before, after = template.replace("[X]", cells["sub_label"].iloc[0]).split("[Y]")
     answers = pd.Series([text[len(before) : len(text) - len(after)] for text in asked.candidates[0]])
-    table = cells[["sub_label"]].reset_index(drop=True)
+    table = cells[["sub_label", "obj_id"]].reset_index(drop=True)
     relation = Relation(_RELATION, templates=[template], answer_space=answers, instance_table=table, lazy_options=None)
 
     def evaluator(tools: TorchTools) -> Any:
