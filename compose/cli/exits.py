@@ -1,6 +1,7 @@
 """How a command's process starts and ends. A program that imports Compose gets none of this."""
 
 import gc
+import io
 import logging
 import sys
 from collections.abc import Callable, Iterator
@@ -17,6 +18,8 @@ def run_command(main: Callable[[list[str]], None]) -> None:
     # torch and transformers make a million lasting objects, which the collector would walk again and again
     # while they are imported, and once more at exit.
     gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal's encoding may lack a character of the user's text
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         main(sys.argv[1:])
     finally:

@@ -2,7 +2,10 @@
 
 import csv
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -107,6 +110,14 @@ def test_show_prints_the_tokens_of_a_probed_word(task_file, rows, tiny_llama, ca
     data = [row | {"text": f"A fake gun {i}", "word": "fake"} for i, row in enumerate(rows(12))]
     show(task_file(data), tiny_llama, pooling="word:word")
     assert 'probed: " fake"\n' in capsys.readouterr().out
+
+
+def test_a_command_escapes_what_its_terminal_cannot_print(task_file, rows):
+    file = task_file([row | {"text": f"Zoë {row['text']}"} for row in rows(60)])
+    command = [sys.executable, "-m", "compose", "show", str(file)]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert done.returncode == 0, done.stderr
+    assert r"Zo\xeb" in done.stdout
 
 
 def test_show_warns_of_what_would_mislead(task_file, rows, capsys):
