@@ -93,9 +93,14 @@ def _against_outputs(ladder: Ladder) -> Ruling:
     if calibrated:
         return Ruling("needs_calibrating", calibrated)
     # The probe had labels to learn from. Without calibration, its lead might be nothing but the answers' bias.
-    if ladder.evidence.kind.has_fixed_classes and not any(gap.showing.is_calibrated for gap in ladder.showings):
+    if _answers_recur(ladder) and not any(gap.showing.is_calibrated for gap in ladder.showings):
         return Ruling("cannot_tell", doubt="uncalibrated")
     return _against_probabilities(ladder)
+
+
+def _answers_recur(ladder: Ladder) -> bool:
+    """Whether enough items share a right answer for a bias towards some answers to make a gap."""
+    return ladder.evidence.kind.has_fixed_classes or ladder.showings[0].showing.test.recurring_share() > MARGIN
 
 
 def _against_probabilities(ladder: Ladder) -> Ruling:

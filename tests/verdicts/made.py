@@ -55,6 +55,7 @@ class Made:
     metric: str = "accuracy"
     classes: tuple = ("no", "yes")
     kind: str = "choice"
+    right_texts: list | None = None
     weights: str = "w"
     test_items: str = "t"
     rows: slice = field(default_factory=lambda: slice(None))
@@ -97,7 +98,8 @@ class Made:
     def _write_answers(self, run):
         tables, scores = [], []
         for prompt, said in self.raw.items():
-            table = predicted(said, prompt=prompt).rename(columns={"logits": "scores"})[self.rows]
+            texts = {"right_text": self.right_texts} if self.right_texts else {}
+            table = predicted(said, prompt=prompt, **texts).rename(columns={"logits": "scores"})[self.rows]
             if self.calibrated:
                 table["prediction_calibrated"] = self.calibrated[prompt][self.rows]
             tables.append(table)

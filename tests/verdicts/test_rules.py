@@ -10,21 +10,27 @@ import pytest
 
 from compose.results import Run, Score
 from compose.verdicts import judge, needs_control
-from tests.verdicts.made import ITEMS, LABELS, YES, Made, judged, right
+from tests.verdicts.made import ITEMS, LABELS, YES, Made, N, judged, right
 
 GOOD, ALSO_GOOD, POOR = right(0.9, 1), right(0.9, 2), right(0.6, 3)
 WORDS = right(0.65, 101)
 HIDDEN = Made(GOOD, {"1": YES}, {"1": POOR})
 BETTER_WORDS = {"surface": WORDS, "lexical": right(0.92, 8)}
 OPTIONS = ("option 1", "option 2")
+UNCALIBRATED = Made(GOOD, {"1": POOR}, classes=OPTIONS, kind="candidates")
 
 CASES = {
     "equal": (Made(GOOD, {"1": ALSO_GOOD}), "knows_and_says"),
     "a sure gap inside the margin": (Made(LABELS, {"1": right(0.98, 2)}), "knows_and_says"),
     "surely ahead, inside the margin": (Made(right(0.98, 2), {"1": LABELS}), "knows_and_says"),
     "poor answers": (Made(GOOD, {"1": YES}, {"1": POOR}), "knows_not_says"),
-    "poor answers to the row's candidates": (
-        Made(GOOD, {"1": POOR}, classes=OPTIONS, kind="candidates"),
+    "poor answers to the row's candidates": (UNCALIBRATED, "knows_not_says"),
+    "poor answers to options that recur, which may be bias": (
+        replace(UNCALIBRATED, right_texts=[f"answer {i % 17}" for i in range(N)]),
+        "cannot_tell",
+    ),
+    "poor answers to options of which too few recur to make a gap": (
+        replace(UNCALIBRATED, right_texts=[f"answer {max(i, 20)}" for i in range(N)]),
         "knows_not_says",
     ),
     "poor answers that were never calibrated": (Made(GOOD, {"1": YES}), "cannot_tell"),
