@@ -64,10 +64,10 @@ class TextModels:
 
     def of_surface(self, patterns: Patterns) -> list[Tensor]:
         rows, sample = self.rows, self.sample
-        telling = patterns.telling(
-            rows.train[sample], rows.y.numpy()[sample], self.units[sample], lexical.MOST_PATTERNS
-        )
-        return [*lexical.fits(self.shape, self.ngrams, [], [], rows), *lexical.pattern_fits(self.shape, *telling, rows)]
+        of_words = list(lexical.fits(self.shape, self.ngrams, [], [], rows))
+        chosen_on = rows.train[sample], rows.y.numpy()[sample], self.units[sample]
+        telling = patterns.telling(*chosen_on, lexical.MOST_PATTERNS, rows.train_then_held)
+        return [*of_words, *lexical.pattern_fits(self.shape, *telling, rows)]
 
     def of_embeddings(self, words: Embeddings) -> list[Tensor]:
         embedded = lexical.embedding_blocks(words, self.rows.train)

@@ -5,7 +5,7 @@ the training words by heart, and leave the embeddings, which carry over to new w
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -32,6 +32,7 @@ _MOST_NGRAMS = 20_000
 _SAMPLE = 4096
 _TOLERANCE = 1e-5
 _MAX_ITERATIONS = 100
+_ROWS_AT_ONCE = 8192
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,10 @@ class Rows:
     held: Index
     each: int | Index = 1
     """The number of rows that every training item has, or that each one has."""
+
+    @property
+    def train_then_held(self) -> Index:
+        return np.concatenate([self.train, self.held])
 
     @cached_property
     def sizes(self) -> Index:
@@ -118,11 +123,15 @@ def repetition_blocks(embedded: Sequence[FeatureBlock], repeated: NDArray, train
 
 
 def pattern_fits(shape: FeatureBlock, counts: sparse.csr_matrix, rank: NDArray, rows: Rows) -> Iterator[Tensor]:
-    """Yield the logits [held, outputs] of models of a few of the most telling patterns, and of many."""
-    n = len(rows.train)
+    """Yield the logits [held, outputs] of models of a few of the most telling patterns, and of many.
+
+    `counts` is the largest matrix of any baseline. Its rows are `train_then_held`, so that neither part is a copy.
+    """
+    n, shape = len(rows.train), replace(shape, weights=shape.weights[rows.train_then_held])
+    rows = replace(rows, train=np.arange(n), held=n + np.arange(len(rows.held)))
     for most, penalties in _PATTERN_PENALTIES.items() if len(rank) else []:
-        kept = counts[:, rank < most]
-        design = _Design([FeatureBlock(kept, _variance(kept[rows.train])), shape], rows)
+        kept = counts if rank.max() < most else counts[:, rank < most]
+        design = _Design([FeatureBlock(kept, _variance(_take(kept, rows.train))), shape], rows)
         yield from design.logits([[l2 / n, _SHAPE_PENALTY_WITH_PATTERNS / n] for l2 in penalties])
 
 
@@ -150,7 +159,7 @@ class _Design:
     """The blocks side by side on the training rows, centred."""
 
     def __init__(self, blocks: Sequence[FeatureBlock], rows: Rows) -> None:
-        self.blocks, self.split, self.rows = blocks, rows, [block.weights[rows.train] for block in blocks]
+        self.blocks, self.split, self.rows = blocks, rows, [_take(block.weights, rows.train) for block in blocks]
         self.sizes = [len(block.variance) for block in blocks]
         self.variance = torch.cat(list(map(self._variance, blocks, self.rows)))[None]
 
@@ -159,7 +168,7 @@ class _Design:
         y, held = self.split.y, self.split.held
         l2 = torch.tensor(penalties).repeat_interleave(torch.tensor(self.sizes), dim=1)
         found = minimise(self, y, int(y.max()) + 1, l2, _TOLERANCE, _MAX_ITERATIONS)
-        weight, rows = found.weight[0].flatten(0, 1), [block.weights[held] for block in self.blocks]
+        weight, rows = found.weight[0].flatten(0, 1), [_take(block.weights, held) for block in self.blocks]
         logits = self._times(rows, weight) - self._times(self.rows, weight).mean(dim=1, keepdim=True)
         logits = (logits.unflatten(0, (len(l2), -1)) + found.bias[0, ..., None]).mT
         return torch.nn.functional.pad(logits, (1, 0)) if logits.shape[2] == 1 else logits
@@ -194,9 +203,22 @@ class _Design:
         return torch.from_numpy(total).T.contiguous()
 
 
+def _take(matrix: sparse.csr_matrix, rows: Index) -> sparse.csr_matrix:
+    """Select rows. Unlike SciPy's slices, a run of consecutive ones shares the matrix's memory."""
+    if not len(rows) or (np.diff(rows) != 1).any():
+        return matrix[rows]
+    starts = matrix.indptr[rows[0] : rows[-1] + 2]
+    run = slice(starts[0], starts[-1])
+    return sparse.csr_matrix((matrix.data[run], matrix.indices[run], starts - starts[0]), (len(rows), matrix.shape[1]))
+
+
 def _variance(rows: sparse.csr_matrix, counts: Index | None = None) -> Tensor:
     """The variance of each column, where a row may stand for `counts` of them."""
-    n, width = rows.shape
-    n, times = (n, 1) if counts is None else (counts.sum(), counts.repeat(np.diff(rows.indptr)))
-    mean, square = (np.bincount(rows.indices, times * values, width) / n for values in (rows.data, rows.data**2))
+    sums = np.zeros((2, rows.shape[1]))
+    for start in range(0, rows.shape[0], _ROWS_AT_ONCE):
+        part = rows[start : start + _ROWS_AT_ONCE]
+        times = 1 if counts is None else counts[start : start + _ROWS_AT_ONCE].repeat(np.diff(part.indptr))
+        for total, values in zip(sums, (part.data, part.data**2), strict=True):
+            np.add.at(total, part.indices, (times * values).astype(float))
+    mean, square = sums / (rows.shape[0] if counts is None else counts.sum())
     return torch.tensor(square - mean**2, dtype=torch.float32).clamp(min=0)

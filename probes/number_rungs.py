@@ -18,7 +18,7 @@ from probes.items import Fold, Items
 from probes.ridge import ridge_weights
 from probes.solver import STRENGTHS, Centred, scaling
 from probes.surface import Surface
-from probes.token_probabilities import FLOOR, METHOD, features
+from probes.token_probabilities import METHOD, features, floored
 
 _PENALTIES = (0.3, 3.0, 30.0, 300.0, 3e4)
 """These are on the summed loss, so that a rare n-gram counts the same in a set of any size."""
@@ -52,7 +52,7 @@ def baseline_predictions(
 
 def token_probability_predictions(items: Items, rows: Sequence[NDArray], *embeddings: object) -> pd.DataFrame:
     """Fit a regression on the log-probabilities of each item's tokens, and predict each fold's held-out items."""
-    x = torch.from_numpy(features([np.maximum(row, FLOOR) for row in rows], items.sizes))
+    x = torch.from_numpy(features(list(map(floored, rows)), items.sizes))
     tables = [items.held_out(fold, items.chosen(fold, _dense_fits(items, fold, x))) for fold in items.folds]
     return pd.concat(tables).sort_index(kind="stable").assign(method=METHOD)
 

@@ -5,6 +5,7 @@ pass over the texts, and a second pass counts only those. No more than a chunk o
 """
 
 import unicodedata
+from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -62,8 +63,10 @@ class Patterns:
         self.words = Symbols.of(_numbered([word.casefold() for word in distinct])[number], split)
         self.word_looks = Symbols.of(_numbered([_look(word[0]) + _look(word[-1]) for word in distinct])[number], split)
 
-    def telling(self, train: Index, y: NDArray, units: Index, most: int) -> tuple[sparse.csr_matrix, NDArray]:
-        """Keep up to `most` patterns of each family. Give their log counts [texts, kept], and the rank of each.
+    def telling(
+        self, train: Index, y: NDArray, units: Index, most: int, counted: Index
+    ) -> tuple[sparse.csr_matrix, NDArray]:
+        """Keep up to `most` patterns of each family. Give their log counts [counted texts, kept], and each one's rank.
 
         `y` and `units` give each training row's target, and a number that it shares with rows that are not independent.
         """
@@ -75,12 +78,14 @@ class Patterns:
         place = np.full(_FAMILIES << _BITS, -1, np.int32)
         count = sum(map(len, kept))
         place[columns[np.concatenate(kept)]] = np.arange(count)
-        parts = []
-        for rows in self._chunks(np.arange(len(self.words.starts) - 1)):
+
+        def counts(rows: Index) -> sparse.csr_matrix:
             row, column = self._occurrences(rows, frequency)
             wanted = (column := place[column]) >= 0
-            parts.append(_log_counts(row[wanted], column[wanted], (len(rows), count)))
-        return sparse.vstack(parts, format="csr"), np.concatenate([np.arange(len(family)) for family in kept])
+            return _log_counts(row[wanted], column[wanted], (len(rows), count))
+
+        ranks = np.concatenate([np.arange(len(family)) for family in kept])
+        return _stacked(map(counts, self._chunks(counted)), count), ranks
 
     def _strengths(self, train: Index, y: NDArray, units: Index, frequency: NDArray) -> tuple[NDArray, NDArray]:
         """Find the patterns of several units, and the share of each one's variance that the targets explain."""
@@ -165,6 +170,17 @@ def _hashed(start: NDArray | int, *parts: NDArray) -> NDArray:
 
 def _log_counts(row: NDArray, column: NDArray, shape: tuple[int, int]) -> sparse.csr_matrix:
     return sparse.csr_matrix((np.ones(len(row), np.float32), (row, column)), shape).log1p()
+
+
+def _stacked(parts: Iterator[sparse.csr_matrix], width: int) -> sparse.csr_matrix:
+    """Stack matrices as they come. `sparse.vstack` would hold all the parts beside their copy."""
+    values, columns, lengths = array("f"), array("i"), [np.zeros(1, np.int64)]
+    for part in parts:
+        values.frombytes(part.data.tobytes())
+        columns.frombytes(part.indices.astype(np.int32).tobytes())
+        lengths.append(np.diff(part.indptr))
+    starts = np.concatenate(lengths).cumsum()
+    return sparse.csr_matrix((np.asarray(values), np.asarray(columns), starts), (len(starts) - 1, width))
 
 
 def _membership(numbers: NDArray, count: int) -> sparse.csr_matrix:

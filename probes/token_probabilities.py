@@ -20,7 +20,8 @@ _LOWEST = 4
 _SUMMARY = 8
 """The first features are the sum, the mean, the minimum, the count and the last four log-probabilities."""
 _ROUNDING = 1e-3
-FLOOR = -100.0
+_FLOOR = -100.0
+_ROWS_AT_ONCE = 8192
 
 
 def token_probability_predictions(
@@ -30,7 +31,7 @@ def token_probability_predictions(
 
     If the task has `named` words, their tokens and those of the `whole_text` say where in a row the words stand.
     """
-    rows = [np.maximum(row, FLOOR) for row in rows]
+    rows = list(map(floored, rows))
     x = features(rows, items.sizes)
     widths = [_SUMMARY, x.shape[1]]
     if named is not None and whole_text is not None:
@@ -40,10 +41,19 @@ def token_probability_predictions(
     return pd.concat(tables).sort_index(kind="stable").assign(method=METHOD)
 
 
+def floored(row: NDArray) -> NDArray:
+    """Raise log-probabilities to a floor, so that one impossible token cannot set a feature's scale."""
+    return np.maximum(row, _FLOOR) if len(row) and row.min() < _FLOOR else row
+
+
 def features(rows: Sequence[NDArray], sizes: Index) -> NDArray[np.float32]:
     """Describe each row's log-probabilities by a few dozen numbers: [rows, features]. The items have `sizes` rows."""
-    x = np.array([_describe(row) for row in rows])
-    if len(sizes) < len(rows):
+    compete, lengths = len(sizes) < len(rows), np.fromiter(map(len, rows), int)
+    x = np.empty((len(rows), _describe(np.zeros((1, 1))).shape[1]), float if compete else np.float32)
+    for alike in pd.Series(lengths).groupby(lengths).indices.values():
+        for some in np.split(alike, range(_ROWS_AT_ONCE, len(alike), _ROWS_AT_ONCE)):
+            x[some] = _describe(np.stack([rows[at] for at in some]))
+    if compete:
         parted = [_where_they_part(rows[start:end]) for start, end in pairwise([0, *sizes.cumsum()])]
         x = np.hstack([x, np.vstack(parted)])
     return _within_items(x, sizes)
@@ -53,17 +63,18 @@ def _within_items(x: NDArray, sizes: Index) -> NDArray[np.float32]:
     """Only an item's candidates compete, and items differ far more than their candidates do."""
     if len(sizes) < len(x):
         x = x - (np.add.reduceat(x, sizes.cumsum() - sizes) / sizes[:, None]).repeat(sizes, axis=0)
-    return x.astype(np.float32)
+    return x.astype(np.float32, copy=False)
 
 
-def _describe(row: NDArray) -> NDArray:
-    row, count = row if len(row) else np.zeros(1), len(row)
-    last, first, ordered = _first(row[::-1], _PLACES), _first(row, _PLACES), np.sort(row)
-    by_place = np.concatenate([last, first, _first(ordered, _LOWEST), ordered[-1:]])
-    summary = [row.sum(), row.mean(), ordered[0], count]
-    spread = [row.std(), ordered[len(row) // 2], row.argmin() / len(row), np.exp(row).mean()]
+def _describe(rows: NDArray) -> NDArray:
+    """Turn rows of one length [rows, tokens] into [rows, features]."""
+    counts, rows = np.full(len(rows), rows.shape[1]), rows if rows.shape[1] else np.zeros((len(rows), 1))
+    last, first, ordered, length = _first(rows[:, ::-1], _PLACES), _first(rows, _PLACES), np.sort(rows), rows.shape[1]
+    by_place = np.hstack([last, first, _first(ordered, _LOWEST), ordered[:, -1:]])
+    summary = [rows.sum(axis=1), rows.mean(axis=1), ordered[:, 0], counts]
+    spread = [rows.std(axis=1), ordered[:, length // 2], rows.argmin(axis=1) / length, np.exp(rows).mean(axis=1)]
     # The logarithm tells a probability of 0.9 from one of 0.999, which are nearly the same in nats.
-    return np.concatenate([summary, by_place, spread, np.log(_ROUNDING + np.abs(by_place))])
+    return np.column_stack([*summary, by_place, *spread, np.log(_ROUNDING + np.abs(by_place))])
 
 
 def _where_they_part(candidates: Sequence[NDArray]) -> NDArray:
@@ -94,14 +105,16 @@ def _at_named_words(rows: Sequence[NDArray], named: Embeddings, whole_text: Embe
 
 
 def _first(values: NDArray, count: int) -> NDArray:
-    return np.concatenate([values[:count], np.zeros(max(0, count - len(values)))])
+    """Take the first values along the last axis, and fill up with zeros."""
+    zeros = np.zeros((*values.shape[:-1], max(0, count - values.shape[-1])))
+    return np.concatenate([values[..., :count], zeros], axis=-1)
 
 
 def _logits(items: Items, fold: Fold, x: Tensor, widths: list[int]) -> Tensor:
     """Validation items choose the strength, and how many of the features are used, as fewer need fewer items."""
     train, y = items.rows(fold.train), items.targets(fold.train)
     mean, inverse_std = scaling(x[train])
-    x, offered = (x - mean) * inverse_std, []
+    x, offered = (x - mean).mul_(inverse_std), []
     for part in (x[:, :width] for width in widths):
         fit = Centred.of(part[train][None]).solve(y, STRENGTHS)
         weight, bias = fit.weight[0].view(len(STRENGTHS), -1, part.shape[1]), fit.bias[0].view(len(STRENGTHS), 1, -1)

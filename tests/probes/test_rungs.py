@@ -154,3 +154,12 @@ def test_a_cross_validated_result_without_validation_rows_gets_them_once_its_sta
     unprune(cache.folder)
     assert probing(cache).keep_if_current() and weights.stat().st_mtime_ns == written
     np.testing.assert_allclose(logits_of(result.predictions("validation")), logits_of(validation), atol=1e-5)
+
+
+def test_a_rows_features_do_not_depend_on_the_other_rows(monkeypatch):
+    monkeypatch.setattr("probes.token_probabilities._ROWS_AT_ONCE", 3)
+    rng = np.random.default_rng(0)
+    rows = [-rng.exponential(size=length) for length in rng.choice([0, 1, 5, 20], 40)]
+    together = features(rows, np.ones(40, int))
+    np.testing.assert_array_equal(together, np.vstack([features([row], np.ones(1, int)) for row in rows]))
+    np.testing.assert_allclose(together[:, [0, 3]], [[row.sum(), len(row)] for row in rows], rtol=1e-6)
