@@ -31,6 +31,7 @@ PARTS = {
     "steer": "benchmarks.engine:steering",
     "blimp": "benchmarks.published:blimp",
     "bear": "benchmarks.published:bear",
+    "hybrids": "benchmarks.hybrids:scoring",
     "efficiency": "benchmarks.products:efficiency",
     "probes": "benchmarks.solver:probing",
     "study": "benchmarks.study:whole_study",
@@ -40,6 +41,7 @@ PARTS = {
     "growth": "benchmarks.growth:growth",
     "wide": "benchmarks.growth:wide_cache",
 }
+_ONLY_IF_NAMED = ("hybrids", "verdicts", "wide")
 _ONLY_ON_PUBLIC_DATA = {"blimp": "minicons", "bear": "lm-pub-quiz"}
 """These parts need a download, and this peer."""
 _LIBRARIES = "torch transformers scikit-learn lm-eval transformer-lens nnsight minicons lm-pub-quiz ctranslate2"
@@ -107,7 +109,8 @@ def _options(arguments: list[str]) -> Namespace:
     add("--mini", action="store_true", help="Use texts made from the bundled mini sets, which need no download.")
     add("--scale", type=float, help="Multiplies the number of items. By default 1 on the CPU and 8 on a GPU.")
     add("--rounds", type=int, default=3, help="How often the leading contenders are timed.")
-    add("--only", nargs="+", choices=PARTS, default=list(PARTS)[:-1], help="The parts to run. By default all but wide.")
+    usual, long = [part for part in PARTS if part not in _ONLY_IF_NAMED], ", ".join(_ONLY_IF_NAMED)
+    add("--only", nargs="+", choices=PARTS, default=usual, help=f"The parts to run. By default all but {long}.")
     add("--wide_layers", type=int, default=9, help="Layers in the cache of a 13B model's width; each takes 1.3 GB.")
     add("--out", type=Path, default=Path("runs/bench"), help="For the figures and for working files.")
     return parser.parse_args(arguments)

@@ -13,7 +13,7 @@ from benchmarks.peers.free_answers import FreeAnswer, in_one_pass, in_two_passes
 from benchmarks.peers.peer import Peer, first_line_is_complete
 from benchmarks.peers.torch_tools import TorchTools
 from benchmarks.race import OURS, STOCK, Contender, Outcome, agreed, race, within
-from benchmarks.workloads import PLANE, Setting, Workload, unrelated
+from benchmarks.workloads import PLANE, SCAN, Setting, Workload, unrelated
 from compose.activations import write_shard
 from compose.engine.backbone import choose_layers
 from compose.engine.edit import steering_sweep
@@ -27,27 +27,29 @@ _SCORED = {
     SCORING: PLANE,
     "Scoring AddOne in Study 2's wording": Workload("addone", 1, 24, longer=4, templates_of="antails"),
     "Scoring AddOne in its own wording": Workload("addone", 1, 24, longer=4),
-    "Scoring 4-shot SCAN": Workload("scan", 1, 16, longer=4),
+    "Scoring 4-shot SCAN": SCAN,
 }
 
 
 def scoring(lineup: Lineup) -> Iterator[Outcome]:
-    setting = lineup.setting
     for work, workload in _SCORED.items():
-        if setting.mini and workload.templates_of:  # the made-up AddOne has one wording
-            continue
-        asked = setting.asked(workload)
-        contenders = scorers(lineup, work, asked, setting.batch_sizes(workload.longer))
-        usual, size = "transformers", contenders["transformers"].args[-1]
-        if is_installed("lm-eval"):
-            usual, run = "lm-eval", partial(lineup.tools.lm_eval_scores, asked.pairs)
-            lineup.tools.lm_eval_scores(asked.pairs[:2], 2)  # imports it
-            size = lineup.batch_size(work, usual, run, setting.batch_sizes(workload.longer))
-            contenders[usual] = partial(run, size)
-        if stock := lineup.stock:
-            contenders[STOCK] = partial(stock.lm_eval_scores if usual == "lm-eval" else stock.scores, asked.pairs, size)
-        check, sharing = within(setting.tolerance), _sharing(list(lineup.tools.by_input(asked.pairs)))
-        yield race(work, len(asked), usual, contenders, check, setting.rounds, sharing=sharing)
+        if not (lineup.setting.mini and workload.templates_of):  # the made-up AddOne has one wording
+            yield scoring_race(lineup, work, workload)
+
+
+def scoring_race(lineup: Lineup, work: str, workload: Workload) -> Outcome:
+    setting, asked = lineup.setting, lineup.setting.asked(workload)
+    contenders = scorers(lineup, work, asked, setting.batch_sizes(workload.longer))
+    usual, size = "transformers", contenders["transformers"].args[-1]
+    if is_installed("lm-eval"):
+        usual, run = "lm-eval", partial(lineup.tools.lm_eval_scores, asked.pairs)
+        lineup.tools.lm_eval_scores(asked.pairs[:2], 2)  # imports it
+        size = lineup.batch_size(work, usual, run, setting.batch_sizes(workload.longer))
+        contenders[usual] = partial(run, size)
+    if stock := lineup.stock:
+        contenders[STOCK] = partial(stock.lm_eval_scores if usual == "lm-eval" else stock.scores, asked.pairs, size)
+    check, sharing = within(setting.tolerance), _sharing(list(lineup.tools.by_input(asked.pairs)))
+    return race(work, len(asked), usual, contenders, check, setting.rounds, sharing=sharing)
 
 
 def scorers(lineup: Lineup, work: str, asked: Asked, sizes: Sequence[int]) -> dict[str, Contender]:

@@ -1,5 +1,6 @@
 """What bfloat16 gains in speed, and how far it moves values and verdicts from those of float32."""
 
+import json
 import shutil
 from collections.abc import Iterator
 from statistics import median
@@ -16,8 +17,10 @@ from benchmarks.workloads import PLANE
 from compose import Backbone
 
 _DTYPES = ("float32", "bfloat16")
-_TASKS = ("mini-plane", "mini-addone", "sentiment")
-_ITEMS = {"train": 300, "validation": 60, "test": 100}
+_SAMPLE = {"train": 400, "validation": 100, "test": 300}
+# In float32, SmolLM2-135M gets a clear verdict on each of the first two, and one by a hair on the third.
+_TASKS = {"events": None, "truth-affirmative": _SAMPLE, "blimp": _SAMPLE}
+_MINI_TASKS = dict.fromkeys(("mini-plane", "mini-addone", "sentiment"), _SAMPLE)
 
 
 def speed_and_values(lineup: Lineup) -> Iterator[Figures]:
@@ -41,13 +44,15 @@ def speed_and_values(lineup: Lineup) -> Iterator[Figures]:
 
 
 def verdicts(lineup: Lineup) -> Iterator[Figures]:
-    """Run one study of the bundled tasks in each dtype."""
+    """Run one study in each dtype. Its size ignores the scale, as fewer items would only give "cannot tell"."""
     setting, scores, rulings = lineup.setting, [], []
-    limit = ", ".join(f"{split}: {max(12, min(items, setting.scaled(items)))}" for split, items in _ITEMS.items())
+    tasks = [{"name": name, "limit": limit} for name, limit in (_MINI_TASKS if setting.mini else _TASKS).items()]
+    study = {"models": [setting.model], "tasks": tasks, "stages": {"mcq": {"init_args": {"both_orders": False}}}}
+    (config := setting.folder / "study-in-each-dtype.yaml").write_text(json.dumps(study))
     for dtype in _DTYPES:
         shutil.rmtree(out := setting.folder / f"study-{dtype}", ignore_errors=True)
-        options = ["--limit", f"{{{limit}}}", "--dtype", dtype, "--device", setting.device, "--report", "false"]
-        python_m("compose", "run", "--models", setting.model, "--tasks", *_TASKS, *options, "--out", out)
+        options = ["--dtype", dtype, "--device", setting.device, "--report", "false", "--out", out]
+        python_m("compose", "run", "--config", config, *options)
         table = pd.read_csv(out / "results.csv").query("metric == 'accuracy' and condition == 'default'")
         scores.append(table[table["slice"].isna() & table["view"].isin(["behaviour", "probe"])])
         rulings.append(pd.read_csv(out / "verdicts.csv").query("condition == 'default'").set_index("task")["verdict"])

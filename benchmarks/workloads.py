@@ -74,6 +74,7 @@ class Setting:
 
 
 PLANE = Workload("plane", 2, 256)
+SCAN = Workload("scan", 1, 16, longer=4)
 
 
 @cache
