@@ -18,7 +18,7 @@ from compose.engine.steps import Span, Step
 from compose.engine.tokenizing import wrapping_tokens
 from compose.errors import ComposeError, TextError
 
-# Tokens in a pass. Attention stays within a row, so a pass can be larger than a causal model's pack.
+# Tokens in a pass. Attention stays within a row, so its cost does not limit them.
 _CPU_BATCH, _GPU_BATCH = 1536, 8192
 
 

@@ -22,7 +22,7 @@ Visit = Callable[[int, Tensor], Tensor]
 """Given a layer and its states [batch, position, width], returns those that the pass goes on with."""
 
 # Tokens in a pass. Matrix products want many, but eager attention costs their number squared.
-_PACK_SIZE = {("cpu", "sdpa"): 768, ("cpu", "other"): 256, ("gpu", "sdpa"): 4096, ("gpu", "other"): 1024}
+_PACK_SIZE = {("cpu", "sdpa"): 1536, ("cpu", "other"): 256, ("gpu", "sdpa"): 4096, ("gpu", "other"): 1024}
 
 
 @dataclass(frozen=True)
