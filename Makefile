@@ -5,17 +5,22 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 DEVICE ?= cpu
 MODEL ?= HuggingFaceTB/SmolLM2-135M
 
-.PHONY: demo test audit bench gpu-check
+.PHONY: demo test lint pytest audit bench gpu-check
 
 demo: .venv/installed
 	$(BIN)/python -m compose run --config configs/studies/demo.yaml
 
 test: .venv/installed-test
+	@$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+lint: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+pytest: .venv/installed-test
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 audit: .venv/installed
 	$(BIN)/python -m benchmarks.audit $(ARGS)

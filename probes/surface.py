@@ -46,8 +46,9 @@ class Surface:
         counts.clear()
         used = np.zeros(hashed.shape[1], bool)
         used[hashed.indices] = True
-        columns = used.cumsum(dtype=np.int32)[hashed.indices] - 1
-        ngrams = sparse.csr_matrix((np.log1p(hashed.data), columns, hashed.indptr), (len(texts), int(used.sum())))
+        hashes = np.flatnonzero(used).astype(hashed.indices.dtype)
+        columns = hashes.searchsorted(hashed.indices)
+        ngrams = sparse.csr_matrix((np.log1p(hashed.data), columns, hashed.indptr), (len(texts), len(hashes)))
         return cls(sparse.vstack(shapes, format="csr"), ngrams)
 
 

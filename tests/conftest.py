@@ -1,7 +1,20 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
+
+_LONGEST = ("test_processes.py", "test_tutorial.py", "test_accidents.py")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that no worker is left to finish one alone."""
+    items.sort(key=lambda item: item.path.name not in _LONGEST)
+
+
+def pytest_collection_finish():
+    """The imports have made a million lasting objects, which every release of a model would walk through."""
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):
