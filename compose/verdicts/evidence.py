@@ -9,6 +9,7 @@ from typing import Any
 from compose.results import Score, StageResult, Subject, leading_probe, same_items
 from compose.tasks.kinds import KINDS, Kind
 from compose.verdicts.predictions import Predictions, read_rows, rows_where
+from compose.verdicts.recurring import recurring_options
 from compose.verdicts.showings import Showing, asks_model, read_showings
 
 TOKENS = "token_probabilities"
@@ -88,6 +89,12 @@ class Evidence:
     def asked(self) -> dict[str, Showing]:
         """The model's answers to all the prompt templates, by method."""
         return {showing.method: showing for showing in read_showings(self.results)}
+
+    @cached_property
+    def recurring_share(self) -> float:
+        """The share of the test items' options that recur, or that of their right answers if it is larger."""
+        of_right_answers = (showing.test.recurring_share() for showing in self.asked.values())
+        return max([*map(recurring_options, filter(asks_model, self.results)), *of_right_answers], default=0.0)
 
     def read_alike(self, other: "Evidence") -> bool:
         """Say whether both probes had the same texts, labels and splits, in the training items too."""

@@ -99,8 +99,8 @@ def _against_outputs(ladder: Ladder) -> Ruling:
 
 
 def _answers_recur(ladder: Ladder) -> bool:
-    """Whether enough items share a right answer for a bias towards some answers to make a gap."""
-    return ladder.evidence.kind.has_fixed_classes or ladder.showings[0].showing.test.recurring_share() > MARGIN
+    """Whether enough items share their options for a bias towards some of them to make a gap."""
+    return ladder.evidence.kind.has_fixed_classes or ladder.evidence.recurring_share > MARGIN
 
 
 def _against_probabilities(ladder: Ladder) -> Ruling:

@@ -89,3 +89,15 @@ def test_the_constant_and_the_top_answer_follow_the_text():
     assert value("logprob", "top_answer_share") == pytest.approx(max(said_a, 1 - said_a), abs=1e-4)
     assert max(said_a, 1 - said_a) > 0.7  # or the places could give the same share
     assert value("constant") == blind_leads(evidence().asked["logprob"].test, evidence())[-1].value == 1
+
+
+def test_options_that_recur_inside_statements_are_found_although_no_right_answer_does():
+    rows = pd.DataFrame({"land": [f"land {i}" for i in range(12)], "city": [f"{c}town{c}" for c in "abcdefghijkl"]})
+    rows.to_csv("capitals.csv", index=False)
+    prompt = '[{context: "", option: "In {{ land }}, {{ option }} is the capital."}]'
+    Path("capitals.yaml").write_text(
+        f"source: {{files: capitals.csv}}\noptions: all\ncorrect: city\nprobe: false\nprompts: {prompt}\n"
+    )
+    run(*LOGPROB_ONLY, tasks="capitals.yaml")
+    found = evidence()
+    assert (found.asked["logprob"].test.recurring_share(), found.recurring_share) == (0, 1)

@@ -55,7 +55,8 @@ class Made:
     metric: str = "accuracy"
     classes: tuple = ("no", "yes")
     kind: str = "choice"
-    right_texts: list | None = None
+    about_options: dict = field(default_factory=dict)
+    """Further columns of the answers, such as `candidates`."""
     weights: str = "w"
     test_items: str = "t"
     rows: slice = field(default_factory=lambda: slice(None))
@@ -98,8 +99,7 @@ class Made:
     def _write_answers(self, run):
         tables, scores = [], []
         for prompt, said in self.raw.items():
-            texts = {"right_text": self.right_texts} if self.right_texts else {}
-            table = predicted(said, prompt=prompt, **texts).rename(columns={"logits": "scores"})[self.rows]
+            table = predicted(said, prompt=prompt, **self.about_options).rename(columns={"logits": "scores"})[self.rows]
             if self.calibrated:
                 table["prediction_calibrated"] = self.calibrated[prompt][self.rows]
             tables.append(table)

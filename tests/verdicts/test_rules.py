@@ -19,6 +19,11 @@ BETTER_WORDS = {"surface": WORDS, "lexical": right(0.92, 8)}
 OPTIONS = ("option 1", "option 2")
 UNCALIBRATED = Made(GOOD, {"1": POOR}, classes=OPTIONS, kind="candidates")
 
+
+def offering(candidates, **columns):
+    return replace(UNCALIBRATED, about_options={"candidates": list(map(candidates, range(N))), **columns})
+
+
 CASES = {
     "equal": (Made(GOOD, {"1": ALSO_GOOD}), "knows_and_says"),
     "a sure gap inside the margin": (Made(LABELS, {"1": right(0.98, 2)}), "knows_and_says"),
@@ -26,11 +31,27 @@ CASES = {
     "poor answers": (Made(GOOD, {"1": YES}, {"1": POOR}), "knows_not_says"),
     "poor answers to the row's candidates": (UNCALIBRATED, "knows_not_says"),
     "poor answers to options that recur, which may be bias": (
-        replace(UNCALIBRATED, right_texts=[f"answer {i % 17}" for i in range(N)]),
+        replace(UNCALIBRATED, about_options={"right_text": [f"answer {i % 17}" for i in range(N)]}),
         "cannot_tell",
     ),
     "poor answers to options of which too few recur to make a gap": (
-        replace(UNCALIBRATED, right_texts=[f"answer {max(i, 20)}" for i in range(N)]),
+        replace(UNCALIBRATED, about_options={"right_text": [f"answer {max(i, 20)}" for i in range(N)]}),
+        "knows_not_says",
+    ),
+    "poor answers to options that recur inside statements, of which each is right only once": (
+        offering(lambda i: [f"Land {i} has the capital {city}." for city in ("Rome", "Oslo")], n_options=2),
+        "cannot_tell",
+    ),
+    "poor answers to statements whose options are all different": (
+        offering(lambda i: [f"Land {i} has the capital {a}{i}{a}." for a in "RO"], n_options=2),
+        "knows_not_says",
+    ),
+    "poor answers to candidates that are drawn from six colours": (
+        offering(lambda i: [f" colour {i % 6}", f" colour {(i + 1) % 6}"]),
+        "cannot_tell",
+    ),
+    "poor answers to candidates that are all different": (
+        offering(lambda i: [f" good {i}", f" bad {i}"]),
         "knows_not_says",
     ),
     "poor answers that were never calibrated": (Made(GOOD, {"1": YES}), "cannot_tell"),
