@@ -57,7 +57,8 @@ def save_random_llama(folder: Path, device: str, dtype: str, texts: list[str] | 
     config = LlamaConfig(bos_token_id=0, eos_token_id=0, max_position_embeddings=4096, **sizes)
     bpe = ByteLevelBPETokenizer()
     bpe.train_from_iterator(texts, config.vocab_size, min_frequency=1, show_progress=False, special_tokens=["<s>"])
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=bpe._tokenizer, eos_token="<s>")
+    special = dict.fromkeys(("bos_token", "eos_token", "unk_token"), "<s>")  # CTranslate2 needs all three
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=bpe._tokenizer, **special)
     # Otherwise a random model would write mostly ids that have no text, and any two answers would agree.
     tokenizer.add_tokens([f"<{number}>" for number in range(config.vocab_size - len(tokenizer))])
     tokenizer.save_pretrained(folder)

@@ -1,7 +1,6 @@
 """The batched solver beside scikit-learn, on a model's real states."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -40,15 +39,15 @@ def probing(lineup: Lineup) -> Iterator[Outcome]:
     usual = f"scikit-learn, {solver}" + ("" if setting.device == "cpu" else ", on the CPU")
     contenders = {OURS: ours, usual: partial(fit_path, x, y, STRENGTHS, solver, tolerance)}
     work = f"Probes: {len(x)} layers, {len(STRENGTHS)} strengths"
-    yield (outcome := race(work, len(y), usual, contenders, check, setting.rounds, tol=tolerance))
+    yield race(work, len(y), usual, contenders, check, setting.rounds, tol=tolerance)
 
     # Our default goes a thousand times nearer to the optimum than scikit-learn has to. Here both may stop as early.
     reached = (
         t for t in _OUR_TOLERANCES if (objectives(x, y, STRENGTHS, ours(tolerance=t)) - best).max() <= _AGREEMENT
     )
-    loosest = next(reached)
-    seconds = outcome.seconds | {OURS: [timed(partial(ours, tolerance=loosest))[0] for _ in range(setting.rounds)]}
-    yield replace(outcome, work="The same, stopped as early as scikit-learn", seconds=seconds, facts={"ours": loosest})
+    contenders[OURS] = partial(ours, tolerance=(loosest := next(reached)))
+    work = "The same, stopped as early as scikit-learn"
+    yield race(work, len(y), usual, contenders, check, setting.rounds, tol=tolerance, ours=loosest)
 
 
 def _states(lineup: Lineup) -> tuple[NDArray, NDArray]:

@@ -113,6 +113,17 @@ def test_edits_equal_a_plain_hook_on_the_cpu(architecture, tmp_path):
         )
 
 
+def test_an_eraser_fitted_on_the_device_leaves_the_classes_with_one_mean():
+    pytest.importorskip("concept_erasure")
+    from functional.interventions.directions import Moments
+
+    draws, labels = torch.Generator().manual_seed(0), torch.arange(300) % 3
+    states = torch.randn(300, 16, generator=draws) + torch.randn(3, 16, generator=draws)[labels]
+    erased = Moments(16, 3, DEVICE).add(states.to(DEVICE), labels).geometry(2, draws).eraser()(states, None)
+    for label in range(3):
+        torch.testing.assert_close(erased[labels == label].mean(dim=0), states.mean(dim=0), atol=1e-4, rtol=0)
+
+
 @pytest.mark.gpu
 def test_a_pass_that_does_not_fit_is_halved(tmp_path):
     folder = save_tiny(tmp_path, intermediate_size=1 << 15, num_hidden_layers=1)
