@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from compose.activations import Activations, Manifest, TokenLogProbabilities
+from compose.activations import Activations, Manifest
 from compose.activations.choice_scores import Query, ScoreStore
 from compose.activations.embeddings import in_blocks
 from compose.activations.manifest import ITEMS, MANIFEST
 from compose.activations.pruning import is_pruned, mark_pruned, unprune
-from compose.activations.token_log_probabilities import is_current, margins, own_ranges, part_paths
+from compose.activations.token_log_probabilities import is_available, is_current, margins, own_ranges, part_paths
 from compose.engine.backbone import choose_layers
 from compose.engine.steps import Span
 from compose.errors import ComposeError, notice
@@ -180,7 +180,7 @@ class Extract:
         ):
             run_chunks(job, Extractor(texts, manifest, store), shards, bar.update, logger)
             log_summary(logger, {"extract/items": items, "extract/seconds": time.perf_counter() - started})
-        if parts and (stored := TokenLogProbabilities.read(cache)) and not stored.available:
+        if parts and not is_available(parts[0], manifest):
             notice(f"{job.subject}: this model gives no probabilities of its input's tokens, so none are stored.")
 
 

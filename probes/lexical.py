@@ -208,8 +208,10 @@ def _take(matrix: sparse.csr_matrix, rows: Index) -> sparse.csr_matrix:
     if not len(rows) or (np.diff(rows) != 1).any():
         return matrix[rows]
     starts = matrix.indptr[rows[0] : rows[-1] + 2]
-    run = slice(starts[0], starts[-1])
-    return sparse.csr_matrix((matrix.data[run], matrix.indices[run], starts - starts[0]), (len(rows), matrix.shape[1]))
+    run, taken = slice(starts[0], starts[-1]), sparse.csr_matrix((len(rows), matrix.shape[1]), dtype=matrix.dtype)
+    # The constructor would copy a view of less than half of its base.
+    taken.data, taken.indices, taken.indptr = matrix.data[run], matrix.indices[run], starts - starts[0]
+    return taken
 
 
 def _variance(rows: sparse.csr_matrix, counts: Index | None = None) -> Tensor:

@@ -88,6 +88,11 @@ def is_current(path: Path, manifest: Manifest) -> bool:
         return file.attrs["fingerprint"] == _stamp(manifest)
 
 
+def is_available(path: Path, manifest: Manifest) -> bool:
+    """Say from one file of log-probabilities whether the model gives any."""
+    return bool(read_arrays(path, _stamp(manifest), ["available"])[0])
+
+
 def write_part(path: Path, manifest: Manifest, index: Sequence[int], rows: Sequence[NDArray] | None) -> None:
     """Store the log-probabilities of the cache's rows at `index`. None records that the model gives none."""
     stored = [np.empty(0, np.float32)] * len(index) if rows is None else rows
