@@ -110,7 +110,7 @@ class Predictions:
 def read_rows(result: StageResult, name: str, columns: Sequence[str], **where: Any) -> pa.Table | None:
     """Read the items and those of the `columns` that a stage's table has, in the rows that match.
 
-    The result is None if the table is missing or damaged. Texts stay on disk.
+    The result is None if the table is missing or damaged. The other columns stay on disk.
     """
     path = result.folder / f"{name}.parquet"
     if not path.is_file() or path in result.damaged_tables:

@@ -1,5 +1,6 @@
 """Whether a task's options recur from item to item, so that a probe could learn the model's bias among them."""
 
+import re
 from collections import Counter
 from itertools import takewhile
 
@@ -7,6 +8,9 @@ import numpy as np
 
 from compose.results import StageResult
 from compose.verdicts.predictions import read_rows
+
+# From Thai on come the scripts that put no spaces between words.
+_BEGUN_WORD = re.compile(r"[^\W\u0e00-\U0010ffff]{1,40}\Z")
 
 
 def recurring_options(asked: StageResult) -> float:
@@ -30,4 +34,6 @@ def _without_template(texts: list[str]) -> list[str]:
 
 
 def _shared_start(texts: list[str]) -> int:
-    return len(list(takewhile(lambda characters: len(set(characters)) == 1, zip(*texts, strict=False))))
+    """Count the characters that all texts start with, less a word in which they part, as "Paris" and "Prague" do."""
+    shared = takewhile(lambda characters: len(set(characters)) == 1, zip(*texts, strict=False))
+    return len(_BEGUN_WORD.sub("", "".join(characters[0] for characters in shared)))

@@ -100,7 +100,9 @@ def _against_outputs(ladder: Ladder) -> Ruling:
 
 def _answers_recur(ladder: Ladder) -> bool:
     """Whether enough items share their options for a bias towards some of them to make a gap."""
-    return ladder.evidence.kind.has_fixed_classes or ladder.evidence.recurring_share > MARGIN
+    kind = ladder.evidence.kind
+    # The cosine test sees no labels, and so cannot learn a bias.
+    return kind.has_fixed_classes or (kind.trains_probe and ladder.evidence.recurring_share > MARGIN)
 
 
 def _against_probabilities(ladder: Ladder) -> Ruling:

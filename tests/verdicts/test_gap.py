@@ -13,6 +13,7 @@ from compose.errors import ComposeError
 from compose.results import Run, Score
 from compose.statistics import estimate
 from compose.verdicts import judge
+from compose.verdicts.subjects import gather
 from tests.verdicts.made import ITEMS, LABELS, YES, Made, N, gap_scores, judged, right
 
 PROBE, FIRST, SECOND = right(0.9, 1), right(0.7, 2), right(0.6, 3)
@@ -72,6 +73,19 @@ def test_the_cosine_test_is_taken_at_the_final_layer_against_both_word_orders(tm
     lead = scores["over_baseline", "accuracy"]
     assert (lead.prompt, lead.value, lead.n) == ("token_overlap", pytest.approx(0.9 - 0.6), 200)
     assert found.verdicts[0].code == "cannot_tell" and "answers to template 2 score 1.000" in found.verdicts[0].sentence
+
+
+def test_words_that_recur_are_no_doubt_for_the_cosine_test_which_learns_no_bias(tmp_path):
+    made, triples = Made(classes=("first", "second"), kind="similarity"), ITEMS.drop(columns="label")[:200]
+    curve = [Score("similarity", "cosine", "accuracy", 0.0, 200, layer=6)]
+    cosine, overlap = triples.assign(layer=6, correct=True), triples.assign(method="token_overlap", correct=0.5)
+    made.result(tmp_path, "cosine", curve).write(cosine, {}, baselines=overlap)
+    orders = pd.concat([triples.assign(label=0), triples.assign(label=1, item=triples["item"] + "/swapped")])
+    asked = orders.assign(prompt="1", prediction=0, candidates=[[" coat", " trench"]] * len(orders))
+    made.result(tmp_path, "logprob", []).write(asked, {})
+    (evidence,) = gather(Run.open(tmp_path).results, []).values()
+    assert evidence.recurring_share == 1
+    assert "not calibrated" not in judge(Run.open(tmp_path)).verdicts[0].sentence
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,14 @@ CASES = {
         offering(lambda i: [f"Land {i} has the capital {a}{i}{a}." for a in "RO"], n_options=2),
         "knows_not_says",
     ),
+    "poor answers to options that differ from all others, and begin like their neighbour": (
+        offering(lambda i: [f"It is {i}{digit}." for digit in "12"], n_options=2),
+        "knows_not_says",
+    ),
+    "poor answers to options that recur in a script without spaces": (
+        offering(lambda i: [f"{i}号国的首都是{city}。" for city in ("罗马", "东京")], n_options=2),
+        "cannot_tell",
+    ),
     "poor answers to candidates that are drawn from six colours": (
         offering(lambda i: [f" colour {i % 6}", f" colour {(i + 1) % 6}"]),
         "cannot_tell",
