@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from compose.activations.cache import Activations
 from compose.activations.shards import opened, read_arrays, write_arrays
+from compose.prefixes import common_length
 
 _BLOCK_ROWS = 4096
 
@@ -92,12 +93,6 @@ def template_lengths(texts: Sequence[str]) -> tuple[int, int]:
     """Count the characters that `between_template` cuts from the start of every text, and from its end."""
     start = _common_words(texts)
     return start, _common_words([text[start:][::-1] for text in texts])
-
-
-def common_length(texts: Sequence[str]) -> int:
-    """Count the characters at the start that all the texts share."""
-    first, last = min(texts), max(texts)  # what these two share, all that sort between them do
-    return next((at for at, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))
 
 
 def _common_words(texts: Sequence[str]) -> int:

@@ -27,9 +27,8 @@ def in_place_forwards(blocks: nn.Module) -> dict[nn.Module, Forward]:
             forward, width = partial(_rms_norm, weights[0], epsilon), len(weights[0])
         else:
             continue
-        if all(weight.is_cpu and weight.dtype == torch.float32 for weight in weights) and _agree(
-            module, forward, width
-        ):
+        is_cpu_float32 = all(weight.is_cpu and weight.dtype == torch.float32 for weight in weights)
+        if is_cpu_float32 and _agree(module, forward, width):
             found[module] = forward
     return found
 

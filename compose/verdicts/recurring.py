@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from itertools import takewhile
 
 import numpy as np
 
+from compose.prefixes import common_length
 from compose.results import StageResult
 from compose.verdicts.predictions import read_rows
 
@@ -35,5 +35,4 @@ def _without_template(texts: list[str]) -> list[str]:
 
 def _shared_start(texts: list[str]) -> int:
     """Count the characters that all texts start with, less a word in which they part, as "Paris" and "Prague" do."""
-    shared = takewhile(lambda characters: len(set(characters)) == 1, zip(*texts, strict=False))
-    return len(_BEGUN_WORD.sub("", "".join(characters[0] for characters in shared)))
+    return len(_BEGUN_WORD.sub("", texts[0][: common_length(texts)]))
