@@ -18,7 +18,7 @@ from compose import Backbone
 
 _DTYPES = ("float32", "bfloat16")
 _SAMPLE = {"train": 400, "validation": 100, "test": 300}
-# In float32, SmolLM2-135M gets a clear verdict on each of the first two, and one by a hair on the third.
+# In float32, SmolLM2-135M gets a verdict other than "cannot tell" on each, and on the third by a hair.
 _TASKS = {"events": None, "truth-affirmative": _SAMPLE, "blimp": _SAMPLE}
 _MINI_TASKS = dict.fromkeys(("mini-plane", "mini-addone", "sentiment"), _SAMPLE)
 
