@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from compose.errors import ComposeError
+from compose.tasks.notes import Note
 
 MAX_BYTES = 500_000_000
 MAX_ROWS = 2_000_000
@@ -78,6 +79,8 @@ class Table:
     cells: pd.DataFrame
     class_names: dict[str, dict[str, str]] = field(default_factory=dict)
     """For each column of class numbers whose source names them, under its `column_key`: the name of each number."""
+    notes: tuple[Note, ...] = ()
+    """What reading has found out about the rows."""
 
     @classmethod
     def of(cls, origin: Origin, records: Iterable[dict[str, Any]]) -> "Table":
