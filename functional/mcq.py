@@ -15,7 +15,7 @@ from compose.engine.steps import Progress
 from compose.metrics import UNREADABLE
 from compose.results import Score
 from compose.tasks import Prompt, Questions, Task, multiple_choice
-from compose.tasks.prompts import why_not_lettered
+from compose.tasks.prompts import turned_rows, why_not_lettered
 from functional import reading
 from functional.scorer import VIEW, Scorer, habit_scores, in_chunks
 from functional.settings import MultipleChoiceSettings
@@ -88,14 +88,14 @@ def _is_reversible(task: Task) -> bool:
 
 def _read(table: pd.DataFrame, order: int) -> pd.DataFrame:
     """Read answers against the options as they were shown, and give them as class numbers."""
-    classes = table["candidates"].map(len).to_numpy()
+    classes, is_turned = table["candidates"].map(len).to_numpy(), turned_rows(table, bool(order))
 
     def turned(numbers: Any) -> Any:
         """From classes to positions, or back."""
         numbers = np.asarray(numbers)
-        return np.where(numbers == UNREADABLE, UNREADABLE, classes - 1 - numbers) if order else numbers
+        return np.where(is_turned & (numbers != UNREADABLE), classes - 1 - numbers, numbers)
 
-    shown = [options[::-1] if order else options for options in table["candidates"]]
+    shown = [options[::-1] if turn else options for options, turn in zip(table["candidates"], is_turned, strict=True)]
     position = list(map(reading.strict, table["output"], shown))
     lenient = list(map(reading.contains, table["output"], shown, turned(table["label"])))
     return table.assign(

@@ -40,17 +40,17 @@ def predict(
         tokenizer: Where the run's --tokenizer is now, if it had one and that has moved.
         cv_fold: Use only this fold's probe of a cross-validated task, counted from 0.
         sheet: The sheet to read, if a workbook has several.
-        encoding: The file's encoding, if it is not UTF-8, UTF-16 or Windows-1252.
+        encoding: The file's encoding, such as cp1252, if it is not UTF-8 or UTF-16.
         columns: Names for the columns of a file with no header, in order.
         device: A torch device, or `auto` for CUDA where there is one.
         device_map: Spread a model that is too large for one device: `auto`, `balanced` or `sequential`.
         pack_size: Tokens in one forward pass. Lower it if the device runs out of memory.
         trust_remote_code: Run the Python code that comes with the model. Read it first.
     """
-    from compose.tasks.readers.batches import RowFile
+    from compose.tasks.readers.files import RowFile
 
     names = [name.strip() for given in columns or [] for name in given.split(",")]
-    rows, stdout = RowFile(Path(file), sheet, encoding, names), sys.stdout
+    rows, stdout = RowFile(Path(file), sheet, encoding), sys.stdout
     if out is not None:
         _check_out(Path(out), rows.path)
     options = {"device": device, "device_map": device_map, "pack_size": pack_size, "tokenizer": tokenizer}
@@ -60,7 +60,7 @@ def predict(
         from compose.prediction.loading import load_probe
 
         probe = load_probe(folder, model, cv_fold=cv_fold, trust_remote_code=trust_remote_code, **options)
-        pieces = predicted_csv(probe, rows)
+        pieces = predicted_csv(probe, rows, names)
         if out is None:
             _print(pieces, stdout)
         else:

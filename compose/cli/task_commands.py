@@ -16,6 +16,7 @@ def new(
     label: str | None = None,
     group: str | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
     columns: list[str] | None = None,
 ) -> None:
     """Look at a table's columns and write a commented task file to edit, or say what cannot be decided.
@@ -26,27 +27,26 @@ def new(
         label: The column with the right answer. By default it is guessed.
         group: The column whose rows stay on one side of every split.
         sheet: The sheet to read, if a workbook has several.
+        encoding: The file's encoding, such as cp1252, if it is not UTF-8 or UTF-16.
         columns: Names for the columns of a file with no header, in order, as in --columns label sentence.
     """
     from compose.tasks import load_task, preview, starter
     from compose.tasks.checks import check_classes
-    from compose.tasks.readers.files import GRID_SUFFIXES, read_file
+    from compose.tasks.readers.files import RowFile
+    from compose.tasks.readers.table import Layout
     from compose.tasks.spec import UNDECIDED
 
-    file = Path(file)
-    if not file.is_file():
-        raise ComposeError(f"{file} is not a file. Give the path of a table.")
-    unzipped = file.with_suffix("") if file.suffix.lower() == ".gz" else file
-    out = Path(out or unzipped.with_suffix(".yaml"))
+    rows = RowFile(file := Path(file), sheet, encoding)
+    out = Path(out or rows.unzipped.with_suffix(".yaml"))
     if out.suffix not in (".yaml", ".yml"):
         raise ComposeError(f"{out} is no name for a task file. Give --out a name that ends in .yaml.")
     names = [name.strip() for given in columns or [] for name in given.split(",")]
-    table = read_file(file, [name for name in (label, group) if name], sheet, columns=names)
-    found = starter.Columns(table, label, group, may_lack_header=not names and unzipped.suffix.lower() in GRID_SUFFIXES)
-    draft = starter.recognise(found)
+    wanted = [*filter(None, (label, group)), *(() if rows.is_grid else starter.NESTED)]
+    found = starter.Columns(rows.whole(Layout(wanted, names)), label, group)
     path = Path(os.path.relpath(file.parent.resolve() / file.name, out.parent.resolve())).as_posix()
-    source = {"files": path, "sheet": sheet, "columns": names, "split_column": found.split}
-    _write_once(out, draft.task_file({key: value for key, value in source.items() if value}))
+    given = {"files": path, "sheet": sheet, "encoding": encoding, "columns": names}
+    draft = starter.recognise(found, {key: value for key, value in given.items() if value}, rows.is_grid and not names)
+    _write_once(out, draft.task_file())
     if draft.doubts:
         raise ComposeError(
             f"{out} is written, but will not run until each {UNDECIDED} in it is replaced. "

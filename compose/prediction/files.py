@@ -2,39 +2,41 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
 from tqdm import tqdm
 
-from compose.errors import ComposeError
+from compose.errors import ComposeError, notice
 from compose.prediction.probe import Probe
 from compose.results.table import as_csv
-from compose.tasks.readers.batches import RowFile
-from compose.tasks.readers.table import Table
+from compose.tasks.readers.files import RowFile
+from compose.tasks.readers.table import Layout
 
 _NUMBER = re.compile(r"[+-](\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
-def predicted_csv(probe: Probe, file: RowFile) -> Iterator[str]:
+def predicted_csv(probe: Probe, file: RowFile, names: Sequence[str] = ()) -> Iterator[str]:
     """Yield the file's rows with their predictions, as pieces of one CSV text.
 
+    `names` are those of its columns, if it has no header.
     The file is read twice, so that a bad row stops the work before the model loads and before anything is written.
     """
-
-    def batches() -> Iterator[Table]:
-        return (table for table in file.batches(probe.reader.batch_size, probe.reader.wanted) if len(table.cells))
-
+    layout = Layout(probe.reader.wanted, names, reads_all=True, skips_headers=False)
+    batches = partial(file.batches, probe.reader.batch_size, layout)
     columns, count = dict[str, None](), 0
     for table in batches():
-        count += len(probe.checked(table)[0].items)
+        for note in table.notes:
+            notice(note.text)
+        count += len(probe.checked(table)[0].items) if len(table.cells) else 0
         columns |= dict.fromkeys(table.cells)
     if not count:
         raise ComposeError(f"{file.path} has no rows. Add some below its header.")
     header = [*(_apart(name, [*probe.output_columns], columns) for name in columns), *probe.output_columns]
     with tqdm(desc="Predicting", total=count, unit=" rows", disable=None) as bar:
-        for number, table in enumerate(batches()):
+        for number, table in enumerate(table for table in batches() if len(table.cells)):
             found = probe.predict_table(table)
             given = table.cells.reindex(index=found.index, columns=list(columns), fill_value="")
             rows = pd.concat([given, found], axis=1, ignore_index=True).map(_as_cell)

@@ -40,7 +40,7 @@ class Probe(ABC, Generic[Texts]):
         The result keeps the DataFrame's index, or numbers the dicts from 0.
         """
         size = self.reader.batch_size
-        parts = [self.predict_table(table) for table in tables_of(rows, size)]
+        parts = [self.predict_table(table) for table in tables_of(rows, size, self.reader.wanted)]
         if not parts:
             return pd.DataFrame(columns=self.output_columns)
         found = pd.concat(part.set_axis(part.index + number * size) for number, part in enumerate(parts))

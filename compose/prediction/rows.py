@@ -12,7 +12,7 @@ import pandas as pd
 from compose.errors import ComposeError
 from compose.prediction.recipe import Recipe
 from compose.tasks import Task
-from compose.tasks.readers.table import Origin, Table, column_key, find_column
+from compose.tasks.readers.table import Layout, Origin, Table, column_key, find_column
 from compose.tasks.selection import selected
 from compose.tasks.sources import WHOLE
 from compose.tasks.templates import columns_of
@@ -87,7 +87,7 @@ def _of_member(sets: Any, name: str) -> str:
     return next((name.removeprefix(start) for start in starts if name.startswith(start)), "")
 
 
-def tables_of(rows: Rows, size: int) -> Iterator[Table]:
+def tables_of(rows: Rows, size: int, wanted: Collection[str]) -> Iterator[Table]:
     """Turn a DataFrame, or dicts, into tables of text with `size` rows each."""
     if isinstance(rows, str | bytes | Mapping | Path) or not isinstance(rows, Iterable):
         raise ComposeError(
@@ -102,7 +102,8 @@ def tables_of(rows: Rows, size: int) -> Iterator[Table]:
         for place, record in enumerate(batch):
             if not isinstance(record, Mapping):
                 raise ComposeError(f'{origin.at(place)} is no dict. Write each row as {{"column": "text"}}.')
-        yield Table.of(origin, ({str(name): _plain(value) for name, value in row.items()} for row in batch))
+        plain = ({str(name): _plain(value) for name, value in row.items()} for row in batch)
+        yield Table.of(origin, plain, Layout(wanted))
         done += len(batch)
 
 

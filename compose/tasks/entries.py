@@ -36,6 +36,7 @@ class Source(TaskFileEntry):
     sheet: str | None = None
     encoding: str | None = None
     hub: str | None = None
+    revision: str | None = None
     config: str | None = None
     splits: dict[Literal["train", "validation", "test"], str] | None = None
     generator: Literal["scan", "scan-swapped"] | None = None
@@ -47,8 +48,10 @@ class Source(TaskFileEntry):
     def _one_origin(self) -> Self:
         if sum(map(bool, (self.files, self.url, self.hub, self.generator))) != 1:
             raise ValueError("give exactly one of `files`, `url`, `hub` and `generator`")
-        if not self.hub and (self.config or self.splits or self.fields or self.folds > 1):
-            raise ValueError("`config`, `splits`, `fields` and `folds` go with `hub`")
+        if not self.hub and (self.revision or self.config or self.fields or self.folds > 1):
+            raise ValueError("`revision`, `config`, `fields` and `folds` go with `hub`")
+        if self.splits and not (self.hub or self.split_column):
+            raise ValueError("`splits` goes with `hub` or `split_column`")
         if self.local and not (self.hub or self.url):
             raise ValueError("`local` can only go with `hub` or `url`")
         of_files = (self.sheet, self.encoding, self.columns, self.file_column, self.split_column)

@@ -133,7 +133,10 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
     skipped: list[str] = []
     # A row that is missing would shift every later set.
     on_invalid = (lambda problem, fix: skipped.append(problem)) if spec.skip_invalid and not spec.sets else refuse_row
-    tables = selected(spec, file, read_source(spec.source, file.parent, fold, spec.source_columns, on_invalid))
+    tables = selected(spec, file, read_source(spec, file.parent, fold, on_invalid))
+    if spec.source.hub:  # results record the commit that was read
+        source = spec.source.model_copy(update={"revision": next(iter(tables.values())).revision})
+        spec = spec.model_copy(update={"source": source})
     tables = spec.task_kind.prepared(spec, file, tables)
     spec = spec.task_kind.settled(spec, file, tables.values())
     items, cells = labelled_rows(spec, file, tables, skipped)
@@ -144,7 +147,7 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
     items = splits.all_tested(spec, items, seed) if crossed else splits.completed(spec, items, seed)
     examples = _examples(spec, items, cells, seed)
     kept = SPLITS if spec.trains_probe and not crossed else ("test",)
-    items = pd.concat([splits.sample(spec, items, split, limits.get(split), seed) for split in kept])
+    items = pd.concat([splits.sample(spec, items, cells, split, limits.get(split), seed) for split in kept])
     if crossed:
         items["cv_fold"] = splits.cv_folds(spec, items, seed)
     if spec.task_kind.has_fixed_classes and spec.trains_probe and items["label"].nunique() < 2 and not limits:

@@ -15,11 +15,21 @@ from compose.errors import ComposeError
 from compose.tasks.labels import NO_LABEL, label_key
 from compose.tasks.readers.table import column_key, folded
 
-Reading = Literal["text", "letter", "position_from_0", "position_from_1", "column"]
+Reading = Literal["text", "letter", "position_from_0", "position_from_1", "column", "list"]
+"""How `correct` is read. Accepted texts are a `text` or a `list`, and the others point at an option."""
 
 _NEARLY = 0.9
 """A reading that fits this share of the rows that the best one fits may be the one that is meant."""
 _POSITIONS = ("position_from_0", "position_from_1")
+_OTHERS = r"(?:the )?(?:above|below|these|those|them|(?:other |previous |preceding )?(?:answers|choices|options)\b)"
+_LETTER = r"\(?[a-h]\)?"
+_POINTING = re.compile(
+    rf"\b(?:all|none|both|neither|either|any|one|two) of (?:the above|the (?:other )?(?:answer|choice|option)s)"
+    rf"|^(?:all|none|both|neither|either|any)(?: of)? {_OTHERS}|^(?:both|neither)\W*$"
+    rf"|^(?:(?:both|neither|either|only|options?|answers?|choices?) )*{_LETTER}"
+    rf"(?:(?:,? (?:and|n?or|&|but not)|,) {_LETTER})+(?: only| are \w+)?\W*$"
+    rf"|^(?:only|same as|option|answer) {_LETTER}\W*$|^{_LETTER} only\W*$"
+)
 _QUOTED = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 
 
@@ -32,7 +42,7 @@ def list_columns(cells: pd.DataFrame, name: str) -> list[str]:
 
 def options_in(columns: Sequence[Sequence[str]]) -> list[list[str]]:
     """Read each row's options from several columns, or from one of lists. Empty cells at the end are no options."""
-    rows = map(_listed_in, columns[0]) if len(columns) == 1 else zip(*columns, strict=True)
+    rows = (list_in(cell, "[(") or [] for cell in columns[0]) if len(columns) == 1 else zip(*columns, strict=True)
     options = [[option.strip() for option in row] for row in rows]
     for listed in options:
         while listed and not listed[-1]:
@@ -40,21 +50,31 @@ def options_in(columns: Sequence[Sequence[str]]) -> list[list[str]]:
     return options
 
 
-def texts_in(cell: str) -> list[str]:
-    """Read a cell that holds one text, or a list of texts in square brackets."""
-    cell = cell.strip()
-    return (cell.startswith("[") and _listed_in(cell)) or [cell]
-
-
-def _listed_in(cell: str) -> list[str]:
-    """Read a list that was saved into one cell, as JSON, by Python or by NumPy. Anything else is an empty list."""
-    if re.fullmatch(rf"\[(?:{_QUOTED}\s*){{2,}}\]", cell.strip()):  # with no commas, Python would join the texts
+def list_in(cell: str, brackets: str = "[") -> list[str] | None:
+    """Read a list that was saved into one cell, as JSON, by Python or by NumPy. Return None for anything else."""
+    if not (cell := cell.strip()).startswith(tuple(brackets)):
+        return None
+    if re.fullmatch(rf"\[(?:{_QUOTED}\s*){{2,}}\]", cell):  # with no commas, Python would join the texts
         cell = f"[{', '.join(re.findall(_QUOTED, cell))}]"
     for read in (json.JSONDecoder(parse_int=str, parse_float=str).decode, ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError), catch_warnings(action="ignore"):
-            if isinstance(entries := read(cell.strip()), list | tuple):
-                return list(map(str, entries)) if all(isinstance(e, str | int | float) for e in entries) else []
-    return []
+            if isinstance(entries := read(cell), list | tuple):
+                return list(map(str, entries)) if all(isinstance(e, str | int | float) for e in entries) else None
+    return None
+
+
+def best_scored(cells: pd.DataFrame, name: str) -> list[str] | None:
+    """Where options map to their scores, give the position from 0 of each row's right one. It is empty without one."""
+    columns = [re.sub("_text$", "_score", column) for column in list_columns(cells, name)]
+    if not columns or not all(column.endswith("_score") and column in cells for column in columns):
+        return None
+    rows = ([label_key(score) not in ("", "0", "false") for score in row] for row in cells[columns].to_numpy())
+    return [str(scored.index(True)) if sum(scored) == 1 else "" for scored in rows]
+
+
+def keeps_order(options: Sequence[str]) -> bool:
+    """Say whether options would lose their meaning in another order: one points at others, or all have letters."""
+    return any(_POINTING.search(folded(option)) for option in options) or _unlettered(options) is not None
 
 
 def as_letters(cells: pd.DataFrame, correct: list[str], columns: Sequence[str]) -> list[str]:
@@ -69,21 +89,26 @@ def as_letters(cells: pd.DataFrame, correct: list[str], columns: Sequence[str]) 
 
 def without_letters(options: list[list[str]], correct: list[str]) -> tuple[list[list[str]], list[str]]:
     """Take "A)", "B)" and so on off the options, if nearly every row's begin so. They would be wrong once rotated."""
-    bare = [
-        [re.sub(rf"(?i)^\(?{letter} ?[.):]\s*", "", text) for letter, text in zip(ascii_uppercase, row, strict=False)]
-        for row in options
-    ]
-    lettered = [len(old) == len(new) and all(map(str.__ne__, old, new)) for old, new in zip(options, bare, strict=True)]
-    if sum(lettered) < _NEARLY * len(options):
+    bare = list(map(_unlettered, options))
+    if len(bare) - bare.count(None) < _NEARLY * len(options):
         return options, correct
-    bare = [new if is_lettered else old for old, new, is_lettered in zip(options, bare, lettered, strict=True)]
-    rows = zip(correct, options, bare, strict=True)
-    return bare, [new[old.index(cell)] if cell in old else cell for cell, old, new in rows]
+    rows = [(cell, old, new or old) for cell, old, new in zip(correct, options, bare, strict=True)]
+    return [new for *_, new in rows], [new[old.index(cell)] if cell in old else cell for cell, old, new in rows]
+
+
+def _unlettered(options: Sequence[str]) -> list[str] | None:
+    """Return options without their letters, or None unless each has its own. "A minor" and "B minor" have none."""
+    found = [
+        re.match(rf"(?:\(?[{letter}{letter.lower()}] ?[.):]\s*|{letter}\s+(?:- )?)(.+)", text, re.S)
+        for letter, text in zip(ascii_uppercase, options, strict=False)
+    ]
+    bare = [match[1] for match in found if match]
+    return bare if len(bare) == len(options) > 1 and len(set(bare)) == len(set(options)) else None
 
 
 def place(reading: str, cell: str, options: Sequence[str], columns: Sequence[str]) -> int | None:
     """Find the option that a cell points at, or return None. `columns` are those that hold the options."""
-    found = _READINGS[reading](cell.strip(), options, columns)
+    found = _READINGS["position_from_0" if reading == "score" else reading](cell.strip(), options, columns)
     return found if found is not None and 0 <= found < len(options) else None
 
 

@@ -4,7 +4,9 @@ import re
 from dataclasses import dataclass, replace
 from string import ascii_uppercase
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from compose.errors import ComposeError
 from compose.tasks.items import Task
@@ -64,14 +66,19 @@ def multiple_choice(task: Task, prompt: Prompt, reverse: bool = False, split: st
     if is_bare := not prompt.context.strip():  # whole sentences, which complete nothing
         request = "Which of these is correct?"
     contexts = []
-    for context, listed in zip(asked.contexts, options, strict=True):
-        lettered = zip(ascii_uppercase, listed[::-1] if reverse else listed, strict=False)
+    for context, listed, is_turned in zip(asked.contexts, options, turned_rows(asked.items, reverse), strict=True):
+        lettered = zip(ascii_uppercase, listed[::-1] if is_turned else listed, strict=False)
         lines = [request, *(f"{letter}. {option}" for letter, option in lettered)]
         body, cue = (context[: m.start()], m[1]) if (m := _CUE.search(context)) else (context.rstrip(), "Answer:")
         body += "" if prompt.is_whole_turn or is_bare else " ..."
         text = "\n".join([*lines, "", body, cue] if options_first else [body, *lines, cue])
         contexts.append(text if body else text.lstrip())
     return replace(asked, contexts=contexts, candidates=options)
+
+
+def turned_rows(items: pd.DataFrame, reverse: bool) -> NDArray[np.bool_]:
+    """Say for each item whether its options are listed backwards. Those that point at one another never are."""
+    return np.full(len(items), reverse) & ~np.asarray(items.get("keeps_order", False), dtype=bool)
 
 
 class Examples:

@@ -2,49 +2,52 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from compose.errors import ComposeError
 from compose.tasks import scan
-from compose.tasks.entries import Source
-from compose.tasks.labels import class_of
+from compose.tasks.labels import class_of, label_key
 from compose.tasks.readers.decoding import read_text
 from compose.tasks.readers.downloads import downloaded
-from compose.tasks.readers.files import read_file
+from compose.tasks.readers.files import RowFile
 from compose.tasks.readers.records import read_entries
-from compose.tasks.readers.table import OnInvalid, Origin, Table, column_key, find_column, folded, refuse_row
+from compose.tasks.readers.table import Layout, OnInvalid, Origin, Table, column_key, find_column, folded, refuse_row
+from compose.tasks.spec import TaskSpec
 
 WHOLE = "rows"
 """The name of a source's only table, when it has no splits."""
 
 _SPLIT_NAMES = {
-    "train": ("train", "training"),
-    "validation": ("validation", "valid", "val", "dev"),
-    "test": ("test", "testing"),
+    "train": ("train", "training", "tr"),
+    "validation": ("validation", "valid", "val", "va", "dev"),
+    "test": ("test", "testing", "te"),
 }
 _SPLIT_FLAGS = {"is_test": ("train", "test"), "is_train": ("test", "train")}
 """Columns that say false or true, and the split that each of the two stands for."""
+_NO_SPLITS = "false"
 
 
-def read_source(
-    source: Source, folder: Path, fold: int, wanted: Collection[str], on_invalid: OnInvalid = refuse_row
-) -> dict[str, Table]:
+def read_source(spec: TaskSpec, folder: Path, fold: int, on_invalid: OnInvalid = refuse_row) -> dict[str, Table]:
     """Read a table for each split, or a single one under `WHOLE`. Paths are relative to `folder`."""
+    source = spec.source
     if source.generator:
         rows = {"scan": scan.rows, "scan-swapped": scan.swapped_rows}[source.generator]()
         return {WHOLE: Table(Origin("the SCAN grammar"), pd.DataFrame(rows))}
+    wanted = spec.source_columns | {source.split_column or _NO_SPLITS} - {_NO_SPLITS}
+    # A marking function of the user's is handed the whole row.
+    layout = Layout(wanted, source.columns, on_invalid, reads_all=not spec.marking.isidentifier())
     if source.hub:
         from compose.tasks.readers.hub import read_hub  # `datasets` takes seconds to import
 
-        return read_hub(source, source.hub, fold)
-    wanted = {*wanted, source.split_column} if source.split_column else wanted
+        return read_hub(source, source.hub, fold, layout)
 
     def read(name: str, path: Path) -> Table:
-        table = read_file(path, wanted, source.sheet, source.encoding, source.columns, on_invalid)
+        table = RowFile(path, source.sheet, source.encoding).whole(layout)
         return _with_file_column(table, source.file_column, name) if source.file_column else table
 
     if isinstance(source.files, dict):
@@ -59,20 +62,32 @@ def read_source(
     if empty := [table for table in tables if table.cells.empty]:
         return {WHOLE: empty[0]}  # which the task then refuses by name
     table = Table.joined(tables)
-    return _by_split(table, source.split_column, on_invalid) if source.split_column else {WHOLE: table}
+    column = _split_column(spec, table)
+    return _by_split(table, column, source.splits or {}, on_invalid) if column else {WHOLE: table}
+
+
+def _split_column(spec: TaskSpec, table: Table) -> str | None:
+    """A table keeps the splits that it names, unless the task file has other plans for its rows or for that column."""
+    if name := spec.source.split_column:
+        return None if name == _NO_SPLITS else find_column(table.origin, table.cells, name, "`split_column`")
+    if not spec.trains_probe or spec.hold_out or spec.cross_validate:
+        return None
+    used = set(map(column_key, spec.source_columns))
+    return find_split_column(table.cells[[name for name in table.cells if column_key(name) not in used]])
 
 
 def find_split_column(cells: pd.DataFrame) -> str | None:
     """Find a column that seems to say which rows are for training and which are not."""
     for column in cells:
         if cells[column].nunique() < 20:
-            named = {_split_of(column, cell) for cell in cells[column].unique() if cell.strip()}
+            named = {split_of(column, cell) for cell in cells[column].unique() if cell.strip()}
             if "train" in named and len(named) > 1 and (None not in named or "test" in named):
                 return column
     return None
 
 
-def _split_of(column: str, cell: str) -> str | None:
+def split_of(column: str, cell: str) -> str | None:
+    """Name the split that a cell of this column stands for, if its word is a usual one."""
     flags = _SPLIT_FLAGS.get(column_key(column))
     if flags and (value := class_of(cell, ["false", "true"])) is not None:
         return flags[value]
@@ -98,16 +113,25 @@ def _stem(name: str) -> str:
     return re.sub(r"(?i)\.\w+(\.gz)?$", "", name)
 
 
-def _by_split(table: Table, name: str, on_invalid: OnInvalid) -> dict[str, Table]:
+def _by_split(table: Table, column: str, names: Mapping[Any, str], on_invalid: OnInvalid) -> dict[str, Table]:
     origin, cells = table.origin, table.cells
-    column = find_column(origin, cells, name, "`split_column`")
-    splits = cells[column].map({cell: _split_of(column, cell) for cell in cells[column].unique()})
+    given = {label_key(name): split for split, name in names.items()}
+    values = cells[column].unique()
+    if absent := set(given) - set(map(label_key, values)):
+        raise ComposeError(f'no row of {origin} has "{min(absent)}" under "{column}". Correct `splits`.')
+    splits = cells[column].map({cell: given.get(label_key(cell)) or split_of(column, cell) for cell in values})
     for index, cell in cells[column][splits.isna()].items():
-        on_invalid(f'{origin.at(index)}: "{column}" is "{cell[:80]}"', "Write train, validation or test")
+        on_invalid(
+            f'{origin.at(index)}: "{column}" is "{cell[:80]}"',
+            "Write train, validation or test, or under `source` say which it is, as in `splits: {test: NAME}`, "
+            "or ignore the column with `split_column: false`",
+        )
     if splits.isna().all():
-        raise ComposeError(f'"{column}" names no split in any row of {origin}. Correct `split_column`.')
+        raise ComposeError(
+            f'"{column}" names no split in any row of {origin}. Correct `split_column`, or add `splits`.'
+        )
     return {
-        split: Table(origin.select(cells.index[inside]), cells[inside].reset_index(drop=True))
+        split: replace(table, origin=origin.select(cells.index[inside]), cells=cells[inside].reset_index(drop=True))
         for split in _SPLIT_NAMES
         if (inside := (splits == split).to_numpy()).any()
     }

@@ -87,7 +87,7 @@ class TaskSpec(TaskFileEntry, *(kind.Keys for kind in KINDS.values() if kind.Key
     def source_columns(self) -> set[str]:
         """Return every column that the task looks for in its source."""
         derived = map(columns_of, self.derived.values())
-        return set().union(*self.columns.values(), self.correct_columns, self.where, *derived)
+        return set().union(*self.columns.values(), self.correct_columns, self.options, self.where, *derived)
 
     @property
     def columns(self) -> dict[str, set[str]]:
@@ -135,6 +135,8 @@ class TaskSpec(TaskFileEntry, *(kind.Keys for kind in KINDS.values() if kind.Key
         is_open = self.task_kind.writes_answers
         if not is_open and (stray := self.model_fields_set & set(KINDS["open"].Keys.model_fields)):
             raise ValueError(f"`{min(stray)}` is for answers that the model writes. Remove it, or set `kind: open`")
+        if self.decimal and not self.task_kind.predicts_number:
+            raise ValueError("`decimal` says how a number is written. Remove it, or set `kind: number`")
         if not (self.options or is_open) and (self.correct or self.options_by or any(p.option for p in self.prompts)):
             raise ValueError(
                 "`correct`, `options_by` and a prompt's `option` go with `options`. Add that, or `kind: open` for "

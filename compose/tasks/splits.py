@@ -61,7 +61,9 @@ def completed(spec: TaskSpec, items: pd.DataFrame, seed: int) -> pd.DataFrame:
     return items
 
 
-def sample(spec: TaskSpec, items: pd.DataFrame, split: str, limit: int | None, seed: int) -> pd.DataFrame:
+def sample(
+    spec: TaskSpec, items: pd.DataFrame, cells: pd.DataFrame, split: str, limit: int | None, seed: int
+) -> pd.DataFrame:
     """Sample the items of one split within the limit, and give them their final labels."""
     items = items[items["split"] == split]
     if limit is not None:
@@ -72,7 +74,7 @@ def sample(spec: TaskSpec, items: pd.DataFrame, split: str, limit: int | None, s
                 f"a limit of {limit} leaves no {split} items, as {together} rows belong together. Raise it."
             )
         items = items[chosen]
-    return spec.task_kind.labelled(items, len(spec.task_kind.classes(spec)), seed)
+    return spec.task_kind.labelled(items, cells, len(spec.task_kind.classes(spec)), seed)
 
 
 def _is_one_table(items: pd.DataFrame) -> bool:

@@ -86,6 +86,7 @@ derived:
     }.get(obj_label, obj_label.removeprefix("House of ").removeprefix("River ").removesuffix(" River")
     .removesuffix(" dynasty").removesuffix(" concentration camp").removesuffix(" Pictures").removesuffix(" Inc.")) }}
 correct: [obj_label, short_forms]
+correct_as: list
 shots: 4
 max_new_tokens: 12
 prompts:

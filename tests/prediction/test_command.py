@@ -9,15 +9,15 @@ import pytest
 from compose import load_probe
 from compose.__main__ import main
 from compose.prediction import rows as reading
-from compose.tasks.readers.batches import RowFile
-from compose.tasks.readers.files import read_file
+from compose.tasks.readers.files import RowFile
+from compose.tasks.readers.table import Layout
 
 TABLE = pd.DataFrame(
     {"size": ["007", "NA", "=1+1", "-3.5", "très"], "noun": ["a,b", 'c"d', "e\nf", "null", "€5"], "prediction": "old"}
 )
 SAVED = {
     "a.csv": lambda path: TABLE.to_csv(path, index=False),
-    "b.csv": lambda path: path.write_bytes(("Title\r\n\r\n" + TABLE.to_csv(index=False, sep=";")).encode("cp1252")),
+    "b.csv": lambda path: path.write_bytes(("Title\r\n\r\n" + TABLE.to_csv(index=False, sep=";")).encode("utf-8-sig")),
     "c.txt": lambda path: TABLE.to_csv(path, index=False, sep="\t", encoding="utf-16"),
     "d.csv.gz": lambda path: path.write_bytes(gzip.compress(TABLE.to_csv(index=False).encode("utf-8-sig"))),
     "e.jsonl": lambda path: TABLE.to_json(path, orient="records", lines=True),
@@ -30,7 +30,8 @@ SAVED = {
 @pytest.mark.parametrize("name", SAVED)
 def test_batches_hold_the_cells_and_places_that_a_task_would_read(name, tmp_path):
     SAVED[name](path := tmp_path / name)
-    whole, batches = read_file(path, ["size", "noun"]), list(RowFile(path).batches(2, ["size", "noun"]))
+    layout = Layout(["size", "noun"])
+    whole, batches = RowFile(path).whole(layout), list(RowFile(path).batches(2, layout))
     assert [len(batch.cells) for batch in batches] == [2, 2, 1]
     assert pd.concat(batch.cells for batch in batches).to_numpy().tolist() == whole.cells.to_numpy().tolist()
     assert [b.origin.at(row) for b in batches for row in b.cells.index] == list(map(whole.origin.at, range(5)))
@@ -38,7 +39,7 @@ def test_batches_hold_the_cells_and_places_that_a_task_would_read(name, tmp_path
 
 def test_a_batch_is_handed_over_before_the_rest_is_parsed(tmp_path):
     (path := tmp_path / "rows.csv").write_text("size,noun\n" + "a,b\n" * 100 + 'a,"b\n')
-    assert len(next(RowFile(path).batches(60, ["size"])).cells) == 60
+    assert len(next(RowFile(path).batches(60, Layout(["size"]))).cells) == 60
 
 
 def test_standard_output_is_the_rows_with_their_predictions_and_nothing_else(travelled, tmp_path, capsys, monkeypatch):
@@ -72,6 +73,16 @@ def test_a_late_bad_row_is_named_and_the_old_output_stays(travelled, tmp_path, c
         assert message in (said := capsys.readouterr()).err and not said.out
     assert out.read_bytes() == before
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out.csv", "rows.csv"]
+
+
+def test_every_row_gets_a_row_and_no_encoding_is_guessed(travelled, tmp_path, capsys):
+    (rows := tmp_path / "rows.csv").write_bytes("size,noun\nbig,thé\nsize,noun\nwee,dog\n".encode("cp1252"))
+    command = ["predict", str(travelled / "classes/default"), str(rows), "--out", str(tmp_path / "out.csv")]
+    with pytest.raises(SystemExit, match="1"):
+        main(command)
+    assert "line 2 is not utf-8 text" in capsys.readouterr().err
+    main([*command, "--encoding", "cp1252"])
+    assert pd.read_csv(tmp_path / "out.csv")["noun"].tolist() == ["thé", "noun", "dog"]
 
 
 def test_a_carriage_return_in_a_cell_starts_no_row_and_no_formula(travelled, tmp_path):

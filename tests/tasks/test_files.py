@@ -15,7 +15,7 @@ from compose.errors import ComposeError
 from compose.tasks import questions
 from compose.tasks.labels import class_of
 from compose.tasks.readers import table
-from compose.tasks.readers.files import read_file
+from compose.tasks.readers.files import RowFile
 
 TEXTS = ["Café, “naïve”; €5", 'She said "no"', "NA", "null", "None", "007", "yes", "two\nlines", "1.50"]
 LABELS = [1, 0, 1, 0, 1, 0, 1, 0, 1]
@@ -52,18 +52,21 @@ FORMS = {
     "excel-hint.csv": "sep=;\n" + delimited(delimiter=";"),
     "bom.csv": delimited().encode("utf-8-sig"),
     "utf-16.tsv": delimited(delimiter="\t").encode("utf-16"),
-    "windows-1252.csv": delimited().encode("cp1252"),
+    "utf-32.csv": delimited().encode("utf-32"),
     "crlf.csv": delimited().replace("\n", "\r\n"),
     "cr.csv": delimited().replace("\n", "\r"),
     "all-quoted.CSV": delimited(quoting=csv.QUOTE_ALL),
     "blank-rows.csv": delimited([[], *GRID[:3], [], ["", ""], *GRID[3:], [" "]]),
     "title.csv": delimited([["My items", "March", "v2"], ["text"], [], *GRID], delimiter=";"),
-    "spaces-and-case.csv": delimited([[" Text ", "LABEL"], *([f"{a} ", f" {b.title()}"] for a, b in GRID[1:])]),
+    "spaces-and-case.csv": delimited(
+        [[" Text ", "LABEL"], *([f"{a} " if a.isalnum() else a, f" {b.title()}"] for a, b in GRID[1:])]
+    ),
     "index-column.csv": delimited([[i or "", *row, ""] for i, row in enumerate(GRID)]),
     "joined.csv": delimited([*GRID[:4], GRID[0], *GRID[4:]]),
     "clean.jsonl": json_lines(),
     "bom-crlf.jsonl": json_lines().replace("\n", "\r\n\r\n").encode("utf-8-sig"),
     "array.json": json.dumps([dict(zip(GRID[0], row, strict=True)) for row in GRID[1:]], indent=1),
+    "under-a-key.json": json.dumps({"tags": ["x"], "rows": [dict(zip(GRID[0], r, strict=True)) for r in GRID[1:]]}),
     "lines.json": json_lines(),
     "zipped.csv.gz": gzip.compress(delimited().encode("utf-8-sig")),
     "zipped.JSONL.GZ": gzip.compress(json_lines().encode()),
@@ -82,7 +85,7 @@ def test_every_form_gives_the_clean_table(load, file):
     assert task.items["item"].tolist() == [f"rows/{i}" for i in range(1, 10)]
     # `new` has no task file to tell it which row is the header.
     if file not in ("title.csv", "second-sheet.xlsx"):
-        assert read_file(task.file.with_name(file)).cells.iloc[:, 0].tolist() == TEXTS
+        assert RowFile(task.file.with_name(file)).whole().cells.iloc[:, 0].tolist() == TEXTS
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
@@ -98,17 +101,18 @@ def test_any_script_in_cells_headers_and_labels(load, text, encoding):
     assert task.items["label"].tolist() == [0, 1]
 
 
-@pytest.mark.parametrize(("text", "encoding"), [("Кошка спит", "cp1251"), ("猫が寝ている", "shift_jis")])
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("“thé”", "cp1252"), ("Кошка спит", "cp1251"), ("猫が寝ている", "shift_jis")]
+)
 def test_another_encoding_is_read_when_it_is_named(load, text, encoding):
     content = f"text,label\n{text},yes\n".encode(encoding)
     assert load(content, source={"files": "rows.csv", "encoding": encoding}, probe=False).cells["text"][0] == text
 
 
 @pytest.mark.parametrize("content", ["thé".encode("cp1252"), "Кошка".encode("cp1251"), "é".encode() + b"\xe9"])
-def test_text_that_is_not_unicode_gets_a_notice(load, caplog, content):
-    load(b"text,label\n" + content + b",yes\n", probe=False)
-    assert "read as Windows-1252" in caplog.text and "`encoding`" in caplog.text
-    assert f'"{content.decode("cp1252")},yes" looks wrong' in caplog.text
+def test_a_code_page_is_never_guessed(load, content):
+    with pytest.raises(ComposeError, match=r"rows.csv, line 3 is not utf-8 text.*`encoding`.*cp1252"):
+        load(b"text,label\na,no\n" + content + b",yes\n", probe=False)
 
 
 @pytest.mark.parametrize("encoding", [None, "utf-8", "no-such"])
@@ -150,7 +154,7 @@ def test_too_few_named_columns_are_refused(load):
 
 def test_a_gzipped_file_is_measured_unpacked(load, monkeypatch):
     monkeypatch.setattr(table, "MAX_BYTES", 100_000)
-    with pytest.raises(ComposeError, match="unpacks to more than the limit"):
+    with pytest.raises(ComposeError, match="too large, as it is or unpacked"):
         load(gzip.compress(b" " * 100_001), file="r.csv.gz")
 
 
@@ -185,7 +189,7 @@ def test_a_label_is_matched_only_where_that_is_certain(cell, classes, expected):
 
 def test_values_of_other_types_become_the_text_that_was_saved(tmp_path):
     (tmp_path / "r.jsonl").write_text('{"n": 1.50, "options": ["a", "b"], "meta": {"ok": true}}\n{"n": "x"}\n')
-    assert read_file(tmp_path / "r.jsonl").cells.to_dict("list") == {
+    assert RowFile(tmp_path / "r.jsonl").whole(table.Layout(reads_all=True)).cells.to_dict("list") == {
         "n": ["1.50", "x"],
         "options_1": ["a", ""],
         "options_2": ["b", ""],
@@ -194,7 +198,7 @@ def test_values_of_other_types_become_the_text_that_was_saved(tmp_path):
     book = openpyxl.load_workbook(io.BytesIO(workbook(a=[list("abc"), [7, datetime.date(2024, 2, 1), "#REF!"]])))
     book.active["A2"].number_format = "000"
     book.save(tmp_path / "r.xlsx")
-    assert read_file(tmp_path / "r.xlsx").cells.to_numpy().tolist() == [["007", "2024-02-01", ""]]
+    assert RowFile(tmp_path / "r.xlsx").whole().cells.to_numpy().tolist() == [["007", "2024-02-01", ""]]
 
 
 TOP = [["A title"], [], ["text", "label"], ["two\nlines", "yes"], []]
@@ -219,6 +223,7 @@ TOP = [["A title"], [], ["text", "label"], ["two\nlines", "yes"], []]
         ("r.json", '[{"text": "a", "label": "no"}, ["b", "no"]]', "r.json, record 2 is not an object"),
         ("r.json", '[{"text": "a", "label": "no"},\n{"text"', "r.json is not JSON (Expecting ':' delimiter: line 2"),
         ("r.json", '{"text": ["a"], "label": ["no"]}', "holds one value with the keys text, label, and no array"),
+        ("r.json", '{"train": [{"text": "a"}], "test": [{"text": "b"}]}', 'rows under both "train" and "test"'),
         ("r.csv.gz", gzip.compress(delimited().encode())[:-20], "r.csv.gz is not a whole gzip file"),
         ("r.csv.gz", delimited(), "r.csv.gz is not a whole gzip file"),
         ("r.gz", gzip.compress(b"text,label"), "as in rows.csv.gz"),
@@ -264,7 +269,7 @@ def test_a_workbook_is_measured_unpacked(load, tmp_path, monkeypatch):
     monkeypatch.setattr(table, "MAX_BYTES", 100_000)
     with zipfile.ZipFile(tmp_path / "r.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", " " * 200_000)
-    with pytest.raises(ComposeError, match="when unpacked"):
+    with pytest.raises(ComposeError, match="too large, as it is or unpacked"):
         load(file="r.xlsx")
 
 
@@ -282,3 +287,57 @@ def test_too_many_rows_are_refused(load, monkeypatch, file):
     monkeypatch.setattr(table, "MAX_ROWS", len(TEXTS) - 1)
     with pytest.raises(ComposeError, match="limit of 8 rows"):
         load(FORMS[file], file=file, probe=False)
+
+
+@pytest.mark.parametrize("mark", ",;\t")
+def test_spaces_inside_quotation_marks_are_kept(load, mark):
+    content = 'text,label\n" ran",no\n"a ""b"" ",no\n  bare  ,no\n "\tin ",no\n'.replace(",", mark)
+    assert load(content, probe=False).cells["text"].tolist() == [" ran", 'a "b" ', "bare", "\tin "]
+
+
+def test_every_row_that_is_left_out_is_counted(tmp_path):
+    (path := tmp_path / "r.csv").write_text("Title\ntext,label\na,no\ntext,label\n,,see above\nb,no\ntext,label\n")
+    left = []
+    found = RowFile(path).whole(table.Layout(["text", "label"], on_invalid=lambda problem, fix: left.append(problem)))
+    assert found.cells["text"].tolist() == ["a", "b"] and len(left) == 1
+    assert [note.text for note in found.notes] == [
+        f"Rows that stand above the header are left out: 1 ({path}, row 1).",
+        f"Rows that repeat the header are left out: 2 ({path}, row 4).",
+    ]
+
+
+def test_in_a_single_column_a_word_may_equal_the_header(tmp_path):
+    (path := tmp_path / "r.csv").write_text("word\npear\nword\n")
+    assert RowFile(path).whole().cells["word"].tolist() == ["pear", "word"]
+
+
+def test_lists_and_objects_that_the_task_does_not_use_make_no_columns(load):
+    rows = [{"text": "a", "label": "no", "about": {"topic": "x"}, "votes": {f"voter {i}": 1}} for i in range(50)]
+    task = load("\n".join(map(json.dumps, rows)), file="r.jsonl", slices=["about_topic"], probe=False)
+    assert list(task.cells) == ["text", "label", "about_topic", "votes"]
+
+
+def named_splits(names):
+    return [{"text": f"t{i}", "label": ("no", "yes")[i % 2], "part": names[i // 10]} for i in range(30)]
+
+
+@pytest.mark.parametrize(
+    ("names", "source"),
+    [
+        (["tr", "va", "te"], {"split_column": "part"}),
+        (["Train", "dev", "TEST"], {}),
+        (["0", "1", "2.0"], {"split_column": "part", "splits": {"train": "0", "validation": "1", "test": "2"}}),
+        (["train", "tune", "test"], {"split_column": "part", "splits": {"validation": "tune"}}),
+    ],
+)
+def test_the_splits_that_a_table_names_are_kept(load, names, source):
+    task = load(named_splits(names), source={"files": "rows.csv"} | source)
+    assert task.items["split"].tolist() == ["train"] * 10 + ["validation"] * 10 + ["test"] * 10
+
+
+def test_an_unknown_split_is_refused_unless_the_column_is_ignored(load):
+    rows = named_splits(["train", "tune", "test"])
+    with pytest.raises(ComposeError, match=r'row 12: "part" is "tune".*`splits: {test: NAME}`'):
+        load(rows)
+    assert "cv_fold" in load(rows, source={"files": "rows.csv", "split_column": "false"}).items
+    assert "cv_fold" in load(rows, slices=["part"]).items

@@ -5,10 +5,12 @@ import sys
 
 import datasets
 import pytest
+from huggingface_hub import HfFileSystem
 
 from compose import bundled
 from compose.errors import ComposeError
 from compose.tasks import load_task
+from tests.study.hub import Hub
 
 HUB = {"hub": "owner/name"}
 ADDONE = {
@@ -53,10 +55,11 @@ def test_addone_from_the_hub_keeps_its_three_splits(hub, names):
     assert task.where("validation/2") == f"pietrolesci/add_one_rte ({names.split()[1]}), record 2"
 
 
-def test_no_split_is_dropped_or_chosen_silently(hub, caplog):
+def test_no_split_is_dropped_or_chosen_silently(hub):
     hub(dict.fromkeys(["train", "dev", "validation", "test", "test_hard"], ADDONE))
-    assert "(validation)" in load_task("addone").where("validation/1")
-    assert "dev, test_hard, which are not used" in caplog.text
+    task = load_task("addone")
+    assert "(validation)" in task.where("validation/1")
+    assert any("dev, test_hard, which are not used" in note.text for note in task.notes)
     hub(dict.fromkeys(["train", "dev", "valid", "test"], ADDONE))
     with pytest.raises(ComposeError, match="Say which is which"):
         load_task("addone")
@@ -67,27 +70,31 @@ def asking(*keys):
 
 
 @pytest.mark.parametrize(
-    ("names", "keys", "label", "expected", "noticed"),
+    ("names", "keys", "label", "expected"),
     [
-        (["neg", "pos"], ["0", "1"], "label", [1, 0], False),
-        (["neg", "pos"], ["POS", "neg"], "Label", [0, 1], False),
-        (["1", "2"], ["1", "2"], "label", [1, 0], False),
-        (["1", "0"], ["0", "1"], "label", [1, 0], True),
-        (["1", "0"], ["0", "1"], "label_name", [0, 1], False),
+        (["neg", "pos"], ["0", "1"], "label", [1, 0]),
+        (["neg", "pos"], ["POS", "neg"], "Label", [0, 1]),
+        (["1", "2"], ["1", "2"], "label", [1, 0]),
+        (["1", "0"], ["0", "1"], "label_number", [1, 0]),
+        (["1", "0"], ["0", "1"], "label_name", [0, 1]),
     ],
 )
-def test_a_class_label_is_matched_by_number_or_by_name(hub, load, caplog, names, keys, label, expected, noticed):
+def test_a_class_label_is_matched_by_number_or_by_name(hub, load, names, keys, label, expected):
     hub({"test": {"text": ["a", "b"], "label": [1, 0]}}, label=datasets.ClassLabel(names=names))
-    task = load(source=HUB, label=label, prompts=asking(*keys), probe=False)
-    assert task.items["label"].tolist() == expected
-    assert ("`label: label_name`" in caplog.text) == noticed
+    assert load(source=HUB, label=label, prompts=asking(*keys), probe=False).items["label"].tolist() == expected
+
+
+def test_keys_that_may_be_numbers_or_names_are_refused(hub, load):
+    hub({"test": {"text": ["a", "b"], "label": [1, 0]}}, label=datasets.ClassLabel(names=["1", "0"]))
+    with pytest.raises(ComposeError, match="`label: label_number` or `label: label_name`"):
+        load(source=HUB, prompts=asking("0", "1"), probe=False)
 
 
 def test_every_class_label_has_a_column_of_names(hub, load):
     genre = datasets.ClassLabel(names=["news", "fiction"])
     cells = {"text": ["a", "b"], "label": ["no", "yes"], "genre": [1, -1], "tags": [[0, 1], [1]]}
     hub({"test": cells}, genre=genre, tags=datasets.List(genre))
-    task = load(source=HUB, slices=["genre_name"], probe=False)
+    task = load(source=HUB, slices=["genre_name", "tags_name_1"], probe=False)
     assert task.items["slice:genre_name"].tolist() == ["fiction", ""]
     assert task.cells[["genre", "tags_name_1"]].to_numpy().tolist() == [["1", "news"], ["-1", "fiction"]]
 
@@ -166,6 +173,41 @@ def test_cells_of_a_local_copy_stay_text(load, monkeypatch, tmp_path):
     (tmp_path / "copy" / "test.csv").write_text("text,label\n" + "".join(f"{text},no\n" for text in texts))
     monkeypatch.setenv("COMPOSE_DATA", str(tmp_path))
     assert load(source={"hub": "owner/name", "local": "copy"}, probe=False).cells["text"].tolist() == texts
+
+
+@pytest.fixture
+def publish(tmp_path, monkeypatch):
+    """Publishes a CSV data set with these texts on a stand-in for the hub, which the real library reads."""
+    stand_in = Hub(tmp_path / "home", monkeypatch)
+
+    def published(texts):
+        (folder := tmp_path / "repo").mkdir(exist_ok=True)
+        (folder / "test.csv").write_text("text,label\n" + "".join(f"{text},no\n" for text in texts))
+        HfFileSystem.clear_instance_cache()
+        return stand_in.publish("owner/name", folder)
+
+    published.disconnect = stand_in.disconnect
+    yield published
+    stand_in.close()
+
+
+@pytest.mark.parametrize("texts", [["null", "NA", "None"], ["007", "1.10"]])
+def test_cells_of_a_csv_on_the_hub_stay_text_also_offline(load, publish, texts):
+    publish(texts)
+    assert load(source=HUB, probe=False).cells["text"].tolist() == texts
+    publish.disconnect()
+    assert load(source=HUB, probe=False).cells["text"].tolist() == texts
+
+
+def test_the_revision_is_recorded_and_can_be_pinned(load, publish):
+    old, new = publish(["old"]), publish(["new"])
+    pinned, latest = load(source=HUB | {"revision": old}, probe=False), load(source=HUB, probe=False)
+    assert (pinned.cells["text"][0], pinned.spec.source.revision) == ("old", old)
+    assert (latest.cells["text"][0], latest.spec.source.revision) == ("new", new)
+    publish.disconnect()
+    assert load(source=HUB | {"revision": old}, probe=False).cells["text"][0] == "old"
+    with pytest.raises(ComposeError, match="any `revision`"):
+        load(source=HUB | {"revision": "0" * 40}, probe=False)
 
 
 def test_a_task_of_files_needs_no_slow_import():

@@ -34,7 +34,29 @@ def lines(rows):
     ],
 )
 def test_a_cell_holds_a_text_or_a_list(load, cell, texts):
-    assert accepted(load([{"question": "Which?", "answers": cell}], **OPEN, probe=False)) == [texts]
+    assert accepted(load([{"question": "Which?", "answers": cell}], **OPEN, correct_as="list", probe=False)) == [texts]
+
+
+@pytest.mark.parametrize(
+    ("cell", "key", "texts"),
+    [("[3, 8, 9]", {"correct_as": "list"}, ["3", "8", "9"]), ("tin; Sn", {"separator": ";"}, ["tin", "Sn"])],
+)
+def test_a_string_is_one_text_and_where_there_are_no_lists_a_key_says_so(load, cell, key, texts):
+    rows = [{"question": "A?", "answers": "x"}, {"question": "B?", "answers": cell}]
+    assert accepted(load(lines(rows), file="rows.jsonl", **OPEN, probe=False)) == [["x"], [cell]]
+    with pytest.raises(ComposeError, match=f"row 3: .* may be one accepted text or a list.*`{next(iter(key))}: "):
+        load(rows, **OPEN, probe=False)
+    assert accepted(load(rows, **OPEN, probe=False, correct_as="text")) == [["x"], [cell]]
+    assert accepted(load(rows, **OPEN, probe=False, **key)) == [["x"], texts]
+
+
+def test_a_row_whose_answer_would_be_stopped_too_soon_is_invalid(load):
+    rows = [{"question": "A?", "answers": "Four less one.\nSo: 3"}]
+    with pytest.raises(ComposeError, match="row 2: no answer could be right"):
+        load(rows, **OPEN, probe=False)
+    last = {"derived": {"result": "{{ answers.split('So:')[-1] }}"}, "correct": "result"}
+    assert accepted(load(rows, **OPEN | last, probe=False)) == [["3"]]
+    assert accepted(load([{"question": "A?", "answers": "Rome."}], **OPEN, stop=".", probe=False)) == [["Rome."]]
 
 
 def test_accepted_texts_come_from_json_lists_and_from_several_columns(load):
@@ -46,8 +68,8 @@ def test_accepted_texts_come_from_json_lists_and_from_several_columns(load):
 def test_a_row_without_an_accepted_text_is_invalid(load):
     rows = [{"question": "A?", "answers": "x"}, {"question": "B?", "answers": "[]"}]
     with pytest.raises(ComposeError, match=r'row 3: "answers" holds no accepted text'):
-        load(rows, **OPEN, probe=False)
-    assert len(load(rows, **OPEN, probe=False, skip_invalid=True).items) == 1
+        load(rows, **OPEN, correct_as="list", probe=False)
+    assert len(load(rows, **OPEN, correct_as="list", probe=False, skip_invalid=True).items) == 1
 
 
 @pytest.mark.parametrize(
@@ -75,7 +97,9 @@ def test_other_kinds_refuse_the_keys_of_writing(load, rows):
 
 
 def test_worked_examples_show_the_first_accepted_text_and_no_space_ends_the_prompt(load):
-    task = load([row | {"answers": json.dumps([row["answers"], "other"])} for row in FACTS], **OPEN, shots=2)
+    task = load(
+        [row | {"answers": json.dumps([row["answers"], "other"])} for row in FACTS], **OPEN, shots=2, correct_as="list"
+    )
     for context, question in zip(questions(task, task.spec.prompts[0]).contexts, task.cells["question"], strict=True):
         *examples, last = context.split("\n\n")
         assert last == f"Q: {question}\nA:"
@@ -110,12 +134,12 @@ def test_a_function_decides_what_is_right_and_must_say_true_or_false(load):
 
 
 def test_show_prints_the_prompt_and_warns_of_doubtful_marks(task_file, capsys):
-    odd = [{"question": "Red or blue?", "answers": text, "topic": "t"} for text in ("red", "green; blue")]
+    odd = [{"question": "Red or blue?", "answers": text, "topic": "t"} for text in ("red", "green")]
     file = task_file(odd + FACTS, **OPEN)
     main(["show", file])
     assert '  | Q: Red or blue?\n  | A:\n  accepted: "red"\n' in capsys.readouterr().out
     said = " ".join(cautions(load_task(file)))
-    for warning in ("question holds an accepted text: 1", "other accepted texts: 1", "seems to list several: 1"):
+    for warning in ("question holds an accepted text: 1", "other accepted texts: 1"):
         assert warning in said
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from compose.conditions import Pooling
 from compose.errors import ComposeError
-from compose.tasks import preview, probe_texts, questions
+from compose.tasks import multiple_choice, preview, probe_texts, questions
 from compose.tasks.checks import cautions
 
 PROMPT = {"context": "{{ question }}\nAnswer:", "option": " {{ option }}"}
@@ -125,9 +125,10 @@ def test_a_slip_in_the_keys_is_named(ask, keys, problem):
         ask(lambda i: {"choices": words(i), "gold": right(i)}, **keys)
 
 
-def test_an_option_that_is_given_twice_counts_once(ask, caplog):
+def test_an_option_that_is_given_twice_counts_once(ask):
     task = ask(lambda i: {"choices": ["a", "b", "a", "c"], "gold": "ABCD"[i % 4]}, correct_as="letter")
-    assert answers(task)[:4] == [(text, ["a", "b", "c"]) for text in "abac"] and "twice: 120" in caplog.text
+    assert answers(task)[:4] == [(text, ["a", "b", "c"]) for text in "abac"]
+    assert [(note.flag, "once: 120" in note.text) for note in task.notes].count(("repeated_options", True)) == 1
 
 
 def test_all_values_are_the_options_within_each_set(ask):
@@ -227,9 +228,41 @@ def test_a_question_with_other_wrong_options_stays_in_one_fold(ask):
     assert task.items["cv_fold"].groupby(task.cells["question"]).nunique().max() == 1
 
 
-def test_an_option_that_points_at_others_is_warned_of(ask):
-    task = ask(lambda i: {"choices": [*words(i), *["None of the above"] * (i < 7)], "gold": right(i)})
-    assert any('"both A and B": 7 ' in caution for caution in cautions(task))
+@pytest.mark.parametrize(
+    "last", ["A and C", "both (a) and (b)", "A, B and C only", "None of these", "All of the above"]
+)
+def test_rows_whose_options_point_at_others_keep_their_order(ask, last):
+    task = ask(lambda i: {"choices": [*words(i), *[last] * (i < 30)], "gold": right(i)})
+    asked = questions(task, task.spec.prompts[0])
+    assert asked.candidates[:30] == [[f" {text}" for text in [*words(i), last]] for i in range(30)]
+    assert asked.items["label"].tolist()[:30] == list(map(right, range(30)))
+    plain, turned = (multiple_choice(task, task.spec.prompts[0], reverse).contexts for reverse in (False, True))
+    assert [a == b for a, b in zip(plain, turned, strict=True)] == [True] * 30 + [False] * 90
+
+
+@pytest.mark.parametrize("option", ["None", "a and the", "vitamins A and C", "all of Spain", "A cat"])
+def test_other_options_are_rotated(ask, option):
+    assert "keeps_order" not in ask(lambda i: {"choices": [*words(i), option], "gold": right(i)}).items
+
+
+def test_letters_in_several_styles_are_taken_off(ask):
+    def row(i):
+        style = ("{} {}", "({}){}", "{}. {}")[i % 3]
+        return {"choices": list(map(style.format, "ABCDE", words(i))), "gold": "ABCDE"[right(i)]}
+
+    assert answers(ask(row)) == [(words(i)[right(i)], words(i)) for i in range(120)]
+    assert answers(ask(lambda i: {"choices": ["A minor", "B minor"], "gold": "B"}))[0][0] == "B minor"
+
+
+def test_options_may_map_to_their_scores(ask):
+    def row(i):
+        return {"choices": {word: int(place == right(i) or i == 6) for place, word in enumerate(words(i))}}
+
+    with pytest.raises(ComposeError, match="line 7: not exactly one option has a score"):
+        ask(row, correct="choices")
+    task = ask(row, correct="choices", skip_invalid=True)
+    assert answers(task) == [(words(i)[right(i)], words(i)) for i in range(120) if i != 6]
+    assert task.cells.shape[1] < 15
 
 
 def test_an_unlabelled_row_is_no_option_of_all(ask):

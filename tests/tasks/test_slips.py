@@ -31,7 +31,7 @@ def test_a_slice_is_one_in_any_letter_case(load):
 
 def test_a_column_of_splits_is_found_and_kept(load, rows, tmp_path):
     table = [row | {"Part": ("Train", "test", "train", "dev")[n % 4]} for n, row in enumerate(rows(40))]
-    assert any("split_column: Part" in caution for caution in cautions(load(table)))
+    assert load(table).items["split"].value_counts()["test"] == 10
     new(tmp_path / "rows.csv")
     task = load_task(str(tmp_path / "rows.yaml"))
     assert task.items["split"].value_counts().to_dict() == {"train": 20, "validation": 10, "test": 10}

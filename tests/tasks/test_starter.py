@@ -48,7 +48,9 @@ def test_entailment_is_asked_as_such_and_grouped_by_premise(start):
     assert first_item(task)[0].endswith("\nPremise: P 0.\nHypothesis: H 0.\nAnswer:") and task.spec.group == "premise"
 
 
-@pytest.mark.parametrize(("column", "values"), [("is_test", [False, True]), ("Set", ["train", "test"])])
+@pytest.mark.parametrize(
+    ("column", "values"), [("is_test", [False, True]), ("Set", ["train", "test"]), ("s", ["tr", "te"])]
+)
 def test_a_split_column_is_kept_and_is_never_the_label(start, column, values):
     task = start(lambda i: {"text": f"a {i}", "mood": "abc"[i % 3], column: values[i >= 21]})
     assert task.spec.label == "mood"
@@ -61,26 +63,32 @@ def test_a_split_column_is_kept_and_is_never_the_label(start, column, values):
     [
         lambda i: {"question": f"q {i}?", "A": f"a{i}", "B": f"b{i}", "answer": "AB"[i % 2]},
         lambda i: {"question": f"q {i}?", "choices": [f"a{i}", f"b{i}", "z"][: 2 + i % 2], "answer": i % 2},
-        lambda i: (
-            {"q": f"q {i}", "question": "cause" if i % 3 else "effect", "answer": i % 2 + 1}
-            | {"choice1": f"a{i}", "choice2": f"b{i}"}
-        ),
-        lambda i: (
-            {"question": f"q {i}?", "distractor1": "x", "distractor2": "y", "answer": f"{'ab'[i % 2]}{i}"}
-            | {"support": f"It is {'ab'[i % 2]}{i}."}
-        ),
+        lambda i: {"question": f"q {i}?", "choice1": f"a{i}", "choice2": f"b{i}", "answer": i % 2 + 1, "hint": None},
         lambda i: {"question": f"q {i}?", "left": f"a{i}", "other": f"b{i}", "answer": ("left", "other")[i % 2]},
         lambda i: {"question": f"q {i}?", "left": f"a{i}", "other": f"b{i}", "answer": f"{'ab'[i % 2]}{i}"},
         lambda i: {"question": f"q {i}?", "options": f"['a{i}', 'b{i}']", "answer": i % 2},
     ],
-    ids=["lettered", "listed", "copa", "distractors", "by column", "by text", "one cell"],
+    ids=["lettered", "listed", "numbered", "by column", "by text", "one cell"],
 )
 def test_options_are_recognised(start, row, label):
     task = start(row, label=label)
     asked = questions(task, task.spec.prompts[0])
     rights = [listed[place] for listed, place in zip(asked.candidates, asked.items["label"], strict=True)]
     assert rights == [f" {'ab'[i % 2]}{i}" for i in range(30)]
-    assert asked.contexts[3] in ("Question: q 3?\nAnswer:", "q 3\nWhat was the effect?\nAnswer:")
+    assert asked.contexts[3] == "Question: q 3?\nAnswer:"
+
+
+def test_options_with_scores_are_recognised(start):
+    task = start(lambda i: {"input": f"Twice {i}?", "target_scores": {f"n{i}": 0, f"y{i}": 1, "m": 0}})
+    assert first_item(task) == ("Twice 0?\nAnswer:", " y0") and task.items["n_options"].tolist() == [3] * 30
+
+
+def test_a_passage_is_shown_where_there_is_one(start):
+    row = {"options": ["x", "y"], "label": "A", "answer": None}
+    task = start(lambda i: {"passage": f"Ann has {i}." if i < 2 else None, "question": f"q {i}?"} | row)
+    contexts = questions(task, task.spec.prompts[0]).contexts
+    assert contexts[1:3] == ["Passage: Ann has 1.\nQuestion: q 1?\nAnswer:", "Question: q 2?\nAnswer:"]
+    assert task.spec.slices == []
 
 
 def test_a_number_is_recognised(start, capsys):
@@ -104,7 +112,26 @@ def test_many_recurring_whole_numbers_may_be_classes(tmp_path):
         (lambda i: {"text": f"a {i}", "voice": i % 2, "fine": i % 3}, "have a few classes: voice, fine"),
         (lambda i: {"name": f"a {i}", "height": i / 7, "photo": i % 2}, "are numbers.*: height"),
         (lambda i: {"text": f"a {i}", "fold": i % 2}, "which column is the label"),
-        (lambda i: {"text": f"a {i}", "usage": ("Training", "PublicTest")[i % 2]}, "which column is the label"),
+        (lambda i: {"text": f"a {i}", "usage": ("Training", "PublicTest")[i % 2]}, "PublicTest is no usual name"),
+        (lambda i: {"text": f"a {i}", "label": i % 2, "split": "AB"[i > 20]}, "A, B is no usual name"),
+        (lambda i: {"question": f"q {i}?", "right": f"{i}; x {i}", "wrong": "u; v w"}, "look like lists"),
+        (lambda i: {"question": f"q {i}?", "answer": f"a{i}", "evidence": f"See page {i}."}, "model needs evidence"),
+        (lambda i: {"text": f"a {i}", "label": i % 2, "turns": [f"b {i}"]}, "model needs turns"),
+        (
+            lambda i: {"question": f"q {i}?", "distractor1": "x", "distractor2": "y", "answer": f"a{i}"},
+            "says the right",
+        ),
+        (
+            lambda i: {
+                "q": f"q {i}",
+                "premise": f"p {i}",
+                "asks": f"the {i}",
+                "A": "a",
+                "B": "b",
+                "label": "AB"[i % 2],
+            },
+            "model needs asks",
+        ),
         (lambda i: {"premise": f"P {i}", "hypothesis": f"H {i}", "label": i % 2}, "0, 1 means entailment"),
         (lambda i: {"text": f"The {i} cats _ here.", "good": "are", "bad": "is"}, "what comes before"),
         (lambda i: {"subject": f"cats{i}", "good": "are", "bad": "is"}, "what comes before"),
@@ -112,7 +139,10 @@ def test_many_recurring_whole_numbers_may_be_classes(tmp_path):
         (lambda i: {"q": f"q {i}?", "choices": ["x", "y", "z"], "gold": 1 + i % 2}, "`correct_as` to position_from_0"),
         (lambda i: {"q": f"q {i}?", "choices": ["x", "y", "z"]}, "which column says the right one"),
         (lambda i: {"q": f"q {i}?", "a": f"a {i}", "b": f"b {i}", "label": i % 2}, "whether the options are a, b"),
-        (lambda i: {"text": f"{i} _ left.", "option1": "A", "option2": "B", "answer": 1 + i % 2}, "before the options"),
+        (
+            lambda i: {"text": f"{i} _ left.", "option1": "A", "option2": "B", "answer": 1 + i % 2},
+            "before the candidates",
+        ),
         (lambda i: {"text": f"a {i}", "label": i % 3 - 1}, "-1 seem to be unlabelled: 10. Set `skip_invalid: true`"),
     ],
 )
@@ -141,7 +171,7 @@ def test_a_missing_header_is_named_and_columns_supply_it(tmp_path):
 
 @pytest.mark.parametrize("name", ["addone/test.csv", "bear/P6.jsonl", "clams/he*/*", "events/*", "places/*", "scan/*"])
 def test_public_files_that_are_declined(public_data, tmp_path, name):
-    with pytest.raises(ComposeError, match=r"will not run until|cannot write such a task"):
+    with pytest.raises(ComposeError, match="will not run until"):
         new(next(public_data.glob(name)), tmp_path / "task.yaml")
 
 

@@ -37,7 +37,7 @@ class Candidates(Kind):
     def classes(self, spec: "TaskSpec") -> tuple[str, ...]:
         return tuple(f"option {place + 1}" for place in range(len(spec.prompts[0].choices)))
 
-    def labelled(self, items: pd.DataFrame, classes: int, seed: int) -> pd.DataFrame:
+    def labelled(self, items: pd.DataFrame, cells: pd.DataFrame, classes: int, seed: int) -> pd.DataFrame:
         return items.assign(label=np.random.default_rng(seed).permutation(len(items)) % classes)  # each equally often
 
     def right_texts(self, spec: "TaskSpec", items: pd.DataFrame, cells: pd.DataFrame) -> list[str] | None:

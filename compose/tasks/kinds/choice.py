@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from compose.conditions import Pooling
-from compose.errors import ComposeError, notice
+from compose.errors import ComposeError
 from compose.tasks.kinds.kind import Kind
 from compose.tasks.labels import NO_LABEL, class_of, classes_among, label_key
 from compose.tasks.readers.table import InvalidRows, Origin, Table, column_key, find_column, folded
@@ -76,9 +76,9 @@ class Choice(Kind):
         numbered = sum(class_of(number, classes) is not None for number in names)
         use_names = named > numbered
         if named == len(classes) and not use_names and by_name != by_value:
-            notice(
-                f"the keys under `{key}` are read as the class numbers of {table.origin}, which differ from its "
-                f"class names. If they are the names, write `label: {spec.label}_name` in {file.name}."
+            raise ComposeError(
+                f"the keys under `{key}` may be the class numbers of {table.origin} or its class names, which differ. "
+                f"Write `label: {spec.label}_number` or `label: {spec.label}_name` in {file.name}."
             )
         numbers = cells.map(by_name if use_names else by_value)
         if (unknown := numbers.isna()).any():

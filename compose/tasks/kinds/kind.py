@@ -99,7 +99,7 @@ class Kind(ABC):
         """Read each row's label. A kind that has no label column sets them later, in `labelled` or `questions`."""
         return np.zeros(len(table.cells), dtype=np.int64)
 
-    def labelled(self, items: pd.DataFrame, classes: int, seed: int) -> pd.DataFrame:
+    def labelled(self, items: pd.DataFrame, cells: pd.DataFrame, classes: int, seed: int) -> pd.DataFrame:
         """Give the items of one split their final `label`."""
         return items
 

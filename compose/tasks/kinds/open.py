@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pydantic import Field, PositiveInt
 
 from compose.conditions import Pooling
+from compose.errors import ComposeError
 from compose.tasks import pointers
 from compose.tasks.entries import Names, Prompt
 from compose.tasks.kinds.kind import Kind, Row
@@ -27,6 +28,7 @@ MARKINGS = ("exact", "contains")
 
 _ACCEPTED = "the row's accepted texts"
 """This column is added to the rows. It holds a JSON list."""
+_SEPARATED = re.compile(r"\w ?([;|]) ?\w")
 _IMPORT_PATH = re.compile(r"\w+(\.\w+)*[.:]\w+")
 
 
@@ -41,11 +43,14 @@ class Open(Kind):
     class Keys(Kind.Keys):
         stop: Names = Field(["\n"])
         max_new_tokens: PositiveInt = 32
+        separator: str | None = None
         marking: str = "contains"
 
     def check(self, spec: "TaskSpec") -> None:
-        if not spec.correct or spec.label or spec.answer or spec.options or spec.options_by or spec.correct_as:
+        if not spec.correct or spec.label or spec.answer or spec.options or spec.options_by:
             raise ValueError("give `correct` (the column of accepted texts), and no `label`, `answer` or `options`")
+        if spec.correct_as not in (None, "text", "list") or (spec.separator and spec.correct_as == "text"):
+            raise ValueError("`correct_as` is text or list for written answers, and only a list has a `separator`")
         if not spec.prompts or any(prompt.choices or prompt.option for prompt in spec.prompts):
             raise ValueError("add `prompts`, each with a `context` and with no `choices` or `option`")
         if spec.probe_text is not None or spec.words or spec.pairs:
@@ -71,6 +76,12 @@ class Open(Kind):
         if (empty := table.cells[_ACCEPTED] == "[]").any():
             problem = f'"{spec.correct_columns[0]}" holds no accepted text'
             raise InvalidRows(table.origin, pd.Series(problem, table.cells.index[empty]), "Fill it in")
+        if spec.marking in MARKINGS:  # a function of the user's may make anything of the accepted texts
+            accepted = table.cells[_ACCEPTED].map(json.loads)
+            if (cut := accepted.map(lambda texts: all(_is_cut(text, spec.stop) for text in texts))).any():
+                problem = "no answer could be right, as an answer ends at a `stop` string, and {!r} goes on after one"
+                problems = accepted[cut].map(lambda texts: problem.format(texts[0][:80]))
+                raise InvalidRows(table.origin, problems, "Accept a part of it with `derived`, change `stop`")
         return np.zeros(len(table.cells), dtype=np.int64)
 
     def repeats(self, spec: "TaskSpec", cells: pd.DataFrame) -> list[str] | None:
@@ -92,18 +103,43 @@ class Open(Kind):
         return task.items.assign(text=list(contexts)), pooling
 
 
+def _is_cut(text: str, stops: list[str]) -> bool:
+    """Say whether a stop string would end an answer before the last word of this text."""
+    return any(re.search(r"\w", text.partition(stop)[2]) for stop in stops)
+
+
 def _accepted_cells(spec: "TaskSpec", file: Path, table: Table) -> list[str]:
-    columns = [_texts(table, name, file) for name in spec.correct_columns]
+    columns = [_texts(spec, table, name, file) for name in spec.correct_columns]
     rows = ((text.strip() for texts in row for text in texts) for row in zip(*columns, strict=True))
     return [json.dumps(list(dict.fromkeys(filter(None, texts))), ensure_ascii=False) for texts in rows]
 
 
-def _texts(table: Table, name: str, file: Path) -> list[list[str]]:
+def _texts(spec: "TaskSpec", table: Table, name: str, file: Path) -> list[list[str]]:
     """Each row's texts under one name. A JSON file may have a text in one row and a list in the next."""
     cells = table.cells
     listed = cells[pointers.list_columns(cells, name)].to_numpy().tolist()
     if listed[0] and column_key(name) not in map(column_key, cells):
         return listed
-    plain = cells[find_column(table.origin, cells, name, f"`correct` in {file.name}")]
-    rows = zip(plain.str.strip(), listed, strict=True)
-    return [texts if cell in ("", "[]") else pointers.texts_in(cell) for cell, texts in rows]
+    column = find_column(table.origin, cells, name, f"`correct` in {file.name}")
+    plain = cells[column].str.strip()
+    if not (spec.correct_as or spec.separator or (table.has_lists and column not in spec.derived)):
+        _refuse_lists(table, plain, file)
+    return [_in_cell(spec, cell) if cell else texts for cell, texts in zip(plain, listed, strict=True)]
+
+
+def _in_cell(spec: "TaskSpec", cell: str) -> list[str]:
+    if spec.separator:
+        return cell.split(spec.separator)
+    return [cell] if spec.correct_as != "list" or (texts := pointers.list_in(cell)) is None else texts
+
+
+def _refuse_lists(table: Table, cells: pd.Series, file: Path) -> None:
+    """Where the format has no lists, a cell that looks like one may be a single answer, such as a sorted list."""
+    for index, cell in cells.items():
+        separated = _SEPARATED.search(cell)
+        if separated or pointers.list_in(cell) is not None:
+            key = f'separator: "{separated[1]}"' if separated and pointers.list_in(cell) is None else "correct_as: list"
+            raise ComposeError(
+                f"{table.origin.at(index)}: {cell[:80]!r} may be one accepted text or a list of them. "
+                f"Add `correct_as: text` or `{key}` to {file.name}."
+            )

@@ -3,9 +3,10 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
-from itertools import chain
+from functools import cache
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,30 +15,32 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field
 
-from compose.errors import ComposeError, notice
+from compose.errors import ComposeError
 from compose.tasks import pointers
 from compose.tasks.entries import Names, Prompt
 from compose.tasks.kinds.candidates import Candidates
 from compose.tasks.kinds.kind import Kind, Row
 from compose.tasks.labels import NO_LABEL, classes_among, label_key
+from compose.tasks.notes import Note
 from compose.tasks.readers.table import InvalidRows, Table, column_key, find_column, folded
 from compose.tasks.templates import columns_of, fill
 
 if TYPE_CHECKING:
-    from compose.tasks.items import Task
     from compose.tasks.spec import TaskSpec
 
 _OPTIONS = "the row's options"
 """This column is added to the rows. It holds a JSON list that starts with the right option, or else what is wrong."""
 _ALL = ["all"]
 _MOST_OF_ALL = 1000
-_BY_PLACE = r"(?i:\b(?:all|none|both|neither|any) of the above)|\b(?i:both|neither) \(?[A-E]\)? (?:and|nor) \(?[A-E]\b"
+_PLACE = "the place of the row's right option"
+"""This column is added too. It is empty unless the row's options keep their order."""
 
 
 class Options(Candidates, Kind):  # `Kind` is named again, since only its direct subclasses are kinds
     """In an options task each item has its own number of candidates, which one template makes from its options.
 
-    The options are rotated, so that the right one takes each place equally often whatever the file's habits are.
+    The options are rotated, so that the right one takes each place equally often whatever the file's habits are. Only
+    those that point at one another, as "both A and B" does, keep their order.
     """
 
     name = "options"
@@ -60,6 +63,8 @@ class Options(Candidates, Kind):  # `Kind` is named again, since only its direct
             raise ValueError("give `options` and `correct` (the column with the right one), and no `label` or `answer`")
         if not isinstance(spec.correct, str):
             raise ValueError("with `options`, `correct` names one column. Write it without brackets")
+        if spec.correct_as == "list":
+            raise ValueError("with `options`, `correct` points at one of them. Remove `correct_as: list`")
         if spec.options != _ALL and spec.options_by:
             raise ValueError("`options_by` goes with `options: all`")
         if spec.options == _ALL and spec.correct_as not in (None, "text"):
@@ -73,28 +78,21 @@ class Options(Candidates, Kind):  # `Kind` is named again, since only its direct
             raise ValueError("{{ option }} belongs under `option`, which follows the `context` or the `probe_text`")
 
     def columns(self, spec: "TaskSpec") -> dict[str, set[str]]:
-        return {"options": {_OPTIONS}, "correct": {str(spec.correct)}, "options_by": set(spec.options_by)}
+        correct = set() if spec.options == [spec.correct] else {str(spec.correct)}  # options that map to scores
+        return {"options": {_OPTIONS}, "correct": correct, "options_by": set(spec.options_by)}
 
     def classes(self, spec: "TaskSpec") -> tuple[str, ...]:
         return tuple(spec.classes)
 
     def prepared(self, spec: "TaskSpec", file: Path, tables: dict[str, Table]) -> dict[str, Table]:
         # The splits are read together, so that all are read in the same way.
-        correct = [cell for table in tables.values() for cell in _column(table, str(spec.correct), "correct", file)]
         if spec.options == _ALL:
+            correct = [cell for one in tables.values() for cell in _column(one, str(spec.correct), "correct", file)]
             options, reading = _all_values(spec, file, tables.values(), correct), "text"
         else:
-            options, correct = _listed(spec, file, tables.values())
-            reading = spec.correct_as or pointers.only_reading(
-                pointers.possible_readings(correct, options, spec.options), str(spec.correct), correct[0], file.name
-            )
-        if repeats := sum(1 < len(set(listed)) < len(listed) for listed in options):
-            notice(f"{spec.name} has rows that give an option twice: {repeats:,}. Each option counts once.")
-        cells = (_entry(spec, reading, *row) for row in zip(correct, options, strict=True))
-        return {
-            split: replace(table, cells=table.cells.assign(**{_OPTIONS: [next(cells) for _ in table.cells.index]}))
-            for split, table in tables.items()
-        }
+            options, correct, reading = _listed(spec, file, tables.values())
+        rows = zip(correct, options, strict=True)
+        return {split: _with_options(spec, reading, one, islice(rows, len(one.cells))) for split, one in tables.items()}
 
     def settled(self, spec: "TaskSpec", file: Path, tables: Iterable[Table]) -> "TaskSpec":
         entries = map(json.loads, chain.from_iterable(table.cells[_OPTIONS] for table in tables))
@@ -108,11 +106,16 @@ class Options(Candidates, Kind):  # `Kind` is named again, since only its direct
             raise InvalidRows(table.origin, entries[invalid], "Correct it")
         return entries.map(len).to_numpy(dtype="int64")
 
-    def labelled(self, items: pd.DataFrame, classes: int, seed: int) -> pd.DataFrame:
+    def labelled(self, items: pd.DataFrame, cells: pd.DataFrame, classes: int, seed: int) -> pd.DataFrame:
         counts, random = items["label"].to_numpy(), np.random.default_rng(seed)
         labels = np.empty_like(counts)
         for count in np.unique(counts):
             labels[counts == count] = random.permutation(np.resize(random.permutation(count), (counts == count).sum()))
+        places = cells.loc[items.index, _PLACE].to_numpy()
+        kept = places != ""
+        labels[kept] = places[kept].astype(int)
+        if (cells[_PLACE] != "").any():
+            items = items.assign(keeps_order=kept)
         return items.assign(label=labels, n_options=counts)
 
     def repeats(self, spec: "TaskSpec", cells: pd.DataFrame) -> list[str] | None:
@@ -120,14 +123,6 @@ class Options(Candidates, Kind):  # `Kind` is named again, since only its direct
         rights = [json.loads(cell)[0] for cell in cells[_OPTIONS]]
         shown = (cells[name].tolist() for name in sorted(spec.shown_columns - {_OPTIONS}))
         return [folded("\0".join(parts)) for parts in zip(*shown, rights, strict=True)]
-
-    def cautions(self, task: "Task") -> Iterator[str]:
-        if (by_place := task.cells[_OPTIONS].str.contains(_BY_PLACE)).any():
-            yield (
-                f'rows with an option such as "none of the above" or "both A and B": {by_place.sum():,} '
-                f"({task.where(task.items['item'][by_place.idxmax()])}). Options are rotated and scored one at a "
-                "time, so it loses its meaning. Leave those rows out, or reword it."
-            )
 
     def right_texts(self, spec: "TaskSpec", items: pd.DataFrame, cells: pd.DataFrame) -> list[str] | None:
         return [json.loads(cell)[0] for cell in cells[_OPTIONS]]
@@ -183,14 +178,21 @@ def _column(table: Table, name: str, key: str, file: Path) -> list[str]:
     return table.cells[find_column(table.origin, table.cells, name, f"`{key}` in {file.name}")].tolist()
 
 
-def _listed(spec: "TaskSpec", file: Path, tables: Iterable[Table]) -> tuple[list[list[str]], list[str]]:
-    """Return each row's options, and the cell that points at the right one."""
-    options, correct = [], []
+def _listed(spec: "TaskSpec", file: Path, tables: Iterable[Table]) -> tuple[list[list[str]], list[str], str]:
+    """Return each row's options, the cell that points at the right one, and how those cells are read."""
+    options, correct, reading = [], [], spec.correct_as
     for table in tables:
         found, names = _options_in(spec, file, table)
         options += found
-        correct += pointers.as_letters(table.cells, _column(table, str(spec.correct), "correct", file), names)
-    return pointers.without_letters(options, correct)
+        if (scored := pointers.best_scored(table.cells, str(spec.correct))) is not None:
+            correct, reading = correct + scored, "score"
+        else:
+            correct += pointers.as_letters(table.cells, _column(table, str(spec.correct), "correct", file), names)
+    options, correct = pointers.without_letters(options, correct)
+    if reading:
+        return options, correct, reading
+    readings = pointers.possible_readings(correct, options, spec.options)
+    return options, correct, pointers.only_reading(readings, str(spec.correct), correct[0], file.name)
 
 
 def _options_in(spec: "TaskSpec", file: Path, table: Table) -> tuple[list[list[str]], list[str]]:
@@ -227,18 +229,41 @@ def _all_values(spec: "TaskSpec", file: Path, tables: Iterable[Table], correct: 
     return [values[key] for key in sets]
 
 
-def _entry(spec: "TaskSpec", reading: str, cell: str, options: list[str]) -> str:
-    place = pointers.place(reading, cell, options, spec.options)
-    entry: str | list[str]
+def _with_options(spec: "TaskSpec", reading: str, table: Table, rows: Iterable[tuple[str, list[str]]]) -> Table:
+    """Add the columns of options to a table, given each row's `correct` cell and its options."""
+    entries, places, twice = [], [], []
+    is_fixed = cache(lambda options: spec.options != _ALL and pointers.keeps_order(options))
+    for cell, options in rows:
+        place, kept = pointers.place(reading, cell, options, spec.options), is_fixed(tuple(options))
+        problem = _problem(spec, reading, cell, options, place, kept)
+        entry = problem or list(dict.fromkeys(options[place:] + options[:place]))
+        entries.append(json.dumps(entry, ensure_ascii=False))
+        places.append(str(place) if kept and not problem else "")
+        twice.append(not problem and len(entry) < len(options))
+    found = {
+        ("repeated_options", "give an option twice, which counts once"): twice,
+        ("options_in_order", 'keep the order of their options, as one such as "both A and B" needs it'): places,
+    }
+    notes = [
+        Note(flag, f"Rows that {what}: {len(at):,} ({table.origin.at(at[0])}).")
+        for (flag, what), which in found.items()
+        if (at := list(compress(table.cells.index, which)))
+    ]
+    return replace(table, cells=table.cells.assign(**{_OPTIONS: entries, _PLACE: places}), notes=(*table.notes, *notes))
+
+
+def _problem(spec: "TaskSpec", reading: str, cell: str, options: list[str], place: int | None, kept: bool) -> str:
     if len(set(options)) < 2:
-        entry = "the row has fewer than two different options"
-    elif "" in options:
-        entry = f"option {options.index('') + 1} is empty"
-    elif place is None and label_key(cell) == NO_LABEL:
-        entry = f"the row is unlabelled ({cell})"
-    elif place is None:
-        how = reading.replace("_", " ")
-        entry = f'"{spec.correct}" is "{cell[:80]}", which as a {how} names none of its {len(options)} options'
-    else:
-        entry = list(dict.fromkeys(options[place:] + options[:place]))
-    return json.dumps(entry, ensure_ascii=False)
+        return "the row has fewer than two different options"
+    if "" in options:
+        return f"option {options.index('') + 1} is empty"
+    if kept and len(set(options)) < len(options):
+        return "an option is given twice, and another points at them by their places"
+    if place is not None:
+        return ""
+    if reading == "score":
+        return "not exactly one option has a score other than 0"
+    if label_key(cell) == NO_LABEL:
+        return f"the row is unlabelled ({cell})"
+    how = reading.replace("_", " ")
+    return f'"{spec.correct}" is "{cell[:80]}", which as a {how} names none of its {len(options)} options'

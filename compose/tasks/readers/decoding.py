@@ -1,35 +1,48 @@
-"""Reading a file's bytes as text."""
+"""A file's bytes as text. Every table, task file and file of rows to predict comes through here."""
 
+import gzip
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+from compose.errors import ComposeError, first_line
+from compose.tasks.readers import table
 
-from compose.errors import ComposeError, notice
+_UNREADABLE = re.compile("[\0\udc80-\udcff]")
+_FIX = (
+    'Save it as UTF-8 (in Excel, "CSV UTF-8"), or name its encoding with --encoding, or as `encoding` under `source`: '
+    "cp1252 for Western European Windows, or for example cp1251 or shift_jis."
+)
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-_FIX = "Save it as UTF-8, or give a table's `encoding` (such as cp1251 or shift_jis) under `source`."
 
+def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
+    """Yield the lines of a file, which may be gzipped, with no byte-order mark and each ending in a line feed.
 
-def read_text(path: Path, encoding: str | None = None, data: bytes | None = None) -> str:
-    """Return a file's text, with no byte-order mark and with every line ending as a line feed.
-
-    `data` stands in for the bytes of a file that had to be unpacked.
+    Without an `encoding` it must be Unicode. Most bytes are valid in every code page, so those can only be guessed.
     """
-    data = path.read_bytes() if data is None else data
-    if encoding:
-        try:
-            text = data.decode(encoding)
-        except (LookupError, UnicodeError) as error:
-            raise ComposeError(f"{path} cannot be read as {encoding} ({error}). {_FIX}") from None
-    else:
-        # With no sample to judge, the first valid encoding wins. Judged by its looks, a "€5" in UTF-8 is misread.
-        match = from_bytes(data, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-        if match is None:
-            raise ComposeError(f"the encoding of {path} is unknown. {_FIX}")
-        text = str(match)
-        if match.encoding == "cp1252" and (word := next((word for word in text.split() if not word.isascii()), "")):
-            notice(f'{path.name} is read as Windows-1252. If "{word[:40]}" looks wrong, it is garbled. {_FIX}')
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise ComposeError(f"{path}, line {line} holds a NUL character. Remove it, or save the file as UTF-8 text.")
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    opened = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opened(path, "rb") as stream:
+            encoding = encoding or json.detect_encoding(stream.read(4))
+        with opened(path, "rt", encoding=encoding, errors="surrogateescape") as text:
+            for number, line in enumerate(iter(partial(text.readline, table.MAX_BYTES + 1), ""), start=1):
+                if found := _UNREADABLE.search(line):
+                    problem = "holds a NUL character" if found[0] == "\0" else f"is not {encoding} text"
+                    raise ComposeError(f"{path}, line {number} {problem}. {_FIX}")
+                yield line.lstrip("\ufeff") if number == 1 else line
+    except (LookupError, UnicodeError) as error:
+        raise ComposeError(f"{path} cannot be read as {encoding} ({first_line(error)}). {_FIX}") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ComposeError(f"{path} is not a whole gzip file ({first_line(error)}). Copy or pack it again.") from None
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """Return the whole text of a file that is within the limit of size."""
+    lines, size = [], 0
+    for line in read_lines(path, encoding):
+        lines.append(line)
+        table.check_size(path, size := size + len(line))  # the size in a gzip trailer cannot be trusted
+    return "".join(lines)

@@ -1,88 +1,97 @@
 """A file of rows, in any of the formats that Compose reads. Every cell comes back as text."""
 
-import gzip
 import zipfile
-import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from compose.errors import ComposeError, first_line
-from compose.tasks.readers import grids, records, table
-from compose.tasks.readers.decoding import read_text
-from compose.tasks.readers.table import OnInvalid, Origin, Table, check_row, refuse_row
+from compose.tasks.readers import grids, records, workbooks
+from compose.tasks.readers.decoding import read_lines, read_text
+from compose.tasks.readers.table import Layout, Origin, Table, check_row, check_size
 
 _TEXT = (".csv", ".tsv", ".txt", ".jsonl", ".json")
 SUFFIXES = (*_TEXT, ".parquet", ".xlsx")
-GRID_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
-"""These formats name their columns in a header, which a file may lack."""
-
-_SHRINK = "Save a sample of its rows, or only the columns that the task needs."
 
 
-def read_file(
-    path: Path,
-    wanted: Collection[str] = (),
-    sheet: str | None = None,
-    encoding: str | None = None,
-    columns: Sequence[str] = (),
-    on_invalid: OnInvalid = refuse_row,
-) -> Table:
-    """Read the table in a file.
+@dataclass(frozen=True)
+class RowFile:
+    """A task reads this file whole. `predict` reads it in batches, so that it may be larger than memory."""
 
-    The `wanted` columns tell its header from a title, and its sheet from others. `columns` stand in for a header.
-    """
-    is_zipped = path.suffix.lower() == ".gz"
-    suffix = (Path(path.stem) if is_zipped else path).suffix.lower()
-    if suffix not in (_TEXT if is_zipped else SUFFIXES):
-        raise ComposeError(
-            f"{path} is not a kind of file that Compose reads. Save it as {', '.join(SUFFIXES)}. "
-            "Text may be gzipped, as in rows.csv.gz."
-        )
-    if columns and suffix not in GRID_SUFFIXES:
-        raise ComposeError(f"{path} names its columns itself. Remove `columns` under `source`.")
-    _check_size(path, path.stat().st_size)
-    layout = grids.Layout(wanted, columns, on_invalid)
-    if suffix in _TEXT:
-        text = read_text(path, encoding, _unzipped(path) if is_zipped else None)
-        if suffix in GRID_SUFFIXES:
-            return grids.read_delimited(path, text, layout)
-        return (records.read_json if suffix == ".json" else records.read_json_lines)(path, text, on_invalid)
-    try:
-        if suffix == ".parquet":
-            return _parquet(path)
-        with zipfile.ZipFile(path) as archive:
-            _check_size(path, sum(member.file_size for member in archive.infolist()), " when unpacked")
-        return grids.read_workbook(path, sheet, layout)
-    except ComposeError:
-        raise
-    except Exception as error:  # each format's reader fails in its own way
-        raise ComposeError(f"{path} cannot be read ({first_line(error)}). Save it again, or as CSV.") from error
+    path: Path
+    sheet: str | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.path.is_file():
+            raise ComposeError(f"{self.path} is not a file. Give the path of a table.")
+        if self.suffix not in (_TEXT if self.unzipped != self.path else SUFFIXES):
+            raise ComposeError(
+                f"{self.path} is not a kind of file that Compose reads. Save it as {', '.join(SUFFIXES)}. "
+                "Text may be gzipped, as in rows.csv.gz."
+            )
+
+    @property
+    def unzipped(self) -> Path:
+        """The file's name without `.gz`."""
+        return self.path.with_suffix("") if self.path.suffix.lower() == ".gz" else self.path
+
+    @property
+    def suffix(self) -> str:
+        """The suffix that says its format."""
+        return self.unzipped.suffix.lower()
+
+    @property
+    def is_grid(self) -> bool:
+        """Whether its format names the columns in a header, which a file may lack."""
+        return self.suffix in (".csv", ".tsv", ".txt", ".xlsx")
+
+    def whole(self, layout: Layout = Layout()) -> Table:
+        """Read all the rows, which must be within the limits of size."""
+        check_size(self.path, self.path.stat().st_size)
+        if self.suffix in _TEXT and self.unzipped != self.path:
+            read_text(self.path, self.encoding)  # which measures it unpacked
+        return next(self.batches(None, layout))
+
+    def batches(self, size: int | None, layout: Layout) -> Iterator[Table]:
+        """Yield the rows `size` at a time, in at least one table. A workbook or a JSON array is held whole."""
+        path, lines = self.path, partial(read_lines, self.path, self.encoding)
+        if layout.columns and not self.is_grid:
+            raise ComposeError(f"{path} names its columns itself. Leave out --columns, and `columns` under `source`.")
+        if self.suffix not in _TEXT:
+            yield from self._binary(size, layout)
+        elif self.is_grid:
+            yield from grids.read_delimited(path, lines, layout, size)
+        elif self.suffix == ".jsonl" or records.has_object_lines(lines()):
+            yield from records.read_json_lines(path, lines(), layout, size)
+        else:
+            yield from records.read_json(path, read_text(path, self.encoding), layout, size)
+
+    def _binary(self, size: int | None, layout: Layout) -> Iterator[Table]:
+        try:
+            if self.suffix == ".parquet":
+                yield from _parquet(self.path, size, layout)
+                return
+            with zipfile.ZipFile(self.path) as archive:
+                check_size(self.path, sum(member.file_size for member in archive.infolist()))
+            yield from workbooks.read_workbook(self.path, self.sheet, layout, size)
+        except ComposeError:
+            raise
+        except Exception as error:  # each format's reader fails in its own way
+            raise ComposeError(
+                f"{self.path} cannot be read ({first_line(error)}). Save it again, or as CSV."
+            ) from error
 
 
-def _check_size(path: Path, size: int, how: str = "") -> None:
-    if size > table.MAX_BYTES:
-        raise ComposeError(
-            f"{path} has {size / 1e6:,.0f} MB{how}, and the limit is {table.MAX_BYTES / 1e6:,.0f} MB. {_SHRINK}"
-        )
-
-
-def _unzipped(path: Path) -> bytes:
-    try:
-        with gzip.open(path) as stream:
-            data = stream.read(table.MAX_BYTES + 1)  # the size in its trailer cannot be trusted
-    except (OSError, EOFError, zlib.error) as error:
-        raise ComposeError(f"{path} is not a whole gzip file ({first_line(error)}). Copy or pack it again.") from None
-    if len(data) > table.MAX_BYTES:
-        raise ComposeError(f"{path} unpacks to more than the limit of {table.MAX_BYTES / 1e6:,.0f} MB. {_SHRINK}")
-    return data
-
-
-def _parquet(path: Path) -> Table:
+def _parquet(path: Path, size: int | None, layout: Layout) -> Iterator[Table]:
     from pyarrow.parquet import ParquetFile
 
     with path.open("rb") as stream:
-        file = ParquetFile(stream)
-        check_row(Origin(str(path)), file.metadata.num_rows - 1)
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        _check_size(path, sum(group.total_byte_size for group in groups), " when unpacked")
-        return Table.of(Origin(str(path)), (row for batch in file.iter_batches(1024) for row in batch.to_pylist()))
+        file = ParquetFile(stream, pre_buffer=False)
+        if size is None:
+            check_row(Origin(str(path)), file.metadata.num_rows - 1)
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            check_size(path, sum(group.total_byte_size for group in groups))
+        rows = (row for batch in file.iter_batches(1024) for row in batch.to_pylist())
+        yield from records.tables(path, "record", enumerate(rows, start=1), layout, size)

@@ -8,37 +8,42 @@ from pathlib import Path
 from typing import Any
 
 from compose.errors import ComposeError, first_line
-from compose.tasks.readers.table import OnInvalid, Origin, Table
+from compose.tasks.readers.table import Layout, Numeral, Origin, Table
 
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)  # numbers keep their spelling
+_DECODER = json.JSONDecoder(parse_int=Numeral, parse_float=Numeral, strict=False)
 _SHAPE = 'Save the rows as an array of objects, as in [{"text": "..."}], or as one object a line.'
 _ENTRIES = 'As `metadata`, it needs an entry for each file, as in {"rows": {"topic": "..."}} for rows.csv.'
 
 
-def read_json(path: Path, text: str, on_invalid: OnInvalid) -> Table:
-    """Read a .json file that holds an array of objects, or JSON Lines, which are often saved under that name."""
-    if has_object_lines(text):
-        return read_json_lines(path, text, on_invalid)
+def read_json(path: Path, text: str, layout: Layout, size: int | None) -> Iterator[Table]:
+    """Read an array of objects, which may stand under a key of an object if no other such array does."""
     try:
         content = _decoded(text)
     except (ValueError, RecursionError) as error:
         raise ComposeError(f"{path} is not JSON ({first_line(error)}). {_SHAPE}") from None
-    if not isinstance(content, list):
-        keys = f" with the keys {', '.join(key[:40] for key in list(content)[:4])}" if isinstance(content, dict) else ""
+    entries = content if isinstance(content, dict) else {}
+    arrays = [key for key, rows in entries.items() if isinstance(rows, list) and rows and isinstance(rows[0], dict)]
+    if len(arrays) > 1:
+        raise ComposeError(f'{path} has rows under both "{arrays[0]}" and "{arrays[1]}". Save each in its own file.')
+    if not (arrays or isinstance(content, list)):
+        keys = f" with the keys {', '.join(key[:40] for key in list(entries)[:4])}" if entries else ""
         raise ComposeError(f"{path} holds one value{keys}, and no array of rows. {_SHAPE}")
-    return _table(path, "record", enumerate(content, start=1), on_invalid)
+    return tables(path, "record", enumerate(content[arrays[0]] if arrays else content, start=1), layout, size)
 
 
-def read_json_lines(path: Path, text: str, on_invalid: OnInvalid) -> Table:
-    """Read text that has one JSON object on each line."""
-    return _table(path, "line", _lines(path, text.split("\n"), on_invalid), on_invalid)
+def read_json_lines(path: Path, lines: Iterable[str], layout: Layout, size: int | None) -> Iterator[Table]:
+    """Read lines that have one JSON object each."""
 
+    def values() -> Iterator[tuple[int, Any]]:
+        for number, line in enumerate(lines, start=1):
+            try:
+                if line.strip():
+                    yield number, _decoded(line)
+            except (ValueError, RecursionError) as error:
+                problem = getattr(error, "msg", first_line(error))
+                layout.on_invalid(f"{path}, line {number} is not JSON ({problem})", "Write one object a line")
 
-def json_line_batches(path: Path, lines: Iterable[str], size: int, on_invalid: OnInvalid) -> Iterator[Table]:
-    """Read lines that have one JSON object each, in tables of `size` rows."""
-    values = _lines(path, lines, on_invalid)
-    while batch := list(islice(values, size)):
-        yield _table(path, "line", batch, on_invalid)
+    return tables(path, "line", values(), layout, size)
 
 
 def read_entries(path: Path, text: str) -> dict[str, dict[str, str]]:
@@ -52,12 +57,32 @@ def read_entries(path: Path, text: str) -> dict[str, dict[str, str]]:
     return dict(zip(content, Table.of(Origin(str(path)), content.values()).cells.to_dict("records"), strict=True))
 
 
-def has_object_lines(text: str) -> bool:
-    """Say whether text starts as JSON Lines do."""
-    first, _, rest = text.strip().partition("\n")
+def has_object_lines(lines: Iterable[str]) -> bool:
+    """Say whether a text starts as JSON Lines do, which are often saved as .json."""
+    first = list(islice(filter(str.strip, lines), 2))
     with suppress(ValueError, RecursionError):
-        return bool(rest) and isinstance(_DECODER.decode(first), dict)
+        return len(first) == 2 and isinstance(_DECODER.decode(first[0]), dict)
     return False
+
+
+def tables(
+    path: Path, unit: str, values: Iterator[tuple[int, Any]], layout: Layout, size: int | None
+) -> Iterator[Table]:
+    """Make tables of `size` rows, or one, from values that each come with their number in the file."""
+
+    def objects(numbers: list[int]) -> Iterator[dict[str, Any]]:
+        for number, value in values:
+            if not isinstance(value, dict):
+                layout.on_invalid(f"{path}, {unit} {number} is not an object", 'Write each row as {"text": "..."}')
+                continue
+            numbers.append(number)
+            yield value
+
+    while True:
+        numbers: list[int] = []
+        yield Table.of(Origin(str(path), unit, numbers), islice(objects(numbers), size), layout)
+        if len(numbers) != size:
+            return
 
 
 def _decoded(text: str) -> Any:
@@ -65,27 +90,3 @@ def _decoded(text: str) -> Any:
     if "\\ud" in text.lower():
         json.dumps(value, ensure_ascii=False).encode()  # fails on half of an emoji
     return value
-
-
-def _lines(path: Path, lines: Iterable[str], on_invalid: OnInvalid) -> Iterator[tuple[int, Any]]:
-    for number, line in enumerate(lines, start=1):
-        try:
-            if line.strip():
-                yield number, _decoded(line)
-        except (ValueError, RecursionError) as error:
-            problem = getattr(error, "msg", first_line(error))
-            on_invalid(f"{path}, line {number} is not JSON ({problem})", "Write one object a line")
-
-
-def _table(path: Path, unit: str, values: Iterable[tuple[int, Any]], on_invalid: OnInvalid) -> Table:
-    numbers: list[int] = []
-
-    def objects() -> Iterator[dict[str, Any]]:
-        for number, value in values:
-            if isinstance(value, dict):
-                numbers.append(number)
-                yield value
-            else:
-                on_invalid(f"{path}, {unit} {number} is not an object", 'Write each row as {"text": "..."}')
-
-    return Table.of(Origin(str(path), unit, numbers), objects())

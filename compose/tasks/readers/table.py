@@ -1,9 +1,13 @@
 """A table of text, which knows where each of its rows came from."""
 
 import difflib
+import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -14,6 +18,15 @@ from compose.tasks.notes import Note
 MAX_BYTES = 500_000_000
 MAX_ROWS = 2_000_000
 MAX_ROW_LENGTH = 1_000_000
+
+UNREAD = "[...]"
+"""This stands for a list or an object that the task does not use."""
+MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+"""The mark in such a number may be a decimal one, or may separate thousands."""
+
+
+class Numeral(str):
+    """A number that its format stores as one, in the spelling that it was saved with."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +85,21 @@ def refuse_row(problem: str, fix: str) -> None:
 
 
 @dataclass(frozen=True)
+class Layout:
+    """A layout says how to find a file's columns, and what to do with a row that does not fit them."""
+
+    wanted: Collection[str] = ()
+    """These columns tell a header from a title and a sheet from others, and say which lists and objects are used."""
+    columns: Sequence[str] = ()
+    """The names of all the columns, where a grid has no header."""
+    on_invalid: OnInvalid = refuse_row
+    reads_all: bool = False
+    """Whether the lists and objects that are not wanted become columns too."""
+    skips_headers: bool = True
+    """Whether a row that equals the header is left out."""
+
+
+@dataclass(frozen=True)
 class Table:
     """A table holds rows in which every cell is text."""
 
@@ -81,15 +109,33 @@ class Table:
     """For each column of class numbers whose source names them, under its `column_key`: the name of each number."""
     notes: tuple[Note, ...] = ()
     """What reading has found out about the rows."""
+    has_lists: bool = False
+    """Whether the format has lists of its own, so that a text in brackets is a text."""
+    numerals: frozenset[str] = frozenset()
+    """The cells that the format stores as numbers, of those that are `MAY_BE_THOUSANDS`."""
+    revision: str | None = None
+    """The commit of a hub data set."""
 
     @classmethod
-    def of(cls, origin: Origin, records: Iterable[dict[str, Any]]) -> "Table":
-        """Make a table from records of any type. A list `x` gives columns `x_1`, `x_2`; a mapping, `x_key`."""
-        rows: list[dict[str, str]] = []
+    def of(cls, origin: Origin, records: Iterable[dict[str, Any]], layout: Layout = Layout(reads_all=True)) -> "Table":
+        """Make a table from records of any type. A list `x` gives columns `x_1`, `x_2`; a mapping, `x_key`.
+
+        A mapping from texts to scores that is wanted as a whole is a list, with columns `x_1_text` and `x_1_score`.
+        """
+        wanted, key_of = set(map(column_key, layout.wanted)), cache(column_key)
+        is_read = cache(lambda name: layout.reads_all or any(f"_{key_of(name)}_" in f"_{key}_" for key in wanted))
+
+        def used(name: str, value: Any) -> Any:
+            if isinstance(value, dict) and key_of(name) in wanted and all(map(_is_score, value.values())):
+                return [{"text": text, "score": score} for text, score in value.items() if score is not None]
+            return value if not isinstance(value, dict | list) or is_read(name) else UNREAD
+
+        rows, numerals = list[dict[str, str]](), set[str]()
         for record in records:
-            rows.append(dict(cell for name, value in record.items() for cell in _cells(name, value)))
+            rows.append(dict(cell for name, value in record.items() for cell in _cells(name, used(name, value))))
             check_row(origin, len(rows) - 1, rows[-1].values())
-        return cls(origin, pd.DataFrame(rows, dtype=str).fillna(""))
+            numerals.update(numerals_among(rows[-1].values()))
+        return cls(origin, pd.DataFrame(rows, dtype=str).fillna(""), has_lists=True, numerals=frozenset(numerals))
 
     @classmethod
     def joined(cls, tables: Sequence["Table"]) -> "Table":
@@ -104,7 +150,27 @@ class Table:
         places = [(table.origin, row) for table in tables for row in range(len(table.cells))]
         origin = JoinedOrigin(f"{tables[0].origin} (joined with {len(tables) - 1} more)", places=places)
         check_row(origin, len(places) - 1)
-        return cls(origin, pd.concat(frames, ignore_index=True).fillna(""))
+        return cls(
+            origin,
+            pd.concat(frames, ignore_index=True).fillna(""),
+            notes=tuple(note for table in tables for note in table.notes),
+            has_lists=all(table.has_lists for table in tables),
+            numerals=frozenset().union(*(table.numerals for table in tables)),
+        )
+
+
+def numerals_among(cells: Iterable[str]) -> Iterator[str]:
+    """Pick the cells that only their format shows to have a decimal point."""
+    return (str(cell) for cell in cells if isinstance(cell, Numeral) and MAY_BE_THOUSANDS.fullmatch(cell))
+
+
+def check_size(path: Path, size: int) -> None:
+    """Refuse a file whose content is too large."""
+    if size > MAX_BYTES:
+        raise ComposeError(
+            f"{path} is too large, as it is or unpacked: the limit is {MAX_BYTES / 1e6:,.0f} MB. "
+            "Save a sample of its rows, or only the columns that the task needs."
+        )
 
 
 def check_row(origin: Origin, index: int, cells: Iterable[str] = ()) -> None:
@@ -160,5 +226,13 @@ def _cells(name: str, value: Any) -> Iterator[tuple[str, str]]:
             yield from _cells(f"{name}_{key}", part)
     elif isinstance(value, bool):
         yield name, str(value).lower()
+    elif value is None or value != value:  # NaN is how pandas saves an empty cell
+        yield name, ""
+    elif isinstance(value, datetime):
+        yield name, str(value).removesuffix(" 00:00:00")
     else:
-        yield name, "" if value is None or value != value else str(value)  # NaN is how pandas saves an empty cell
+        yield name, value if isinstance(value, str) else Numeral(value)
+
+
+def _is_score(value: Any) -> bool:
+    return value is None or isinstance(value, Numeral | int | float)

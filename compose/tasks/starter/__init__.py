@@ -1,7 +1,6 @@
-"""A first task file for a table. Small recognisers each know one shape of table, or say why they are unsure."""
+"""A first task file for a table. A few plain layouts are recognised. For any other, it says what is unclear."""
 
-from compose.tasks.starter.columns import Columns
-from compose.tasks.starter.draft import Draft
+from compose.tasks.starter.columns import NESTED, Columns
 from compose.tasks.starter.recognisers import recognise
 
-__all__ = ["Columns", "Draft", "recognise"]
+__all__ = ["NESTED", "Columns", "recognise"]

@@ -8,15 +8,26 @@ import pandas as pd
 
 from compose.errors import ComposeError
 from compose.tasks.labels import classes_among
-from compose.tasks.readers.table import Table, column_key, find_column, folded
-from compose.tasks.sources import find_split_column
+from compose.tasks.numerals import value_of
+from compose.tasks.readers.table import UNREAD, Table, column_key, find_column, folded
+from compose.tasks.sources import find_split_column, split_of
+from compose.tasks.starter.draft import reference, title, variable
+
+QUESTIONS = ("question", "question_stem", "stem", "query", "q", "problem")
+PASSAGES = ("context", "passage", "article", "paragraph", "premise", "story")
+ANSWERS = ("answer", "answers", "accepted", "accepted_answers", "gold_answers", "correct_answer", "correct", "a")
+ALIASES = ("aliases", "answer_aliases", "alternatives")
+LISTS = ("choices", "options", "endings", "candidates", "target_scores")
+NESTED = (*QUESTIONS, *PASSAGES, *ANSWERS, *ALIASES, *LISTS)
+"""Only the lists and objects with these names are looked into."""
 
 MOST_CLASSES = 26
 _MOST_SLICES = 12
 _LABELS = ("label", "gold_label", "gold", "class", "target", "answer", "y")
 _GROUPS = ("group", "group_id", "pair", "pair_id")
-_SPLITS = ("split", "fold", "partition", "set", "subset")
+_SPLITS = ("split", "partition", "fold", "set", "subset")
 _NOT_TEXT = {"id", "idx", "index", "uid", "url", "source", "note", "notes", "comment", "comments", "parse"}
+_NOT_TEXT |= {"meta", "metadata", "other", "tags"}
 _NOT_TEXT |= {"explanation", "rationale", "reason", "justification"}  # these would give the answer away
 
 
@@ -27,16 +38,15 @@ class Columns:
     table: Table
     given_label: str | None = None
     given_group: str | None = None
-    may_lack_header: bool = False
 
     def __post_init__(self) -> None:
         if self.cells.empty:
             raise ComposeError(f"{self.table.origin} has no rows. Add a header and some rows below it.")
 
-    @property
+    @cached_property
     def cells(self) -> pd.DataFrame:
-        """Return all the rows."""
-        return self.table.cells
+        """Return all the rows, without the columns that are always empty."""
+        return self.table.cells.loc[:, self.table.cells.ne("").any()]
 
     @cached_property
     def label(self) -> str | None:
@@ -54,14 +64,28 @@ class Columns:
 
     @cached_property
     def split(self) -> str | None:
-        """Return the column that says which rows are for training."""
-        return find_split_column(self.cells.drop(columns=self.label if self.given_label else []))
+        """Return the column that says which rows are for training, or that seems to by its name or some values."""
+        few = [name for name in self.cells if name != self.label and self.is_category(name)]
+        likely = (n for n in few if column_key(n) in _SPLITS[:2] or self.cells[n].str.match("(?i)train(ing)?$").any())
+        return find_split_column(self.cells[few]) or next(likely, None)
+
+    @property
+    def unknown_splits(self) -> list[str]:
+        """Return the values of the `split` column that name no split."""
+        return [cell for cell in self.cells[self.split].unique() if not split_of(str(self.split), cell)]
 
     @cached_property
     def free(self) -> list[str]:
         """Return the columns that are neither the label, the group nor the split."""
-        taken = (self.label, self.group, self.split)
-        return [name for name in self.cells if name not in taken and column_key(name).split("_")[-1] not in _SPLITS]
+        taken, names = (self.label, self.group, self.split), self.cells.columns[self.cells.ne(UNREAD).all()]
+        return [name for name in names if name not in taken and column_key(name).split("_")[-1] not in _SPLITS]
+
+    @property
+    def unread(self) -> list[str]:
+        """Return the lists and objects that were not looked into, and that the model may need."""
+        return [
+            n for n in self.cells if self.cells[n].eq(UNREAD).any() and column_key(n).split("_")[-1] not in _NOT_TEXT
+        ]
 
     def named(self, *keys: str) -> str | None:
         """Find the column that has the first of these names, in any spelling."""
@@ -71,6 +95,18 @@ class Columns:
         """Return the cells of a column in about a thousand evenly spread rows."""
         return self.cells[name].iloc[:: max(1, len(self.cells) // 1000)]
 
+    def filled(self, name: str) -> pd.Series:
+        """Return a column's first thousand cells that are not empty."""
+        return self.cells[name][self.cells[name] != ""].head(1000)
+
+    def lines(self, names: Iterable[str]) -> str:
+        """Write a template that shows each column on a line. One that many rows lack is shown where it is filled."""
+        shown = {name: f"{title(name)}: {variable(name)}\n" for name in names}
+        is_partial = {name: len(shown) > 1 and self.cells[name].eq("").mean() > 0.1 for name in shown}
+        return "".join(
+            f"{{% if {reference(n)} %}}{line}{{% endif %}}" if is_partial[n] else line for n, line in shown.items()
+        )
+
     def classes(self, name: str) -> list[str]:
         """Return the classes that a column would have as the label."""
         return classes_among(self.cells[name].unique())
@@ -79,18 +115,17 @@ class Columns:
         """Say whether a column has a few values, which recur."""
         return self.cells[name].nunique() <= 4 * most and 2 <= len(self.classes(name)) <= min(most, len(self.cells) / 2)
 
-    def recurs(self, name: str, fewest: int) -> bool:
-        """Say whether a column could group the rows: it is always filled, with at least so many values, and repeats."""
-        return bool(fewest <= self.cells[name].nunique() < len(self.cells) and self.cells[name].ne("").all())
+    def is_place(self, name: str) -> bool:
+        """Say whether a column could hold the position or the letter of an option."""
+        return bool(self.filled(name).str.fullmatch(r"\(?(-?\d\d?(\.0)?|[A-Ja-j])\)?").all())
 
-    def may_name_splits(self, name: str) -> bool:
-        """Say whether any of a column's values is like the name of a split, as `Training` and `PublicTest` are."""
-        return bool(self.cells[name].str.contains(r"(?i)^train|test$|^(?:dev|val|validation)$").any())
+    def may_hold_lists(self, name: str) -> bool:
+        """Say whether many of a column's cells look like several texts."""
+        return bool(self.filled(name).str.contains(r"[;|\n]|^\[.*\]$").mean() > 0.2)
 
     def is_quantity(self, name: str) -> bool:
         """Say whether a column holds measurements: many different numbers, or some with fractions."""
-        cells = self.sample(name)
-        numbers = pd.to_numeric(cells[cells != ""].str.replace(",", "."), errors="coerce")
+        numbers = self.filled(name).map(lambda cell: value_of(cell, ",") or value_of(cell, ".")).astype(float)
         is_varied = numbers.nunique() > MOST_CLASSES or (numbers.nunique() > 2 and (numbers % 1 > 0).any())
         return bool(numbers.notna().all() and is_varied and not is_identifier(name))
 
@@ -107,13 +142,13 @@ class Columns:
 
     def worded(self, names: Iterable[str]) -> list[str]:
         """Choose the columns of words that a model may be shown."""
-        lettered = [name for name in names if self.sample(name).map(_has_letters).mean() > 0.9]
+        lettered = [name for name in names if self.filled(name).map(_has_letters).mean() > 0.9]
         return [name for name in lettered if column_key(name).split("_")[-1] not in _NOT_TEXT]
 
     def running(self, names: Iterable[str]) -> list[str]:
         """Choose the columns of running text, without those that only repeat a part of another."""
-        varied = [name for name in self.worded(names) if not self.is_category(name)]
-        texts = [name for name in varied if self.sample(name).str.strip().str.contains(" ").mean() > 0.5]
+        varied = [name for name in self.worded(names) if not self.is_category(name) or column_key(name) in PASSAGES]
+        texts = [name for name in varied if self.filled(name).str.strip().str.contains(" ").mean() > 0.5]
         return [name for name in texts if not any(self._is_part(name, other) for other in texts)]
 
     def length(self, name: str) -> float:

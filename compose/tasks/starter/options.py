@@ -1,74 +1,110 @@
-"""Tables in which each row brings its own options: lettered, listed, or two alternatives as in COPA."""
+"""Tables whose rows bring their own candidates or answers: options, minimal pairs, and open questions."""
 
 import re
 
-from compose.errors import ComposeError
 from compose.tasks import pointers
 from compose.tasks.readers.table import column_key, folded
 from compose.tasks.spec import UNDECIDED
-from compose.tasks.starter.columns import Columns
-from compose.tasks.starter.draft import Draft, title, variable
+from compose.tasks.starter.columns import ALIASES, ANSWERS, LISTS, MOST_CLASSES, PASSAGES, QUESTIONS, Columns
+from compose.tasks.starter.draft import Draft, variable
 
 _STEMS = "choice|option|opt|op|answer|ans|ending|sol|solution|alternative|candidate|distractor|target|completion|hyp"
-_OPTION = re.compile(rf"((?:\w+_)?(?:{_STEMS})s?(?:_text)?)_?(?:\d+(?:_text)?|[a-j])|[a-j]")
-_LISTED = re.compile(r"(choices|options|endings|candidates)")
+_OPTION = re.compile(rf"((?:\w+_)?(?:{_STEMS})s?(?:_text|_scores)?)_?(?:\d+(?:_text)?|[a-j])|[a-j]")
 _POSITION = re.compile(r"(answer|gold|correct|label|option|choice)_?(idx|index|key|letter|position)")
-_CORRECT = ("correct", "correct_answer", "correct_option", "cop")
-_QUESTIONS = ("question", "question_stem", "stem", "query", "goal")
-_PASSAGES = ("context", "passage", "article", "paragraph", "premise", "story")
-_FEWEST_PASSAGES = 10
+_OPPOSITES = {"good": "bad", "right": "wrong", "correct": "incorrect", "plausible": "implausible"}
+_OPPOSITES |= {"grammatical": "ungrammatical", "acceptable": "unacceptable"}
+
+
+def free_answers(columns: Columns) -> Draft | None:
+    """Recognise questions whose answers are too many to be classes, in a table with nothing to choose from."""
+    listed = [name for name in (*ANSWERS, "answers_text") if pointers.list_columns(columns.cells, name)]
+    answer = columns.label or columns.named(*ANSWERS)
+    if not (columns.named(*QUESTIONS) and (answer or listed)):
+        return None
+    if answer and (columns.is_category(answer, MOST_CLASSES) or options(columns)):
+        return None
+    if answer and answer != columns.named(*ANSWERS) and columns.is_quantity(answer):
+        return None  # such as a question's difficulty
+    if not answer and any(columns.is_place(name) and columns.is_category(name) for name in columns.cells):
+        return None  # that column may pick one of the listed answers
+    names = [answer or listed[0], *(n for n in ALIASES if pointers.list_columns(columns.cells, n) or columns.named(n))]
+    used = [*names, *(column for name in names for column in pointers.list_columns(columns.cells, name))]
+    keys = {"kind": "open", "correct": names if len(names) > 1 else names[0]}
+    advice = ["A base model answers more briefly after worked examples. For those, add `shots: 4`."]
+    return Draft("questions to answer in its own words", keys, {"context": _asked(columns)}, used=used, advice=advice)
 
 
 def options(columns: Columns) -> Draft | None:
     """Recognise a table whose label points at one of the row's options."""
     position = next((name for name in columns.cells if _POSITION.fullmatch(column_key(name))), None)
-    correct = columns.label or position or columns.named(*_CORRECT)
+    correct = columns.label or position or columns.named("correct", "correct_answer", "correct_option")
     others = [name for name in columns.free if name != correct]
     listed = [name for name in others if _OPTION.fullmatch(column_key(name))]
-    listed = listed if len(listed) > 1 else [name for name in others if _LISTED.fullmatch(column_key(name))][:1]
-    has_distractors = any("distractor" in column_key(name) for name in listed)
-    if correct and columns.given_label and not has_distractors and not _may_point(columns, correct, listed):
-        return None
-    if correct:
-        listed = listed or _pointed_at(columns, correct, others)
-    if not listed and position and position == correct:
-        raise ComposeError(
-            f'"{position}" in {columns.table.origin} seems to point at options that are in another file. `new` cannot '
-            "write such a task, so it wrote nothing. Name a column of classes with --label, or write the task by hand."
-        )
-    return _draft(columns, correct, listed) if listed else None
-
-
-def _draft(columns: Columns, correct: str | None, listed: list[str]) -> Draft:
+    listed = listed if len(listed) > 1 else [name for name in others if column_key(name) in LISTS][:1]
     stems = {match[1] for name in listed if (match := _OPTION.fullmatch(column_key(name)))}
-    if correct and stems == {"distractor"}:  # the right option has a column of its own
-        listed = [correct, *listed]
-    context, doubts = _context(columns, [name for name in columns.free if name not in (correct, *listed)])
-    keys: dict[str, str | list[str]] = {"options": listed, "correct": correct or UNDECIDED}
-    if len(stems) == 1 and (stem := next(iter(stems))) and pointers.list_columns(columns.cells, stem) == listed:
-        keys["options"] = listed if columns.named(stem) else stem
-    readings = _readings(columns, correct, listed) if correct else []
+    pointed_at = _pointed_at(columns, correct, others) if correct else []
+    if correct and columns.given_label and stems != {"distractor"} and not pointed_at and not columns.is_place(correct):
+        return None
+    if not (listed := listed or pointed_at) and not (position and position == correct):
+        return None
+    stem = next(iter(stems)) if len(stems) == 1 else None
+    is_list = stem and pointers.list_columns(columns.cells, stem) == listed and not columns.named(stem)
+    keys, doubts = {"options": stem if is_list else listed, "correct": correct}, {}
+    readings = _readings(columns, correct, listed) if correct and listed else []
     # Two texts called a and b with a label of 0 or 1 are as often a pair that is judged as a whole.
-    if len(stems) > 1 or (stems == {None} and len(listed) == 2 and readings and "position" in readings[0]):
-        keys["options"] = UNDECIDED
-        doubts["options"] = f"It is unclear whether the options are {', '.join(listed[:12])}. List those that are."
+    if not listed or len(stems) > 1 or (stems == {None} and len(listed) == 2 and "position" in "".join(readings[:1])):
+        doubts["options"] = f"It is unclear whether the options are {', '.join(listed[:12]) or 'here'}. List them."
+    elif stem and pointers.best_scored(columns.cells, stem):
+        keys["correct"] = stem
     elif not readings:
-        keys["correct"] = UNDECIDED
         doubts["correct"] = (
             f"It is unclear which column says the right one of {', '.join(listed[:6])}. Name one that holds its text, "
-            "its letter or its position. If they are no options, name the column of classes with --label."
+            "its letter or its position, and list every option. If they are no options, name the classes with --label."
         )
     elif len(readings) > 1:
-        keys["correct_as"] = UNDECIDED
         doubts["correct_as"] = f'"{correct}" can be read in several ways. Set `correct_as` to {" or ".join(readings)}.'
     else:
         keys["correct_as"] = readings[0]
-    used = [*listed, *filter(None, [correct])]
-    passages = (name for name in columns.cells if column_key(name) in _PASSAGES and variable(name) in context)
-    group = next((name for name in passages if columns.recurs(name, _FEWEST_PASSAGES)), None)
-    return Draft(
-        "options for each row", context, group=group, option=" {{ option }}", keys=keys, used=used, doubts=doubts
-    )
+    used = [*listed, *filter(None, [correct]), *(name for name in others if stem and name.startswith(f"{stem}_"))]
+    texts = columns.running(name for name in others if name not in used)
+    if columns.named(*QUESTIONS) in columns.worded(others):
+        context = _asked(columns)
+    elif len(texts) == 1 and not columns.has_gap(texts[0]):
+        context = variable(texts[0]) + "\nAnswer:" * bool(columns.sample(texts[0]).str.endswith("?").mean() > 0.5)
+    else:
+        context = UNDECIDED
+    keys |= dict.fromkeys(doubts, UNDECIDED)
+    return Draft("options for each row", keys, {"context": context, "option": " {{ option }}"}, doubts, used)
+
+
+def minimal_pairs(columns: Columns) -> Draft | None:
+    """Recognise columns such as `sentence_good` and `sentence_bad`. Whole sentences are compared, with no context."""
+    names = {column_key(name): name for name in columns.worded(columns.cells)}
+    opposites = {key: "_".join(_OPPOSITES.get(word, word) for word in key.split("_")) for key in names}
+    pairs = [(names[key], names[other]) for key, other in opposites.items() if other != key and other in names]
+    if columns.given_label or not pairs:
+        return None
+    # A set such as BLiMP also gives the parts in which its sentences differ.
+    pair, used = max(pairs, key=lambda found: columns.length(found[0])), [name for one in pairs for name in one]
+    others = columns.running(name for name in columns.free if name not in used)
+    before = [name for name in others if not columns.is_inside(name, pair)]
+    is_whole = "sentence" in column_key(pair[0])
+    is_word = not is_whole and not columns.running(pair) and columns.sample(pair[0]).map(str.isascii).mean() > 0.5
+    is_clear = not (is_whole or before[1:] or columns.has_gap(before[0])) if before else not is_word
+    context = "".join(map(variable, before)) if is_clear else UNDECIDED
+    choices = {key: " " * bool(context) + variable(name) for key, name in zip(("right", "wrong"), pair, strict=True)}
+    doubts, named = {}, f'"{pair[0]}" and "{pair[1]}" look like a minimal pair'
+    if columns.label:
+        doubts["answer"] = f'{named}, but "{columns.label}" looks like a label. Write `right`, or name the `label`.'
+    elif any(map(columns.may_hold_lists, pair)):
+        doubts["answer"] = f"{named}, but their cells look like lists. Write `right` only if each is one text."
+    keys = {"answer": UNDECIDED if doubts else "right"}
+    return Draft("minimal pairs", keys, {"context": context, "choices": choices}, doubts, used)
+
+
+def _asked(columns: Columns) -> str:
+    passages = [name for name in columns.worded(columns.free) if column_key(name) in PASSAGES]
+    return columns.lines([*passages, str(columns.named(*QUESTIONS))]) + "Answer:"
 
 
 def _readings(columns: Columns, correct: str, listed: list[str]) -> list[str]:
@@ -78,35 +114,8 @@ def _readings(columns: Columns, correct: str, listed: list[str]) -> list[str]:
     return pointers.possible_readings(cells, found, listed)
 
 
-def _context(columns: Columns, others: list[str]) -> tuple[str, dict[str, str]]:
-    """Write what the options answer or continue, or say why that is unclear."""
-    texts = columns.running(others)
-    asks = next((name for name in others if set(columns.sample(name).map(folded)) == {"cause", "effect"}), None)
-    if asks and len(texts) == 1:
-        return f"{variable(texts[0])}\nWhat was the {variable(asks)}?\nAnswer:", {}
-    if (question := columns.named(*_QUESTIONS)) in columns.worded(others):
-        # Any other text, such as the support for the answer, may give it away.
-        passages = [name for name in columns.worded(others) if column_key(name) in _PASSAGES]
-        return "\n".join([*(f"{title(name)}: {variable(name)}" for name in [*passages, question]), "Answer:"]), {}
-    if len(texts) == 1 and not columns.has_gap(texts[0]):
-        is_asked = columns.sample(texts[0]).str.strip().str.endswith("?").mean() > 0.5
-        return variable(texts[0]) + "\nAnswer:" * bool(is_asked), {}
-    doubt = (
-        f"It is unclear what comes before the options. Write it from the columns "
-        f'({", ".join(others[:12]) or "there are no others"}), or write "" to compare the options alone.'
-    )
-    return UNDECIDED, {"context": doubt}
-
-
-def _may_point(columns: Columns, label: str, listed: list[str]) -> bool:
-    """Say whether a label that the user has named could be a position, a letter or the text of an option."""
-    cells = columns.sample(label)
-    is_place = cells.str.fullmatch(r"\(?(-?\d\d?(\.0)?|[A-Ja-j])\)?|").all()
-    return bool(is_place or columns.is_inside(label, listed) or _pointed_at(columns, label, columns.free))
-
-
 def _pointed_at(columns: Columns, label: str, others: list[str]) -> list[str]:
-    """Find options under other names: the label is the name of their column, or repeats one of their cells."""
+    """Find options under any names: the label is the name of their column, or repeats one of their cells."""
     values = {column_key(value) for value in columns.classes(label)}
     if len(named := [name for name in others if column_key(name) in values]) == len(values) > 1:
         return named

@@ -1,64 +1,68 @@
-"""The shapes of table that `compose new` knows, in the order in which they are tried.
-
-A recogniser returns a draft, or None for a table of another shape. It raises for a shape that no task file can express.
-"""
+"""The layouts that `compose new` knows, in the order in which they are tried, and what every draft must satisfy."""
 
 from dataclasses import replace
+from typing import Any
 
-from compose.tasks.readers.table import lacks_header
+from compose.tasks.readers.table import column_key, lacks_header
 from compose.tasks.spec import UNDECIDED
-from compose.tasks.starter.columns import Columns, is_identifier
+from compose.tasks.starter.columns import PASSAGES, Columns, is_identifier
 from compose.tasks.starter.draft import Draft, variable
-from compose.tasks.starter.free_answers import free_answers
 from compose.tasks.starter.labelled import entailment, labelled_text, number
-from compose.tasks.starter.options import options
-from compose.tasks.starter.pairs import minimal_pairs
+from compose.tasks.starter.options import free_answers, minimal_pairs, options
 
 _FEWEST_GROUPS = 20
 
 
-def recognise(columns: Columns) -> Draft:
-    """Draft a task for a table, with the first recogniser that knows its shape."""
-    recognisers = (_no_header, free_answers, options, minimal_pairs, number, entailment)
-    drafts = (recogniser(columns) for recogniser in recognisers)
+def recognise(columns: Columns, source: dict[str, Any], may_lack_header: bool) -> Draft:
+    """Draft a task with the first recogniser that knows the layout. It runs only if it accounts for every text."""
+    if may_lack_header and not columns.label and lacks_header(columns.cells):
+        doubt = (
+            f"The first row ({' | '.join(name[:40] for name in columns.cells.columns[:5])}) seems to be an item, and "
+            "no header. Name the columns in order under `source.columns`, or with --columns."
+        )
+        return Draft("a table with no header", {"source": source | {"columns": [UNDECIDED]}}, doubts={"columns": doubt})
+    drafts = (recogniser(columns) for recogniser in (free_answers, options, minimal_pairs, number, entailment))
     draft = next(filter(None, drafts), None) or labelled_text(columns)
-    if "columns" in draft.doubts:
-        return draft
-    templates = " ".join([draft.context, *draft.choices.values()])
-    shown = [name for name in columns.cells if variable(name) in templates]
-    rest = [name for name in columns.free if name not in (*shown, *draft.used, draft.label)]
-    group, advice = columns.group or draft.group, list(draft.advice)
-    if not group and draft.label and (subjects := _subjects(columns, rest, shown)):
-        group = subjects[0]
-        advice.append(f"Several texts share their {' or '.join(subjects)}, so the rows are grouped by {group}.")
-    if not group and (numbers := [name for name in rest if is_identifier(name) and _is_shared(columns, name)]):
-        group = min(numbers, key=lambda name: columns.cells[name].nunique())
+    prompt, doubts, advice = dict(draft.prompt), dict(draft.doubts), list(draft.advice)
+    shown = [name for name in columns.cells if variable(name) in f"{prompt} {draft.keys}"]
+    rest = [name for name in columns.free if name not in (*shown, *draft.used)]
+    unseen = [name for name in columns.worded(rest) if not columns.is_inside(name, [*shown, *draft.used])]
+    if prompt.get("context") == UNDECIDED:
+        doubts["context"] = (
+            f"It is unclear what comes before the candidates. Write it from the columns "
+            f'({", ".join(rest[:12]) or "there are no others"}), or write "" to compare them alone.'
+        )
+    elif prompt and not doubts and (texts := [*columns.running(unseen), *columns.unread]):
+        prompt["context"] = f"{UNDECIDED}{prompt['context']}"
+        doubts["context"] = (
+            f"It is unclear whether the model needs {', '.join(texts[:6])}, or would find the answer there. "
+            f"Show it in place of {UNDECIDED}, or remove that word."
+        )
+    if split := columns.split:
+        source = source | {"split_column": split}
+        if unknown := columns.unknown_splits:
+            source["splits"] = {"train": UNDECIDED, "test": UNDECIDED}
+            doubts["splits"] = (
+                f'"{split}" seems to name splits, but {", ".join(unknown[:6])} is no usual name. Say which is train, '
+                "validation and test, or remove `splits` and write `split_column: false`."
+            )
+    if not (group := columns.group) and (group := _group(columns, rest, shown, "label" in draft.keys)):
         advice.append(f"Several rows share their {group}, so they are grouped by it.")
     if not group:
         advice.append("No group is chosen. If several rows were made from one word or text, name it under `group`.")
-    varied = [name for name in columns.worded(rest) if columns.cells[name].nunique() >= _FEWEST_GROUPS]
-    if unseen := [name for name in varied if name != group and not columns.is_inside(name, shown)]:
-        advice.append(f"The model is not shown {', '.join(unseen)}. Check that it does not need that.")
-    slices = [name for name in rest if columns.is_category(name)]
-    return replace(draft, group=group, slices=slices, advice=advice)
+    if varied := [name for name in unseen if name != group and columns.cells[name].nunique() >= _FEWEST_GROUPS]:
+        advice.append(f"The model is not shown {', '.join(varied)}. Check that it does not need that.")
+    keys = {"source": source, **draft.keys, "group": group, "slices": list(filter(columns.is_category, rest))}
+    return replace(draft, keys=keys, prompt=prompt, doubts=doubts, advice=advice)
 
 
-def _no_header(columns: Columns) -> Draft | None:
-    if not columns.may_lack_header or columns.label or not lacks_header(columns.cells):
-        return None
-    doubt = (
-        f"The first row ({' | '.join(name[:40] for name in columns.cells.columns[:5])}) seems to be an item, and no "
-        "header. Name the columns in order under `source.columns`, or with --columns."
-    )
-    return Draft("a table with no header", label=UNDECIDED, doubts={"columns": doubt})
-
-
-def _subjects(columns: Columns, rest: list[str], shown: list[str]) -> list[str]:
-    """Find the words that several texts were made from, and that a probe could memorise. The most varied is first."""
-    words = [name for name in columns.worded(rest) if _is_shared(columns, name) and not columns.running([name])]
-    counts = {name: columns.cells[name].nunique() for name in words}
-    return sorted((name for name in words if columns.is_inside(name, shown)), key=lambda name: -counts[name])
-
-
-def _is_shared(columns: Columns, name: str) -> bool:
-    return columns.recurs(name, _FEWEST_GROUPS) and columns.cells[name].nunique() <= 0.6 * len(columns.cells)
+def _group(columns: Columns, rest: list[str], shown: list[str], has_label: bool) -> str | None:
+    """Find what a probe could memorise: a shared passage, the most varied word that texts were made from, or an id."""
+    counts = {name: columns.cells[name].nunique() for name in (*rest, *shown) if columns.cells[name].ne("").all()}
+    passages = [
+        name for name in shown if column_key(name) in PASSAGES and 10 <= counts.get(name, 0) < len(columns.cells)
+    ]
+    shared = [name for name in rest if _FEWEST_GROUPS <= counts.get(name, 0) <= 0.6 * len(columns.cells)]
+    shared.sort(key=counts.__getitem__)
+    words = [name for name in columns.worded(shared[::-1]) if has_label and columns.is_inside(name, shown)]
+    return next(iter([*passages, *words, *filter(is_identifier, shared)]), None)

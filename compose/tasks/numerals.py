@@ -1,0 +1,59 @@
+"""Reading a column of numbers, whose points and commas may be decimal marks or may separate thousands."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+import pandas as pd
+
+from compose.errors import ComposeError
+from compose.tasks.readers.table import MAY_BE_THOUSANDS, Table
+
+Mark = Literal[".", ","]
+
+_NUMBER = {
+    mark: re.compile(
+        rf"[+-]?(?:[1-9]\d{{0,2}}([{other} '\xa0\u2009\u202f])\d{{3}}(?:\1\d{{3}})*(?:[{mark}]\d*)?"
+        rf"|(?:\d+[{mark}]?\d*|[{mark}]\d+)(?:[eE][+-]?\d+)?)"
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+def value_of(cell: str, mark: Mark) -> float | None:
+    """Read a number with this decimal mark, or return None if the cell is none."""
+    if not (found := _NUMBER[mark].fullmatch(cell := _plain(cell))):
+        return None
+    return float((cell.replace(found[1], "") if found[1] else cell).replace(",", "."))
+
+
+def decimal_mark(tables: Sequence[Table], column: pd.Series, file: str) -> Mark:
+    """Find the one way to read a column, whose index gives each cell's table and row, or name a cell with two.
+
+    No single cell may settle it for the others, since that cell may be a slip.
+    """
+    cells = column.map(_plain)
+    stored = cells.isin(frozenset().union(*(table.numerals for table in tables)))
+    either = cells.str.fullmatch(MAY_BE_THOUSANDS.pattern) & ~stored
+    points, commas = (cells.map(lambda cell, mark=mark: value_of(cell, mark) is not None) for mark in ".,")
+    only_point, only_comma = points & ~commas | stored, commas & ~points
+
+    def place(among: pd.Series) -> str:
+        table, row = among.idxmax()
+        return f'"{column[table, row][:80]}" ({tables[table].origin.at(row)})'
+
+    fix = f'Say which is the decimal mark, with `decimal: "."` or `decimal: ","` in {file}'
+    # Every program writes 12.345 now and then among numbers with more or fewer places.
+    is_usual = only_point.sum() > either.sum() and not cells.str.contains(",").any()
+    if either.any() and not is_usual:
+        slips = [f" Check {place(only)} too." for only in (only_comma, only_point) if only.any()]
+        raise ComposeError(
+            f"the mark in {place(either)} may be a decimal one or separate thousands. {fix}.{''.join(slips)}"
+        )
+    if only_point.any() and only_comma.any():
+        raise ComposeError(f"{place(only_comma)} has a decimal comma, and {place(only_point)} has not. {fix}.")
+    return "," if only_comma.any() else "."
+
+
+def _plain(cell: str) -> str:
+    return cell.strip().replace("\N{MINUS SIGN}", "-")
