@@ -11,13 +11,14 @@ import pandas as pd
 import pytest
 import wandb
 
+from compose.errors import notice
 from compose.results import Score, Subject
 from compose.tracking import session
 from compose.tracking.account import logged_in, wandb_setting
 from compose.tracking.logger import _table, log_scores, log_summary, tracked
 from compose.tracking.records import keyed
 from compose.tracking.settings import Wandb
-from tests.report.offline_runs import read_runs
+from tests.report.offline_runs import files_with, read_runs
 
 SUBJECT = Subject("org/m", "M", "base", "task", "default", "accuracy", ("no", "yes"), "", "weights", "items")
 OFFLINE = Wandb("offline")
@@ -56,7 +57,7 @@ def test_a_run_holds_config_curves_intervals_the_flag_and_the_items(tmp_path, ca
         Score("behaviour", "logprob", "top_answer_share", 0.95, 9, "mean"),
     ]
     items = pd.DataFrame({"split": ["validation", "test"], "scores": [np.ones(2)] * 2, "output": ["a", None]})
-    stage(tmp_path, scores=scores, items=items)
+    stage(tmp_path, Wandb("offline", items=True), scores=scores, items=items)
     (run,) = read_runs(tmp_path)
     about = {"model": "org/m", "family": "M", "variant": "base", "task": "task", "stage": "logprob", "seed": 3}
     assert about.items() <= run.config.items()
@@ -67,6 +68,32 @@ def test_a_run_holds_config_curves_intervals_the_flag_and_the_items(tmp_path, ca
     assert (run.summary["probe/linear_best/layer"], run.summary["behaviour/logprob/one_answer"]) == (5, 1)
     assert run.table() == [{"split": "test", "scores": "[1.0, 1.0]", "output": None}]
     assert (capfd.readouterr().err, notices) == ("", [])
+
+
+def test_a_setting_that_nobody_has_allowed_is_logged_only_if_it_has_no_text(tmp_path, init):
+    new = {"note": "row 3 is 'cat'", "counts": {"cat": 2}, "share": 0.5, "sizes": [1, 2], "limit": None}
+    with tracked(OFFLINE, tmp_path, SUBJECT, "logprob", new | {"task_file": {"source": new | {"hub": "org/rows"}}}):
+        config = init.call_args.kwargs["config"]
+    numbers = {"share": 0.5, "sizes": [1, 2], "limit": None}
+    assert {key: config[key] for key in new if key in config} == numbers
+    assert config["task_file"] == {"source": numbers | {"hub": "org/rows"}}
+
+
+def test_wandbs_own_settings_capture_no_notice_error_or_script(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "script.py").write_text("ROWS = ['a private cell']")
+    eager = {"save_code": True, "code_dir": ".", "console": "wrap", "capture_loggers": {"root": "INFO"}}
+    wandb.teardown()
+    try:
+        wandb.setup(wandb.Settings(mode="offline", program=str(tmp_path / "script.py"), **eager))
+        with pytest.raises(ValueError, match="private"), tracked(OFFLINE, tmp_path / "run", SUBJECT, "logprob", {}):
+            print("a private cell")
+            notice("a private cell")
+            raise ValueError("a private cell")
+    finally:
+        wandb.teardown()
+    (run,) = read_runs(tmp_path / "run")
+    assert (run.exit_code, files_with("private cell", tmp_path / "run", os.environ["WANDB_DATA_DIR"])) == (1, [])
 
 
 def test_no_score_takes_anothers_key():
@@ -117,11 +144,13 @@ def test_the_id_is_on_disk_before_the_work_starts_and_other_work_gets_another(tm
     stage(tmp_path)
     record.write_text(unfinished)
     stage(tmp_path, subject=replace(SUBJECT, weights="others"))
+    record.write_text(unfinished)
+    stage(tmp_path, replace(OFFLINE, items=True))
     record.write_text("{")
     stage(tmp_path)
     killed.__exit__(None, None, None)
     first, *rest = [(call.kwargs["id"], call.kwargs["resume"]) for call in init.call_args_list]
-    assert [(id == first[0], resume) for id, resume in rest] == [(True, "allow"), (False, None), (False, None)]
+    assert [(id == first[0], resume) for id, resume in rest] == [(True, "allow"), *[(False, None)] * 3]
 
 
 @pytest.mark.parametrize("broken", ["init", "log", "define_metric", "finish"])

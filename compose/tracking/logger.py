@@ -23,9 +23,9 @@ _TABLE_ROWS = 2_000  # W&B checks each cell's type in Python, which takes longer
 class _Logger(WandbLogger):
     """Lightning's loops log through this too, and an error in there would end the stage."""
 
-    def __init__(self, run: Any, out: Path) -> None:
+    def __init__(self, run: Any, out: Path, takes_items: bool) -> None:
         super().__init__(save_dir=out, experiment=run)
-        self.run = run
+        self.run, self.takes_items = run, takes_items
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         with harmless():
@@ -43,7 +43,7 @@ def tracked(
     """Yield a logger whose W&B run ends with the block. `stage` names the stage's folder, which keeps the run's id."""
     folder = subject.folder(out) / stage
     with wandb_run(settings, out, subject, stage, config) as run:
-        yield _Logger(run, out) if run else None
+        yield _Logger(run, out, settings.items) if run else None
         with harmless():
             if run and (record := RunRecord.read(folder)):
                 if pair := _versus(folder):
@@ -59,7 +59,7 @@ def log_summary(logger: WandbLogger | None, values: dict[str, float]) -> None:
 
 
 def log_scores(logger: WandbLogger | None, subject: Subject, scores: Sequence[Score], items: pd.DataFrame) -> None:
-    """Log scores as `view/method/metric`, those by layer against `layer`, and the per-item table."""
+    """Log scores as `view/method/metric`, those by layer against `layer`, and the per-item table if asked to."""
     if not isinstance(logger, _Logger):
         return
     import wandb
@@ -75,8 +75,9 @@ def log_scores(logger: WandbLogger | None, subject: Subject, scores: Sequence[Sc
         run.log(summary)
         if any(value for key, value in summary.items() if key.endswith("/one_answer") and key.count("/") == 2):
             run.tags = (*run.tags, "one-answer")
-    with harmless():
-        run.log({"items": wandb.Table(columns=list(items), data=_table(items))})
+    if logger.takes_items:
+        with harmless():
+            run.log({"items": wandb.Table(columns=list(items), data=_table(items))})
 
 
 def _table(items: pd.DataFrame) -> list[list[Any]]:

@@ -13,6 +13,7 @@ from compose.errors import first_line, notice
 from compose.results import Subject
 from compose.storage import fingerprint
 from compose.tracking.account import logged_in, wandb_setting
+from compose.tracking.allowed import without_rows
 from compose.tracking.records import RunRecord
 from compose.tracking.settings import Wandb
 
@@ -38,10 +39,12 @@ def wandb_run(settings: Wandb, out: Path, subject: Subject, stage: str, config: 
         yield None
         return
     folder, group = subject.folder(out) / stage, settings.group or out.resolve().name
-    work = fingerprint([settings.entity, settings.project, group, asdict(subject)])
+    # `wandb sync` joins a run's attempts, so one that may hold rows is never continued by one that may not.
+    work = fingerprint([settings.entity, settings.project, settings.items, group, asdict(subject)])
     old = RunRecord.read(folder)
     resumed = old if old and not old.finished and old.work == work else None
     record = resumed or RunRecord(secrets.token_hex(6), group, work)
+    config = config if settings.items else without_rows(config)
     options = {
         "id": record.id,
         "resume": "allow" if resumed else None,
@@ -107,10 +110,13 @@ def _start(mode: _Mode | None, options: dict[str, Any]) -> Any:
 
         quiet = wandb.Settings(
             silent=mode == "offline",
+            # Notices and errors quote cells, and so may the user's script, notebook or uncommitted changes.
             console="off",
+            capture_loggers={},
+            save_code=False,
+            disable_git=True,
             init_timeout=_START_SECONDS,
             finish_timeout=_UPLOAD_SECONDS,
-            disable_git=True,
             x_disable_stats=True,
             x_save_requirements=False,
         )

@@ -14,9 +14,11 @@ class Wandb:
         project: The W&B project.
         entity: The W&B team or user; by default your own.
         group: The name that the runs are grouped under; by default the study's, or the run folder's.
+        items: Also log what may hold your rows' text: a table of test items, and the whole task file.
     """
 
     mode: Literal["auto", "offline", "online", "disabled"] = "auto"
     project: str = "compose"
     entity: str | None = None
     group: str | None = None
+    items: bool = False

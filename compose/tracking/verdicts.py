@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from compose.results import StoredRun, Subject
-from compose.results.table import SUBJECT_COLUMNS
 from compose.storage import fingerprint
+from compose.tracking.allowed import VERDICT_COLUMNS
 from compose.tracking.records import RunRecord, keyed
 from compose.tracking.session import harmless, wandb_run
 from compose.tracking.settings import Wandb
@@ -54,7 +54,7 @@ def verdict_logs(run: StoredRun) -> Iterator[VerdictLog]:
     """Yield the values to log for each subject in which anything was compared."""
     judged = judge(run)
     derived = {result.folder.parent: result.scores for result in judged.run.results if result.folder.name == "gap"}
-    rows = judged.table.drop(columns=SUBJECT_COLUMNS).to_dict("records")
+    rows = judged.table[VERDICT_COLUMNS].to_dict("records")
     for verdict, row in zip(judged.verdicts, rows, strict=True):
         subject, folder = verdict.subject, verdict.subject.folder(run.folder)
         if folder in derived or verdict.use or verdict.errors:

@@ -1,7 +1,9 @@
 """Offline W&B runs, read back from their files."""
 
+import gzip
 import json
 import struct
+import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -35,6 +37,25 @@ class OfflineRun:
 def read_runs(out):
     """In the order in which they ended."""
     return [_read(path) for path in sorted(out.glob("wandb/offline-run-*/*.wandb"), key=lambda p: p.stat().st_mtime_ns)]
+
+
+def files_with(text, *folders):
+    """The files that hold `text` in any letter case: as it is, JSON-escaped, compressed, or across a log's blocks."""
+    forms = {text.lower().encode(), json.dumps(text.lower())[1:-1].encode()}
+    files = {file.resolve() for folder in folders for file in Path(folder).rglob("*") if file.is_file()}
+    return sorted(file for file in files if any(form in part.lower() for part in _contents(file) for form in forms))
+
+
+def _contents(file):
+    yield file.name.encode()
+    yield (data := file.read_bytes())
+    if file.suffix == ".wandb":
+        yield from (record.SerializeToString() for record in _records(data))
+    elif data.startswith(b"\x1f\x8b"):
+        yield gzip.decompress(data)
+    elif zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            yield from map(archive.read, archive.namelist())
 
 
 def _read(path):

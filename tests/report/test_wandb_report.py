@@ -75,7 +75,6 @@ def test_the_study_logs_one_run_per_model_task_and_stage(study):
     expected = [(v, task, stage) for v in ("base", "large") for task in stages for stage in stages[task]]
     assert sorted((r.config["variant"], r.config["task"], r.config["stage"]) for r in runs) == sorted(expected)
     assert {(run.group, run.config["family"], run.exit_code) for run in runs} == {(GROUP, "Tiny", 0)}
-    assert all(run.table() for run in runs if run.config["stage"] != "extract")
 
 
 def test_every_panel_draws_both_models_from_keys_that_one_run_logged(study):
