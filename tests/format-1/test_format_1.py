@@ -4,7 +4,6 @@
 Later releases may add rows and change verdicts, so only what was measured is compared.
 """
 
-import re
 import shutil
 from pathlib import Path
 
@@ -12,8 +11,6 @@ import pandas as pd
 import pytest
 import torch
 import transformers
-import yaml
-from safetensors.torch import load_file
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 import probes.__main__
@@ -24,15 +21,14 @@ from compose.activations.embeddings import Embeddings
 from compose.activations.saved_probes import SavedProbes
 from compose.results import Run, StageResult
 from functional.interventions.directions import load_geometries
+from tests.stored_runs import KEYS, check_files, check_scores, model_outputs, scored_rows, with_absolute_paths
 
 HERE = Path(__file__).parent
 RUN = HERE / "run"
 SIZES, FEW, TRIPLES = (RUN / "tiny" / task / "default" for task in ("sizes", "few", "triples"))
-KEYS = ["model", "family", "variant", "task", "condition", "view", "method", "prompt", "layer", "slice", "metric"]
 STORED = "view != 'gap' or method in ['raw', 'calibrated']"
 # A later release may fit better text baselines when it goes on, but it measures the model as before.
 MEASURED = "view not in ['gap', 'baseline'] or method in ['raw', 'calibrated', 'constant', 'chance', 'control']"
-MODEL_OUTPUTS = ("**/shard-*.h5", "**/logprob/parts/*", "**/mcq/parts/*", "**/interventions/parts/*")
 
 
 @pytest.fixture
@@ -50,36 +46,13 @@ def stated(folder, method, metric, layer=None):
     return pytest.approx(value, abs=1e-6)
 
 
-def scored_rows(folder, name="predictions"):
-    return pd.read_parquet(folder / f"{name}.parquet").query("split == 'test'")
-
-
-def check_scores(folder, rows, columns=("value", "n"), tolerance=1e-5):
-    """The results.csv in `folder` has the release's columns, and `rows` of the release's file with their values."""
-    old, new = (pd.read_csv(place / "results.csv", dtype=dict.fromkeys(KEYS, str)) for place in (RUN, folder))
-    assert set(old) <= set(new)
-    old, new = old.query(rows).set_index(KEYS), new.set_index(KEYS)
-    assert len(old) > 20
-    both = old.reset_index().merge(new.reset_index(), on=KEYS, how="left", validate="one_to_one").set_index(KEYS)
-    for column in columns:
-        was, now = both[f"{column}_x"], both[f"{column}_y"]
-        changed = both[~((was - now).abs().le(tolerance) | (was.isna() & now.isna()))]
-        assert changed.empty, changed[[was.name, now.name]].to_string()
-
-
 def check_scores_after_a_rerun(folder, tolerance=1e-5):
     """The release counted an answer by its place, which hid that this model always gives the same verb."""
     corrected = "task == 'verbs' and (metric == 'top_answer_share' or (method == 'constant' and slice.notna()))"
-    check_scores(folder, f"({MEASURED}) and not ({corrected})", tolerance=tolerance)
+    check_scores(RUN, folder, f"({MEASURED}) and not ({corrected})", tolerance=tolerance)
     asked = scored_rows(folder / "tiny/verbs/default/logprob")
     assert len({row.candidates[row.prediction] for row in asked.itertuples()}) == 1
     assert stated(folder / "tiny/verbs/default/logprob", "logprob", "top_answer_share") == 1
-
-
-def model_outputs(run):
-    """Every shard and chunk of answers, with what would show that it was written again."""
-    files = (file for pattern in MODEL_OUTPUTS for file in run.glob(pattern))
-    return {file: (file.stat().st_ino, file.stat().st_mtime_ns, file.read_bytes()) for file in files}
 
 
 def test_every_result_and_table_opens():
@@ -96,15 +69,11 @@ def test_every_result_and_table_opens():
     found = {result.folder.relative_to(RUN / "tiny").parts for result in run.results}
     assert found == {(*subject, stage) for subject, names in stages.items() for stage in names.split()}
     assert {(r.subject.model, r.subject.family, r.subject.variant) for r in run.results} == {("tiny", "Tiny", "base")}
-    assert all(len(r.predictions(path.stem)) for r in run.results for path in r.folder.glob("*.parquet"))
-    assert all(load_file(path) for path in RUN.rglob("*.safetensors"))
-    assert all(yaml.safe_load(path.read_text()) for path in RUN.rglob("config.yaml"))
+    check_files(run)
 
 
 def test_no_file_holds_an_absolute_path():
-    files = [file for folder in ("run", "tiny") for file in (HERE / folder).rglob("*") if file.is_file()]
-    assert len(files) > 100
-    assert [file for file in files if re.search(rb"(?<![\w/.:-])/[a-z]{3,}/\w{2}", file.read_bytes())] == []
+    assert with_absolute_paths(RUN, HERE / "tiny") == []
 
 
 def test_every_cache_opens_unless_it_was_pruned():
@@ -177,12 +146,12 @@ def test_the_saved_probes_are_tested_again_to_the_same_scores(run):
     mlp = ["--model.network", "{class_path: probes.mlp.MLP, init_args: {hidden: 4}}"]
     for flags in (["--model.code_length"], mlp):
         probes.__main__.main(["test", "--out", "run", "--data.activations", "run/tiny/sizes/default", *flags])
-    check_scores(run, "view == 'probe'")
+    check_scores(RUN, run, "view == 'probe'")
 
 
 def test_the_tables_and_the_report_are_rebuilt(run):
     main(["report", "run"])
-    check_scores(run, STORED, ("value", "n", "low", "high"))
+    check_scores(RUN, run, STORED, ("value", "n", "low", "high"))
     old, new = (pd.read_csv(place / "verdicts.csv") for place in (RUN, run))
     assert set(old) <= set(new)
     assert sorted(new[KEYS[:5]].to_numpy().tolist()) == sorted(old[KEYS[:5]].to_numpy().tolist())

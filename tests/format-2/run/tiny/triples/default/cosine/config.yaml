@@ -1,0 +1,5 @@
+activations: run/tiny/triples/default/activations
+layers:
+- 1
+- 2
+baselines: true
