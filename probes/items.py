@@ -129,7 +129,7 @@ class NumberItems(Items):
 
 
 def _folds(table: pd.DataFrame) -> list[Fold]:
-    if "cv_fold" not in table:
+    if "cv_fold" not in table or table.empty:
         return [Fold(-1, *(np.flatnonzero(table["split"] == split) for split in ("train", "validation", "test")))]
     count = int(table["cv_fold"].max()) + 1
     ahead = [(table["cv_fold"].to_numpy() - number) % count for number in range(count)]

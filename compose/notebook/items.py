@@ -13,7 +13,7 @@ from compose.verdicts.evidence import Evidence
 _ABOUT = ["model", "task", "condition", "item"]
 _CHOSEN = ["answer", "calibrated", "multiple_choice", "probe"]
 """These columns name one of the item's options. Each has another that says whether it is the right one."""
-_CONFIDENCE = ["cut_off", "mean_probability", "least_probability", "p_true"]
+_CONFIDENCE = ["unsettled", "cut_off", "mean_probability", "least_probability", "p_true"]
 _ORDER = [*_ABOUT, "text", "label", *_CHOSEN, *(f"{name}_right" for name in _CHOSEN), "error_probe", *_CONFIDENCE]
 
 

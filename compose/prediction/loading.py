@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from compose.activations.answers import FOLDER as ANSWERS
 from compose.activations.saved_probes import SavedProbes
 from compose.errors import ComposeError
 from compose.prediction.classifier import Classifier
@@ -12,6 +13,7 @@ from compose.prediction.model import fitted_model
 from compose.prediction.probe import Probe
 from compose.prediction.recipe import Recipe, probes_errors
 from compose.results import StageResult
+from compose.results.agreement import is_outdated
 from compose.results.stage_files import MARKER
 
 _WEIGHTS = "weights*.safetensors"
@@ -56,6 +58,9 @@ def _fitted(folder: Path) -> StageResult:
                 f"{place} has no {MARKER}, so its probe is unfinished or out of date. Run its study again."
             )
         if has_weights and result:
+            # A probe that was copied without the answers has nothing to be behind.
+            if probes_errors(result) and StageResult.read(place.with_name(ANSWERS)) and is_outdated(result):
+                raise ComposeError(f"{place} was fitted before its answers were marked anew. Run its study again.")
             return result
     below = sorted({file.parent for depth in (2, 3, 4) for file in folder.glob("*/" * depth + _WEIGHTS)})
     if below := [place for place in below if "random-weights" not in place.parent.name]:

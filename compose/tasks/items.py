@@ -49,6 +49,8 @@ class Task:
     origins: dict[str, Origin]
     skipped: tuple[str, ...] = ()
     """The place and the fault of each row that `skip_invalid` left out."""
+    accepted_texts: frozenset[str] = frozenset()
+    """Those of all an open task's rows, whichever are sampled, so that no mark depends on the limit."""
 
     @property
     def name(self) -> str:
@@ -140,6 +142,8 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
     if skipped:
         notice(f"{spec.name} leaves out invalid rows: {len(skipped):,} ({skipped[0]}). `compose show` lists them all.")
 
+    rows = cells.to_dict("records") if spec.task_kind.writes_answers else []
+    accepted = frozenset(text for row in rows for text in spec.task_kind.accepted(row))
     crossed = splits.is_cross_validated(spec, items)
     items = splits.all_tested(spec, items, seed) if crossed else splits.completed(spec, items, seed)
     examples = _examples(spec, items, cells, seed)
@@ -154,7 +158,7 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
     items = items.drop(columns="unit").reset_index(drop=True)
     if (texts := spec.task_kind.right_texts(spec, items, cells)) is not None:
         items["right_text"] = texts
-    return Task(spec, file, fold, seed, items, cells, examples, origins, tuple(skipped))
+    return Task(spec, file, fold, seed, items, cells, examples, origins, tuple(skipped), accepted_texts=accepted)
 
 
 def split_limits(limit: Limit) -> dict[str, int]:

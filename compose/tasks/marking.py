@@ -1,7 +1,7 @@
 """Marking the answers that a model has written, by the task's `marking`."""
 
 import pkgutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -11,20 +11,32 @@ from compose.tasks.items import Task
 from compose.tasks.kinds.kind import Row
 from compose.tasks.kinds.open import MARKINGS
 from compose.tasks.matching import contains, is_exact
+from compose.tasks.rivals import Mark, Rivals
 
 
-def marks(task: Task, rows: Iterable[Row], questions: Sequence[str], outputs: Sequence[str]) -> pd.DataFrame:
-    """Mark each row's output. The columns are `accepted`, `exact`, `contains`, and `right` by the task's marking.
+def marks(task: Task, answers: pd.DataFrame) -> pd.DataFrame:
+    """Mark each `output`, given whether it was `cut_off` and its `question`: the filled template without examples.
 
-    `questions` are the rows' own filled templates, without worked examples.
+    `answers` keep their index in `task.items`. The result has their order, and the columns `accepted`, `exact` and
+    `contains`, then `right` and `unsettled` by the task's marking. An unsettled answer is not right.
     """
-    function, found = marking_function(task), []
-    for row, question, output in zip(rows, questions, outputs, strict=True):
+    function, rivals, found = marking_function(task), Rivals(task.accepted_texts), []
+    given = zip(task.rows(answers.index), answers["question"], answers["output"], answers["cut_off"], strict=True)
+    for row, question, output, cut_off in given:
         accepted = task.kind.accepted(row)
         marked = {"exact": is_exact(output, accepted), "contains": contains(output, accepted, question)}
-        right = _called(task, function, output, accepted, row) if function else marked[task.spec.marking]
-        found.append((accepted, *marked.values(), right))
-    return pd.DataFrame(found, columns=["accepted", "exact", "contains", "right"])
+        if task.spec.marking == "sole":
+            mark = rivals.mark(output, accepted, question, cut_off)
+        else:
+            right = _called(task, function, output, accepted, row) if function else marked[task.spec.marking]
+            mark = Mark.RIGHT if right else Mark.WRONG
+        found.append((accepted, *marked.values(), mark is Mark.RIGHT, mark is Mark.UNSETTLED))
+    return pd.DataFrame(found, columns=["accepted", "exact", "contains", "right", "unsettled"])
+
+
+def marking_rule(marking: str) -> str:
+    """Complete the sentence "An answer is right if"."""
+    return MARKINGS.get(marking, f"{marking} says so")
 
 
 def marking_function(task: Task) -> Callable[..., object] | None:

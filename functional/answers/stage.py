@@ -25,8 +25,6 @@ from functional.answers.plan import Plan
 from functional.answers.table import CONFIDENCES, answer_table, open_scores
 
 _BYTES_PER_ITEM = 500
-_MANY = 0.1
-"""From this share of cut-off or empty answers on, the user is told of them at once."""
 _STAND_IN = "a short answer"
 """This takes the place of an answer that is not yet written, when the cost of asking about it is estimated."""
 
@@ -115,6 +113,8 @@ class Answer:
 
     def _cost(self, plan: Plan) -> Cost:
         job, chunks = plan.job, plan.chunks()
+        if any(chunk.given is None for chunk in chunks):
+            _check_room(job)
         truths = plan.truth_chunks(chunks, _STAND_IN) if self.p_true else []
         due: list[AnswerChunk | TruthChunk] = [*_due(chunks), *_unwritten(truths)]
         layers = len(plan.caches[0].layers) if plan.caches else 0
@@ -150,22 +150,25 @@ class Answer:
         config = asdict(self) | job.config
         StageResult(plan.folder, job.subject, inputs, scores).write(table, config)
         if scores:
-            _note_unfinished(job, test)
             with tracked(job.wandb, job.out, job.subject, FOLDER, config) as logger:
                 log_scores(logger, job.subject, scores, test)
 
 
-def _note_unfinished(job: Job, test: pd.DataFrame) -> None:
-    spec = job.task.spec
-    if (cut := test["cut_off"]).mean() >= _MANY:
-        notice(
-            f"{job.subject}: {cut.sum():,} of {len(test):,} test answers were cut off at {spec.max_new_tokens} tokens. "
-            f"Raise `max_new_tokens` in {job.task.file.name}, or add `shots` or a `stop` string."
-        )
-    if (empty := test["output"] == "").mean() >= _MANY:
-        notice(
-            f"{job.subject}: {empty.sum():,} of {len(test):,} test answers are empty, as the model stopped at once. "
-            f"End the prompt in {job.task.file.name} where the answer begins, add `shots`, or change `stop`."
+def _check_room(job: Job) -> None:
+    """Refuse a task whose limit on new tokens, and not the model, would decide most of the marks."""
+    task, limit = job.task, job.task.spec.max_new_tokens
+    if not task.kind.writes_answers or marking_function(task):  # a function may accept any text
+        return
+    test = task.items[task.items["split"] == "test"]
+    needed = []
+    for row in task.rows(test.index):
+        spellings = [space + text for text in task.kind.accepted(row) for space in ("", " ")]
+        needed.append(min(map(len, job.encoder.tokenizer(spellings, add_special_tokens=False)["input_ids"])))
+    if 2 * (too_long := sum(count > limit for count in needed)) > len(test):
+        raise ComposeError(
+            f"{too_long:,} of the {len(test):,} test items of {task.name} have no accepted text that {job.model.spec} "
+            f"can write in {limit} tokens ({task.where(test['item'].iloc[np.argmax(needed)])} takes {max(needed)}). "
+            f"Set `max_new_tokens` to at least {max(needed)} in {task.file.name}, or accept shorter texts."
         )
 
 

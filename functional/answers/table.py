@@ -30,14 +30,14 @@ def answer_table(job: Job, chunks: list[AnswerChunk], truths: list[TruthChunk]) 
     tables = [pd.concat(parts).sort_index().assign(p_true=np.nan) for parts in by_prompt.values()]
     for truth in truths:
         tables[0].update(read_part(truth.path, truth.asked))
-    table, task = pd.concat(tables), job.task
-    rows, table = task.rows(table.index), table.reset_index(drop=True)
+    by_item, task = pd.concat(tables), job.task
+    table = by_item.reset_index(drop=True)
     probabilities = [np.exp(row.astype(float)) for row in table["log_probabilities"]]
     table["mean_probability"] = [row.mean() if len(row) else 0.0 for row in probabilities]
     table["least_probability"] = [row.min() if len(row) else 0.0 for row in probabilities]
     if not task.kind.writes_answers:
         return table.assign(right=table["prediction"] == table["label"])
-    table = table.join(marks(task, rows, table["question"].tolist(), table["output"].tolist()))
+    table = table.join(marks(task, by_item))
     return table.assign(right_text=[texts[0] for texts in table["accepted"]])
 
 
@@ -69,6 +69,7 @@ def _accuracy(rows: pd.DataFrame, column: str, method: str, prompt: str) -> list
 def _habits(rows: pd.DataFrame) -> dict[str, float]:
     written = Counter(normalised(output) for output in rows["output"] if output)
     return {
+        "unsettled_share": float(rows["unsettled"].mean()),
         "cut_off_share": float(rows["cut_off"].mean()),
         "empty_share": float((rows["output"] == "").mean()),
         "top_answer_share": max(written.values(), default=0) / len(rows),

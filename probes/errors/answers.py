@@ -1,6 +1,6 @@
 """A model's marked answers and their hidden states, as the stage `answers` left them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from compose.activations import Activations
+from compose.activations import Activations, Embeddings
 from compose.activations.answers import FOLDER, probed_rows, state_folders
 from compose.results import StageResult
 from compose.statistics import metric_value
@@ -38,6 +38,8 @@ class ErrorItems(Items):
     @property
     def too_few(self) -> str:
         """This says which answers are too few to fit a probe. It is empty if there are enough."""
+        if not any(len(fold.test) for fold in self.folds):
+            return "no test answers that the marking could settle"
         for fold in self.folds:
             needs = {"training": (fold.train, FEWEST), "validation": (fold.validation, _FEWEST_TO_CHOOSE)}
             for split, (index, fewest) in needs.items():
@@ -67,8 +69,14 @@ class Answers:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """The table has a row for each item, in the order of the caches."""
-        return probed_rows(self.result).reset_index(drop=True)
+        """The table has a row for each item whose answer is right or wrong, in the order of the caches."""
+        return self._settled.reset_index(drop=True)
+
+    @property
+    def embeddings(self) -> Embeddings | None:
+        """Those of the question and the answer in each row of `table`, unless their file is missing."""
+        both, rows = Embeddings.read(self.caches[0]), self._settled.index
+        return both and replace(both, words=both.words[rows], repeated=both.repeated[rows])
 
     @cached_property
     def items(self) -> ErrorItems:
@@ -84,3 +92,9 @@ class Answers:
     def states_identity(self) -> str:
         """This hash changes with the hidden states at either position."""
         return fingerprint(self.result.inputs["caches"])
+
+    @cached_property
+    def _settled(self) -> pd.DataFrame:
+        """An answer that the marking left unsettled is no label. The others keep their rows in the caches."""
+        rows = probed_rows(self.result).reset_index(drop=True)
+        return rows[~rows["unsettled"]] if "unsettled" in rows else rows  # a choice is always right or wrong

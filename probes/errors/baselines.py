@@ -24,7 +24,7 @@ from probes.surface import Surface
 def error_baselines(answers: Answers) -> pd.DataFrame:
     """Fit each baseline, and return a row for each validation or test item and `method`."""
     items, questions = answers.items, between_template(answers.table["question"].tolist())
-    if (both := Embeddings.read(answers.caches[0])) is None:
+    if (both := answers.embeddings) is None:
         notice(
             f"{answers.result.subject} gets no lexical baseline of its errors, as "
             f"{Embeddings.path(answers.caches[0])} is missing. Run the study again, which adds it."

@@ -99,7 +99,7 @@ class Errors:
 
 def _rungs(answers: Answers) -> dict[str, pd.DataFrame]:
     """Fit what the probe is compared with. The untrained model is itself a baseline, and has none."""
-    if answers.result.subject.setting.random_weights:
+    if answers.result.subject.setting.random_weights or not (answers.table["split"] == "test").any():
         return {}
     confidence = {"confidence": confidence_predictions(answers)}
     return confidence if answers.items.too_few else confidence | {"baselines": error_baselines(answers)}

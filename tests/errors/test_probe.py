@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.audit.errors import probe_errors
 from benchmarks.audit.planted_answers import PlantedAnswers
+from compose import ComposeError, Run, load_probe
 from compose.activations import Pruned, prune
 from compose.activations.answers import state_folders
 from compose.activations.saved_probes import SavedProbes
@@ -126,6 +127,45 @@ def test_a_comparison_on_other_answers_is_withdrawn(folder, planted):
     probe_errors(replace(planted, base=-30).write(folder.parents[2]))
     Errors().finish(folder.parents[2], "cpu")
     assert StageResult.read(folder / "other-models") is None
+
+
+def mark_anew(folder, unsettled):
+    """Leave the answers at these places unsettled, as a new marking would."""
+    result = StageResult.read(folder / "answers")
+    table = result.predictions().assign(unsettled=unsettled)
+    table["right"] &= ~table["unsettled"]
+    replace(result, inputs=result.inputs | {"marking": "sole"}).write(table, {})
+    return table
+
+
+def test_unsettled_answers_are_labels_nowhere(folder):
+    for marker in folder.parent.glob("*/answers/result.json"):  # the controls read the model's marks
+        table = mark_anew(marker.parents[1], np.arange(360) % 5 == 0)
+    with pytest.raises(ComposeError, match="marked anew"):
+        load_probe(folder)
+    for marker in folder.parent.glob("*/answers/result.json"):
+        probe_errors(marker.parents[1])
+    Errors().finish(folder.parents[2], "cpu")
+    settled, answers = table[~table["unsettled"]], Answers.read(folder)
+    files = [*folder.parent.glob("*/errors/*.parquet"), *folder.glob("other-models/*.parquet")]
+    assert len(files) >= 8
+    for file in files:
+        split = "validation" if file.stem == "validation" else "test"
+        assert set(pd.read_parquet(file)["item"]) == set(settled["item"][settled["split"] == split]), file
+    assert answers.embeddings.words[:, 0].tolist() == (2 * settled.index).tolist()
+    (probes,), train = SavedProbes.read(folder / "errors").folds, settled.index[settled["split"] == "train"].tolist()
+    at_answer = answers.caches[1].layer(5)[train].mean(dim=0)
+    torch.testing.assert_close(probes.by_layer[5]["mean"][-len(at_answer) :], at_answer)
+    verdicts = Run.open(folder.parents[2]).verdicts.set_index("model")
+    assert verdicts.loc["model", "errors"] not in ("", "too_few")
+
+
+@pytest.mark.parametrize(("folds", "unsettled"), [(0, range(60)), (0, range(40)), (3, range(60)), (3, range(1, 60))])
+def test_too_few_settled_answers_give_no_probe(tmp_path, folds, unsettled):
+    folder = PlantedAnswers({}, sizes=(20, 20, 20), folds=folds).write(tmp_path)
+    mark_anew(folder, np.isin(range(60), unsettled))
+    probe_errors(folder)
+    assert Run.open(tmp_path).verdicts["errors"].tolist() == ["too_few"]
 
 
 def test_tied_answers_count_at_their_mean():

@@ -11,13 +11,14 @@ import torch
 import transformers
 import yaml
 
-from compose import Activations, Backbone
+from compose import Activations, Backbone, Run
 from compose.activations import Pruned, prune, unprune
 from compose.activations.answers import probed_rows, state_folders
 from compose.engine.lazy import LazyModel
 from compose.errors import ComposeError
 from compose.job import Cost, Job
 from compose.models.spec import ModelSpec
+from compose.report import summary
 from compose.report.comparison import Comparison
 from compose.report.sections.answers import free_answers
 from compose.results import StageResult, StoredRun
@@ -147,6 +148,36 @@ def test_new_accepted_texts_are_marked_scored_and_shown_without_the_model(finish
     assert {row.cells[0].detail for row in samples.rows if row.group == "Marked right"} == set(rows["item"])
 
 
+def test_stored_answers_are_marked_anew_and_the_unsettled_are_counted_and_shown(again, calls):
+    job = again(marking="contains")
+    for path in (job.folder / "answers" / "parts").iterdir():
+        if "output" in (part := pd.read_parquet(path)):
+            part.assign(output=np.resize(["none", "none or some", "not none"], len(part))).to_parquet(path)
+    (stage := replace(STAGE, p_true=False)).run(job)
+    assert result(job).predictions()["right"].all()
+    stage.run(job := again())
+    test = probed_rows(result(job)).query("split == 'test'")
+    unsettled = test["output"] == "none or some"
+    assert not calls and test["unsettled"].equals(unsettled) and test["right"].equals(test["output"] == "none")
+    scores = {(s.method, s.metric): s.value for s in result(job).scores if not s.slice and s.prompt == "1"}
+    assert scores["open", "unsettled_share"] == unsettled.mean() > 0 and scores["open_contains", "accuracy"] == 1
+    table, samples, _ = free_answers(Comparison.of([run := StoredRun.open(job.out)])).blocks[1].blocks
+    assert table.rows[0].cells[-3].text == str(unsettled.sum())
+    assert {row.cells[0].detail for row in samples.rows if row.group == "Unsettled"} == set(test["item"][unsettled])
+    assert f"{unsettled.mean():.4f}" in summary([run]) and "unsettled: " in summary([run])
+    assert Run.open(job.out).items()["unsettled"].tolist() == unsettled.tolist()
+
+
+def test_accepted_texts_that_cannot_be_written_in_time_are_refused_before_the_weights_load(tmp_path, model, plain):
+    long = " ".join(WORDS)
+    needed = min(len(plain[1].tokenize(text)) for text in (long, f" {long}"))
+    rows, unloaded = [row | {"answers": [long]} for row in ROWS], LazyModel(model.spec)
+    with pytest.raises(ComposeError, match=rf"can write in 4 tokens \(.*rows.jsonl.* at least {needed} in qa.yaml"):
+        STAGE.cost(job_in(tmp_path, unloaded, rows))
+    assert STAGE.cost(job_in(tmp_path, unloaded, rows, max_new_tokens=needed)).tokens
+    assert STAGE.cost(job_in(tmp_path, unloaded, [row | {"answers": [long, "dog"]} for row in ROWS])).tokens
+
+
 def test_a_stopped_run_does_only_the_rest(finished, again, calls):
     job = again()
     parts = {path: pd.read_parquet(path) for path in (job.folder / "answers" / "parts").iterdir()}
@@ -183,7 +214,7 @@ def test_states_that_were_wiped_from_a_scratch_disk_count_as_pruned(again, calls
 
 
 def test_other_settings_replace_the_answers_only_when_told_to(again):
-    job = again(max_new_tokens=1)
+    job = again([row | {"answers": ["none", "a"]} for row in ROWS], max_new_tokens=1)
     with pytest.raises(ComposeError, match="other max_new_tokens"):
         STAGE.run(job)
     assert result(job).predictions()["tokens"].map(len).max() == 4

@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 
 from compose.__main__ import main
@@ -57,7 +58,7 @@ def test_a_row_without_an_accepted_text_is_invalid(load):
         ({"correct": "answer"}, "did you mean answers"),
         ({"kind": None}, "or `kind: open`"),
         ({"stop": "\\n"}, "backslash"),
-        ({"marking": "fuzzy"}, "`marking` is exact, contains or"),
+        ({"marking": "fuzzy"}, "`marking` is sole, exact, contains or"),
         ({"max_new_tokens": 0}, "max_new_tokens"),
         ({"prompts": [{"context": "{{ question }}", "choices": {"a": "a", "b": "b"}}]}, "no `choices`"),
         ({"p_true": {"context": "{{ output }} {{ answers }}", "choices": {"true": "y", "false": "n"}}}, '"answers"'),
@@ -92,6 +93,18 @@ def test_rows_that_ask_the_same_question_never_straddle_a_split(load):
     assert held.items["split"][held.cells["answers"].isin(["name 0", "name 1"])].tolist() == ["test", "test"]
 
 
+def written(outputs):
+    return pd.DataFrame({"output": outputs, "question": "", "cut_off": False})
+
+
+def test_another_rows_answer_is_a_rival_whatever_the_limit(load):
+    rows = [{"question": f"Which {i}?", "answers": "Guinea"} for i in range(30)]
+    task = load([*rows, {"question": "And?", "answers": "Equatorial Guinea"}], **OPEN, probe=False, limit=3)
+    assert set(task.cells["answers"]) == {"Guinea"}
+    found = marks(task, written(["It is Guinea.", "Equatorial Guinea", "Guinea or Mali"]))
+    assert found[["contains", "right", "unsettled"]].to_numpy().tolist() == [[1, 1, 0], [1, 0, 0], [1, 0, 1]]
+
+
 def by_topic(output, accepted, row):
     return {"t0": output == accepted[0].upper(), "t1": 0.2}[row["topic"]]
 
@@ -99,7 +112,7 @@ def by_topic(output, accepted, row):
 def test_a_function_decides_what_is_right_and_must_say_true_or_false(load):
     def marked(outputs, marking=f"{__name__}.by_topic"):
         task = load(FACTS, **OPEN, marking=marking)
-        return marks(task, task.rows(task.items.index[: len(outputs)]), [""] * len(outputs), outputs)
+        return marks(task, written(outputs))
 
     assert marked(["NAME 0", "name 1"])[["exact", "right"]].to_numpy().tolist() == [[True, True], [True, False]]
     assert [marked(["is name 0"], marking)["right"][0] for marking in ("exact", "contains")] == [False, True]

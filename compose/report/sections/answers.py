@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from compose.report import tables
@@ -10,23 +11,20 @@ from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
 from compose.report.names import one_line
 from compose.storage import fingerprint
+from compose.tasks.marking import marking_rule
 
 _STAGE = "answers"
 _EACH_WAY = 5
 _LONGEST = 200
 _MARKINGS = {"open_exact": "Exact match", "open_contains": "Contains"}
-_RULES = {
-    "exact": "it is an accepted text",
-    "contains": "it contains an accepted text, not just by repeating the question",
-}
 
 
 def free_answers(comparison: Comparison) -> Section | None:
     """Build the section on the answers that the models wrote."""
     tasks = [task for task in comparison.tasks if task.has("open")]
     introduction = Paragraph(
-        "The model wrote these answers greedily. They are compared with the accepted texts as whole words, without "
-        "letter case or punctuation. A true answer in other words is marked wrong, so read the samples."
+        "The model wrote these answers greedily. They are compared with the accepted texts as whole words, in any "
+        "letter case, and numbers by their value. A true answer in other words is marked wrong, so read the samples."
     )
     parts = [section(task.title, _blocks(task), folded=task is not tasks[0]) for task in tasks]
     return section("Free answers", [introduction, *parts])
@@ -48,11 +46,13 @@ def _scores(task: TaskResults, entries: list[Entry]) -> ReportTable | None:
     groups["mean"] = "Mean over the templates" if groups else ""
     rows = [(e.series, group, _cells(e, prompt=prompt)) for prompt, group in groups.items() for e in entries]
     markings = dict.fromkeys(stage.inputs["marking"] for entry in entries if (stage := entry.stage(_STAGE)))
-    rule = " or, in another row, if ".join(_RULES.get(name, f"{name} says so") for name in markings)
+    rule = " or, in another row, if ".join(map(marking_rule, markings))
     notes = [
         f"An answer is right if {rule}.",
         "The constant always writes the text that is most often accepted.",
-        "A cut-off answer reached the limit on new tokens, and is marked as it stands. An empty one is wrong.",
+        "No rule can mark an unsettled answer. It is not counted as right, and the error probe leaves it out."
+        * ("sole" in markings),
+        "A cut-off answer reached the task's max_new_tokens. An empty one ended at once, and is wrong.",
     ]
     caption = f"{task.title}: the table gives the accuracy of the written answers on the test items."
     return tables.table(f"answers-{task.name}", caption, rows, notes)
@@ -77,6 +77,7 @@ def _cells(entry: Entry, part: str = "", prompt: str = "mean") -> tables.Cells:
             for method, title in _MARKINGS.items()
         },
         Heading("Constant", "Accuracy"): tables.number(right and entry.score("constant", "accuracy", part)),
+        Heading("Unsettled", "Answers"): counted("unsettled_share"),
         Heading("Cut off", "Answers"): counted("cut_off_share"),
         Heading("Empty", "Answers"): counted("empty_share"),
     }
@@ -86,9 +87,9 @@ def _samples(task: TaskResults, entries: list[Entry]) -> ReportTable | None:
     sampled = [(entry, _test_rows(entry)) for entry in entries]
     rows = [
         (entry.series, title, _sample_cells(row))
-        for title, is_right in (("Marked right", True), ("Marked wrong", False))
+        for title in ("Marked right", "Unsettled", "Marked wrong")
         for entry, table in sampled
-        for _, row in table[table["right"] == is_right].head(_EACH_WAY).iterrows()
+        for _, row in table[table["mark"] == title].head(_EACH_WAY).iterrows()
     ]
     caption = f"{task.title}: the table shows some answers to test items, under the first prompt template."
     notes = ["They are picked by a hash of the item's name. Every answer is in answers/predictions.parquet."]
@@ -99,7 +100,8 @@ def _test_rows(entry: Entry) -> pd.DataFrame:
     """The first template's test rows, in an order that parts the related items that a data set keeps together."""
     table = next(stage for stage in entry.stages if stage.folder.name == _STAGE).predictions()
     table = table[(table["prompt"] == table["prompt"].iloc[0]) & (table["split"] == "test")]
-    return table.sort_values("item", key=lambda items: items.map(lambda item: fingerprint([item])))
+    marks = np.select([table["right"], table.get("unsettled", False)], ["Marked right", "Unsettled"], "Marked wrong")
+    return table.assign(mark=marks).sort_values("item", key=lambda items: items.map(lambda item: fingerprint([item])))
 
 
 def _sample_cells(row: pd.Series) -> tables.Cells:

@@ -23,7 +23,12 @@ if TYPE_CHECKING:
     from compose.tasks.items import Task
     from compose.tasks.spec import TaskSpec
 
-MARKINGS = ("exact", "contains")
+MARKINGS = {
+    "sole": "it gives an accepted text and no rival, such as another number or another of the task's answers",
+    "exact": "it is an accepted text",
+    "contains": "it contains an accepted text, not just by repeating the question",
+}
+"""When an answer is right, under each built-in marking."""
 
 _ACCEPTED = "the row's accepted texts"
 """This column is added to the rows. It holds a JSON list."""
@@ -41,7 +46,7 @@ class Open(Kind):
     class Keys(Kind.Keys):
         stop: Names = Field(["\n"])
         max_new_tokens: PositiveInt = 32
-        marking: str = "contains"
+        marking: str = "sole"
 
     def check(self, spec: "TaskSpec") -> None:
         if not spec.correct or spec.label or spec.answer or spec.options or spec.options_by or spec.correct_as:
