@@ -34,11 +34,6 @@ def marks(task: Task, answers: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(found, columns=["accepted", "exact", "contains", "right", "unsettled"])
 
 
-def marking_rule(marking: str) -> str:
-    """Complete the sentence "An answer is right if"."""
-    return MARKINGS.get(marking, f"{marking} says so")
-
-
 def marking_function(task: Task) -> Callable[..., object] | None:
     """Import the user's function that `marking` names, or return None if it names a built-in marking."""
     if task.spec.marking in MARKINGS:

@@ -10,7 +10,7 @@ import pandas as pd
 from compose.conditions import Pooling
 from compose.tasks.entries import Prompt
 from compose.tasks.items import Task
-from compose.tasks.marking import marking_rule
+from compose.tasks.kinds.open import MARKINGS
 from compose.tasks.probed import probe_texts
 from compose.tasks.prompts import Questions, multiple_choice, questions, why_not_lettered
 
@@ -93,7 +93,7 @@ def _how_marked(task: Task) -> Iterator[str]:
     spec = task.spec
     stops = "".join(f" or at {_quoted(stop)}" for stop in spec.stop)
     yield f"\nAn answer ends at the model's end token{stops}, and is cut off after {spec.max_new_tokens} tokens."
-    yield f"It is right if {marking_rule(spec.marking)}."
+    yield f"It is right if {MARKINGS.get(spec.marking, f'{spec.marking} says so')}."
 
 
 def _scored(task: Task, asked: Questions, encoder: "Encoder | None") -> Iterator[str]:

@@ -11,12 +11,12 @@ from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
 from compose.report.names import one_line
 from compose.storage import fingerprint
-from compose.tasks.marking import marking_rule
+from compose.tasks.kinds.open import MARKINGS
 
 _STAGE = "answers"
 _EACH_WAY = 5
 _LONGEST = 200
-_MARKINGS = {"open_exact": "Exact match", "open_contains": "Contains"}
+_BESIDE = {"open_exact": "Exact match", "open_contains": "Contains"}
 
 
 def free_answers(comparison: Comparison) -> Section | None:
@@ -46,7 +46,7 @@ def _scores(task: TaskResults, entries: list[Entry]) -> ReportTable | None:
     groups["mean"] = "Mean over the templates" if groups else ""
     rows = [(e.series, group, _cells(e, prompt=prompt)) for prompt, group in groups.items() for e in entries]
     markings = dict.fromkeys(stage.inputs["marking"] for entry in entries if (stage := entry.stage(_STAGE)))
-    rule = " or, in another row, if ".join(map(marking_rule, markings))
+    rule = " or, in another row, if ".join(MARKINGS.get(name, f"{name} says so") for name in markings)
     notes = [
         f"An answer is right if {rule}.",
         "The constant always writes the text that is most often accepted.",
@@ -74,7 +74,7 @@ def _cells(entry: Entry, part: str = "", prompt: str = "mean") -> tables.Cells:
         else tables.answered(entry, "open", "accuracy", prompt),
         **{
             Heading(title, "Accuracy"): tables.estimate(entry.answer(method, "accuracy", part, prompt))
-            for method, title in _MARKINGS.items()
+            for method, title in _BESIDE.items()
         },
         Heading("Constant", "Accuracy"): tables.number(right and entry.score("constant", "accuracy", part)),
         Heading("Unsettled", "Answers"): counted("unsettled_share"),
