@@ -14,8 +14,13 @@ from compose.conditions import Condition, Pooling
 from compose.errors import ComposeError
 from compose.results import StageResult
 from compose.results.layout import Subject, folder_name, same_items
+from compose.results.notes import write_notes
+from compose.results.stage_files import read_table
 from compose.storage import fingerprint
 from compose.tasks import Task, questions
+from compose.tasks.checks import notes_on
+from compose.tasks.groups import TAKEN_OUT
+from compose.tasks.notes import Note
 from compose.tracking.settings import Wandb
 
 if TYPE_CHECKING:
@@ -108,6 +113,16 @@ class Job:
         )
 
     @cached_property
+    def notes(self) -> list[Note]:
+        """What is known about the task's data."""
+        return notes_on(self.task, self.pooling)
+
+    def store_notes(self) -> None:
+        """Put the notes beside the results. Call this after a stage, since one that refuses leaves the old results."""
+        leak = self.leak_in_cache()
+        write_notes(self.folder, [*self.notes, *([Note("leak_in_probe", leak)] if leak else [])])
+
+    @cached_property
     def encoder(self) -> "Encoder":
         """The model's encoder for this job's texts, in which a special token that a cell spells stays text."""
         return self.model.encoder(self.chat).for_cells(self.task.literal_cells, self.task.spec.templates)
@@ -153,6 +168,17 @@ class Job:
                 f"{result.folder} was made with other {' and '.join(changed)}. "
                 "Choose another --out, or pass --overwrite to replace it."
             )
+
+    def leak_in_cache(self) -> str | None:
+        """Say so if the task takes repeats out of training, and the stored states are of rows that it no longer has."""
+        taken_out = [note.text for note in self.task.notes if note.flag == TAKEN_OUT]
+        cached = self.folder / "activations" / "items.parquet"
+        if not (taken_out and cached.is_file()) or read_table(cached)["item"].isin(self.task.items["item"]).all():
+            return None
+        return (
+            f"{cached.parent} was made with other training rows, so its probes may have learnt from held-out ones. "
+            f"{taken_out[0]} Pass --overwrite to extract and fit again without them, or choose another --out."
+        )
 
     @property
     def config(self) -> dict[str, Any]:

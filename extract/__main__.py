@@ -9,8 +9,8 @@ from compose.cli.arguments import Parser
 from compose.cli.exits import exit_on_error, run_command
 from compose.cli.flags import add_task_flags, build
 from compose.conditions import Pooling
-from compose.errors import ComposeError
-from compose.loops.processes import launch
+from compose.errors import ComposeError, notice
+from compose.loops.processes import launch, on_first
 from compose.models.spec import ModelSpec
 from compose.tracking.settings import Wandb
 
@@ -62,6 +62,9 @@ def _extract(spec: ModelSpec, flags: Namespace) -> None:
     run_shared(partial(stage.run, job), [(job, stage)])
     if not (job.folder / "activations").is_dir():
         raise ComposeError(f"nothing was extracted. Add `probe_text` to {task.file.name}, or turn chat off.")
+    on_first(job.store_notes)
+    for note in job.notes:
+        notice(f"{task.name}: {note.text}")
     print(job.folder / "activations")
 
 

@@ -123,6 +123,8 @@ class Extract:
         folder = job.folder / "activations"
         old = Manifest.read(folder)
         if old is not None and not job.overwrite:
+            if old.inputs["text"] != inputs["text"] and (leak := job.leak_in_cache()):
+                raise ComposeError(leak)
             refuse_other_inputs(folder, old.inputs, inputs)
         resumed = old if old is not None and old.inputs == inputs else None
         size = resumed.shard_size if resumed else self.shard_size
@@ -136,8 +138,7 @@ class Extract:
         if wiped and not job.overwrite:  # the results are all that is left to say what it was made from
             for result in resting:
                 refuse_other_inputs(result.folder, result.inputs["states"], inputs)
-        made_from = {"activations": cache.identity, "words": words.identity} if resting else {}
-        current = any(made_from.items() <= r.inputs.items() and not job.departs_from(r) for r in resting)
+        current = any(r.inputs.get("activations") == cache.identity and not job.departs_from(r) for r in resting)
         stays_pruned = current and not self.restore
         paths = [folder / name for name in manifest.shards]
         missing = [None if stays_pruned or (resumed and path.is_file()) else path for path in paths]

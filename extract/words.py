@@ -19,6 +19,7 @@ from compose.engine.encoding import Encoder
 from compose.job import Job
 from compose.storage import fingerprint, write_lock
 from compose.tasks import ProbeTexts
+from compose.tasks.readers.table import find_column
 
 _CHUNK = 1024
 _CARRIER = "word:"
@@ -27,7 +28,7 @@ _LETTERS = r"0-9a-z\xc0-\u0dff"
 
 @dataclass(frozen=True)
 class Words:
-    """The words that the baselines see: a similarity task's, those in the `words` columns, or else the whole text."""
+    """The words that the baselines see: a similarity task's, the pooled one and `words`, or else the whole text."""
 
     job: Job
     texts: ProbeTexts
@@ -40,7 +41,7 @@ class Words:
     def store(self, cache: Activations) -> None:
         """Write the embeddings that the cache lacks. Named words come beside the whole text, and never in its place."""
         task = self.job.task
-        names_words = bool(task.spec.words) and task.kind.trains_probe
+        names_words = bool(self._columns) and task.kind.trains_probe
         for whole_text in (False, True) if names_words else (False,):
             if Embeddings.made_from(cache, whole_text) != self.identity:
                 with write_lock(Embeddings.path(cache).parent):
@@ -78,10 +79,16 @@ class Words:
         blocks = ([text[start : len(text) - cut].strip() for text in own_texts(b)] for b in in_blocks(self.texts.items))
         return pd.concat((pd.Series(block, dtype=str) for block in blocks), ignore_index=True)
 
+    @property
+    def _columns(self) -> list[str]:
+        task, pooled = self.job.task, self.texts.pooling.column
+        found = [find_column(task.name, task.cells, pooled, "the name of the word's column")] if pooled else []
+        return [*task.spec.words, *(column for column in found if column not in task.spec.words)]
+
     def _named(self) -> list[list[str]]:
         task = self.job.task
         each = len(self.texts.items) // len(task.items)
-        return [task.cells[column].str.strip().repeat(each).tolist() for column in task.spec.words]
+        return [task.cells[column].str.strip().repeat(each).tolist() for column in self._columns]
 
     def _tokens(self, encoder: Encoder, words: list[str]) -> list[list[int]]:
         """As they are in mid-sentence, after a space."""

@@ -38,6 +38,7 @@ def run(command: StageCommand) -> None:
         stage = _writer(chosen) if command.name == "test" and task.kind.writes_answers else chosen
         _check_applies(stage, job)
         run_shared(lambda: stage.run(job, options), [(job, stage)])
+        on_first(job.store_notes)
         on_first(lambda: announce(flags.out, [job.folder], command.wandb))
 
     launch(work, devices, options["num_nodes"], spec.device_map)

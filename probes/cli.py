@@ -9,6 +9,7 @@ from compose.cli.stage import StageCommand, announce
 from compose.errors import ComposeError, notice
 from compose.models.families import ModelChoice, identified
 from compose.results import StageResult
+from compose.results.notes import read_notes, write_notes
 from probes.probing import Probing
 
 
@@ -30,6 +31,7 @@ def run(command: StageCommand) -> None:
             notice(f"{probing.cache.manifest.subject} is pruned and its result is current, so that is kept.")
         else:
             probing.run(fit)
+        write_notes(probing.folder.parent, read_notes(probing.cache.folder.parent))  # the cache may be another run's
     announce(out, [probing.folder.parent for probing in work], command.wandb)
     if settings.suffix or settings.source:  # the table leads with the linear probe
         for result in filter(None, (StageResult.read(probing.folder) for probing in work)):

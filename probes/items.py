@@ -44,7 +44,8 @@ class Items:
     """
 
     def __init__(self, rows: pd.DataFrame, classes: tuple[str, ...], metric: str, kind: Kind) -> None:
-        rows = rows.drop(columns=["text", "own_start", "candidate", "candidate_start"], errors="ignore")
+        of_texts = ["text", "own_start", "candidate", "candidate_start", "word_start", "word_end"]
+        rows = rows.drop(columns=of_texts, errors="ignore")
         self.table = rows.drop_duplicates("item", ignore_index=True)
         self.classes, self.metric, self.kind = classes, metric, kind
         self.labels: Index = self.table["label"].to_numpy()

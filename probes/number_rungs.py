@@ -18,7 +18,7 @@ from probes.items import Fold, Items
 from probes.ridge import ridge_weights
 from probes.solver import STRENGTHS, Centred, scaling
 from probes.surface import Surface
-from probes.token_probabilities import METHOD, features, floored
+from probes.token_probabilities import METHOD, at_named_words, features, floored
 
 _PENALTIES = (0.3, 3.0, 30.0, 300.0, 3e4)
 """These are on the summed loss, so that a rare n-gram counts the same in a set of any size."""
@@ -50,9 +50,13 @@ def baseline_predictions(
     return pd.concat(tables).sort_index(kind="stable").sort_values("method", kind="stable", ignore_index=True)
 
 
-def token_probability_predictions(items: Items, rows: Sequence[NDArray], *embeddings: object) -> pd.DataFrame:
+def token_probability_predictions(
+    items: Items, rows: Sequence[NDArray], named: Embeddings | None = None, whole_text: Embeddings | None = None
+) -> pd.DataFrame:
     """Fit a regression on the log-probabilities of each item's tokens, and predict each fold's held-out items."""
-    x = torch.from_numpy(features(list(map(floored, rows)), items.sizes))
+    rows = list(map(floored, rows))
+    at_words = [at_named_words(rows, named, whole_text)] if named is not None and whole_text is not None else []
+    x = torch.from_numpy(np.hstack([features(rows, items.sizes), *at_words], dtype=np.float32))
     tables = [items.held_out(fold, items.chosen(fold, _dense_fits(items, fold, x))) for fold in items.folds]
     return pd.concat(tables).sort_index(kind="stable").assign(method=METHOD)
 

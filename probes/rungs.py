@@ -8,13 +8,15 @@ import pandas as pd
 
 from compose.activations import Activations, Embeddings, TokenLogProbabilities
 from compose.activations.embeddings import own_texts
-from compose.errors import notice
+from compose.errors import ComposeError, notice
 from compose.storage import fingerprint
 from probes import baselines, number_rungs, token_probabilities
 from probes.items import Items
 from probes.token_probabilities import METHOD
 
 NOT_AVAILABLE = "not available"
+_OPENING, _CLOSING = "\u2045", "\u2046"
+"""Texts hardly ever have these brackets, and `surface` takes each for a word."""
 _VALIDATION_COLUMNS = ["item", "group", "label", "cv_fold", "method", "prediction", "logits"]
 
 
@@ -35,6 +37,8 @@ class Rungs:
             made_from: str | None = NOT_AVAILABLE
         else:
             made_from = TokenLogProbabilities.made_from(self.cache)
+        if self._pools_word:
+            found["pooled_word"] = True
         return found | {
             "baselines_version": baselines.VERSION,
             METHOD: made_from,
@@ -53,7 +57,7 @@ class Rungs:
         of_text, of_tokens = (number_rungs, number_rungs) if is_number else (baselines, token_probabilities)
         if self.wanted:
             embeddings = read_embeddings(self.cache, "lexical"), Embeddings.read(self.cache, whole_text=True)
-            found = [of_text.baseline_predictions(items, own_texts(self.cache.items), *embeddings)]
+            found = [of_text.baseline_predictions(items, self._texts(), *embeddings)]
             found += [baselines.candidate_predictions(items, self._candidates)] if self._candidates else []
             fitted["baselines"] = pd.concat(found)
             if self._log_probabilities is None:
@@ -63,13 +67,32 @@ class Rungs:
                 )
             elif self._has_probabilities:
                 rows = self._log_probabilities.rows
-                fitted[METHOD] = of_tokens.token_probability_predictions(items, rows, *embeddings)
+                at_words = embeddings if self._pools_word or not is_number else (None, None)
+                fitted[METHOD] = of_tokens.token_probability_predictions(items, rows, *at_words)
         tables = {name: rows.query("split == 'test'") for name, rows in fitted.items()}
         if probe is not None:
             parts = [probe.assign(method="probe"), *(rows.query("split == 'validation'") for rows in fitted.values())]
             # Only `cv_fold` can be missing, and is then -1.
             tables["validation"] = pd.concat(rows.reindex(columns=_VALIDATION_COLUMNS, fill_value=-1) for rows in parts)
         return tables
+
+    def _texts(self) -> list[str]:
+        """What the baselines read. A probe knows which word is pooled, so they get that word between two marks."""
+        rows, texts = self.cache.items, own_texts(self.cache.items)
+        if not self._pools_word:
+            return texts
+        places = zip(texts, rows["word_start"], rows["word_end"], strict=True)
+        return [f"{text[:start]}{_OPENING}{text[start:end]}{_CLOSING}{text[end:]}" for text, start, end in places]
+
+    @property
+    def _pools_word(self) -> bool:
+        pools = self.cache.manifest.inputs["pooling"].startswith("words:")
+        if pools and "word_start" not in self.cache.items:
+            raise ComposeError(
+                f"{self.cache.folder} does not say where its pooled words lie, which the baselines must know. "
+                "Run the same extraction again, which adds only that."
+            )
+        return pools
 
     @cached_property
     def _candidates(self) -> list[str]:

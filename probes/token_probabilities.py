@@ -35,7 +35,7 @@ def token_probability_predictions(
     x = features(rows, items.sizes)
     widths = [_SUMMARY, x.shape[1]]
     if named is not None and whole_text is not None:
-        x = np.hstack([x, _within_items(_at_named_words(rows, named, whole_text), items.sizes)])
+        x = np.hstack([x, _within_items(at_named_words(rows, named, whole_text), items.sizes)])
         widths.append(x.shape[1])
     tables = [items.held_out(fold, _logits(items, fold, torch.from_numpy(x), widths)) for fold in items.folds]
     return pd.concat(tables).sort_index(kind="stable").assign(method=METHOD)
@@ -85,7 +85,7 @@ def _where_they_part(candidates: Sequence[NDArray]) -> NDArray:
     return np.array([_first(row[start:], _LOWEST) for row in candidates])
 
 
-def _at_named_words(rows: Sequence[NDArray], named: Embeddings, whole_text: Embeddings) -> NDArray:
+def at_named_words(rows: Sequence[NDArray], named: Embeddings, whole_text: Embeddings) -> NDArray:
     """Take the log-probabilities in and around each named word, where it first and where it last occurs.
 
     The text's tokens are counted from its end. They were made apart from the template and may be one off, which the

@@ -100,8 +100,8 @@ def show(
         seed: Decides the splits and samples, as in a run.
         items: How many test items to print.
     """
-    from compose.tasks import load_task, preview
-    from compose.tasks.checks import cautions
+    from compose.tasks import load_task, preview, probe_texts
+    from compose.tasks.checks import notes_on
 
     if items < 1:
         raise ComposeError(f"--items is {items}. Give at least 1.")
@@ -124,5 +124,7 @@ def show(
             **options,
         )
         encoder = LazyModel(spec).encoder(chat).for_cells(loaded.literal_cells, loaded.spec.templates)
-    lines = [*preview.overview(loaded), *preview.prompts(loaded, items, Pooling.of(pooling), encoder)]
-    print("\n".join([*lines, *(f"\nwarning: {caution}" for caution in cautions(loaded))]))
+    if (pooled := Pooling.of(pooling)).column:
+        probe_texts(loaded, pooled)  # refuses any row whose word a run could not find, and not only those shown
+    lines = [*preview.overview(loaded), *preview.prompts(loaded, items, pooled, encoder)]
+    print("\n".join([*lines, *(f"\nwarning: {note.text}" for note in notes_on(loaded, pooled))]))

@@ -30,7 +30,10 @@ def to_html(run: StoredRun) -> str:
     environment = SandboxedEnvironment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     return environment.get_template("run.html").render(
         run=run,
-        warnings=comparison.mismatches(),
+        warnings=[
+            *comparison.mismatches(),
+            *(f"{task.title}: {note}" for task in comparison.tasks for note in task.notes),
+        ],
         verdicts=[block for block in blocks if isinstance(block, Verdicts)],
         pictures=pictures,
         left_out=len(figures) - len(pictures),

@@ -12,7 +12,7 @@ from compose.engine.encoding import Encoder
 from compose.metrics import choose
 from compose.prediction.probe import Probe
 from compose.prediction.recipe import item_key
-from compose.tasks import ProbeTexts, Task, probe_texts, word_ranges
+from compose.tasks import ProbeTexts, Task, probe_texts
 from compose.tasks.templates import columns_of
 
 
@@ -46,14 +46,15 @@ class LabelProbe(Probe[ProbeTexts]):
         return list(self.subject.classes) if kind.has_fixed_classes else kind.answer_names(spec, row)
 
     def _texts(self, task: Task) -> ProbeTexts:
-        bare = probe_texts(task)
+        bare = probe_texts(task, self._pooling)
         assert bare is not None
         keys = bare.items.groupby("item", sort=False)["text"].transform(item_key).tolist()
         texts = [self._examples(key) + text for key, text in zip(keys, bare.texts, strict=True)]
-        items, pooling = bare.items.assign(text=texts, key=keys), self._pooling
-        if pooling.column:
-            pooling = replace(pooling, ranges=word_ranges(task, pooling.column, items, texts))
-        return replace(bare, items=items, pooling=pooling)
+        shifts = (len(self._examples(key)) for key in keys)
+        ranges = tuple((start + by, end + by) for (start, end), by in zip(bare.pooling.ranges, shifts, strict=False))
+        return replace(
+            bare, items=bare.items.assign(text=texts, key=keys), pooling=replace(bare.pooling, ranges=ranges)
+        )
 
     def _check_lengths(self, task: Task, texts: ProbeTexts, encoder: Encoder) -> None:
         with task.naming_rows(texts.items):

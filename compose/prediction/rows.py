@@ -13,9 +13,10 @@ from compose.errors import ComposeError
 from compose.prediction.recipe import Recipe
 from compose.tasks import Task
 from compose.tasks.readers.table import Origin, Table, column_key, find_column
+from compose.tasks.rows import blanks_emptied
 from compose.tasks.selection import selected
 from compose.tasks.sources import WHOLE
-from compose.tasks.templates import columns_of
+from compose.tasks.templates import columns_of, optional_columns
 
 Rows: TypeAlias = pd.DataFrame | Iterable[Mapping[str, Any]]
 
@@ -62,13 +63,14 @@ class RowReader:
         bare = spec.model_copy(update={"derived": derived, "sets": sets, "where": {}, "group": None, "shots": 0})
         table = selected(bare, Path(spec.name), {WHOLE: table})[WHOLE]
         found = {name: table.cells[find_column(origin, table.cells, name, "its name")] for name in sorted(self.columns)}
+        optional = optional_columns(spec.templates)
         for name, column in found.items():
-            if (empty := column.str.strip() == "").any():
+            if name not in optional and (empty := column.str.strip() == "").any():
                 raise ComposeError(f'{origin.at(empty.idxmax())}: "{name}" is empty. Fill it in, or remove the row.')
         index = table.cells.index
         cells = pd.DataFrame(found | spec.task_kind.unlabelled(spec, table, self.recipe.option_sets), index)
         items = pd.DataFrame({"item": [f"{WHOLE}/{at + 1}" for at in index], "split": "test", "label": 0}, index)
-        return Task(bare, Path(spec.name), 1, 0, items, cells, [], {WHOLE: origin})
+        return Task(bare, Path(spec.name), 1, 0, items, blanks_emptied(cells, optional), [], {WHOLE: origin})
 
     def _with_sources(self, present: Collection[str]) -> set[str]:
         """The columns, and those from which the ones that are not `present` are derived."""

@@ -13,6 +13,7 @@ from compose.report.published import Paper, Role, TaskFacts, published
 from compose.report.series import Series, find_series, run_names
 from compose.results import StageResult, StoredRun
 from compose.results.agreement import across_runs
+from compose.results.notes import read_notes
 from compose.tasks.kinds import KINDS, Kind
 from compose.verdicts import judge
 
@@ -57,6 +58,18 @@ class TaskResults:
     def has(self, method: str) -> bool:
         """Return whether any series has a score of this method."""
         return any(score.method == method for entry in self.entries for score in entry.measured)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What is known about the task's data, each thing once. One that holds for only some series names them."""
+        labels = defaultdict(list)
+        for entry in self.entries:
+            for note in read_notes(entry.stages[0].folder.parent):
+                labels[one_line(note.text)].append(entry.series.label)
+        return [
+            text if len(some) >= len(self.entries) else f"{text} This is noted for {one_line(', '.join(some))}."
+            for text, some in labels.items()
+        ]
 
     @cached_property
     def slices(self) -> dict[str, list[str]]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from compose import report
 from compose.results import StoredRun
+from compose.results.notes import read_notes
 from compose.results.stage_files import MARKER, tables_lock
 from compose.results.table import describe_study
 from compose.storage import fingerprint, write_text
@@ -50,6 +51,7 @@ def current_report(run: StoredRun) -> Path:
 
 def _state(run: StoredRun, page: Path) -> str:
     results = ((vars(result.subject), result.inputs, list(map(vars, result.scores))) for result in run.results)
+    notes = [list(map(vars, read_notes(folder))) for folder in sorted({r.folder.parent for r in run.results})]
     return fingerprint(
-        [run.name, run.reading, run.mismatches(), hashlib.sha256(page.read_bytes()).hexdigest(), *results]
+        [run.name, run.reading, run.mismatches(), notes, hashlib.sha256(page.read_bytes()).hexdigest(), *results]
     )

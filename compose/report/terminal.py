@@ -19,9 +19,9 @@ _FLAGS = {"*": "The model gives one answer to nearly every item.", "?": "Most ge
 
 
 def summary(runs: Sequence[StoredRun], reading: str | None = None) -> str:
-    """Return the table that ends a run: a line per model and task, then any reason why scores do not compare.
+    """Return the table that ends a run: a line per model and task.
 
-    Probes of the models' own errors follow in a table of their own.
+    Probes of the models' own errors follow, then the notes on the data, and any reason why scores do not compare.
     """
     comparison = Comparison.of(runs, reading)
     blocks = {
@@ -50,7 +50,7 @@ def summary(runs: Sequence[StoredRun], reading: str | None = None) -> str:
         "confidence": "the measure of the model's own confidence that validation chose.",
         "baseline": "the strongest one, such as a classifier of the question's words or another model's states.",
     }
-    parts = [*_table(blocks, key), *_table(errors, errors_key), comparison.mismatches()]
+    parts = [*_table(blocks, key), *_table(errors, errors_key), _notes(comparison), comparison.mismatches()]
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
@@ -67,6 +67,15 @@ def _table(blocks: _Blocks, key: dict[str, str]) -> tuple[list[str], list[str]]:
     notes = [f"{name}: {text}" for name, text in key.items() if name in names]
     ends = {cell[-1:] for row in rows for name, cell in row.items() if name not in _TEXT}
     return lines, notes + [f"{sign} {meaning}" for sign, meaning in _FLAGS.items() if sign in ends]
+
+
+def _notes(comparison: Comparison) -> list[str]:
+    return [
+        line
+        for task in comparison.tasks
+        if task.notes
+        for line in (f"{clip(task.name)}: about its data", *(f"  {note}" for note in task.notes))
+    ]
 
 
 def _title(task: TaskResults, metric: str) -> str:

@@ -10,7 +10,7 @@ from compose.results.layout import same_items
 from compose.results.stage_files import StageResult
 from compose.storage import fingerprint
 
-BESIDE_PROBES = ("baselines_version", "token_probabilities", "whole_text", "candidates")
+BESIDE_PROBES = ("baselines_version", "token_probabilities", "whole_text", "candidates", "pooled_word")
 """These inputs of a probe's result shape only what the probe is compared with, so no other result rests on them."""
 
 

@@ -13,7 +13,7 @@ from compose.models.families import ModelChoice, identified, read_family
 from compose.study.config import Study, TaskChoice
 from compose.study.stages import TRANSFERS, aliases, build_stage, stage_entries
 from compose.tasks import Task, load_task, probe_texts, questions, split_limits
-from compose.tasks.checks import grave_cautions
+from compose.tasks.checks import notes_on
 from compose.tasks.spec import find_task, read_spec
 from compose.tracking.settings import Wandb
 
@@ -130,9 +130,8 @@ def _check_texts(study: Study, task: Task, probed: bool) -> None:
         questions(task, prompt)
     if probed:
         probe_texts(task, _pooling(study, task))
-    if not task.file.is_relative_to(bundled.ROOT / "configs" / "tasks"):  # what is odd in those is as published
-        for caution in grave_cautions(task):
-            notice(f"{task.name}: {caution}")
+    for note in notes_on(task, _pooling(study, task)) if study.dry_run else ():  # a run's summary ends with them
+        notice(f"{task.name}: {note.text}")
 
 
 def _check_stages(study: Study, task: Task, stages: dict[str, Stage], earlier: list[Task]) -> None:

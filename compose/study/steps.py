@@ -99,5 +99,6 @@ def _run_stages(steps: Steps) -> None:
     for job, stage in steps:
         stop_if_asked()
         stage.run(job)
+        steps[0][0].store_notes()  # by one job, so that they are worked out once
         if not job.subject.setting.random_weights:
             write_recipe(job, job.stage_folder(getattr(stage, "folder", job.key)))

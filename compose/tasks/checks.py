@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 import pandas as pd
 
+from compose.conditions import Pooling
 from compose.errors import ComposeError
 from compose.tasks.items import Task
 from compose.tasks.matching import contains
-from compose.tasks.readers.table import column_key
-from compose.tasks.sources import WHOLE, find_split_column
+from compose.tasks.notes import Note
+from compose.tasks.readers.table import column_key, find_column
 from compose.tasks.templates import fill
 
 _HIDDEN = "[\x00-\x08\x0b-\x1f\xa0\xad\u200b\u202f\ufeff\ufffd]"
@@ -20,23 +22,22 @@ _UNEDITED = (
 )
 
 
-def cautions(task: Task) -> list[str]:
-    """Return a warning for each thing in the task that may make its scores mislead."""
-    return [
-        *_duplicates(task),
-        *grave_cautions(task),
-        *_small_classes(task),
-        *_missing_classes(task),
-        *_hidden_characters(task),
-        *_missing_spaces(task),
-        *_accepted_texts(task),
-    ]
-
-
-def grave_cautions(task: Task) -> list[str]:
-    """Return the warnings that a study repeats: the answer may leak, or the model gets other text than was meant."""
-    checks = (_leaked_rows, _shared_groups, _unused_split, _templates, _no_question, _one_text, task.kind.cautions)
-    return [caution for check in checks for caution in check(task)]
+def notes_on(task: Task, pooling: Pooling = Pooling()) -> list[Note]:
+    """Return all that a reader of the task's scores must know about its data."""
+    checks = {
+        "repeated_rows": _repeats(task, pooling),
+        "conflicting_labels": _conflicts(task, pooling),
+        "shared_groups": _shared_groups(task),
+        "label_in_prompt": _label_in_prompt(task),
+        "no_question": _no_question(task),
+        "one_right_answer": _one_text(task),
+        "outlier": task.kind.cautions(task),
+        "missing_class": chain(_small_classes(task), _missing_classes(task)),
+        "hidden_characters": _hidden_characters(task),
+        "no_space": _missing_spaces(task),
+        "answer_in_question": _answers_in_questions(task),
+    }
+    return [*task.notes, *(Note(flag, text[0].upper() + text[1:]) for flag, texts in checks.items() for text in texts)]
 
 
 def check_classes(task: Task) -> None:
@@ -64,47 +65,41 @@ def _small_classes(task: Task) -> Iterator[str]:
         )
 
 
-def _texts(task: Task) -> pd.Series:
-    """Number the items, with one number for those that the model cannot tell apart."""
-    return task.cells.groupby(sorted(task.spec.shown_columns), sort=False).ngroup()
+def _numbered(task: Task, pooling: Pooling, keys: list[pd.Series]) -> pd.Series:
+    """Number the items, with one number for those that agree in the `keys` and have the same word pooled."""
+    if pooling.column and task.spec.trains_probe:
+        keys = [*keys, task.cells[find_column(task.name, task.cells, pooling.column, "the name of the word's column")]]
+    return task.items.groupby(keys, sort=False).ngroup()
 
 
-def _example(task: Task, text: pd.Series, among: pd.Series) -> str:
-    second = (among & text.duplicated()).idxmax()
+def _questions(task: Task) -> pd.Series:
+    return pd.Series(task.kind.repeats(task.spec, task.cells), task.items.index)
+
+
+def _counted(task: Task, text: pd.Series, among: pd.Series) -> str:
+    second = among.idxmax()
     first = (text == text[second]).idxmax()
-    return f"{task.where(task.items['item'][second])} repeats {task.where(task.items['item'][first])}"
+    return f"{among.sum():,} ({task.where(task.items['item'][second])} repeats {task.where(task.items['item'][first])})"
 
 
-def _duplicates(task: Task) -> Iterator[str]:
-    labels, text = task.items["label"], _texts(task)
+def _repeats(task: Task, pooling: Pooling) -> Iterator[str]:
+    text = _numbered(task, pooling, [_questions(task)])
     if (repeats := text.duplicated()).any():
-        yield f"rows that repeat an earlier one: {repeats.sum():,} ({_example(task, text, repeats)})."
-    if task.kind.has_fixed_classes and (torn := labels != labels.groupby(text).transform("first")).any():
-        yield (
-            f"repeated rows with another label: {torn.sum():,} ({_example(task, text, torn)}). "
-            "No model can get both right."
-        )
+        yield f"rows that repeat an earlier one, on the same side of every split: {_counted(task, text, repeats)}."
 
 
-def _leaked_rows(task: Task) -> Iterator[str]:
-    items, text = task.items, _texts(task)
-    side = items["cv_fold"] if "cv_fold" in items else items["split"]
-    leaked = (side != side.groupby(text).transform("first")) & (items["split"] == "test")
-    if task.spec.trains_probe and leaked.any():
-        yield (
-            f"test rows that the probe also meets in training or validation: {leaked.sum():,} "
-            f"({_example(task, text, leaked)}). Remove them, as they flatter the probe."
-        )
-
-
-def _unused_split(task: Task) -> Iterator[str]:
-    if (
-        WHOLE in task.origins
-        and not task.spec.hold_out
-        and not task.spec.source.generator
-        and (column := find_split_column(task.cells))
-    ):
-        yield f'"{column}" seems to name splits, and is ignored. To use it, add `split_column: {column}` to `source`.'
+def _conflicts(task: Task, pooling: Pooling) -> Iterator[str]:
+    if task.kind.writes_answers:
+        labels = pd.Series([min(task.kind.accepted(row)) for row in task.rows(task.items.index)])
+        text, what = _questions(task), "questions with other accepted texts"
+        advice = "Each row is marked by its own. If all are right, list them in one row."
+    elif task.kind.has_fixed_classes:  # as they are written, since letter case may be what decides the label
+        text = _numbered(task, pooling, [task.cells[name] for name in sorted(task.spec.shown_columns)])
+        labels, what, advice = task.items["label"], "rows with another label", "No model can get both right."
+    else:
+        return
+    if (torn := labels != labels.groupby(text).transform("first")).any():
+        yield f"repeated {what}: {_counted(task, text, torn)}. {advice}"
 
 
 def _shared_groups(task: Task) -> Iterator[str]:
@@ -150,46 +145,22 @@ def _one_text(task: Task) -> Iterator[str]:
         )
 
 
-def _accepted_texts(task: Task) -> Iterator[str]:
+def _answers_in_questions(task: Task) -> Iterator[str]:
     if not task.kind.writes_answers:
         return
-    spec, rows = task.spec, list(task.rows(task.items.index))
-    accepted = pd.Series([task.kind.accepted(row) for row in rows])
-    asked, first = pd.Series(task.kind.repeats(spec, task.cells)), accepted.map(min)
-    found = {
-        "rows whose question holds an accepted text": (
-            pd.Series(map(contains, (fill(spec.prompts[0].context, row) for row in rows), accepted)),
-            "An answer that only repeats the question is marked wrong, but one that picks words from it may be right.",
-        ),
-        "repeated questions with other accepted texts": (
-            first != first.groupby(asked).transform("first"),
-            "Each row is marked by its own. If all are right, list them in one row.",
-        ),
-        "rows with an accepted text that seems to list several": (
-            accepted.map(lambda texts: any(re.search(r"\w ?[;|] ?\w", text) for text in texts)),
-            'It counts as one text. Write a list, as in ["red", "green"], or use several columns.',
-        ),
-    }
-    for what, (which, advice) in found.items():
-        if which.any():
-            yield f"{what}: {which.sum():,} ({task.where(task.items['item'][which.idxmax()])}). {advice}"
+    context, rows = task.spec.prompts[0].context, task.rows(task.items.index)
+    if (holds := pd.Series([contains(fill(context, row), task.kind.accepted(row)) for row in rows])).any():
+        yield (
+            f"rows whose question holds an accepted text: {holds.sum():,} "
+            f"({task.where(task.items['item'][holds.idxmax()])}). An answer that picks words from it may be right."
+        )
 
 
-def _templates(task: Task) -> Iterator[str]:
+def _label_in_prompt(task: Task) -> Iterator[str]:
     spec = task.spec
     for label in [spec.label] if spec.label else spec.correct_columns:
         if column_key(label) in map(column_key, spec.shown_columns):
             yield f'a prompt uses the label column "{label}", which may give the answer away.'
-    named = {
-        f"prompt {p.name}": [p.context, p.example or "", p.option or "", *p.choices.values()] for p in spec.prompts
-    }
-    for what, templates in (named | {"`probe_text`": [spec.probe_text or ""]}).items():
-        plain = re.sub(r"(?s)\{\{.*?\}\}|\{%.*?%\}", " ", " ".join(templates))
-        if "\\n" in plain:
-            yield f"{what} shows the model a backslash and an n. For a line break, put the text in double quotes."
-        for name in re.findall(r"\{([^{}]+)\}", plain):
-            if column_key(name) in map(column_key, task.cells):
-                yield f"{what} shows the model {{{name}}} as it is. For the cell, write {{{{ {column_key(name)} }}}}."
 
 
 def _no_question(task: Task) -> Iterator[str]:

@@ -1,23 +1,26 @@
 """A task with its rows loaded, split and sampled."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from compose.errors import ComposeError, TextError, notice
+from compose.errors import ComposeError, TextError
 from compose.storage import fingerprint
 from compose.tasks import sampling, splits
+from compose.tasks.groups import with_repeats_together, without_leaks
 from compose.tasks.kinds import Kind
+from compose.tasks.notes import Note
 from compose.tasks.readers.table import Origin, column_key, refuse_row
 from compose.tasks.rows import labelled_rows
 from compose.tasks.selection import selected
 from compose.tasks.sources import read_source
 from compose.tasks.spec import TaskSpec, find_task, read_spec
+from compose.tasks.templates import refuse_slips
 
 SPLITS = ("train", "validation", "test")
 
@@ -49,6 +52,8 @@ class Task:
     origins: dict[str, Origin]
     skipped: tuple[str, ...] = ()
     """The place and the fault of each row that `skip_invalid` left out."""
+    notes: tuple[Note, ...] = ()
+    """What loading has found out about the rows. `checks.notes_on` adds what the finished task shows."""
 
     @property
     def name(self) -> str:
@@ -108,8 +113,7 @@ class Task:
 
     def where(self, item: str) -> str:
         """Name the place of an item in the user's data."""
-        split, row = item.split("/")[:2]
-        return self.origins[split].at(int(row) - 1)
+        return _where(self.origins, item)
 
     @contextmanager
     def naming_rows(self, items: pd.DataFrame, within: str = "") -> Iterator[None]:
@@ -135,13 +139,16 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
     on_invalid = (lambda problem, fix: skipped.append(problem)) if spec.skip_invalid and not spec.sets else refuse_row
     tables = selected(spec, file, read_source(spec.source, file.parent, fold, spec.source_columns, on_invalid))
     tables = spec.task_kind.prepared(spec, file, tables)
+    notes = list(dict.fromkeys(note for table in tables.values() for note in table.notes))
+    origins = {split: table.origin for split, table in tables.items()}
     spec = spec.task_kind.settled(spec, file, tables.values())
-    items, cells = labelled_rows(spec, file, tables, skipped)
+    items, cells = labelled_rows(spec, file, tables, skipped, notes)
+    refuse_slips(spec.templates, [*cells, *spec.task_kind.template_names], file.name)
     if skipped:
-        notice(f"{spec.name} leaves out invalid rows: {len(skipped):,} ({skipped[0]}). `compose show` lists them all.")
+        text = f"Invalid rows that are left out: {len(skipped):,} ({skipped[0]}). `compose show` lists them all."
+        notes.append(Note("rows_left_out", text))
 
-    crossed = splits.is_cross_validated(spec, items)
-    items = splits.all_tested(spec, items, seed) if crossed else splits.completed(spec, items, seed)
+    items, crossed = _split(spec, items, seed, partial(_where, origins), notes)
     examples = _examples(spec, items, cells, seed)
     kept = SPLITS if spec.trains_probe and not crossed else ("test",)
     items = pd.concat([splits.sample(spec, items, split, limits.get(split), seed) for split in kept])
@@ -150,11 +157,10 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
     if spec.task_kind.has_fixed_classes and spec.trains_probe and items["label"].nunique() < 2 and not limits:
         raise ComposeError(f'every row of {spec.name} has the same "{spec.label}". Add others, or set `probe: false`.')
     cells = cells.loc[items.index].reset_index(drop=True)
-    origins = {split: table.origin for split, table in tables.items()}
-    items = items.drop(columns="unit").reset_index(drop=True)
+    items = items.drop(columns=["unit", "question"]).reset_index(drop=True)
     if (texts := spec.task_kind.right_texts(spec, items, cells)) is not None:
         items["right_text"] = texts
-    return Task(spec, file, fold, seed, items, cells, examples, origins, tuple(skipped))
+    return Task(spec, file, fold, seed, items, cells, examples, origins, tuple(skipped), tuple(notes))
 
 
 def split_limits(limit: Limit) -> dict[str, int]:
@@ -163,6 +169,25 @@ def split_limits(limit: Limit) -> dict[str, int]:
     if set(limits) - set(SPLITS) or min(limits.values(), default=1) < 1:
         raise ComposeError(f"limit is {limit}. Give a positive number, or one for any of {', '.join(SPLITS)}.")
     return limits
+
+
+def _where(origins: dict[str, Origin], item: str) -> str:
+    split, row = item.split("/")[:2]
+    return origins[split].at(int(row) - 1)
+
+
+def _split(
+    spec: TaskSpec, items: pd.DataFrame, seed: int, where: Callable[[str], str], notes: list[Note]
+) -> tuple[pd.DataFrame, bool]:
+    """Give each row its split, with no question on two sides, and say whether the task is cross-validated."""
+    crossed = splits.is_cross_validated(spec, items)
+    if spec.trains_probe:  # first, so that the missing splits are made of the rows that stay
+        items = without_leaks(spec, items, where, notes)
+    # The baselines and the intervals go by given groups, so those are joined only where that decides what is tested.
+    if not (spec.group or spec.sets) or (spec.trains_probe and splits.is_one_table(items)):
+        items = with_repeats_together(spec, items, notes)
+    items = splits.all_tested(spec, items, seed) if crossed else splits.completed(spec, items, seed)
+    return without_leaks(spec, items, where, notes) if spec.trains_probe or spec.shots else items, crossed
 
 
 def _examples(spec: TaskSpec, items: pd.DataFrame, cells: pd.DataFrame, seed: int) -> list[tuple[dict[str, str], int]]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from compose.conditions import Chars, Pooling
@@ -11,7 +12,10 @@ from compose.errors import ComposeError
 from compose.tasks.items import Task
 from compose.tasks.prompts import Examples, candidates_of
 from compose.tasks.readers.table import find_column
-from compose.tasks.templates import fill
+from compose.tasks.templates import cells_only, fill
+
+# In Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han, the next word touches a word without a space.
+_LETTER = r"[^\W\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,10 @@ class ProbeTexts:
     prompt: str
     """The name of the prompt template, or `probe_text`. Empty where the texts come from no template."""
     items: pd.DataFrame
-    """A row for each `text`. After worked examples, `own_start` says where the item itself begins in it."""
+    """A row for each `text`. After worked examples, `own_start` says where the item itself begins in it.
+
+    A pooled word lies from `word_start` to `word_end`, counted from there.
+    """
     pooling: Pooling
     is_whole_turn: bool = True
 
@@ -42,16 +49,17 @@ def probe_texts(task: Task, pooling: Pooling = Pooling()) -> ProbeTexts | None:
     items, pooling = task.kind.probed(task, pooling, _contexts(task), _candidates(task))
     if pooling.ranges:  # the kind has made its texts without a prompt template
         return ProbeTexts("", items, pooling)
-    if pooling.column:
-        pooling = replace(pooling, ranges=word_ranges(task, pooling.column, items, items["text"].tolist()))
-    if spec.probe_text is not None:
-        return ProbeTexts("probe_text", items, pooling)
-    first = spec.prompts[0]
-    if spec.shots:
-        examples = Examples(task, first)
+    if spec.probe_text is None and spec.shots:
+        examples = Examples(task, spec.prompts[0])
         starts = pd.Series([len(examples.before(row)) for row in task.rows(task.items.index)], task.items["item"])
         items = items.assign(own_start=starts[items["item"]].to_numpy())
-    return ProbeTexts(first.name, items, pooling, first.is_whole_turn)
+    if pooling.column:
+        ranges = _pooled_ranges(task, pooling.column, items)
+        pooling, (start, end), before = replace(pooling, ranges=ranges), np.transpose(ranges), items.get("own_start", 0)
+        items = items.assign(word_start=start - before, word_end=end - before)
+    if spec.probe_text is not None:
+        return ProbeTexts("probe_text", items, pooling)
+    return ProbeTexts(spec.prompts[0].name, items, pooling, spec.prompts[0].is_whole_turn)
 
 
 def candidate_texts(task: Task) -> pd.DataFrame:
@@ -60,18 +68,63 @@ def candidate_texts(task: Task) -> pd.DataFrame:
 
 
 def word_ranges(task: Task, column: str, items: pd.DataFrame, texts: Sequence[str]) -> tuple[Chars, ...]:
-    """Find where each item's value of `column` last stands in its text, as a whole word if possible."""
+    """Find where each item's value of `column` last stands in its question, which is in the first prompt template."""
+    context = cells_only(task.spec.prompts[0].context)
+    own = [fill(context, row).rstrip() for row in task.rows(items.index)]
+    return tuple(places[-1] for places in _places(task, column, items, texts, own))
+
+
+def _pooled_ranges(task: Task, column: str, items: pd.DataFrame) -> tuple[Chars, ...]:
+    """Find the one place of each item's value of `column` in its probed text."""
+    found = list(_places(task, column, items, items["text"].tolist(), _cells_in_place(task)))
+    if several := [row for row, places in enumerate(found) if len(places) > 1]:
+        row, places = items.iloc[several[0]], found[several[0]]
+        raise ComposeError(
+            f'{task.where(row["item"])}: "{row["text"][slice(*places[0])]}" occurs {len(places)} times in the probed '
+            f"text, so word:{column} does not say which to read (such texts: {len(several):,}). "
+            "Reword or remove those rows, show the word only once in `probe_text`, or choose another pooling."
+        )
+    return tuple(place for (place,) in found)
+
+
+def _places(
+    task: Task, column: str, items: pd.DataFrame, texts: Sequence[str], own_texts: Sequence[str]
+) -> Iterator[list[Chars]]:
+    """Yield the best matches of each item's word: whole words before parts of words, and then in its own case.
+
+    Each of `own_texts` is the end of a text, without the worked examples and with NUL for the template's own words.
+    """
     name = find_column(task.name, task.cells, column, "the name of the word's column")
     cells = dict(zip(task.items["item"].tolist(), task.cells[name].tolist(), strict=True))
-    ranges = []
-    for item, text in zip(items["item"].tolist(), texts, strict=True):
-        cell = cells[item]
-        word = re.escape(cell.strip())
-        found = [*re.finditer(rf"(?<!\w){word}(?!\w)", text, re.I)] or [*re.finditer(word, text, re.I)]
-        if not word or not found:
-            raise ComposeError(f'{task.where(item)}: "{cell}" is not in the probed text. Choose another column.')
-        ranges.append(found[-1].span())
-    return tuple(ranges)
+    for item, text, own in zip(items["item"].tolist(), texts, own_texts, strict=True):
+        word, own = re.escape(cells[item].strip()), own.rjust(len(text), "\0")
+        whole = rf"(?<!{_LETTER}){word}(?!{_LETTER})"
+        for pattern in (whole, f"(?i){whole}", word, f"(?i){word}"):
+            if places := [at.span() for at in re.finditer(pattern, text) if own[at.start() : at.end()].strip("\0")]:
+                yield places
+                break
+        else:
+            raise ComposeError(
+                f'{task.where(item)}: "{cells[item]}" is not in the probed text of this row. Choose another column.'
+            )
+
+
+def _cells_in_place(task: Task) -> list[str]:
+    """The probed texts without worked examples, and with NUL characters in place of the templates' own words."""
+    spec = task.spec
+    prompts = [
+        first.model_copy(
+            update={
+                "context": cells_only(first.context),
+                "option": first.option and cells_only(first.option),
+                "choices": {key: cells_only(choice) for key, choice in first.choices.items()},
+            }
+        )
+        for first in spec.prompts[:1]
+    ]
+    keys = {"prompts": prompts, "probe_text": spec.probe_text and cells_only(spec.probe_text), "shots": 0}
+    bare = replace(task, spec=spec.model_copy(update=keys))
+    return task.kind.probed(bare, Pooling(), _contexts(bare), _candidates(bare))[0]["text"].tolist()
 
 
 def _contexts(task: Task) -> Iterator[str]:

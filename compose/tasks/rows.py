@@ -1,28 +1,31 @@
 """A source's tables checked against the task file, and joined into one table of items."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from compose.errors import ComposeError, notice
-from compose.tasks.groups import groups, linked_groups, with_repeats_together
+from compose.errors import ComposeError
+from compose.tasks.groups import linked_groups
 from compose.tasks.labels import NO_LABEL, class_of, label_key
+from compose.tasks.notes import Note
 from compose.tasks.readers.table import InvalidRows, Origin, Table, find_column, folded
 from compose.tasks.selection import meeting
 from compose.tasks.spec import TaskSpec
+from compose.tasks.templates import optional_columns
 
 _SORTING_KEYS = ("slices", "subsets", "hold_out")
 """An empty cell in a column that only sorts the items means "in no slice", and is no fault."""
 
 
 def labelled_rows(
-    spec: TaskSpec, file: Path, tables: dict[str, Table], skipped: list[str]
+    spec: TaskSpec, file: Path, tables: dict[str, Table], skipped: list[str], notes: list[Note]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the items (`item`, `split`, `label`, `group`, `unit` and slices), and row for row their cells.
+    """Return the items (`item`, `split`, `label`, `group`, `unit`, `question` and slices), and their cells.
 
-    Each row that `skip_invalid` leaves out is described in `skipped`.
+    Each row that `skip_invalid` leaves out is described in `skipped`. What else is found is added to `notes`.
     """
     items, cells = [], []
     for split, table in tables.items():
@@ -30,26 +33,26 @@ def labelled_rows(
         rows, labels = _valid_rows(spec, file, renamed, skipped)
         names = f"{split}/" + (rows.index + 1).astype(str)
         units = f"{split}/" + (_set_numbers(spec, rows.index) + 1).astype(str)
-        about = {"item": names, "split": split, "label": labels, "group": groups(spec, rows, units), "unit": units}
+        groups = (rows[spec.group_columns[0]].str.strip() if spec.group else units).to_numpy()
+        about = {"item": names, "split": split, "label": labels, "group": groups, "unit": units}
         slices = {f"slice:{name}": rows[name].str.strip().to_numpy() for name in spec.slices}
         items.append(pd.DataFrame(about | slices))
         cells.append(rows)
     joined = pd.concat(cells, ignore_index=True).fillna("")
     whole = pd.concat(items, ignore_index=True).assign(**_subsets(spec, file, joined))
     if spec.task_kind.has_fixed_classes:
-        _note_merged_labels(spec, joined[spec.label], whole["label"])
+        notes += _merged_labels(spec, joined[spec.label], whole["label"])
     # "Dog" and "dog" on two sides of a split would leak as much as "dog" on both, and would halve a slice.
     for column in [*(["group"] if spec.group else []), *(f"slice:{name}" for name in spec.slices)]:
         first: dict[str, str] = {}
         whole[column] = whole[column].map({v: first.setdefault(folded(v), v) for v in whole[column].unique()})
     if len(spec.group_columns) > 1:
-        linked = linked_groups(spec, joined)
+        linked = linked_groups(spec, joined, notes)
         whole = whole.loc[linked.index].assign(group=linked)
     if spec.hold_out:
-        whole = _with_held_out(spec, file, whole, joined)
-    if (asked := spec.task_kind.repeats(spec, joined.loc[whole.index])) is not None:
-        whole = with_repeats_together(spec, whole, pd.Series(asked, whole.index))
-    return whole, joined
+        whole = _with_held_out(spec, file, whole, joined, notes)
+    questions = pd.Series(spec.task_kind.repeats(spec, joined.loc[whole.index]))
+    return whole.assign(question=pd.factorize(questions)[0]), joined
 
 
 def _set_numbers(spec: TaskSpec, places: pd.Index) -> pd.Index:
@@ -66,7 +69,13 @@ def _as_the_task_names_them(spec: TaskSpec, file: Path, origin: Origin, rows: pd
     if spec.label:
         _check_labelled(spec, origin, rows[found[spec.label]])
     renamed = rows.rename(columns={column: name for name, column in found.items() if column not in found})
-    return renamed.assign(**{name: rows[column] for name, column in found.items() if name not in renamed})
+    renamed = renamed.assign(**{name: rows[column] for name, column in found.items() if name not in renamed})
+    return blanks_emptied(renamed, optional_columns(spec.templates))
+
+
+def blanks_emptied(rows: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:
+    """Empty the cells of these columns that hold only spaces, which would pass a template's test."""
+    return rows.assign(**{name: rows[name].mask(rows[name].str.strip() == "", "") for name in columns if name in rows})
 
 
 def _check_labelled(spec: TaskSpec, origin: Origin, cells: pd.Series) -> None:
@@ -104,7 +113,9 @@ def _valid_rows(spec: TaskSpec, file: Path, table: Table, skipped: list[str]) ->
 
 
 def _check_filled(spec: TaskSpec, origin: Origin, rows: pd.DataFrame) -> None:
-    for name in (name for key, names in spec.columns.items() if key not in _SORTING_KEYS for name in sorted(names)):
+    columns, optional = spec.columns, optional_columns(spec.templates)
+    columns |= {key: columns[key] - optional for key in ("prompts", "probe_text")}
+    for name in (name for key, names in columns.items() if key not in _SORTING_KEYS for name in sorted(names)):
         if (empty := rows[name].str.strip() == "").any():
             raise InvalidRows(origin, pd.Series(f'"{name}" is empty', rows.index[empty]), "Fill it in")
 
@@ -119,16 +130,17 @@ def _check_candidates(spec: TaskSpec, origin: Origin, rows: pd.DataFrame, labels
             raise InvalidRows(origin, pd.Series(problem, rows.index[equal]), "Change one")
 
 
-def _note_merged_labels(spec: TaskSpec, cells: pd.Series, labels: pd.Series) -> None:
+def _merged_labels(spec: TaskSpec, cells: pd.Series, labels: pd.Series) -> Iterator[Note]:
     """Name the labels that differ only in letter case and were read as one class, since AA and Aa may be two."""
     merged = []
     for spellings in cells.str.strip().groupby(labels).unique():
         if len({cell.casefold() for cell in spellings}) < len(spellings):
             merged.append(", ".join(f'"{cell}"' for cell in spellings))
     if merged:
-        notice(
-            f"{spec.name} reads labels that differ only in letter case as one class: {'; '.join(merged)}. "
-            f"If they are different classes, list each under `{'choices' if spec.prompts else 'classes'}`."
+        yield Note(
+            "merged_labels",
+            f"Labels that differ only in letter case are read as one class: {'; '.join(merged)}. "
+            f"If they are different classes, list each under `{'choices' if spec.prompts else 'classes'}`.",
         )
 
 
@@ -142,7 +154,9 @@ def _subsets(spec: TaskSpec, file: Path, rows: pd.DataFrame) -> dict[str, np.nda
     }
 
 
-def _with_held_out(spec: TaskSpec, file: Path, items: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
+def _with_held_out(
+    spec: TaskSpec, file: Path, items: pd.DataFrame, cells: pd.DataFrame, notes: list[Note]
+) -> pd.DataFrame:
     """Make the rows that meet `hold_out` the test split, in place of any that the source brings."""
     held = meeting(cells.loc[items.index], spec.hold_out, f"`hold_out` in {file.name}")
     unused = ~held & (items["split"] == "test")
@@ -150,6 +164,7 @@ def _with_held_out(spec: TaskSpec, file: Path, items: pd.DataFrame, cells: pd.Da
         what = "leaves no rows to train on" if held.any() else "is met by no row"
         raise ComposeError(f"`hold_out` in {file.name} {what}. Correct its conditions.")
     if unused.any():
-        notice(f"{spec.name} leaves out the {unused.sum():,} test rows of its source that do not meet `hold_out`.")
+        text = f"Test rows of the source that are left out, as they do not meet `hold_out`: {unused.sum():,}."
+        notes.append(Note("rows_left_out", text))
     split = np.select([held, items["split"] == "validation"], ["test", "validation"], "train")
     return items.assign(split=split)[~unused]

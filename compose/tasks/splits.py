@@ -15,7 +15,7 @@ SMALL = 1000
 def is_cross_validated(spec: TaskSpec, items: pd.DataFrame) -> bool:
     """Decide whether every item is tested, by cross-validation, instead of a held-out split."""
     if spec.cross_validate is None:
-        return spec.trains_probe and spec.test_size is None and _is_one_table(items) and len(items) < SMALL
+        return spec.trains_probe and spec.test_size is None and is_one_table(items) and len(items) < SMALL
     if spec.cross_validate and items["split"].nunique() > 1:
         raise ComposeError(f"{spec.name} brings its own splits. Remove `cross_validate`, or give it a single file.")
     return spec.cross_validate
@@ -42,7 +42,7 @@ def cv_folds(spec: TaskSpec, items: pd.DataFrame, seed: int) -> np.ndarray:
 def completed(spec: TaskSpec, items: pd.DataFrame, seed: int) -> pd.DataFrame:
     """Make the splits that the source lacks, and the test sample that the task file asks for."""
     items = items.copy()
-    if _is_one_table(items):
+    if is_one_table(items):
         trains = spec.trains_probe or (spec.shots > 0 and spec.test_size is None)
         items["split"] = "train" if trains else "test"
     if not (items["split"] == "test").any():
@@ -75,7 +75,8 @@ def sample(spec: TaskSpec, items: pd.DataFrame, split: str, limit: int | None, s
     return spec.task_kind.labelled(items, len(spec.task_kind.classes(spec)), seed)
 
 
-def _is_one_table(items: pd.DataFrame) -> bool:
+def is_one_table(items: pd.DataFrame) -> bool:
+    """Say whether every split is still to be made."""
     return items["split"].nunique() == 1 and items["split"].iloc[0] in (WHOLE, "train")
 
 

@@ -8,7 +8,9 @@ from weakref import WeakKeyDictionary
 import pandas as pd
 
 from compose.results import StageResult, StoredRun, Subject
+from compose.results.notes import read_notes
 from compose.results.table import SUBJECT_COLUMNS, read_results, write_spreadsheet
+from compose.tasks.notes import Note
 from compose.verdicts import sentences
 from compose.verdicts.contrasts import contrasts
 from compose.verdicts.errors.verdict import error_verdicts, errors_need_control
@@ -51,6 +53,8 @@ class Verdict:
     """That verdict in a few words."""
     errors_leads: tuple[Lead, ...] = field(default=(), repr=False)
     """The error probe against each measure of confidence and each baseline."""
+    notes: tuple[Note, ...] = field(default=(), repr=False)
+    """What is known about the task's data. Their texts may quote cells, so only their flags go into tables."""
 
 
 @dataclass(frozen=True)
@@ -67,8 +71,8 @@ class Judged:
         rows = [
             [
                 *(getattr(v.subject, column) for column in SUBJECT_COLUMNS),
-                *(v.code, v.sentence, " ".join(v.flags), v.use, v.use_sentence, v.survives_correction),
-                *(v.errors, v.errors_sentence),
+                *(v.code, v.sentence, " ".join(dict.fromkeys([*v.flags, *(note.flag for note in v.notes)]))),
+                *(v.use, v.use_sentence, v.survives_correction, v.errors, v.errors_sentence),
             ]
             for v in self.verdicts
         ]
@@ -107,6 +111,7 @@ def judge(run: StoredRun) -> Judged:
         verdict = _probed(subject, ladder, len(ladders)) if ladder else _unprobed(subject, evidence)
         use, use_sentence = _use(evidence)
         raised = flags(evidence, ladder, verdict.code, bool(verdict.lacks or errors.lacks))
+        verdict = replace(verdict, notes=tuple(read_notes(folder)))
         verdict = replace(verdict, flags=raised, use=use, use_sentence=use_sentence, errors=errors.code)
         verdicts.append(
             replace(verdict, errors_sentence=errors.sentence, errors_summary=errors.summary, errors_leads=errors.leads)

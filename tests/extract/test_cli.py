@@ -12,6 +12,7 @@ from compose.activations import Activations, Embeddings
 from compose.engine.backbone import Backbone
 from compose.errors import ComposeError
 from compose.storage import write_lock
+from compose.tasks import load_task
 from extract.__main__ import main
 from extract.module import Extractor, ShardWriter
 from tests.tiny import save_tiny, tiny_tokenizer
@@ -61,7 +62,7 @@ def states(cache):
     [
         ([], [0, 5, 6], "default"),
         (["--layers", 3, 1, "--pooling", "mean"], [1, 3], "pooling-mean"),
-        (["--pooling", "word:Adj"], [0, 5, 6], "pooling-word-Adj"),
+        (["--pooling", "word:Nn"], [0, 5, 6], "pooling-word-Nn"),
         (["--chat"], [0, 5, 6], "chat"),
     ],
 )
@@ -69,14 +70,15 @@ def test_states_are_those_of_a_plain_pass(extract, plain, options, layers, condi
     model, tokenizer = plain
     cache = extract(*options)
     assert (cache.layers, cache.folder.parent.name, len(cache.items), len(stamps(cache))) == (layers, condition, 18, 4)
-    for ours, text, adjective in zip(states(cache).unbind(1), cache.items["text"], cache.items["group"], strict=True):
+    nouns = load_task("mini-plane", limit=6).cells["Nn"]
+    for ours, text, noun in zip(states(cache).unbind(1), cache.items["text"], nouns, strict=True):
         encoded = tokenizer(text)
         read = slice(1 if "mean" in options else -1, None)
         if "--chat" in options:
             encoded = tokenizer.apply_chat_template([{"role": "user", "content": text}], add_generation_prompt=True)
-        if "word:Adj" in options:
-            start = text.rindex(f" {adjective} ") + 1
-            read = slice(encoded.char_to_token(start), encoded.char_to_token(start + len(adjective) - 1) + 1)
+        if "word:Nn" in options:
+            start = text.index(f" {noun} ") + 1
+            read = slice(encoded.char_to_token(start), encoded.char_to_token(start + len(noun) - 1) + 1)
         expected = hidden(model, encoded["input_ids"])[layers][:, read].mean(dim=1)
         torch.testing.assert_close(ours, expected, rtol=1e-4, atol=1e-4 * expected.abs().max().item())
 

@@ -56,7 +56,7 @@ def test_a_pruned_cache_stays_so_while_its_result_is_current(job, monkeypatch):
     assert run(job, replace(PROBE, l2=[1.0])).inputs["probe"] == {"l2": [1.0]}
 
 
-@pytest.mark.parametrize("change", ["labels", "words", "result", "restore"])
+@pytest.mark.parametrize("change", ["labels", "result", "restore"])
 def test_a_pruned_cache_is_filled_again_when_it_is_needed(job, change):
     result = run(job)
     prune(job.folder / "activations")
@@ -64,14 +64,19 @@ def test_a_pruned_cache_is_filled_again_when_it_is_needed(job, change):
         items = job.task.items
         labels = items["label"].where(items["split"] == "test", 1 - items["label"])
         job = replace(job, task=replace(job.task, items=items.assign(label=labels)))
-    elif change == "words":
-        job = replace(job, task=replace(job.task, spec=job.task.spec.model_copy(update={"words": ["Nn"]})))
     elif change == "result":
         shutil.rmtree(result.folder)
     else:
         replace(EXTRACT, restore=True).run(job)
     assert (run(job) == result) == (change in ("result", "restore"))
     assert shards(job) == 2 and not (job.folder / "activations" / "pruned.txt").exists()
+
+
+def test_other_words_need_no_pruned_shard(job):
+    before = run(job)
+    prune(job.folder / "activations")
+    job = replace(job, task=replace(job.task, spec=job.task.spec.model_copy(update={"words": ["Nn"]})))
+    assert run(job).inputs["words"] != before.inputs["words"] and shards(job) == 0
 
 
 def test_a_wiped_scratch_disk_is_like_a_pruned_cache(job, tmp_path, monkeypatch):

@@ -4,8 +4,14 @@ import pytest
 import yaml
 
 from compose.tasks import load_task
+from compose.tasks.checks import notes_on
 
 PROMPT = {"context": "Is it right? {{ text }}\nAnswer:", "choices": {"no": " No", "yes": " Yes"}}
+
+
+def noted(task, *pooling):
+    """The texts of all the notes on a task."""
+    return " ".join(note.text for note in notes_on(task, *pooling))
 
 
 @pytest.fixture

@@ -130,11 +130,9 @@ def test_show_warns_of_what_would_mislead(task_file, rows, capsys):
     show(task_file(test, source=source, group="word", prompts=prompts))
     warnings = [line for line in capsys.readouterr().out.splitlines() if line.startswith("warning: ")]
     expected = [
-        "repeat an earlier one: 1 (",
-        "with another label: 1 (",
-        "also meets in training or validation: 1 (",
+        "also occur among the rows to learn from: 1 (",
         'share 1 of the 2 test values of "word" (w0)',
-        'no test item has the label "no"',
+        'No test item has the label "no"',
         "U+00A0",
         "no space before its choices",
     ]

@@ -9,7 +9,7 @@ from compose.errors import ComposeError
 from compose.study import Study
 from compose.study.plan import Plan
 from compose.tasks import probe_texts
-from compose.tasks.checks import cautions
+from tests.tasks.conftest import noted
 
 PROBED = {"prompts": None, "probe_text": "{{ text }}"}
 
@@ -18,12 +18,14 @@ def table(labels):
     return [{"text": f"text {i}", "label": label} for i, label in enumerate(labels)]
 
 
-def test_labels_that_differ_by_case_are_named_unless_they_are_listed_apart(load, caplog):
+def test_labels_that_differ_by_case_are_named_unless_they_are_listed_apart(load):
     genotypes = table(["BB", "Bb", "bb", "O"] * 5)
     assert load(genotypes, classes=["BB", "Bb", "bb", "O"], **PROBED).items["label"].tolist() == [0, 1, 2, 3] * 5
-    assert not caplog.text
+    assert not noted(load(genotypes, classes=["BB", "Bb", "bb", "O"], **PROBED))
     assert load(genotypes, **PROBED).classes == ("BB", "O")
-    assert 'as one class: "BB", "Bb", "bb". If they are different classes, list each' in caplog.text
+    assert 'as one class: "BB", "Bb", "bb". If they are different classes, list each' in noted(
+        load(genotypes, **PROBED)
+    )
 
 
 def test_a_class_too_small_to_split_is_named_before_any_model_is_looked_for(task_file, load, tmp_path):
@@ -32,7 +34,7 @@ def test_a_class_too_small_to_split_is_named_before_any_model_is_looked_for(task
         Plan.of(Study(models=[str(tmp_path / "no-model")], tasks=[task_file(rows, **PROBED)], out=tmp_path / "run"))
     with pytest.raises(ComposeError, match=message):
         new(tmp_path / "rows.csv")
-    assert cautions(load(rows, classes=["a", "b"], skip_invalid=True, **PROBED)) == []
+    assert "too small" not in noted(load(rows, classes=["a", "b"], skip_invalid=True, **PROBED))
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 from compose.errors import ComposeError
-from compose.tasks.checks import grave_cautions
+from tests.tasks.conftest import noted
 
 NUMBER = {"kind": "number", "prompts": None, "probe_text": "Of {{ text }}"}
 
@@ -54,5 +54,5 @@ def test_a_row_of_totals_is_no_item(load):
     ],
 )
 def test_numbers_that_may_mislead_are_warned_of(load, cells, warning):
-    found = " ".join(grave_cautions(load(rows_of(cells), **NUMBER)))
+    found = noted(load(rows_of(cells), **NUMBER))
     assert warning in found and bool(warning) == bool(found)

@@ -8,7 +8,7 @@ import pytest
 from compose.conditions import Pooling
 from compose.errors import ComposeError
 from compose.tasks import preview, probe_texts, questions
-from compose.tasks.checks import cautions
+from tests.tasks.conftest import noted
 
 PROMPT = {"context": "{{ question }}\nAnswer:", "option": " {{ option }}"}
 
@@ -158,7 +158,7 @@ def test_options_can_be_probed_without_prompts(ask):
 def test_show_warns_of_a_text_that_is_always_right(load, rows):
     prompt = {"context": "A. {{ text }}\nB. {{ other }}\nAnswer:", "choices": {"right": " A", "wrong": " B"}}
     task = load(rows(20), label=None, answer="right", probe=False, prompts=[prompt])
-    assert 'the right answer is "A" in 20 of the 20 test items' in " ".join(cautions(task))
+    assert 'The right answer is "A" in 20 of the 20 test items' in noted(task)
     pairs = {"context": "", "choices": {"right": "{{ text }}", "wrong": "{{ other }}"}}
     assert "right_text" not in load(rows(20), label=None, answer="right", probe=False, prompts=[pairs]).items
 
@@ -229,7 +229,7 @@ def test_a_question_with_other_wrong_options_stays_in_one_fold(ask):
 
 def test_an_option_that_points_at_others_is_warned_of(ask):
     task = ask(lambda i: {"choices": [*words(i), *["None of the above"] * (i < 7)], "gold": right(i)})
-    assert any('"both A and B": 7 ' in caution for caution in cautions(task))
+    assert '"both A and B": 7 ' in noted(task)
 
 
 def test_an_unlabelled_row_is_no_option_of_all(ask):

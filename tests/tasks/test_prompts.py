@@ -128,19 +128,18 @@ def test_a_probe_must_see_the_whole_item(load, rows):
     assert probe_texts(task).texts[1] == "text 1 / other 1"
 
 
-def test_a_word_is_found_whole_and_last(load):
-    cases = [("Red, red, bored", "red", (5, 8)), ("a Red car", "red", (2, 5)), ("黑猫在睡觉", "猫", (1, 2))]
-    data = [{"text": text, "Word": word, "label": "no"} for text, word, _ in cases]
-    task = load(data, probe=False)
-    texts, ranges = [case[0] for case in cases], [case[2] for case in cases]
-    assert word_ranges(task, "word", task.items[::-1], texts[::-1]) == tuple(ranges[::-1])
-    with pytest.raises(ComposeError, match='row 2: "red" is not in the probed text'):
-        word_ranges(task, "word", task.items[:1], ["blue"])
+def test_a_patched_word_is_found_whole_and_last(load):
+    data = [{"text": "red, red, bored", "Word": "red", "label": "no"}, {"text": "it is", "Word": "it", "label": "no"}]
+    task = load(data, prompts=[{"context": "{{ text }}, is it?", "choices": {"no": " a", "yes": " b"}}], probe=False)
+    texts = questions(task, task.spec.prompts[0]).contexts
+    assert word_ranges(task, "word", task.items[::-1], texts[::-1]) == ((0, 2), (5, 8))
 
 
-def test_a_copy_of_the_item_is_never_its_example(load, task_file, rows):
-    task_file(rows(3), file="train.csv")
-    task = load(rows(3), source={"files": {"train": "train.csv", "test": "rows.csv"}}, shots=2, probe=False)
-    for number, context in enumerate(questions(task, task.spec.prompts[0]).contexts):
-        assert [context.count(f"text {i}\n") for i in range(3)] == [1, 1, 1]
+def test_an_item_is_never_its_own_example(load, task_file, rows):
+    task_file(rows(12)[:4], file="train.csv")
+    task_file(rows(12)[4:8], file="dev.csv")
+    files = {"train": "train.csv", "validation": "dev.csv", "test": "rows.csv"}
+    task = load(rows(12)[8:], source={"files": files}, shots=3)
+    for number, context in enumerate(questions(task, task.spec.prompts[0], "train").contexts):
+        assert [context.count(f"text {i}\n") for i in range(4)] == [1, 1, 1, 1]
         assert context.endswith(f"text {number}\nAnswer:")

@@ -6,6 +6,7 @@ from compose.cli.task_commands import show
 from compose.errors import ComposeError
 from compose.tasks import load_task, questions
 from compose.tasks.spec import read_spec
+from tests.tasks.conftest import noted
 
 PAIR = {"context": "", "choices": {"right": "{{ good }}", "wrong": "{{ bad }}"}}
 
@@ -54,7 +55,7 @@ def test_held_out_rows_are_the_test_split_and_in_no_other(load, voices):
     assert (task.items["split"] == "test").sum() == 30 and "cv_fold" not in task.items
 
 
-def test_hold_out_replaces_a_published_test_split(load, task_file, voices, caplog):
+def test_hold_out_replaces_a_published_test_split(load, task_file, voices):
     task_file(voices[:40], file="train.csv")
     task = load(
         voices[40:], source={"files": {"train": "train.csv", "test": "rows.csv"}}, hold_out={"Voice": "passive"}
@@ -62,14 +63,14 @@ def test_hold_out_replaces_a_published_test_split(load, task_file, voices, caplo
     tested = task.items["split"] == "test"
     assert task.cells["text"][tested].tolist() == [f"text {i}" for i in range(1, 60, 2)]
     assert set(task.cells["text"][~tested]) == {f"text {i}" for i in range(0, 40, 2)}
-    assert "leaves out the 10 test rows" in caplog.text
+    assert "do not meet `hold_out`: 10." in noted(task)
 
 
-def test_invalid_rows_are_left_out_counted_and_listed(task_file, caplog, capsys):
+def test_invalid_rows_are_left_out_counted_and_listed(task_file, capsys):
     file = task_file("text,label\na,no\n,no\nb,-1\nc,maybe\nd,e,no\nf,yes\n", skip_invalid=True, probe=False)
     task = load_task(file)
     assert task.cells["text"].tolist() == ["a", "f"] and task.items["label"].tolist() == [0, 1]
-    assert task.where(task.items["item"][1]).endswith("row 7") and "invalid rows: 4 (" in caplog.text
+    assert task.where(task.items["item"][1]).endswith("row 7") and "left out: 4 (" in noted(task)
     show(file)
     out = capsys.readouterr().out
     for listed in ('3: "text" is empty', "4: the row is unlabelled", '5: the label "maybe"', "6 has 3 cells"):
@@ -107,12 +108,12 @@ def test_several_files_are_one_table_whose_rows_know_their_file(load, tmp_path):
         load("text,label\n", **keys)
 
 
-def test_no_value_of_several_group_columns_straddles_a_split(load, rows, caplog):
+def test_no_value_of_several_group_columns_straddles_a_split(load, rows):
     chain = [row | {"a": f"w{i}", "b": f"W{i + 1}"} for i, row in enumerate(rows(100))]
     task = load(chain, group=["a", "b"])
     values = task.cells[["a", "b"]].set_index(task.items["cv_fold"]).stack().str.lower().reset_index(name="value")
     assert values.groupby("value")["cv_fold"].nunique().max() == 1
-    assert 60 < len(task.items) <= 75 and f"leaves out {100 - len(task.items)} of its 100 rows" in caplog.text
+    assert 60 < len(task.items) <= 75 and f"{100 - len(task.items)} of the 100 rows are left out" in noted(task)
 
 
 def test_a_task_takes_the_keys_that_it_does_not_give_from_the_one_it_extends(tmp_path):

@@ -5,8 +5,7 @@ import pytest
 
 from compose.cli.task_commands import new
 from compose.errors import ComposeError
-from compose.tasks import load_task, multiple_choice
-from compose.tasks.checks import cautions
+from compose.tasks import load_task, multiple_choice, questions
 from tests.tasks.conftest import PROMPT
 
 
@@ -29,9 +28,9 @@ def test_a_slice_is_one_in_any_letter_case(load):
     assert task.items["slice:kind"].tolist() == ["Hard", "Hard", "", "Hard"]
 
 
-def test_a_column_of_splits_is_found_and_kept(load, rows, tmp_path):
+def test_a_column_of_splits_is_found_and_kept(load, task_file, rows, tmp_path):
     table = [row | {"Part": ("Train", "test", "train", "dev")[n % 4]} for n, row in enumerate(rows(40))]
-    assert any("split_column: Part" in caution for caution in cautions(load(table)))
+    task_file(table)
     new(tmp_path / "rows.csv")
     task = load_task(str(tmp_path / "rows.yaml"))
     assert task.items["split"].value_counts().to_dict() == {"train": 20, "validation": 10, "test": 10}
@@ -50,13 +49,28 @@ def test_whole_sentences_as_options_complete_no_text(load):
 
 
 @pytest.mark.parametrize(
-    ("context", "warning"),
+    ("slip", "fix", "meant", "shown"),
     [
-        ("{{ text }}\\nAnswer:", "a backslash and an n"),
-        ("{{ text }} {other}:", "write {{ other }}"),
-        ("{{ text | replace('\\n', ' ') }} {a set}:", None),
+        ("\\n", "in double quotes", r"{{ '\\' }}n", "\\n"),
+        ("{Other}", "write {{ other }}", "{{ '{Other}' }}", "{Other}"),
     ],
 )
-def test_a_template_that_was_meant_otherwise_is_pointed_out(load, rows, context, warning):
-    found = cautions(load(rows(12), prompts=[PROMPT | {"context": context}], probe=False))
-    assert [warning in caution for caution in found] == ([True] if warning else [])
+def test_a_template_that_was_meant_otherwise_is_refused(load, rows, slip, fix, meant, shown):
+    def loaded(part):
+        return load(rows(4), prompts=[PROMPT | {"context": "{{ text }} {a set} " + part}], probe=False)
+
+    with pytest.raises(ComposeError, match=r"task\.yaml would show the model") as refused:
+        loaded(slip)
+    assert fix in str(refused.value) and meant.removesuffix("n") in str(refused.value)
+    task = loaded(meant)
+    assert questions(task, task.spec.prompts[0]).contexts[0] == "text 0 {a set} " + shown
+
+
+def test_a_column_that_is_shown_only_where_it_is_filled_may_be_empty(load):
+    table = [{"text": f"q{i}", "hint": hint, "label": "no"} for i, hint in enumerate(["", "Look up.", " "])]
+    context = "{% if hint %}Hint: {{ hint }}\n{% endif %}{{ text }}"
+    task = load(table, prompts=[PROMPT | {"context": context}], probe=False)
+    assert questions(task, task.spec.prompts[0]).contexts == ["q0", "Hint: Look up.\nq1", "q2"]
+    for other in (context + "{{ hint }}", "{% if text %}{{ hint }}{% endif %}", "{{ text if hint == 'a' else 'b' }}"):
+        with pytest.raises(ComposeError, match='"hint" is empty'):
+            load(table, prompts=[PROMPT | {"context": context}, PROMPT | {"context": other}], probe=False)

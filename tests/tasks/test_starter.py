@@ -10,7 +10,7 @@ from compose.__main__ import main
 from compose.cli.task_commands import new
 from compose.errors import ComposeError
 from compose.tasks import load_task, questions
-from compose.tasks.checks import grave_cautions
+from tests.tasks.conftest import noted
 
 
 @pytest.fixture
@@ -173,4 +173,4 @@ def test_many_classes_and_a_shared_number(tmp_path):
 )
 def test_a_prompt_that_asks_nothing_is_warned_of(start, column, text, warned):
     task = start(lambda i: {"text": f"{text} {i}", column: i % 2})
-    assert any("asks no question" in caution for caution in grave_cautions(task)) == warned
+    assert ("asks no question" in noted(task)) == warned

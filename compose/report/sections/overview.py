@@ -57,7 +57,7 @@ def _other_prompts(comparison: Comparison) -> Paragraph | None:
     return Paragraph(text, caution=True) if titles else None
 
 
-def _verdicts(comparison: Comparison) -> Iterator[Verdicts]:
+def _verdicts(comparison: Comparison) -> Iterator[Verdicts | Paragraph]:
     # An unprobed task has no verdict to speak of, so its sentences stand open only where there are no others.
     main = [task for task in comparison.tasks if task.is_probed or task.kind.writes_answers] or comparison.tasks
     crowded = sum(entry.verdict is not None for task in main for entry in task.entries) > _OPEN_VERDICTS
@@ -74,6 +74,8 @@ def _verdicts(comparison: Comparison) -> Iterator[Verdicts]:
         }
         if sentences:
             yield Verdicts(task.title, tally, sentences, crowded or task not in main)
+        if task.notes:
+            yield Paragraph(f"About the data of {task.title}: {' '.join(task.notes)}", caution=True)
 
 
 def _figure(comparison: Comparison) -> Figure | None:

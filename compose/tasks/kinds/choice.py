@@ -10,7 +10,7 @@ from pydantic import Field
 
 from compose.conditions import Pooling
 from compose.errors import ComposeError, notice
-from compose.tasks.kinds.kind import Kind
+from compose.tasks.kinds.kind import Kind, folded_rows
 from compose.tasks.labels import NO_LABEL, class_of, classes_among, label_key
 from compose.tasks.readers.table import InvalidRows, Origin, Table, column_key, find_column, folded
 from compose.tasks.templates import columns_of
@@ -84,6 +84,11 @@ class Choice(Kind):
         if (unknown := numbers.isna()).any():
             _refuse(table.origin, cells[unknown], classes, names, f"`{key}` in {file.name}")
         return numbers.to_numpy(dtype="int64")
+
+    def repeats(self, spec: "TaskSpec", cells: pd.DataFrame) -> list[str]:
+        """Rows are the same to a probe if its text is, whatever else another template shows of them."""
+        probed = columns_of(spec.probe_text) if spec.probe_text else spec.prompts[0].columns
+        return folded_rows(cells, probed if spec.probe else spec.shown_columns)
 
     def probed(
         self, task: "Task", pooling: Pooling, contexts: Iterable[str], candidates: Iterable[list[str]]

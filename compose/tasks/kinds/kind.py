@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from compose.conditions import Pooling
 from compose.tasks.entries import Prompt
-from compose.tasks.readers.table import Table
+from compose.tasks.readers.table import Table, folded
 from compose.tasks.templates import fill
 
 if TYPE_CHECKING:
@@ -26,6 +26,11 @@ if TYPE_CHECKING:
 Row = dict[str, str]
 """One row of the user's table, by column."""
 Logits = TypeVar("Logits", "Tensor", NDArray)
+
+
+def folded_rows(cells: pd.DataFrame, columns: Iterable[str]) -> list[str]:
+    """Give the same name to rows whose cells in these columns differ only in letter case and spacing."""
+    return ["\0".join(map(folded, row)) for row in cells[sorted(columns)].to_numpy()]
 
 
 @dataclass(frozen=True)
@@ -103,9 +108,9 @@ class Kind(ABC):
         """Give the items of one split their final `label`."""
         return items
 
-    def repeats(self, spec: "TaskSpec", cells: pd.DataFrame) -> list[str] | None:
-        """Name the question that each row asks, if no split may separate rows that ask the same one."""
-        return None
+    def repeats(self, spec: "TaskSpec", cells: pd.DataFrame) -> list[str]:
+        """Name the question that each row asks. Rows that ask the same one are never on two sides of a split."""
+        return folded_rows(cells, spec.shown_columns)
 
     def cautions(self, task: "Task") -> Iterable[str]:
         """Warn of what would make the scores of this kind of task mislead."""

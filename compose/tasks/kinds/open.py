@@ -73,7 +73,7 @@ class Open(Kind):
             raise InvalidRows(table.origin, pd.Series(problem, table.cells.index[empty]), "Fill it in")
         return np.zeros(len(table.cells), dtype=np.int64)
 
-    def repeats(self, spec: "TaskSpec", cells: pd.DataFrame) -> list[str] | None:
+    def repeats(self, spec: "TaskSpec", cells: pd.DataFrame) -> list[str]:
         context = spec.prompts[0].context
         asked = (folded(fill(context, row)) for row in cells[sorted(columns_of(context))].to_dict("records"))
         return [re.sub(r" ?[?.]+(?!\S)", "", question) for question in asked]  # its closing mark may be missing

@@ -18,7 +18,7 @@ from compose.errors import ComposeError, notice
 from compose.tasks import pointers
 from compose.tasks.entries import Names, Prompt
 from compose.tasks.kinds.candidates import Candidates
-from compose.tasks.kinds.kind import Kind, Row
+from compose.tasks.kinds.kind import Kind, Row, folded_rows
 from compose.tasks.labels import NO_LABEL, classes_among, label_key
 from compose.tasks.readers.table import InvalidRows, Table, column_key, find_column, folded
 from compose.tasks.templates import columns_of, fill
@@ -115,11 +115,10 @@ class Options(Candidates, Kind):  # `Kind` is named again, since only its direct
             labels[counts == count] = random.permutation(np.resize(random.permutation(count), (counts == count).sum()))
         return items.assign(label=labels, n_options=counts)
 
-    def repeats(self, spec: "TaskSpec", cells: pd.DataFrame) -> list[str] | None:
+    def repeats(self, spec: "TaskSpec", cells: pd.DataFrame) -> list[str]:
         """A question is the same with other wrong options: a probe could still remember its answer."""
         rights = [json.loads(cell)[0] for cell in cells[_OPTIONS]]
-        shown = (cells[name].tolist() for name in sorted(spec.shown_columns - {_OPTIONS}))
-        return [folded("\0".join(parts)) for parts in zip(*shown, rights, strict=True)]
+        return folded_rows(cells.assign(**{_OPTIONS: rights}), spec.shown_columns)
 
     def cautions(self, task: "Task") -> Iterator[str]:
         if (by_place := task.cells[_OPTIONS].str.contains(_BY_PLACE)).any():
