@@ -62,23 +62,23 @@ def states(cache):
     [
         ([], [0, 5, 6], "default"),
         (["--layers", 3, 1, "--pooling", "mean"], [1, 3], "pooling-mean"),
-        (["--pooling", "word:Nn"], [0, 5, 6], "pooling-word-Nn"),
+        (["--pooling", "word:word"], [0, 5, 6], "pooling-word-word"),
         (["--chat"], [0, 5, 6], "chat"),
     ],
 )
 def test_states_are_those_of_a_plain_pass(extract, plain, options, layers, condition):
     model, tokenizer = plain
-    cache = extract(*options)
+    cache = extract(*options, task="sentiment" if "word:word" in options else "mini-plane")
     assert (cache.layers, cache.folder.parent.name, len(cache.items), len(stamps(cache))) == (layers, condition, 18, 4)
-    nouns = load_task("mini-plane", limit=6).cells["Nn"]
-    for ours, text, noun in zip(states(cache).unbind(1), cache.items["text"], nouns, strict=True):
+    words = load_task("sentiment", limit=6).cells["word"]
+    for ours, text, word in zip(states(cache).unbind(1), cache.items["text"], words, strict=True):
         encoded = tokenizer(text)
         read = slice(1 if "mean" in options else -1, None)
         if "--chat" in options:
             encoded = tokenizer.apply_chat_template([{"role": "user", "content": text}], add_generation_prompt=True)
-        if "word:Nn" in options:
-            start = text.index(f" {noun} ") + 1
-            read = slice(encoded.char_to_token(start), encoded.char_to_token(start + len(noun) - 1) + 1)
+        if "word:word" in options:
+            start = text.index(f" {word}") + 1
+            read = slice(encoded.char_to_token(start), encoded.char_to_token(start + len(word) - 1) + 1)
         expected = hidden(model, encoded["input_ids"])[layers][:, read].mean(dim=1)
         torch.testing.assert_close(ours, expected, rtol=1e-4, atol=1e-4 * expected.abs().max().item())
 

@@ -68,9 +68,12 @@ def check_scores(folder, rows, columns=("value", "n"), tolerance=1e-5):
 
 
 def check_scores_after_a_rerun(folder, tolerance=1e-5):
-    """The release counted an answer by its place, which hid that this model always gives the same verb."""
+    """The release counted an answer by its place, which hid that this model always gives the same verb.
+
+    In "Is the small cat small?" it also patched the template's own "small", and not the row's.
+    """
     corrected = "task == 'verbs' and (metric == 'top_answer_share' or (method == 'constant' and slice.notna()))"
-    check_scores(folder, f"({MEASURED}) and not ({corrected})", tolerance=tolerance)
+    check_scores(folder, f"({MEASURED}) and not ({corrected}) and method != 'patch_word'", tolerance=tolerance)
     asked = scored_rows(folder / "tiny/verbs/default/logprob")
     assert len({row.candidates[row.prediction] for row in asked.itertuples()}) == 1
     assert stated(folder / "tiny/verbs/default/logprob", "logprob", "top_answer_share") == 1
@@ -198,7 +201,11 @@ def test_the_studies_go_on_without_computing_a_shard_or_an_answer_again(run):
     for study in ("main", "control", "chat"):
         main(["run", "--config", f"studies/{study}.yaml"])
     after = model_outputs(run)
-    assert [file for file in before if after.get(file) != before[file]] == []
+    # The one chunk of edits in which the release patched a word of the template is replaced.
+    edits = run / SIZES.relative_to(RUN) / "interventions" / "parts"
+    (mended,) = [file for file in after.keys() - before.keys() if file.parent == edits]
+    del after[mended]
+    assert [file.parent for file in before if after.get(file) != before[file]] in ([], [edits])
     # A later release may run the untrained control where the first did not.
     added = [file.relative_to(run) for file in after.keys() - before.keys()]
     # It also intervenes in the tasks that the first passed over.
