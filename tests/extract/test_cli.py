@@ -12,6 +12,7 @@ from compose.activations import Activations, Embeddings
 from compose.engine.backbone import Backbone
 from compose.errors import ComposeError
 from compose.storage import write_lock
+from compose.tasks import load_task
 from extract.__main__ import main
 from extract.module import Extractor, ShardWriter
 from tests.tiny import save_tiny, tiny_tokenizer
@@ -61,22 +62,23 @@ def states(cache):
     [
         ([], [0, 5, 6], "default"),
         (["--layers", 3, 1, "--pooling", "mean"], [1, 3], "pooling-mean"),
-        (["--pooling", "word:Adj"], [0, 5, 6], "pooling-word-Adj"),
+        (["--pooling", "word:word"], [0, 5, 6], "pooling-word-word"),
         (["--chat"], [0, 5, 6], "chat"),
     ],
 )
 def test_states_are_those_of_a_plain_pass(extract, plain, options, layers, condition):
     model, tokenizer = plain
-    cache = extract(*options)
+    cache = extract(*options, task="sentiment" if "word:word" in options else "mini-plane")
     assert (cache.layers, cache.folder.parent.name, len(cache.items), len(stamps(cache))) == (layers, condition, 18, 4)
-    for ours, text, adjective in zip(states(cache).unbind(1), cache.items["text"], cache.items["group"], strict=True):
+    words = load_task("sentiment", limit=6).cells["word"]
+    for ours, text, word in zip(states(cache).unbind(1), cache.items["text"], words, strict=True):
         encoded = tokenizer(text)
         read = slice(1 if "mean" in options else -1, None)
         if "--chat" in options:
             encoded = tokenizer.apply_chat_template([{"role": "user", "content": text}], add_generation_prompt=True)
-        if "word:Adj" in options:
-            start = text.rindex(f" {adjective} ") + 1
-            read = slice(encoded.char_to_token(start), encoded.char_to_token(start + len(adjective) - 1) + 1)
+        if "word:word" in options:
+            start = text.index(f" {word}") + 1
+            read = slice(encoded.char_to_token(start), encoded.char_to_token(start + len(word) - 1) + 1)
         expected = hidden(model, encoded["input_ids"])[layers][:, read].mean(dim=1)
         torch.testing.assert_close(ours, expected, rtol=1e-4, atol=1e-4 * expected.abs().max().item())
 

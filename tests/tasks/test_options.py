@@ -8,7 +8,7 @@ import pytest
 from compose.conditions import Pooling
 from compose.errors import ComposeError
 from compose.tasks import multiple_choice, preview, probe_texts, questions
-from compose.tasks.checks import cautions
+from tests.tasks.conftest import noted
 
 PROMPT = {"context": "{{ question }}\nAnswer:", "option": " {{ option }}"}
 
@@ -159,7 +159,7 @@ def test_options_can_be_probed_without_prompts(ask):
 def test_show_warns_of_a_text_that_is_always_right(load, rows):
     prompt = {"context": "A. {{ text }}\nB. {{ other }}\nAnswer:", "choices": {"right": " A", "wrong": " B"}}
     task = load(rows(20), label=None, answer="right", probe=False, prompts=[prompt])
-    assert 'the right answer is "A" in 20 of the 20 test items' in " ".join(cautions(task))
+    assert 'The right answer is "A" in 20 of the 20 test items' in noted(task)
     pairs = {"context": "", "choices": {"right": "{{ text }}", "wrong": "{{ other }}"}}
     assert "right_text" not in load(rows(20), label=None, answer="right", probe=False, prompts=[pairs]).items
 
