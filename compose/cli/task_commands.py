@@ -31,7 +31,7 @@ def new(
         columns: Names for the columns of a file with no header, in order, as in --columns label sentence.
     """
     from compose.tasks import load_task, preview, starter
-    from compose.tasks.checks import check_classes
+    from compose.tasks.checks import check_classes, notes_on
     from compose.tasks.readers.files import RowFile
     from compose.tasks.readers.table import Layout
     from compose.tasks.spec import UNDECIDED
@@ -58,7 +58,7 @@ def new(
         item = "\n".join(preview.first_item(task))
     except ComposeError as error:
         raise ComposeError(f"{out} is written, but does not run yet: {error}") from None
-    print(f"{file.name} is read as {draft.shape}.\n{item}\n", *draft.advice, sep="\n")
+    print(f"{file.name} is read as {draft.shape}.\n{item}\n", *draft.advice, *(note.text for note in notes_on(task)), sep="\n")
     print(f"Wrote {out}. Edit its guesses, then check it with: python -m compose show {shlex.quote(str(out))}")
 
 

@@ -52,8 +52,10 @@ class Encoder(TextTokenizer):
             if self.chat:  # a template may trim the turn, and its own tokens are not the text's
                 low, high = max(low, len(text) - len(text.lstrip())), min(high, len(text.rstrip()))
             tokens, inside = self._overlapping(encoded[index], index, low + shift, high + shift)
-            if not inside:
-                raise TextError(index, "has no token to average after its first. Put some words before it.")
+            offsets = encoded[index].offsets
+            is_first = len(offsets) == len(tokens) and self.first_readable and offsets[0][1] > low + shift
+            if not inside or (pooling.column and is_first):  # the rest of a first word would pass for all of it
+                raise TextError(index, "has its first token among those to average. Put some words before it.")
             spans.append(self._span(tokens, inside[0], inside[-1] + 1))
         return spans
 

@@ -156,7 +156,7 @@ def test_no_mean_includes_the_first_position(wrap, either):
 
 
 def test_a_word_at_the_first_position_has_no_vector(copy):
-    with pytest.raises(TextError, match="text 1 has no token to average after its first"):
+    with pytest.raises(TextError, match="text 1 has its first token among those to average"):
         load_with(copy, tiny_tokenizer("$A")).hidden_states(["A gun"] * 2, pooling=[(2, 5), (0, 1)])
 
 
