@@ -8,6 +8,9 @@ from typing import ClassVar
 
 _log = logging.getLogger("compose")
 _NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+# A file that is gone gives the first three, and a damaged offset in a file the others.
+_OF_THE_FILE = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EINVAL, errno.EOVERFLOW, errno.EFBIG}
+_OF_THE_SYSTEM = sorted(map(os.strerror, set(errno.errorcode) - _OF_THE_FILE), key=len, reverse=True)
 
 
 class ComposeError(ValueError):
@@ -27,6 +30,10 @@ class DamagedError(ComposeError):
     """A file of Compose's own that was cut short or altered."""
 
 
+class UnreadableError(ComposeError):
+    """A file that the system failed to hand over, as after a stale NFS handle. It may well be sound."""
+
+
 class NoRoomError(ComposeError):
     """A full disk, a spent quota or a limit on file size."""
 
@@ -34,8 +41,7 @@ class NoRoomError(ComposeError):
 def no_room(error: BaseException | None, path: Path | None = None) -> NoRoomError | None:
     """What to tell the user, if `error` comes down to a lack of room, however a library has wrapped that."""
     while error is not None and not isinstance(error, NoRoomError):
-        # Matched as text, because Arrow, HDF5 and safetensors pass on the system's words but not its number.
-        if reason := next((reason for reason in _NO_ROOM if reason in str(error)), None):
+        if reason := _reason(error, _NO_ROOM):
             what = path or getattr(error, "filename", None) or "a file"
             return NoRoomError(
                 f"there is no room to write {what} ({reason}). "
@@ -43,6 +49,21 @@ def no_room(error: BaseException | None, path: Path | None = None) -> NoRoomErro
             )
         error = error.__cause__ or error.__context__
     return error
+
+
+def unreadable(error: BaseException, path: Path) -> UnreadableError | None:
+    """What to tell the user, if a failure to read `path` is the system's and says nothing about the file."""
+    if reason := _reason(error, _OF_THE_SYSTEM):
+        return UnreadableError(
+            f"the system could not read {path} ({reason}). "
+            "Keep the file: check its file system and your access, and run the same command again."
+        )
+    return None
+
+
+def _reason(error: BaseException, reasons: list[str]) -> str | None:
+    # Matched as text, because Arrow, HDF5 and safetensors pass on the system's words but not its number.
+    return next((reason for reason in reasons if reason in str(error)), None)
 
 
 def notice(message: str) -> None:

@@ -1,10 +1,11 @@
-"""Writing files that are whole or absent, and telling whether their inputs have changed."""
+"""Writing files that are whole or absent, reading them back, and telling whether their inputs have changed."""
 
 import errno
 import hashlib
 import json
 import os
 import secrets
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,7 +13,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from compose.errors import ComposeError, DamagedError, no_room
+from compose.errors import ComposeError, DamagedError, first_line, no_room, unreadable
+
+DELETE_PART = "Delete that one file and run the same command: the rest is kept."
 
 
 @contextmanager
@@ -43,13 +46,37 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
     write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
 
 
+@contextmanager
+def reading(path: Path, fix: str = "") -> Iterator[None]:
+    """Say whose fault it is if the block fails to read one of Compose's own files, in whatever format.
+
+    `DamagedError` names the `fix`, and its caller may make the file again. `UnreadableError` must stop the work.
+    """
+    try:
+        path.open("rb").close()  # safetensors reports any failure to open a file as its absence
+        yield
+    except (ComposeError, MemoryError):
+        raise
+    except Exception as error:  # which kind a library raises depends on where the damage is
+        fix = fix or f"Delete {path.parent} and run its stage again."
+        raise unreadable(error, path) or DamagedError(f"{path} is damaged ({first_line(error)}). {fix}") from None
+
+
+def is_stored(path: Path) -> bool:
+    """Say whether a file exists. From Python 3.14 on, `Path.is_file` also says no when the system fails to tell."""
+    try:
+        return stat.S_ISREG(path.stat().st_mode)
+    except OSError as error:
+        if failure := unreadable(error, path):
+            raise failure from None
+        return False
+
+
 def read_versioned(path: Path, version: int) -> dict[str, Any]:
     """A JSON file of Compose's own, without its `format` entry, which must be `version` or earlier."""
-    try:
+    with reading(path):
         content = json.loads(path.read_text(encoding="utf-8"))
         found = content.pop("format")
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise DamagedError(f"{path} is damaged. Delete {path.parent} and run its stage again.") from None
     if found not in range(1, version + 1):
         raise ComposeError(f"{path} has format {found}, and this Compose reads up to {version}. Upgrade Compose.")
     return content

@@ -7,10 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from compose.errors import ComposeError, first_line
 from compose.job import Job
 from compose.loops.chunks import ModelModule
-from compose.storage import atomic_write, fingerprint
+from compose.storage import DELETE_PART, atomic_write, fingerprint, reading
 from compose.tasks import Questions
 from functional.scorer import Scorer
 
@@ -81,13 +80,10 @@ def read_passes(job: Job, scorer: Scorer, chunks: list[AnswerChunk]) -> dict[str
 
 
 def _outputs(chunk: AnswerChunk, column: str) -> list[Any]:
-    try:
+    with reading(chunk.path, DELETE_PART):
         table = pd.read_parquet(chunk.path, page_checksum_verification=True)
         if list(table) != [column] or len(table) != len(chunk.asked.items):
             raise ValueError("it holds other rows than its name stands for")
-    except (OSError, ValueError) as error:
-        fix = "Delete that one file and run the same command: the rest is kept."
-        raise ComposeError(f"{chunk.path} is damaged ({first_line(error)}). {fix}") from None
     return table[column].tolist()
 
 

@@ -16,7 +16,7 @@ from compose.activations.pruning import Pruned, is_pruned
 from compose.activations.shards import read_arrays
 from compose.errors import ComposeError
 from compose.results.stage_files import read_table
-from compose.storage import fingerprint
+from compose.storage import fingerprint, is_stored
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Activations:
     def open(cls, folder: str | Path, *, whole: bool = True) -> "Activations":
         """Open an `activations` folder, or the folder that holds it. Unless `whole`, its shards may be gone."""
         folder = Path(folder)
-        if (folder / "activations" / MANIFEST).is_file():
+        if is_stored(folder / "activations" / MANIFEST):
             folder /= "activations"
         if (manifest := Manifest.read(folder)) is None:
             raise ComposeError(
@@ -47,7 +47,7 @@ class Activations:
     def check_whole(self) -> None:
         """Stop with a clear error if a shard is missing."""
         shards = self.manifest.shards
-        if missing := [name for name in shards if not (self.folder / name).is_file()]:
+        if missing := [name for name in shards if not is_stored(self.folder / name)]:
             if is_pruned(self.folder):
                 raise Pruned(self.folder)
             raise ComposeError(

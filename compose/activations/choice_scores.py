@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from compose.errors import ComposeError, first_line
-from compose.storage import atomic_write, fingerprint
+from compose.storage import DELETE_PART, atomic_write, fingerprint, reading
 
 
 @dataclass(frozen=True)
@@ -62,9 +61,6 @@ class ScoreStore:
 
 
 def _rows(path: Path) -> list[tuple[str, NDArray[np.float32]]]:
-    try:
+    with reading(path, DELETE_PART):
         table = pd.read_parquet(path, page_checksum_verification=True)
         return list(zip(table["key"], table["scores"], strict=True))
-    except (OSError, ValueError, KeyError) as error:
-        fix = "Delete that one file and run the same command: the rest is kept."
-        raise ComposeError(f"{path} is damaged ({first_line(error)}). {fix}") from None

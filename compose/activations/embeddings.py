@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from compose.activations.cache import Activations
 from compose.activations.shards import opened, read_arrays, write_arrays
 from compose.prefixes import common_length
+from compose.storage import is_stored
 
 _BLOCK_ROWS = 4096
 
@@ -39,7 +40,7 @@ class Embeddings:
     @classmethod
     def made_from(cls, cache: Activations, whole_text: bool = False) -> str | None:
         """Return the hash of the words that are stored for this cache, or None if none are."""
-        if not (path := cls.path(cache, whole_text)).is_file():
+        if not is_stored(path := cls.path(cache, whole_text)):
             return None
         with opened(path) as file:
             return file.attrs["words"] if file.attrs["fingerprint"] == cache.manifest.fingerprint else None

@@ -4,9 +4,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from compose.errors import ComposeError
 from compose.results.layout import Subject
-from compose.storage import fingerprint, read_versioned, write_json
+from compose.storage import fingerprint, is_stored, read_versioned, reading, write_json
 
 FORMAT = 2
 MANIFEST = "manifest.json"
@@ -28,14 +27,12 @@ class Manifest:
     @classmethod
     def read(cls, folder: Path) -> "Manifest | None":
         """Read a cache's manifest, or return None if the folder has none."""
-        if not (folder / MANIFEST).is_file():
+        if not is_stored(folder / MANIFEST):
             return None
-        content = read_versioned(folder / MANIFEST, FORMAT)
-        try:
+        with reading(folder / MANIFEST):
+            content = read_versioned(folder / MANIFEST, FORMAT)
             del content["fingerprint"]
             return cls(Subject.stored(content.pop("subject"), content.pop("kind", None)), **content)
-        except (KeyError, TypeError):
-            raise ComposeError(f"{folder / MANIFEST} is damaged. Delete {folder} and extract again.") from None
 
     def write(self, folder: Path) -> None:
         """Write the manifest into a cache's folder."""

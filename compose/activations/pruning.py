@@ -4,7 +4,7 @@ from pathlib import Path
 
 from compose.activations.manifest import MANIFEST
 from compose.errors import ComposeError
-from compose.storage import write_lock, write_text
+from compose.storage import is_stored, write_lock, write_text
 
 MARK = "pruned.txt"
 
@@ -23,7 +23,7 @@ class Pruned(ComposeError):
 def prune(folder: str | Path) -> None:
     """Delete the shards of an `activations` folder. Everything else stays, token log-probabilities included."""
     folder = Path(folder)
-    if not (folder / MANIFEST).is_file():
+    if not is_stored(folder / MANIFEST):
         return
     with write_lock(folder):
         mark_pruned(folder)  # first, or a stop halfway would look like an unfinished extraction
@@ -43,4 +43,4 @@ def mark_pruned(folder: Path) -> None:
 
 def is_pruned(folder: Path) -> bool:
     """Say whether a cache's shards were deleted on purpose."""
-    return (folder / MARK).is_file()
+    return is_stored(folder / MARK)

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from compose.errors import ComposeError, DamagedError, first_line
-from compose.storage import atomic_write
+from compose.errors import ComposeError
+from compose.storage import atomic_write, reading
 
 FORMAT = "1"
 
@@ -97,10 +97,7 @@ def _read(path: Path) -> FoldProbes:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    try:
-        with safe_open(path, framework="pt") as file:
-            if (found := (file.metadata() or {}).get("format")) != FORMAT:
-                raise ComposeError(f"{path} has format {found}, not {FORMAT}. Upgrade Compose.")
-            yield file
-    except (SafetensorError, FileNotFoundError) as error:
-        raise DamagedError(f"{path} is damaged ({first_line(error)}). Run `python -m probes fit` again.") from None
+    with reading(path, "Run `python -m probes fit` again."), safe_open(path, framework="pt") as file:
+        if (found := (file.metadata() or {}).get("format")) != FORMAT:
+            raise ComposeError(f"{path} has format {found}, not {FORMAT}. Upgrade Compose.")
+        yield file

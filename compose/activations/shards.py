@@ -9,8 +9,8 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from compose.errors import ComposeError, first_line
-from compose.storage import atomic_write
+from compose.errors import ComposeError
+from compose.storage import atomic_write, reading
 
 
 def write_shard(path: Path, fingerprint: str, index: Sequence[int], layers: Sequence[int], states: NDArray) -> None:
@@ -47,13 +47,9 @@ def read_arrays(path: Path, fingerprint: str, names: Sequence[str]) -> list[NDAr
 @contextmanager
 def opened(path: Path) -> Iterator[h5py.File]:
     """Open an HDF5 file without a lock, so that any number of processes can read it at once."""
-    try:
-        with h5py.File(path, "r", locking=False) as file:
-            yield file
-    except (OSError, KeyError, RuntimeError, ValueError, TypeError) as error:  # h5py's, by where the damage is
-        raise ComposeError(
-            f"{path} is damaged ({first_line(error)}). Delete it and extract again, which redoes only that file."
-        ) from None
+    fix = "Delete it and extract again, which redoes only that file."
+    with reading(path, fix), h5py.File(path, "r", locking=False) as file:
+        yield file
 
 
 def _checksum(values: NDArray) -> int:

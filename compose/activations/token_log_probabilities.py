@@ -15,7 +15,7 @@ from compose.activations.manifest import Manifest
 from compose.activations.shards import opened, read_arrays, write_arrays
 from compose.conditions import Chars
 from compose.prefixes import common_length
-from compose.storage import fingerprint
+from compose.storage import fingerprint, is_stored
 
 _REST_OF_SENTENCE = re.compile(r"[^.!?\n\u3002\uff01\uff1f]*\w")
 _ARRAYS = ("index", "ends", "values", "available")
@@ -83,7 +83,7 @@ def part_paths(cache: Activations) -> list[Path]:
 
 def is_current(path: Path, manifest: Manifest) -> bool:
     """Say whether a file of log-probabilities exists and belongs to the cache with this manifest."""
-    if not path.is_file():
+    if not is_stored(path):
         return False
     with opened(path) as file:
         return file.attrs["fingerprint"] == _stamp(manifest)

@@ -19,7 +19,7 @@ from compose.errors import ComposeError, DamagedError, first_line
 from compose.job import Job
 from compose.results import StageResult
 from compose.results.stage_files import read_table
-from compose.storage import fingerprint, read_versioned, write_json
+from compose.storage import fingerprint, read_versioned, reading, write_json
 from compose.tasks import Task, probe_texts
 from compose.tasks.prompts import Examples, candidates_of
 from compose.tasks.spec import TaskSpec
@@ -52,7 +52,7 @@ class Recipe:
     @classmethod
     def read(cls, result: StageResult) -> "Recipe | None":
         """Read the recipe beside a probe, or return None if none was written for the probe as it is now."""
-        with suppress(FileNotFoundError, DamagedError, TypeError):
+        with suppress(DamagedError, TypeError):
             recipe = cls(**read_versioned(result.folder / FILE, _FORMAT))
             return recipe if recipe.made_from == _made_from(result) else None
         return None
@@ -64,11 +64,9 @@ class Recipe:
         file = subject / "extract" / "config.yaml"
         if probes_errors(result) or not file.is_file():
             raise ComposeError(f"{result.folder} lacks its {FILE}. Run its study again, which writes only that.")
-        try:
+        with reading(file, "Run the study again, which saves what the probe needs."):
             found = yaml.safe_load(file.read_bytes())
             config = {key: found[key] for key in ("backbone", "task_file", "pooling")}
-        except (yaml.YAMLError, KeyError, TypeError):
-            raise DamagedError(f"{file} is damaged. Run the study again, which saves what the probe needs.") from None
         needs_items = config["task_file"].get("shots") or any(result.folder.glob("weights-fold-*"))
         by_item = _by_item(read_table(subject / "activations" / ITEMS)) if needs_items else {}
         return cls(_made_from(result), config, **by_item)

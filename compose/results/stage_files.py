@@ -1,8 +1,8 @@
 """The files that one stage leaves for one subject."""
 
 import platform
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
@@ -13,9 +13,9 @@ import pandas as pd
 import pyarrow.parquet as pq
 import yaml
 
-from compose.errors import DamagedError, first_line
+from compose.errors import DamagedError
 from compose.results.layout import Subject
-from compose.storage import atomic_write, file_lock, read_versioned, write_json, write_text
+from compose.storage import atomic_write, file_lock, is_stored, read_versioned, reading, write_json, write_text
 
 FORMAT = 2
 MARKER = "result.json"
@@ -65,18 +65,20 @@ class StageResult:
 
     @classmethod
     def load(cls, folder: Path) -> "StageResult | None":
-        """Read the result in `folder`, or None if there is none. Raise `DamagedError` if its marker is unreadable."""
+        """Read the result in `folder`, or None if there is none. Raise `DamagedError` if its marker is damaged."""
+        marker = folder / MARKER
         try:
-            content = read_versioned(folder / MARKER, FORMAT)
-            scores = [Score(**score) for score in content["scores"]]
-            subject = Subject.stored(content["subject"], content["inputs"].get("kind"))
-            named = {folder / f"{name}.parquet" for name in content.get("tables", ["predictions"])}
-            damaged = tuple(path for path in sorted(named | set(folder.glob("*.parquet"))) if not _is_whole(path))
-            return cls(folder, subject, content["inputs"], scores, damaged)
-        except (FileNotFoundError, NotADirectoryError):  # not asked first: another job may withdraw it meanwhile
+            with reading(marker, "Run its stage again."):
+                content = read_versioned(marker, FORMAT)
+                scores = [Score(**score) for score in content["scores"]]
+                subject = Subject.stored(content["subject"], content["inputs"].get("kind"))
+                named = {folder / f"{name}.parquet" for name in content.get("tables", ["predictions"])}
+        except DamagedError:
+            if is_stored(marker):  # not asked first: another job may withdraw it meanwhile
+                raise
             return None
-        except (KeyError, TypeError, AttributeError):
-            raise DamagedError(f"{folder / MARKER} is damaged. Run its stage again.") from None
+        damaged = tuple(path for path in sorted(named | set(folder.glob("*.parquet"))) if not _is_whole(path))
+        return cls(folder, subject, content["inputs"], scores, damaged)
 
     def write(self, predictions: pd.DataFrame, config: dict[str, Any], **others: pd.DataFrame) -> None:
         """Write the result's files. `others` are further per-item tables, each saved under its name."""
@@ -114,7 +116,7 @@ def leading_probe(results: Iterable[StageResult]) -> StageResult | None:
 
 def withdraw(folder: Path) -> None:
     """Take a stage's result out of the run's tables, because what it was made from is being replaced."""
-    if (folder / MARKER).exists():
+    if is_stored(folder / MARKER):
         with tables_lock(folder.parents[3]):
             (folder / MARKER).unlink(missing_ok=True)
 
@@ -138,23 +140,11 @@ def read_table(path: Path) -> pd.DataFrame:
         return pd.read_parquet(path)
 
 
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Turn a failure to read the Parquet file `path` into an error that names it."""
-    try:
-        yield
-    except (OSError, ValueError) as error:
-        raise DamagedError(
-            f"{path} cannot be read ({first_line(error)}). Delete {path.parent} and run its stage again."
-        ) from None
-
-
 def _is_whole(path: Path) -> bool:
     """Parquet ends with its metadata, so a file that was cut short has none."""
-    try:
+    with suppress(DamagedError), reading(path):
         return pq.read_metadata(path) is not None
-    except (OSError, ValueError):
-        return False
+    return False
 
 
 @cache

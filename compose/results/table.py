@@ -12,7 +12,7 @@ import pandas as pd
 from compose.errors import ComposeError, DamagedError
 from compose.results.agreement import across_subjects, is_outdated, within_subjects
 from compose.results.stage_files import MARKER, StageResult
-from compose.storage import atomic_write, read_versioned, write_json
+from compose.storage import atomic_write, is_stored, read_versioned, write_json
 
 SUBJECT_COLUMNS = ["model", "family", "variant", "task", "condition"]
 COLUMNS = [
@@ -46,7 +46,7 @@ class StoredRun:
     outdated: tuple[StageResult, ...] = ()
     """Left out of `results`, because what they were made from has changed."""
     damaged: tuple[Path, ...] = ()
-    """Files that are missing or cannot be read."""
+    """Files that are missing or damaged."""
 
     @classmethod
     def open(cls, folder: str | Path) -> Self:
@@ -58,7 +58,7 @@ class StoredRun:
                 f"{folder} holds no results. Give the --out folder of `compose run`, `probes fit` or `functional test`."
             )
         try:
-            study = read_versioned(folder / _STUDY_FILE, _FORMAT) if (folder / _STUDY_FILE).is_file() else {}
+            study = read_versioned(folder / _STUDY_FILE, _FORMAT) if is_stored(folder / _STUDY_FILE) else {}
         except DamagedError:
             study, damaged = {}, [*damaged, folder / _STUDY_FILE]
         outdated = tuple(filter(is_outdated, results))

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from compose.metrics import constant_answers
 from compose.results import StageResult
-from compose.results.stage_files import reading
 from compose.statistics import Estimate, chance_value, estimate, metric_value
+from compose.storage import reading
 
 _ABOUT_OPTIONS = ("n_options", "right_text")
 

@@ -13,9 +13,8 @@ from compose.engine.answers import Answer
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.engine.steps import Progress
-from compose.errors import ComposeError, first_line
 from compose.loops.chunks import ModelModule
-from compose.storage import atomic_write
+from compose.storage import DELETE_PART, atomic_write, reading
 from compose.tasks import Questions, Task
 
 _Asked = tuple[list[Answer], dict[str, object]]
@@ -131,11 +130,8 @@ class ChunkModule(ModelModule):
 
 def read_part(path: Path, asked: Questions) -> pd.DataFrame:
     """Read the file of a finished chunk, under the index of its items."""
-    try:
+    with reading(path, DELETE_PART):
         return pd.read_parquet(path, page_checksum_verification=True).set_axis(asked.items.index)
-    except (OSError, ValueError) as error:
-        fix = "Delete that one file and run the same command: the rest is kept."
-        raise ComposeError(f"{path} is damaged ({first_line(error)}). {fix}") from None
 
 
 def _write(path: Path, table: pd.DataFrame) -> None:

@@ -6,14 +6,12 @@ from pathlib import Path
 
 import torch
 from concept_erasure import LeaceFitter
-from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from compose.engine.edit.trials import Change, EditedTokens
-from compose.errors import ComposeError, first_line
-from compose.storage import atomic_write
+from compose.storage import atomic_write, reading
 
 Site = tuple[str, int]
 """A kind of position and a layer. The kinds: `probed`; the context's `last`; the item's own tokens `before` that."""
@@ -166,7 +164,5 @@ def save_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
 
 def load_tensors(path: Path) -> dict[str, Tensor]:
     """Read a safetensors file, with a plain error if it is damaged."""
-    try:
+    with reading(path, "Delete it and run its stage again."):
         return load_file(path)
-    except SafetensorError as error:
-        raise ComposeError(f"{path} is damaged ({first_line(error)}). Delete it and run its stage again.") from None

@@ -4,8 +4,8 @@ import os
 import pytest
 
 from compose.cli.exits import exit_on_error
-from compose.errors import ComposeError, NoRoomError
-from compose.storage import atomic_write, write_lock, write_text
+from compose.errors import ComposeError, NoRoomError, UnreadableError
+from compose.storage import atomic_write, is_stored, write_lock, write_text
 
 
 def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -41,3 +41,11 @@ def test_a_full_disk_is_recognised_however_it_is_wrapped(tmp_path, capsys, code)
     with pytest.raises(SystemExit), exit_on_error():
         raise ComposeError("rows.csv cannot be read. Save it as UTF-8.") from OSError(code, os.strerror(code))
     assert capsys.readouterr().err.startswith("error: there is no room to write")
+
+
+def test_a_missing_file_is_absent_but_one_that_the_system_fails_on_is_not(tmp_path):
+    (tmp_path / "file").touch()
+    (tmp_path / "loop").symlink_to("loop")
+    assert [is_stored(tmp_path / name) for name in ("file", "absent", "file/inner", ".")] == [True, False, False, False]
+    with pytest.raises(UnreadableError, match=os.strerror(errno.ELOOP)):
+        is_stored(tmp_path / "loop")
