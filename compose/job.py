@@ -1,8 +1,9 @@
 """What the study runner and the stages know of each other."""
 
+import json
 from collections.abc import Iterable, Iterator
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -12,9 +13,10 @@ import pandas as pd
 
 from compose.conditions import Condition, Pooling
 from compose.errors import ComposeError
+from compose.models.precision import Precision
 from compose.results import StageResult
 from compose.results.layout import Subject, folder_name, same_items
-from compose.storage import fingerprint
+from compose.storage import DELETE_PART, fingerprint, is_stored, reading, write_json
 from compose.tasks import Task, questions
 from compose.tracking.settings import Wandb
 
@@ -114,7 +116,28 @@ class Job:
 
     def backbone(self) -> "Backbone":
         """Load the model unless that is done, and return it with this job's encoder."""
-        return replace(self.model.backbone(self.chat), encoder=self.encoder)
+        backbone = replace(self.model.backbone(self.chat), encoder=self.encoder)
+        ran, recorded = Precision.of(backbone.network.model), self._recorded_precision()
+        if recorded and recorded != ran:
+            raise ComposeError(
+                f"{self.model.spec} ran in {recorded} for {self.out}, but runs in {ran} here, and the values would be "
+                "mixed. Run it on the same kind of device, or choose another --out."
+            )
+        if not recorded and ran != Precision(self.model.spec.dtype):
+            write_json(self._precision_file, asdict(ran))
+        return backbone
+
+    def _recorded_precision(self) -> Precision | None:
+        """What the model ran in, if that is more than the dtype asked for. A rerun may not load it to find out."""
+        if not is_stored(file := self._precision_file):
+            return None
+        with reading(file, DELETE_PART):
+            return Precision(**json.loads(file.read_bytes()))
+
+    @property
+    def _precision_file(self) -> Path:
+        asked = fingerprint([self.subject.weights, self.model.spec.dtype])
+        return self.folder.parents[1] / f"precision-{asked[:8]}.json"
 
     @property
     def folder(self) -> Path:
@@ -157,9 +180,9 @@ class Job:
     @property
     def config(self) -> dict[str, Any]:
         """The model's and the task's settings, as a stage's config.yaml records them."""
-        task = self.task
+        task, ran = self.task, self._recorded_precision()
         return {
-            "backbone": self.model.config | {"chat": self.chat},
+            "backbone": self.model.config | {"chat": self.chat} | ({"ran_in": asdict(ran)} if ran else {}),
             "data": {
                 "fold": task.fold,
                 "seed": task.seed,

@@ -52,12 +52,13 @@ def part_places(job: Job, scorer: Scorer, parts: str = "parts") -> Callable[[str
 def plan_chunks(job: Job, scorer: Scorer) -> list[AnswerChunk]:
     """List the chunks of every pass over every prompt template that can be asked."""
     place, chunks = part_places(job, scorer), []
+    settings = scorer.settings | (job.model.stopping if scorer.generates else {})
     for prompt in job.task.spec.prompts:
         for pass_name, questions in scorer.passes(job.task, prompt, job.chat).items():
             for asked in questions:
                 with job.task.naming_rows(asked.items):
                     texts = [asked.contexts, asked.candidates, *scorer.adjustments(job.encoder, asked)]
-                name = fingerprint([job.model_inputs, scorer.settings, *texts])
+                name = fingerprint([job.model_inputs, settings, *texts])
                 chunks.append(AnswerChunk(place(name), pass_name, asked))
     return chunks
 

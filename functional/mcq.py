@@ -29,6 +29,7 @@ class MultipleChoiceScorer(MultipleChoiceSettings, Scorer):
 
     name: ClassVar[str] = "mcq"
     output: ClassVar[str] = "output"
+    generates: ClassVar[bool] = True
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -28,6 +28,7 @@ class Scorer(ABC):
     name: ClassVar[str]
     output: ClassVar[str]
     """The column that holds the model's raw output."""
+    generates: ClassVar[bool] = False
 
     @property
     def settings(self) -> dict[str, Any]:

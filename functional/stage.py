@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import pandas as pd
 
@@ -30,8 +30,6 @@ Work = Sequence[AnswerChunk | Scoring]
 
 class ScorerStage(Scorer):
     """This mixin makes a scorer a stage of a study."""
-
-    generates: ClassVar[bool] = False
 
     def obstacle(self, job: Job) -> str | None:
         """Say why the job's model or task cannot be asked in this way, or return None if it can."""
@@ -196,7 +194,6 @@ class MultipleChoice(MultipleChoiceScorer, ScorerStage):
     """The stage that shows lettered options, and reads the answer that the model generates."""
 
     folder = MultipleChoiceScorer.name
-    generates = True
 
 
 def _count_items(chunks: Work) -> int:

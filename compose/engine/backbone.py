@@ -225,8 +225,8 @@ class Backbone:
     ) -> list[Answer]:
         """Answer each prompt greedily, and keep the probabilities and hidden states of the generating pass.
 
-        An answer ends where transformers' `generate` would end it. So if a line break is a stop string, a model
-        that opens with one gives an empty answer.
+        An answer ends where transformers' `generate` would end it, or at the tokenizer's end token. So if a line
+        break is a stop string, a model that opens with one gives an empty answer.
         """
         layers = choose_layers(layers, self.n_layers)
         drafts = self._write(prompts, self._stopping(max_new_tokens, _texts(stop_strings)), layers, progress)
@@ -283,8 +283,7 @@ class Backbone:
         self, limit: int, stop_strings: Sequence[str], is_decided: Callable[[list[int]], bool] | None = None
     ) -> Stopping:
         self._require_generation()
-        ends = self.network.model.generation_config.eos_token_id
-        ends = [ends] if isinstance(ends, int) else ends or []
+        ends = self.network.model.generation_config.eos_token_id or []
         return Stopping(self.encoder.tokenizer, limit, ends, stop_strings, is_decided)
 
     def _write(self, prompts: Sequence[str], stopping: Stopping, layers: list[int], progress: Progress) -> list[Draft]:

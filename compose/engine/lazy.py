@@ -13,6 +13,7 @@ from compose.engine.kinds import ModelKind, kind_of
 from compose.errors import notice
 from compose.models.checkpoint import Checkpoint
 from compose.models.families import ModelChoice, identified
+from compose.models.precision import Precision
 from compose.models.spec import ModelSpec
 
 
@@ -46,6 +47,11 @@ class LazyModel:
         return self.kind.settings(self.spec)
 
     @property
+    def stopping(self) -> dict[str, int]:
+        """What shapes generated text beside the checkpoint's own settings. For most models there is nothing."""
+        return {} if (token := self.checkpoint.added_end_token) is None else {"end token": token}
+
+    @property
     def config(self) -> dict[str, Any]:
         """The model's settings, as a result records them."""
         return asdict(self.spec) | {"family": self.family, "variant": self.variant}
@@ -61,11 +67,14 @@ class LazyModel:
     def backbone(self, chat: bool) -> Backbone:
         """Load the model unless that is done, and return it with or without the chat template."""
         if self._loaded is None:
+            self.identity  # noqa: B018  (hashed first, so that the load can be checked against it)
             self.fails_to_load = True  # until the next line returns
             self._loaded, self.fails_to_load = Backbone.of(self.checkpoint, chat=False), False
-            where = f"{self._loaded.network.placement} in {self.spec.dtype}"
+            network, asked = self._loaded.network, self.spec.dtype
+            ran = Precision.of(network.model)
             control = "" if self.spec.random_weights is None else " with random weights"
-            notice(f"{self.spec}{control} runs on {where}. The flags --device and --dtype change that.")
+            hint = ". The flags --device and --dtype change that" if ran.dtype == asked else f", and not in {asked}"
+            notice(f"{self.spec}{control} runs on {network.placement} in {ran}{hint}.")
         return replace(self._loaded, encoder=self.encoder(chat))
 
     def release(self) -> None:

@@ -1,6 +1,8 @@
 """A model as the user has it: its weights, perhaps an adapter, and a tokenizer that may lie elsewhere."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
@@ -31,8 +33,7 @@ class Checkpoint:
     @cached_property
     def identity(self) -> str:
         """A name that changes whenever the weights, the adapter, the config or the tokenizer do."""
-        parts = [*self._weights, *([self._tokenizer_files] if self.spec.tokenizer else [])]
-        names = [part.identity for part in parts]
+        names = [part.identity for part in self._parts]
         if file := self._processor_template:
             names.append(sha256(file))
         return names[0] if len(names) == 1 else "parts:" + fingerprint(names)
@@ -43,7 +44,7 @@ class Checkpoint:
         base, folder = self._base, self._base.folder
         with base.explained():
             return transformers.AutoConfig.from_pretrained(
-                base.name if base.trust_remote_code else folder, **base.source
+                base.location if base.trust_remote_code else folder, **base.source
             )
 
     @property
@@ -80,7 +81,7 @@ class Checkpoint:
         missing = ComposeError(f"{files.name} has no tokenizer files. {_GIVE_TOKENIZER}")
         try:
             with files.explained():
-                tokenizer = transformers.AutoTokenizer.from_pretrained(files.name, **files.source)
+                tokenizer = transformers.AutoTokenizer.from_pretrained(files.location, **files.source)
         except ComposeError as error:
             raise (error if any(map(files.find, _TOKENIZER_FILES)) else missing) from error.__cause__
         # Without its files, transformers may hand back a tokenizer that knows only special tokens and a space.
@@ -95,6 +96,16 @@ class Checkpoint:
             with files.explained():
                 tokenizer.chat_template = json.loads(file.read_bytes())["chat_template"]
         return tokenizer
+
+    @cached_property
+    def end_tokens(self) -> list[int]:
+        """The tokens at which generation stops: those of the model's generation settings, and the tokenizer's."""
+        return [*self._saved_end_tokens, *([] if self.added_end_token is None else [self.added_end_token])]
+
+    @property
+    def added_end_token(self) -> int | None:
+        """The tokenizer's end token, if the generation settings lack it, as they often do after tuning for chat."""
+        return None if (token := self.tokenizer.eos_token_id) in self._saved_end_tokens else token
 
     def download_size(self) -> int:
         """Count the bytes of weights that are still to be downloaded. This fails if they are out of reach."""
@@ -117,23 +128,37 @@ class Checkpoint:
         if getattr(self.text_config, "attn_logit_softcapping", None):
             # Some versions of transformers would choose PyTorch's fused attention, which drops the cap in silence.
             options["attn_implementation"] = "eager"
-        model = (self._trained if self.spec.random_weights is None else self._untrained)(auto_class, options)
+        with self._unchanged():
+            model = (self._trained if self.spec.random_weights is None else self._untrained)(auto_class, options)
+            ends = self.end_tokens or None
         # Greedy means greedy: of the checkpoint's generation settings, only its end tokens are kept.
-        ends = getattr(getattr(model, "generation_config", None) or model.config, "eos_token_id", None)
         model.generation_config = transformers.GenerationConfig(eos_token_id=ends, pad_token_id=0)
         return model.eval().requires_grad_(False)
+
+    @contextmanager
+    def _unchanged(self) -> Iterator[None]:
+        """Check the files before a load, which takes long, and after it, as they may be saved over meanwhile."""
+        for part in self._parts:
+            part.refuse_changes()
+        try:
+            yield
+        finally:
+            for part in self._parts:
+                part.refuse_changes()
 
     def _trained(self, auto_class: Any, options: dict[str, Any]) -> Any:
         base, device_map = self._base, self.spec.device_map or {"": find_device(self.spec.device)}
         with base.explained(bars=not base.has_weights()):
             # On a GPU, transformers may otherwise fetch kernels from the hub, which is remote code with other values.
             options |= base.source | {"device_map": device_map, "output_loading_info": True, "use_kernels": False}
-            model, found = auto_class.from_pretrained(base.name, **options)
+            model, found = auto_class.from_pretrained(base.location, **options)
         if missing := sorted(found["missing_keys"]):
             raise ComposeError(
                 f"{base.name} has no weights for {missing[0]} ({len(missing)} missing in all), "
                 "which would be random. Choose a checkpoint of a whole language model."
             )
+        if base.is_local:
+            _copy_mapped_weights(model)
         return self._adapter.applied_to(model) if self._adapter else model
 
     def _untrained(self, auto_class: Any, options: dict[str, Any]) -> Any:
@@ -158,6 +183,23 @@ class Checkpoint:
     def _weights(self) -> list[ModelFiles]:
         return [self._base, self._adapter.files] if self._adapter else [self._base]
 
+    @property
+    def _parts(self) -> list[ModelFiles]:
+        return [*self._weights, *([self._tokenizer_files] if self.spec.tokenizer else [])]
+
+    @cached_property
+    def _saved_end_tokens(self) -> list[int]:
+        """Read as `from_pretrained` reads them, but without the weights."""
+        base = self._base
+        with base.explained():
+            file = base.find("generation_config.json") or base.folder / "config.json"
+            saved = json.loads(file.read_bytes())
+            # A model of several parts may name them only in the config of the part that writes.
+            parts = (saved, saved.get("decoder"), saved.get("text_config"))
+            found = (part.get("eos_token_id") for part in parts if isinstance(part, dict))
+            ends = next((ends for ends in found if ends is not None), [])
+        return [ends] if isinstance(ends, int) else ends
+
     @cached_property
     def _tokenizer_files(self) -> ModelFiles:
         if given := self.spec.tokenizer:
@@ -181,3 +223,10 @@ class Checkpoint:
     @property
     def _stack(self) -> str:
         return self.spec.stack if self.config.is_encoder_decoder else "decoder"
+
+
+def _copy_mapped_weights(model: Any) -> None:
+    """On a CPU, transformers leaves weights mapped to their file, and a `cp` over that would change them in mid-run."""
+    for tensor in (*model.parameters(), *model.buffers()):
+        if tensor.is_cpu and type(tensor.data) is torch.Tensor and not tensor.untyped_storage().resizable():
+            tensor.data = tensor.data.clone()

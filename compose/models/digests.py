@@ -12,6 +12,8 @@ from compose.errors import ComposeError
 from compose.storage import fingerprint, write_text
 
 _SECOND = 10**9
+_known: dict[tuple[object, ...], str] = {}
+"""The digests of this process, by path and state, for when the cache cannot be written."""
 
 
 def sha256(path: Path) -> str:
@@ -23,6 +25,8 @@ def sha256(path: Path) -> str:
 def remembered_sha256(path: Path) -> str:
     """Hash a file, unless the Hugging Face cache holds its digest and nothing has written to it since."""
     state, started = _state(path), time.time_ns()
+    if (key := (path, *state)) in _known:
+        return _known[key]
     with suppress(OSError, ValueError, TypeError):
         known, digest = json.loads(_record(path).read_bytes())
         if known == state:
@@ -32,6 +36,7 @@ def remembered_sha256(path: Path) -> str:
     changed = state[-1]
     tick = _SECOND // 50 if changed % _SECOND else 2 * _SECOND
     if changed + tick < started and _state(path) == state:
+        _known[key] = digest
         with suppress(OSError, ComposeError):  # a cache that is read-only or full only costs time
             write_text(_record(path), json.dumps([state, digest]))
     return digest

@@ -1,7 +1,7 @@
 """A folder or a repository on the hub, with one clear line for each way that reading it can fail."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -43,22 +43,42 @@ class ModelFiles:
     """Files of which there must be one."""
     weight_names: Sequence[str] = _HUB_WEIGHTS
     """Patterns for the weights on the hub, of which the first that matches is used. A tokenizer has none."""
+    location: str = ""
+    """The name to load by. For a folder it is the absolute path, as the working directory may change."""
+    commit: str | None = None
+    """The commit of the first file from the hub. All others come from it too, as a branch may move on."""
 
     def __post_init__(self) -> None:
-        self.is_local = Path(self.name).is_dir()
+        self.is_local = Path(self.location or self.name).is_dir()
         if self.is_local and self.revision:
             raise ComposeError(f"{self.name} is a folder, which has no revisions. Leave the revision out.")
+        self.location = self.location or (str(Path(self.name).absolute()) if self.is_local else self.name)
+        # Hashed before any of them is read, so that no config or tokenizer can be older than its hash.
+        self._others = self._digests(_OTHER_FILES, sha256)
+        self._weights: dict[str, str] | None = None
 
     @cached_property
     def identity(self) -> str:
         """A name that changes whenever the weights, the config or the tokenizer do."""
         if not self.is_local:
             return f"commit:{self.folder.name}"
-        ways = dict.fromkeys(_OTHER_FILES, sha256) | dict.fromkeys(
-            _WEIGHT_FILES if self.weight_names else (), remembered_sha256
-        )
-        files = {file: way for pattern, way in ways.items() for file in self.folder.glob(pattern) if file.is_file()}
-        return "files:" + fingerprint((file.name, files[file](file)) for file in sorted(files))
+        self._weights = self._digests(_WEIGHT_FILES if self.weight_names else (), remembered_sha256)
+        return "files:" + fingerprint(sorted((self._others | self._weights).items()))
+
+    def refuse_changes(self) -> None:
+        """Stop unless the files are still those that were hashed."""
+        then, now = self._others | (self._weights or {}), self._digests(_OTHER_FILES, sha256)
+        if self._weights is not None and self.weight_names:
+            now |= self._digests(_WEIGHT_FILES, remembered_sha256)
+        if changed := [name for name in sorted(then | now) if then.get(name) != now.get(name)]:
+            raise ComposeError(
+                f"{self.name} has changed since Compose first read it ({changed[0]}), so it is another model now. "
+                "Give a copy that nothing writes to, or start again."
+            )
+
+    def _digests(self, patterns: Sequence[str], digest: Callable[[Path], str]) -> dict[str, str]:
+        files = {file for pattern in patterns if self.is_local for file in Path(self.location).glob(pattern)}
+        return {file.name: digest(file) for file in files if file.is_file()}
 
     @cached_property
     def folder(self) -> Path:
@@ -68,22 +88,22 @@ class ModelFiles:
             return found.parent
         if not self.is_local:
             with self.explained():
-                return Path(hf_hub_download(self.name, last, revision=self.revision)).parent
+                return self._download(last).parent
         if not self.find(last):
             raise ComposeError(f"{self.name} has no {last}. Give the folder that save_pretrained wrote.")
-        return Path(self.name)
+        return Path(self.location)
 
     @property
     def source(self) -> dict[str, Any]:
-        """The arguments that go with the name in transformers' `from_pretrained`."""
-        return {"revision": self.revision, "trust_remote_code": self.trust_remote_code}
+        """The arguments that go with `location` in transformers' `from_pretrained`."""
+        return {"revision": self._revision, "trust_remote_code": self.trust_remote_code}
 
     def find(self, name: str) -> Path | None:
         """Return the path of a small file, which is downloaded if need be, or None if there is no such file."""
         if self.is_local:
-            return path if (path := Path(self.name) / name).is_file() else None
+            return path if (path := Path(self.location) / name).is_file() else None
         with self.explained(), suppress(hub_errors.EntryNotFoundError):
-            return Path(hf_hub_download(self.name, name, revision=self.revision))
+            return self._download(name)
         return None
 
     def has_weights(self) -> bool:
@@ -111,12 +131,21 @@ class ModelFiles:
         weights = [file.filename for file in self._hub_weights()]
         with self.explained(bars=True):
             wanted = [*weights, "*.index.json", *_OTHER_FILES]
-            snapshot_download(self.name, revision=self.revision, allow_patterns=wanted, ignore_patterns="*/*")
+            snapshot_download(self.name, revision=self._revision, allow_patterns=wanted, ignore_patterns="*/*")
+
+    @property
+    def _revision(self) -> str | None:
+        return self.commit or self.revision
+
+    def _download(self, name: str) -> Path:
+        path = Path(hf_hub_download(self.name, name, revision=self._revision))
+        self.commit = path.parent.name
+        return path
 
     def _hub_weights(self) -> list[Any]:
         with self.explained():
             for pattern in self.weight_names:
-                files = snapshot_download(self.name, revision=self.revision, allow_patterns=pattern, dry_run=True)
+                files = snapshot_download(self.name, revision=self._revision, allow_patterns=pattern, dry_run=True)
                 if files := [file for file in files if "/" not in file.filename]:
                     return files
         raise ComposeError(f"{self.name} has no PyTorch weights on the hub. Choose another model.")

@@ -23,7 +23,7 @@ class ModelSpec:
         dtype: The precision that the model runs in. Scores and stored states are always float32.
         device: A torch device, or `auto` for CUDA where there is one.
         device_map: Spread a model that is too large for one device: `auto`, `balanced` or `sequential`.
-        pack_size: Tokens in one forward pass. Lower it if the device runs out of memory; values do not change.
+        pack_size: Tokens in one forward pass. Lower it if the device runs out of memory. Only rounding changes.
         random_weights: A seed. The architecture and tokenizer are loaded, but with untrained weights.
         masking: What a masked encoder hides to score a token: the rest of its word too, or that token alone.
         stack: Which half of an encoder-decoder is probed. The decoder is read where its answer begins.

@@ -47,6 +47,11 @@ def fitted_model(
         )
     if model.encoder(states["chat"]).settings.get("chat template") != states.get("chat template"):
         raise ComposeError(f"{folder} was fitted under another chat template than {model.spec} has. Fit it again.")
+    if "max_new_tokens" in states and any(states.get(key) != value for key, value in model.stopping.items()):
+        raise ComposeError(
+            f"{folder} was fitted on answers that did not stop at the tokenizer's end token. "
+            "Run its study again with --overwrite."
+        )
     return model
 
 

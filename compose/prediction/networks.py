@@ -4,6 +4,7 @@ import inspect
 from pkgutil import resolve_name
 from typing import Any
 
+from compose.bundled import name_clash
 from compose.errors import ComposeError, first_line
 from compose.storage import fingerprint
 
@@ -13,10 +14,8 @@ def user_class(path: str, base: type) -> type:
     try:
         found = resolve_name(path)
     except (ImportError, AttributeError, ValueError, SyntaxError) as error:
-        raise ComposeError(
-            f"the probe {path} cannot be imported ({first_line(error)}). "
-            "Write it as module.Class, with the module in the working directory or installed."
-        ) from None
+        fix = name_clash(path) or "Write it as module.Class, with the module in the working directory or installed."
+        raise ComposeError(f"the probe {path} cannot be imported ({first_line(error)}). {fix}") from None
     if not (isinstance(found, type) and issubclass(found, base)):
         raise ComposeError(f"{path} is not a subclass of {base.__module__}.{base.__name__}. Choose one that is.")
     return found

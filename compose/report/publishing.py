@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from compose import report
+from compose import bundled, report
 from compose.results import StoredRun
 from compose.results.stage_files import MARKER, tables_lock
 from compose.results.table import describe_study
@@ -41,7 +41,7 @@ def has_results(folder: Path) -> bool:
 
 
 def current_report(run: StoredRun) -> Path:
-    """The run's report, which is drawn again only if it or the results have changed."""
+    """The run's report, which is drawn again only if it, the results or Compose's code has changed."""
     page, record = run.folder / _PAGE, run.folder / _DRAWN_FROM
     if not (page.is_file() and record.is_file() and record.read_text() == _state(run, page)):
         write_text(record, _state(run, report.write_report([run])))
@@ -50,6 +50,6 @@ def current_report(run: StoredRun) -> Path:
 
 def _state(run: StoredRun, page: Path) -> str:
     results = ((vars(result.subject), result.inputs, list(map(vars, result.scores))) for result in run.results)
-    return fingerprint(
-        [run.name, run.reading, run.mismatches(), hashlib.sha256(page.read_bytes()).hexdigest(), *results]
-    )
+    code = sorted(file for file in (bundled.HOME / "compose").rglob("*") if file.suffix in (".py", ".html", ".css"))
+    digests = [hashlib.sha256(file.read_bytes()).hexdigest() for file in (page, *code)]
+    return fingerprint([run.name, run.reading, run.mismatches(), digests, *results])

@@ -3,10 +3,11 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations, islice, product
 from pathlib import Path
 
-from compose.results.layout import same_items
+from compose.results.layout import Subject, same_items
 from compose.results.stage_files import StageResult
 from compose.storage import fingerprint
 
@@ -31,6 +32,26 @@ def is_outdated(result: StageResult) -> bool:
 
 def _foundation(result: StageResult) -> str:
     return fingerprint([{key: value for key, value in result.inputs.items() if key not in BESIDE_PROBES}])
+
+
+def told_apart(results: Sequence[StageResult]) -> list[StageResult]:
+    """Add the checkpoint to a model's name where that stands for several, as after it was retrained in place."""
+    checkpoints = defaultdict(set)
+    for subject in (result.subject for result in results if not result.subject.setting.random_weights):
+        checkpoints[subject.model, subject.setting.revision].add(subject.checkpoint)
+
+    def named(subject: Subject) -> Subject:
+        is_shared = len(checkpoints[subject.model, subject.setting.revision]) > 1
+        return replace(subject, model=f"{subject.model}@{subject.checkpoint}") if is_shared else subject
+
+    return [replace(result, subject=named(result.subject)) for result in results]
+
+
+def shared_names(results: Sequence[StageResult]) -> Iterator[str]:
+    """A sentence for each name that `told_apart` has split."""
+    split = {result.subject.given_name for result in results if result.subject.given_name != result.subject.model}
+    for name in sorted(split):
+        yield f"{name} changed between its results, so each checkpoint is shown as a model of its own, by its hash."
 
 
 def within_subjects(results: Sequence[StageResult]) -> Iterator[str]:

@@ -62,12 +62,22 @@ class Subject:
         """The condition that `condition` names."""
         return Condition.parse(self.condition)
 
+    @property
+    def checkpoint(self) -> str:
+        """The start of the checkpoint's commit or hash. A control has that of its model."""
+        return self.weights.rpartition(":")[2][:8]
+
+    @property
+    def given_name(self) -> str:
+        """The model's name as the user gave it. Where that stands for several checkpoints, `model` also says which."""
+        return self.model.removesuffix(f"@{self.checkpoint}")
+
     def under(self, **changes: Any) -> "Subject":
         """The same model and task under a condition with these fields changed."""
         return replace(self, condition=str(replace(self.setting, **changes)))
 
     def folder(self, run: Path) -> Path:
-        return run / folder_name(self.model) / folder_name(self.task) / folder_name(self.condition)
+        return run / folder_name(self.given_name) / folder_name(self.task) / folder_name(self.condition)
 
     def __str__(self) -> str:
         condition = "" if self.condition == "default" else f" ({self.condition})"

@@ -10,7 +10,7 @@ from typing import Any, Self
 import pandas as pd
 
 from compose.errors import ComposeError, DamagedError
-from compose.results.agreement import across_subjects, is_outdated, within_subjects
+from compose.results.agreement import across_subjects, is_outdated, shared_names, told_apart, within_subjects
 from compose.results.stage_files import MARKER, StageResult
 from compose.storage import atomic_write, is_stored, read_versioned, write_json
 
@@ -63,7 +63,8 @@ class StoredRun:
             study, damaged = {}, [*damaged, folder / _STUDY_FILE]
         outdated = tuple(filter(is_outdated, results))
         name, reading = study.get("name") or folder.resolve().name, study.get("reading", "strict")
-        run = cls(folder, [r for r in results if r not in outdated], name, reading, outdated, tuple(damaged))
+        current = told_apart([result for result in results if result not in outdated])
+        run = cls(folder, current, name, reading, outdated, tuple(damaged))
         if not run.results:
             raise ComposeError(f"{folder} holds no current results. {run.mismatches()[0]}")
         return run
@@ -80,7 +81,8 @@ class StoredRun:
         """A sentence for each result that is left out, and for those that stand side by side but do not compare."""
         measured = [result for result in self.results if result.folder.name != "gap"]
         broken = (f"{path} is damaged or missing, and is left out. Run its command again." for path in self.damaged)
-        return [*within_subjects(measured), *across_subjects(measured), *map(_left_out, self.outdated), *broken]
+        unlike = [*shared_names(measured), *within_subjects(measured), *across_subjects(measured)]
+        return [*unlike, *map(_left_out, self.outdated), *broken]
 
     def write_csv(self) -> Path:
         write_spreadsheet(self.folder / "results.csv", self.table)

@@ -22,7 +22,6 @@ from compose.study.config import Study
 _RECORD = ".current"
 _FORMAT = 1
 _SECOND = 10**9
-_PACKAGES = ("compose", "extract", "functional", "probes")
 _VARIABLES = ("COMPOSE_", "HF_", "TRANSFORMERS_", "WANDB_")
 _OWN_CODE = {"class_path", "network", "module", "source"}
 """These keys under `stages` bring in code or folders that may depend on anything."""
@@ -130,8 +129,7 @@ def _sources(study: Study) -> Sources | None:
 
 def _inputs(study: Study, sources: Sources) -> tuple[str, list[Path]]:
     """A hash of the state of all that decides a study's results, and the files among that."""
-    home = Path(bundled.__file__).parents[1]
-    paths = [*(home / name for name in _PACKAGES), bundled.ROOT / "configs"]
+    paths = [*(bundled.HOME / name for name in ("compose", *bundled.STAGE_PACKAGES)), bundled.ROOT / "configs"]
     paths += [Path(path).expanduser() for path in sources.paths]
     files = [file for path in paths for file in _files(path)]
     commits = [commit for name, revision in sources.models for commit in _model(name, revision, files)]

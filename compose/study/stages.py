@@ -52,12 +52,14 @@ def _probe_errors_of_choices(entries: Entries) -> None:
 
 def build_stage(name: str, entry: dict[str, Any]) -> Stage:
     """Build a stage from its `class_path`. That way, nothing in this package imports a stage."""
+    bundled.import_stage_packages()
     parser = ArgumentParser(exit_on_error=False)
     parser.add_argument("--stage", type=Stage)
     try:
         return parser.instantiate(parser.parse_object({"stage": entry})).stage
     except ArgumentError as error:
-        raise ComposeError(f'the stage "{name}" cannot be built: {" ".join(str(error).split())}') from None
+        reason = bundled.name_clash(str(entry["class_path"])) or " ".join(str(error).split())
+        raise ComposeError(f'the stage "{name}" cannot be built: {reason}') from None
 
 
 def aliases(stages: dict[str, Stage]) -> dict[str, str]:

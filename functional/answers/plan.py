@@ -139,7 +139,7 @@ class Plan:
         """What shapes the answers, beside the model and the prompts. The accepted texts do not."""
         spec = self.job.task.spec
         if self.job.task.kind.writes_answers:
-            return {"stop": spec.stop, "max_new_tokens": spec.max_new_tokens}
+            return {"stop": spec.stop, "max_new_tokens": spec.max_new_tokens} | self.job.model.stopping
         return {"candidates": fingerprint(asked.candidates)}
 
     def _chunk(self, asked: Questions) -> AnswerChunk:

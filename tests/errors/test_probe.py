@@ -122,6 +122,15 @@ def test_a_later_model_joins_the_comparison(folder, planted, caplog):
     assert "is not compared with" in caplog.text
 
 
+@pytest.mark.xfail(strict=True, reason="nothing reads a pruned model's states again for a model that comes later")
+def test_a_pruned_model_is_compared_as_in_a_fresh_folder(folder, planted):
+    for cache in state_folders(replace(planted, model="pruned").write(folder.parents[2])):
+        prune(cache)
+    Errors().finish(folder.parents[2], "cpu")
+    methods = {score.method for score in StageResult.read(folder / "other-models").scores}
+    assert methods == {"other_model:other", "other_model:pruned"}
+
+
 def test_a_comparison_on_other_answers_is_withdrawn(folder, planted):
     probe_errors(replace(planted, base=-30).write(folder.parents[2]))
     Errors().finish(folder.parents[2], "cpu")

@@ -139,6 +139,14 @@ def test_a_probes_folder_travels_alone_but_only_with_its_own_model(travelled, tm
     assert found.equals(load_probe(travelled / "classes/default").predict([{"size": "wet", "noun": "cat"}]))
 
 
+def test_a_model_that_is_saved_over_before_the_first_prediction_is_refused(travelled, tmp_path):
+    model = shutil.copytree(travelled.parents[1] / "tiny", tmp_path / "moved")
+    probe = load_probe(travelled / "classes/default", model)
+    save_tiny(model, seed=1, num_hidden_layers=2)
+    with pytest.raises(ComposeError, match="has changed since"):
+        probe.predict([{"size": "wet", "noun": "cat"}])
+
+
 @pytest.mark.parametrize(
     ("task", "given", "message"),
     [

@@ -74,8 +74,24 @@ def test_a_carriage_return_starts_no_row_in_a_spreadsheet(tmp_path):
 def test_stages_that_saw_other_weights_are_pointed_out(tmp_path):
     write(tmp_path)
     write(tmp_path, replace(SUBJECT, weights="others"), "second")
-    (sentence,) = Run.open(tmp_path).mismatches()
-    assert "different weights" in sentence
+    assert "different weights" in Run.open(tmp_path).mismatches()[-1]
+
+
+def test_only_a_name_that_stands_for_several_checkpoints_is_split(tmp_path):
+    old, new = replace(SUBJECT, weights="files:0123456789"), replace(SUBJECT, task="later", weights="files:abcdefabcd")
+    control = replace(new.under(random_weights=1), weights="random:0:files:abcdefabcd")
+    revision = replace(SUBJECT.under(revision="step1"), weights="commit:5555555555")
+    folders = {write(tmp_path, subject).folder for subject in (old, new, control, revision)}
+    run = Run.open(tmp_path)
+    assert run.table[["model", "task", "condition"]].to_numpy().tolist() == [
+        ["lab/tiny@abcdefab", "later", "default"],
+        ["lab/tiny@abcdefab", "later", "random-weights"],
+        ["lab/tiny@01234567", "task", "default"],
+        ["lab/tiny", "task", "revision-step1"],
+    ]
+    assert {result.subject.folder(tmp_path) / "own" for result in run.results} == folders
+    (sentence,) = run.mismatches()
+    assert sentence.startswith("lab/tiny changed between its results")
 
 
 def test_a_job_that_waited_its_turn_tabulates_what_came_meanwhile(tmp_path):

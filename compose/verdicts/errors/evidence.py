@@ -164,7 +164,7 @@ def damaged_files(evidence: Evidence) -> list[str]:
 
 def _method_of(other: Subject) -> str:
     revision = other.setting.revision
-    return OTHER_MODEL + other.model + f"@{revision}" * bool(revision)
+    return OTHER_MODEL + other.given_name + f"@{revision}" * bool(revision)
 
 
 def _by_method(result: StageResult | None, name: str) -> dict[str, Predictions]:
