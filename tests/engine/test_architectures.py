@@ -66,7 +66,7 @@ def test_queries_are_scaled_by_position_and_not_by_place_in_the_cache(tmp_path):
     rope = {"rope_type": "default", "rope_theta": 1e4, "llama_4_scaling_beta": 1.0}
     rope["original_max_position_embeddings"] = 1100
     plain = Reference(save_tiny(tmp_path, "ministral3", head_dim=8, num_hidden_layers=2, rope_parameters=rope))
-    pairs = [(f"{number} " + "A fake gun is a gun. " * 12, " true") for number in range(20)]
+    pairs = [(str(number) + " A fake gun is a gun." * 12, " true") for number in range(20)]
     assert sum(len(plain.tokens(text)) for text, _ in pairs) > 1500
     lm = Backbone.load(tmp_path, device="cpu", pack_size=2048)
     assert lm.packed
