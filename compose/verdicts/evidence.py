@@ -31,7 +31,7 @@ class Evidence:
 
     @property
     def subject(self) -> Subject:
-        return self.results[0].subject
+        return (self.probe_stage or self.results[0]).subject
 
     @property
     def kind(self) -> Kind:

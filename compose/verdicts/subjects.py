@@ -41,4 +41,4 @@ def _unvouched(folder: Path) -> list[Path]:
 
 
 def _key(subject: Subject) -> tuple[str, str, str]:
-    return subject.model, subject.task, subject.condition
+    return subject.given_name, subject.task, subject.condition

@@ -296,3 +296,4 @@ def test_interventions_add_a_verdict_on_use(tmp_path, weights, says):
     (verdict,) = judged(tmp_path, Made(GOOD, {"1": ALSO_GOOD})).verdicts
     assert (verdict.code, verdict.use) == ("knows_and_says", "cannot_tell")
     assert says in verdict.use_sentence
+    assert (verdict.subject.weights, verdict.subject.model) == ("w", "org/base" if weights == "w" else "org/base@w")
