@@ -15,7 +15,12 @@ from compose import Activations, bundled
 from compose.activations import Pruned
 
 DOCS = bundled.ROOT / "docs"
-PAGES = [bundled.ROOT / "README.md", bundled.ROOT / "data" / "README.md", *sorted(DOCS.rglob("*.md"))]
+PAGES = [
+    bundled.ROOT / "README.md",
+    bundled.ROOT / "CHANGELOG.md",
+    bundled.ROOT / "data" / "README.md",
+    *sorted(DOCS.rglob("*.md")),
+]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.S | re.M)
 
 

@@ -58,7 +58,12 @@ def new(
         item = "\n".join(preview.first_item(task))
     except ComposeError as error:
         raise ComposeError(f"{out} is written, but does not run yet: {error}") from None
-    print(f"{file.name} is read as {draft.shape}.\n{item}\n", *draft.advice, *(note.text for note in notes_on(task)), sep="\n")
+    print(
+        f"{file.name} is read as {draft.shape}.\n{item}\n",
+        *draft.advice,
+        *(note.text for note in notes_on(task)),
+        sep="\n",
+    )
     print(f"Wrote {out}. Edit its guesses, then check it with: python -m compose show {shlex.quote(str(out))}")
 
 
