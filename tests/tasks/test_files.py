@@ -63,6 +63,7 @@ FORMS = {
     ),
     "index-column.csv": delimited([[i or "", *row, ""] for i, row in enumerate(GRID)]),
     "joined.csv": delimited([*GRID[:4], GRID[0], *GRID[4:]]),
+    "fenced.csv": f"```csv\n{delimited()}```\n",
     "clean.jsonl": json_lines(),
     "bom-crlf.jsonl": json_lines().replace("\n", "\r\n\r\n").encode("utf-8-sig"),
     "array.json": json.dumps([dict(zip(GRID[0], row, strict=True)) for row in GRID[1:]], indent=1),

@@ -149,6 +149,8 @@ def tables(
     for number, cells in chain(top[place + 1 :], rest):
         if layout.skips_headers and width > 1 and _is_header(cells, header):
             left_out.setdefault("repeat the header", []).append(number)
+        elif cells[0] == "```" and width > 1 and not any(cells[1:]):
+            left_out.setdefault("close a Markdown fence", []).append(number)
         elif can_shift and any(cells[width:]) and (not wanted or _named(header, wanted)):
             layout.on_invalid(
                 f"{name}, row {number} has {_reach(cells)} cells, but {namer} names {width}",
