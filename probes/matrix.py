@@ -89,6 +89,6 @@ def _test(job: Job, probe: Probe, source: Path, target: Path) -> ComposeError | 
 
 
 def _has_overlap(folder: Path) -> bool:
-    """A transfer of format 1 does not say which test items its probe was fitted on."""
+    """Whether a transfer says which test items its probe was fitted on."""
     result = StageResult.read(folder)
     return result is not None and any(score.metric == SEEN_SHARE for score in result.scores)

@@ -16,7 +16,7 @@ from compose.activations.saved_probes import SavedProbes
 from compose.errors import ComposeError, DamagedError, notice
 from compose.loops.trainer import progress_bar, quiet_trainer
 from compose.prediction.networks import user_class
-from compose.results import StageResult
+from compose.results import StageResult, migration
 from compose.results.agreement import BESIDE_PROBES, resting_on
 from compose.results.layout import folder_name
 from compose.results.stage_files import withdraw
@@ -88,7 +88,7 @@ class Probing:
         names = [] if self._is_cosine or self._source else self._rungs.table_names
         missing = set(names) - set(_whole_tables(old))
         if "validation" in missing and "cv_fold" in self.cache.items and is_pruned(self.cache.folder):
-            missing.remove("validation")  # format 1 did not keep these rows, and no shard is computed unasked
+            missing.remove("validation")  # only the states could give these rows, and no shard is computed unasked
             notice(
                 f"{subject} is pruned, and has no validation predictions to show what the states add to the words. "
                 f"Delete {self.cache.folder / MARK} and run the study again to get them."
@@ -274,12 +274,9 @@ def _has_damaged_weights(folder: Path) -> bool:
 
 
 def _validation_rows(tables: Tables) -> pd.DataFrame | None:
-    """Find a stored probe's validation rows. A cross-validated result of format 1 has none."""
     if "validation" in tables:
         return tables["validation"].query("method == 'probe'")
-    rows = tables["predictions"]
-    rows = rows[(rows["split"] == "validation") & rows["layer"].isin(rows.loc[rows["chosen"], "layer"])]
-    return rows if len(rows) else None
+    return migration.validation_rows(tables["predictions"])
 
 
 def _tables(result: StageResult) -> dict[str, pd.DataFrame]:

@@ -96,7 +96,7 @@ class Rungs:
 
     @cached_property
     def _candidates(self) -> list[str]:
-        """Each row's candidate without its context. Extraction adds the column to an older cache."""
+        """Each row's candidate without its context, if the cache says where that starts."""
         rows = self.cache.items
         if "candidate_start" not in rows:
             return []

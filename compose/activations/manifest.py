@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from compose.results.layout import Subject
-from compose.storage import fingerprint, is_stored, read_versioned, reading, write_json
+from compose.results.migration import FORMAT, read_manifest
+from compose.storage import fingerprint, is_stored, reading, write_json
 
-FORMAT = 2
 MANIFEST = "manifest.json"
 ITEMS = "items.parquet"
 
@@ -30,9 +30,9 @@ class Manifest:
         if not is_stored(folder / MANIFEST):
             return None
         with reading(folder / MANIFEST):
-            content = read_versioned(folder / MANIFEST, FORMAT)
+            content = read_manifest(folder / MANIFEST)
             del content["fingerprint"]
-            return cls(Subject.stored(content.pop("subject"), content.pop("kind", None)), **content)
+            return cls(Subject(**content.pop("subject")), **content)
 
     def write(self, folder: Path) -> None:
         """Write the manifest into a cache's folder."""

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from compose.results import StageResult
+from compose.results.migration import candidate_starts
 from compose.results.stage_files import read_table
 from compose.verdicts.evidence import Evidence
 
@@ -84,8 +85,7 @@ def _probed_texts(result: StageResult) -> pd.DataFrame:
     rows = read_table(path).query("split == 'test'").set_index("item")
     if "candidate" not in rows:
         return rows[["text"]]
-    starts = rows.get("candidate_start", [0] * len(rows))  # format 1 does not say where a candidate starts
-    parts = [(text[:start], text[start:]) for text, start in zip(rows["text"], starts, strict=True)]
+    parts = [(text[:start], text[start:]) for text, start in zip(rows["text"], candidate_starts(rows), strict=True)]
     by_item = pd.DataFrame(parts, rows.index, ["text", "candidates"]).groupby("item")
     return by_item.agg({"text": "first", "candidates": list})
 

@@ -36,7 +36,7 @@ def load_probe(
     if cv_fold is not None and (classifier.folds == 1 or cv_fold not in range(classifier.folds)):
         has = f"has folds 0 to {classifier.folds - 1}" if classifier.folds > 1 else "is not cross-validated"
         raise ComposeError(f"{result.subject.task} {has}, so there is no fold {cv_fold}. Leave cv_fold out.")
-    recipe = Recipe.read(result) or Recipe.recovered(result)
+    recipe = Recipe.read(result) or Recipe.from_extraction(result)
     name = None if model is None else str(model)
     found = fitted_model(result.folder, recipe.config["backbone"], states, name, options)
     probe = ErrorProbe if probes_errors(result) else LabelProbe

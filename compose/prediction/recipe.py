@@ -58,8 +58,8 @@ class Recipe:
         return None
 
     @classmethod
-    def recovered(cls, result: StageResult) -> "Recipe":
-        """Put a recipe together from the extraction's files, for a probe of format 1 or of `probes fit`."""
+    def from_extraction(cls, result: StageResult) -> "Recipe":
+        """Put a recipe together from the extraction's files, for a probe that has none, as after `probes fit`."""
         subject = result.folder.resolve().parent
         file = subject / "extract" / "config.yaml"
         if probes_errors(result) or not file.is_file():

@@ -117,7 +117,7 @@ class Comparison:
         names, known, tasks = {task for _, _, task, _ in stages}, published().tasks, []
         for name in [*(name for name in known if name in names), *sorted(names - set(known))]:
             keys = {one: key for one in series if (key := (one.run, one.model, name, one.condition)) in stages}
-            # Of the results of format 1, only those that read the hidden states record the kind.
+            # Runs can disagree about a task's kind, and a cosine test must not be read as a probe.
             kinds = [KINDS[result.subject.kind] for key in keys.values() for result in stages[key]]
             kind, entries = min(kinds, key=lambda kind: kind.trains_probe), []
             for member, key in keys.items():

@@ -10,7 +10,6 @@ from compose.conditions import Condition
 from compose.storage import fingerprint
 
 _LONGEST_NAME = 100
-_KINDS_OF_FORMAT_1 = {("option 1", "option 2"): "candidates", ("first", "second"): "similarity"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,14 +44,7 @@ class Subject:
     kind: str = field(default="choice", compare=False)
     """The name of the task's kind."""
     model_kind: str = field(default="", compare=False)
-    """The description of the model's kind, such as "a masked encoder". Older results lack it."""
-
-    @classmethod
-    def stored(cls, content: dict[str, Any], kind: str | None) -> "Subject":
-        """The subject in a JSON file. In format 1 it has no `kind`: the file names that elsewhere, or not at all."""
-        if "kind" not in content:
-            content["kind"] = kind or _KINDS_OF_FORMAT_1.get(tuple(content["classes"][:2]), "choice")
-        return cls(**content)
+    """The description of the model's kind, such as "a masked encoder"."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "classes", tuple(self.classes))  # JSON hands back a list

@@ -15,9 +15,9 @@ import yaml
 
 from compose.errors import DamagedError
 from compose.results.layout import Subject
-from compose.storage import atomic_write, file_lock, is_stored, read_versioned, reading, write_json, write_text
+from compose.results.migration import FORMAT, read_result
+from compose.storage import atomic_write, file_lock, is_stored, reading, write_json, write_text
 
-FORMAT = 2
 MARKER = "result.json"
 
 _RUNGS = ("baselines", "token_probabilities", "validation")  # fitted again beside a probe that still stands
@@ -69,10 +69,10 @@ class StageResult:
         marker = folder / MARKER
         try:
             with reading(marker, "Run its stage again."):
-                content = read_versioned(marker, FORMAT)
+                content = read_result(marker)
                 scores = [Score(**score) for score in content["scores"]]
-                subject = Subject.stored(content["subject"], content["inputs"].get("kind"))
-                named = {folder / f"{name}.parquet" for name in content.get("tables", ["predictions"])}
+                subject = Subject(**content["subject"])
+                named = {folder / f"{name}.parquet" for name in content["tables"]}
         except DamagedError:
             if is_stored(marker):  # not asked first: another job may withdraw it meanwhile
                 raise

@@ -99,7 +99,7 @@ def score_table(results: Sequence[StageResult]) -> pd.DataFrame:
         about = [subject.model, known.family, known.variant, subject.task, subject.condition]
         rows += [dict(zip(SUBJECT_COLUMNS, about, strict=True)) | vars(s) for s in result.scores]
     table = pd.DataFrame(rows, columns=COLUMNS).astype({"layer": "Int64", "low": float, "high": float})
-    # Every stage brings the task's baselines, and format 1 stored them with fewer digits.
+    # Every stage brings the task's baselines, which need not agree in their last digits.
     repeated = table.drop(columns=["low", "high"]).round({"value": 6}).duplicated()
     return table[~repeated].reset_index(drop=True)
 

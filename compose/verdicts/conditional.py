@@ -44,7 +44,7 @@ def _added(evidence: Evidence, others: Sequence[Classifier]) -> NDArray | None:
 
 
 def added_bits(others: Sequence[Classifier], probe: Classifier) -> NDArray | None:
-    """Return the bits [test items] that `probe` adds to the others, or None if one lacks its logits, as in format 1."""
+    """Return the bits [test items] that `probe` adds to the others, or None if one lacks its logits."""
     classifiers = [*others, probe]
     complete = [(held, test) for held, test in classifiers if held and test and held.logits and test.logits]
     if len(complete) < len(classifiers):

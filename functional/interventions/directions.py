@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from compose.engine.edit.trials import Change, EditedTokens
+from compose.results.migration import geometry_fields
 from compose.storage import atomic_write, reading
 
 Site = tuple[str, int]
@@ -149,11 +150,7 @@ def load_geometries(path: Path, device: torch.device | str = "cpu") -> Geometrie
     for key, tensor in load_tensors(path).items():
         site, layer, name = key.split("/")
         fields.setdefault((site, int(layer)), {})[name] = tensor.to(device)
-    for tensors in fields.values():
-        if (difference := tensors.pop("difference", None)) is not None:  # format 1, which knew only rank one
-            tensors |= {name: tensors[name].unsqueeze(-2) for name in ("left", "right", "random")}
-            tensors["means"] = torch.stack([torch.zeros_like(difference), difference])
-    return {key: Geometry(**tensors) for key, tensors in fields.items()}
+    return {key: Geometry(**geometry_fields(tensors)) for key, tensors in fields.items()}
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor]) -> None:

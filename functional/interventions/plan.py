@@ -126,7 +126,7 @@ def _facts(chunk: list[Case]) -> str:
             [(span.tokens, span.start) for span in case.item.spans],
             str((case.item.probed, case.filled, case.word)),
             case.donors,
-            *([] if (case.fold, case.contrast) == (0, (0, 1)) else [case.fold, case.contrast]),  # as format 1 named it
+            *([] if (case.fold, case.contrast) == (0, (0, 1)) else [case.fold, case.contrast]),  # defaults name nothing
         ]
         for case in chunk
     )

@@ -14,7 +14,7 @@ import transformers
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 import probes.__main__
-from compose import Activations
+from compose import Activations, load_probe
 from compose.__main__ import main
 from compose.activations import Pruned
 from compose.activations.embeddings import Embeddings
@@ -188,6 +188,9 @@ def test_the_studies_go_on_without_computing_a_shard_or_an_answer_again(run):
         added = [file for file in added if file not in new]
     assert [file for file in added if "random-weights" not in file.parts[2] or (RUN / file.parent).exists()] == []
     check_scores_after_a_rerun(run)
+    # The release kept the task file only beside the cache. The rerun gives the probe a copy, to travel alone with.
+    alone, rows = shutil.copytree(run / "tiny/sizes/default/probes", "alone"), [{"adjective": "vast", "noun": "lake"}]
+    pd.testing.assert_frame_equal(load_probe(alone).predict(rows), load_probe(SIZES / "probes").predict(rows))
 
 
 def test_a_stopped_study_computes_only_what_is_missing(run):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import yaml
 from torch.nn.modules.module import register_module_forward_hook
 
 from compose import Activations, Run, load_probe
@@ -84,17 +85,28 @@ def test_the_studies_go_on_without_a_pass_of_the_model(run, passes):
     others = ("**/part-*", "**/lens-parts/*")
     before = model_outputs(run, *others)
     assert {file.suffix for file in before} == {".h5", ".parquet", ".safetensors"}
-    for study in ("main", "control", "answers"):
+    unedited = yaml.safe_load(Path("studies/main.yaml").read_text())
+    unedited["stages"]["interventions"] = None
+    Path("studies/unedited.yaml").write_text(yaml.safe_dump(unedited))
+    for study in ("unedited", "control", "answers"):
         main(["run", "--config", f"studies/{study}.yaml"])
     after = model_outputs(run, *others)
     assert (len(passes), [file for file in before | after if before.get(file) != after.get(file)]) == (0, [])
     check_scores(RUN, run, MEASURED)
 
+    # In "Is the small cat small?" the release patched the template's own "small". That one chunk of edits is mended.
+    main(["run", "--config", "studies/main.yaml"])
+    mended = [file for file, state in model_outputs(run, *others).items() if before.get(file) != state]
+    assert [file.parent for file in mended] == [run / "tiny/sizes/default/interventions/parts"]
+    check_scores(RUN, run, f"({MEASURED}) and method != 'patch_word'")
+
 
 def test_the_saved_probes_give_the_recorded_predictions(run, passes):
-    shutil.rmtree("tasks")  # a probe's folder is enough by itself
+    alone = {name: shutil.copytree(run / "tiny" / name, name.replace("/", "-")) for name in PREDICTED}
+    for folder in ("tasks", run):  # a probe's folder is enough by itself
+        shutil.rmtree(folder)
     for folder, recorded in PREDICTED.items():
-        found = load_probe(run / "tiny" / folder).predict(recorded["rows"])
+        found = load_probe(alone[folder]).predict(recorded["rows"])
         found, wanted = pd.json_normalize(found.to_dict("records")), pd.json_normalize(recorded["predicted"])
         pd.testing.assert_frame_equal(found[wanted.columns], wanted, rtol=0, atol=1e-4, obj=folder)
     assert passes  # so the hook would also have seen a study's
