@@ -8,7 +8,7 @@ from compose.activations.pruning import is_pruned
 from compose.cli.stage import StageCommand, announce
 from compose.errors import ComposeError, notice
 from compose.models.families import ModelChoice, identified
-from compose.results import StageResult
+from compose.results import Headline, StageResult
 from compose.results.notes import read_notes, write_notes
 from probes.probing import Probing
 
@@ -35,11 +35,8 @@ def run(command: StageCommand) -> None:
     announce(out, [probing.folder.parent for probing in work], command.wandb)
     if settings.suffix or settings.source:  # the table leads with the linear probe
         for result in filter(None, (StageResult.read(probing.folder) for probing in work)):
-            for score in result.scores:
-                if score.method.endswith("_best") and score.metric == result.subject.metric and not score.slice:
-                    print(
-                        f"{result.subject}: {score.method} has {score.metric} {score.value:.4f} at layer {score.layer}."
-                    )
+            if score := Headline(result).score(result.subject.metric):
+                print(f"{result.subject}: {score.method} has {score.metric} {score.value:.4f} at layer {score.layer}.")
 
 
 def _caches(out: Path | None, task: str | None, model: str | None, activations: Path | None) -> list[Activations]:

@@ -9,6 +9,7 @@ import pandas as pd
 from compose.activations import Activations, Embeddings, TokenLogProbabilities
 from compose.activations.embeddings import own_texts
 from compose.errors import ComposeError, notice
+from compose.results.schema import validation_table
 from compose.storage import fingerprint
 from probes import baselines, number_rungs, token_probabilities
 from probes.items import Items
@@ -17,7 +18,6 @@ from probes.token_probabilities import METHOD
 NOT_AVAILABLE = "not available"
 _OPENING, _CLOSING = "\u2045", "\u2046"
 """Texts hardly ever have these brackets, and `surface` takes each for a word."""
-_VALIDATION_COLUMNS = ["item", "group", "label", "cv_fold", "method", "prediction", "logits"]
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,7 @@ class Rungs:
         tables = {name: rows.query("split == 'test'") for name, rows in fitted.items()}
         if probe is not None:
             parts = [probe.assign(method="probe"), *(rows.query("split == 'validation'") for rows in fitted.values())]
-            # Only `cv_fold` can be missing, and is then -1.
-            tables["validation"] = pd.concat(rows.reindex(columns=_VALIDATION_COLUMNS, fill_value=-1) for rows in parts)
+            tables["validation"] = validation_table(parts)
         return tables
 
     def _texts(self) -> list[str]:

@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from compose.results import StageResult
 from compose.results.migration import candidate_starts
+from compose.results.predictions import answers_to
 from compose.results.stage_files import read_table
 from compose.verdicts.evidence import Evidence
 
@@ -53,26 +54,19 @@ def in_order(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _test_rows(result: StageResult | None, template: str) -> pd.DataFrame:
-    """The answers to this template, or else to the first, by item. Of two orders of the options, the first is kept."""
-    if result is None:
-        return pd.DataFrame()
-    rows = result.predictions().query("split == 'test'")
-    rows = rows[rows["prompt"] == (template if template in set(rows["prompt"]) else rows["prompt"].iloc[0])]
-    return (rows[rows["order"] == 0] if "order" in rows else rows).set_index("item")
+    return pd.DataFrame() if result is None else answers_to(result, template).set_index("item")
 
 
 def _probed_rows(evidence: Evidence) -> pd.DataFrame:
     """The `prediction` that the verdict rests on, by item, with the `text` and any `candidates` that were read."""
-    result, score, probe = evidence.probe_stage, evidence.probe_score, evidence.probe
-    if not (result and score and probe):
+    headline, probe = evidence.headline, evidence.probe
+    if not (headline and probe):
         return pd.DataFrame()
-    rows = result.predictions().query("split == 'test'").drop_duplicates("item")
     if evidence.kind.trains_probe:
-        rows = rows.set_index("item").join(_probed_texts(result))
-    else:
-        rows = evidence.kind.questions(rows).set_index("item").rename(columns={"anchor": "text"})
-        words = zip(rows["near"], rows["far"], rows["label"], strict=True)
-        rows["words"] = [[far, near] if label else [near, far] for near, far, label in words]
+        return headline.rows().set_index("item").join(_probed_texts(headline.result))
+    rows = evidence.kind.questions(headline.rows()).set_index("item").rename(columns={"anchor": "text"})
+    words = zip(rows["near"], rows["far"], rows["label"], strict=True)
+    rows["words"] = [[far, near] if label else [near, far] for near, far, label in words]
     (predicted,) = probe.by_prompt.values()
     return rows.assign(prediction=pd.Series(predicted, probe.items.to_pylist()))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from compose.report.series import Series
-from compose.results import Score, StageResult, Subject, leading_probe
+from compose.results import Headline, Score, StageResult, Subject
 from compose.tasks.kinds import Kind
 from compose.verdicts import ONE_ANSWER, Verdict
 from compose.verdicts.errors.sentences import method_name
@@ -45,7 +45,7 @@ class Entry:
     @cached_property
     def _scores(self) -> dict[tuple[str, str, str], list[Score]]:
         index = defaultdict(list)
-        leading = leading_probe(self.stages) or self.stage("cosine") or self.stage("baselines")
+        leading = self.headline.result if self.headline else self.stage("baselines")
         for stage in self.stages:
             # Every probe brings the baselines that see the words, and only the leading one's are the entry's.
             left_out = () if stage is leading else (*self.kind.baselines, "token_probabilities")
@@ -55,22 +55,23 @@ class Entry:
         return dict(index)
 
     @cached_property
-    def probe(self) -> str:
-        """The method that reads the hidden states: the leading probe, or the cosine test."""
-        if leading := leading_probe(self.stages):
-            return probe_method(leading)
-        return "linear" if self.kind.trains_probe else "cosine"
+    def headline(self) -> Headline | None:
+        return Headline.leading(self.stages)
 
     @cached_property
-    def other_probes(self) -> list[str]:
-        """The methods of the user's probes beside the leading one, and of those that were fitted on another task."""
-        return [method for method in map(probe_method, self.stages) if method not in ("", self.probe)]
+    def probe(self) -> str:
+        """The method that reads the hidden states: the leading probe, or the cosine test."""
+        return self.headline.method if self.headline else "linear" if self.kind.trains_probe else "cosine"
+
+    @cached_property
+    def other_probes(self) -> dict[str, Headline]:
+        """By method, the user's probes beside the leading one, and those that were fitted on another task."""
+        return {other.method: other for other in map(Headline, self.stages) if other.method not in ("", self.probe)}
 
     @cached_property
     def prompt(self) -> str:
         """The prompt template whose answers stand against the probe: the one that it read. Without a probe, `mean`."""
-        best = self.score(f"{self.probe}_best", self.metric)
-        return best.prompt if best and best.prompt in self.asked.prompts("logprob") else "mean"
+        return self.headline.prompt_among(self.asked.prompts("logprob")) if self.headline else "mean"
 
     @property
     def written_prompt(self) -> str:
@@ -185,13 +186,8 @@ class Entry:
         return dict(sorted(scores.items()))
 
     def probed(self, metric: str, slice: str = "") -> Score | None:
-        """Return the probe's score at the layer that validation chose, or the cosine test's at the deepest one.
-
-        It is never the best layer on the test items: that would let them choose.
-        """
-        if self.kind.trains_probe:
-            return self.score(f"{self.probe}_best", metric, slice)
-        return next(reversed(self.curve(metric, slice=slice).values()), None)
+        """Return the headline score of the leading probe or of the cosine test."""
+        return self.headline.score(metric, slice) if self.headline else None
 
     def at_its_layer(self, method: str, metric: str) -> Score | None:
         """Return another method's score at the layer of `probed`."""
@@ -207,12 +203,6 @@ class Entry:
         """Return whether the strict reading finds no choice in most answers, which weighs on either reading."""
         share = self.answer(method.replace("mcq_contains", "mcq_strict"), "unreadable_share", prompt=prompt)
         return share is not None and share.value > 0.5
-
-
-def probe_method(stage: StageResult) -> str:
-    """Return the method of a stage's probe, such as `linear` or `transfer:TASK`. It is empty if there is no probe."""
-    best = (score.method for score in stage.scores if score.view == "probe" and score.method.endswith("_best"))
-    return next(best, "").removesuffix("_best")
 
 
 def control_method(probe: str) -> str:

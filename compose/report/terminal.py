@@ -118,8 +118,8 @@ def _rows(entry: Entry, metric: str, mcq: str) -> list[dict[str, str]]:
     }
     others = {
         probe_title(method): _other_probe(best, transferred(entry, method))
-        for method in entry.other_probes
-        if (best := entry.score(f"{method}_best", metric))
+        for method, other in entry.other_probes.items()
+        if (best := other.score(metric))
     }
     columns = {"logprob": "log-prob", "logprob_calibrated": "calibrated", mcq: "choice"}
     for method in dict.fromkeys(score.method for score in entry.measured):

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from compose.report.comparison import Comparison
-from compose.report.entry import Entry, probe_method
+from compose.report.entry import Entry
 from compose.report.names import clip, metric_title
 from compose.report.series import Series
+from compose.results import Headline
 from compose.results.transfers import PREFIX, TransferScores
 
 
@@ -85,7 +86,7 @@ def _matrix(series: Series, entries: Sequence[Entry], ending: str, endings: Sequ
     for entry in entries:
         own = entry.stage(f"probes{ending}")
         if own and (entry.subject.task in sources or _column(entry) in targets):
-            cells[entry.subject.task, _column(entry)] = TransferScores.of(own.scores, probe_method(own))
+            cells[entry.subject.task, _column(entry)] = TransferScores.of(own.scores, Headline(own).method)
     rows = sorted({source for source, _ in cells}, key=lambda name: [*tasks, name].index(name))
     columns = [name for name in map(_column, entries) if any(name == target for _, target in cells)]
     return Matrix(series, ending.removeprefix("-"), cells, rows, columns)

@@ -2,14 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
+from compose.results.headline import Headline
 from compose.results.layout import Subject, same_items
-from compose.results.stage_files import Score, StageResult, leading_probe
+from compose.results.stage_files import Score, StageResult
 from compose.results.table import COLUMNS, StoredRun
 
 if TYPE_CHECKING:
     from compose.notebook.run import Run
 
-__all__ = ["COLUMNS", "Run", "Score", "StageResult", "StoredRun", "Subject", "leading_probe", "same_items"]
+__all__ = ["COLUMNS", "Headline", "Run", "Score", "StageResult", "StoredRun", "Subject", "same_items"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,6 @@
 """The files that one stage leaves for one subject."""
 
 import platform
-from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass
 from functools import cache
@@ -16,6 +15,7 @@ import yaml
 from compose.errors import DamagedError
 from compose.results.layout import Subject
 from compose.results.migration import FORMAT, read_result
+from compose.results.schema import check
 from compose.storage import atomic_write, file_lock, is_stored, reading, write_json, write_text
 
 MARKER = "result.json"
@@ -82,9 +82,11 @@ class StageResult:
 
     def write(self, predictions: pd.DataFrame, config: dict[str, Any], **others: pd.DataFrame) -> None:
         """Write the result's files. `others` are further per-item tables, each saved under its name."""
+        tables = {"predictions": predictions} | others
+        for name, table in tables.items():
+            check(table, name)
         # The marker goes first and comes back last, so it never vouches for other predictions.
         withdraw(self.folder)
-        tables = {"predictions": predictions} | others
         for stale in self.folder.glob("*.parquet"):
             if stale.stem not in tables:
                 stale.unlink()
@@ -106,12 +108,6 @@ class StageResult:
 
     def __repr__(self) -> str:
         return f"<StageResult {self.folder.name!r} of {self.subject}: {len(self.scores):,} scores>"
-
-
-def leading_probe(results: Iterable[StageResult]) -> StageResult | None:
-    """Among one subject's stages, the probe that stands for it: the linear one, or else the user's own."""
-    probes = [result for result in results if result.folder.name.partition("-")[0] == "probes"]
-    return min(probes, key=lambda result: result.folder.name, default=None)
 
 
 def withdraw(folder: Path) -> None:

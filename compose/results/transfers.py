@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from compose.results.headline import BEST
 from compose.results.stage_files import Score
 
 PREFIX = "transfer:"
@@ -23,7 +24,7 @@ class TransferScores:
     @classmethod
     def of(cls, scores: Iterable[Score], method: str) -> "TransferScores":
         """Pick them from a result's scores. `method` is a probe's, such as `transfer:addone`."""
-        return cls({s.metric: s for s in scores if s.method == f"{method}_best" and not s.slice})
+        return cls({s.metric: s for s in scores if s.method == method + BEST and not s.slice})
 
     @property
     def seen_share(self) -> float | None:

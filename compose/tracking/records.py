@@ -9,9 +9,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from compose.errors import ComposeError
-from compose.results import Score, StageResult, leading_probe
+from compose.results import Headline, Score, StageResult
+from compose.results.headline import BEST
 from compose.storage import read_versioned, write_json
-from compose.tasks.kinds import KINDS
 from compose.verdicts import ONE_ANSWER
 
 PROBED, ANSWER, CALIBRATED = "versus/inside", "versus/answer", "versus/calibrated"
@@ -64,7 +64,7 @@ def keyed(scores: Sequence[Score], headline: str) -> dict[int | None, dict[str, 
             name += f"/prompt_{score.prompt}"
         if score.slice:
             name += f"/{score.slice}"
-        if score.method.endswith("_best") and layer is not None:
+        if score.method.endswith(BEST) and layer is not None:
             values[None][f"{name}/layer"], layer = layer, None
         for metric in (score.metric, "score") if score.metric == headline else (score.metric,):
             ends = {"": score.value, "_low": score.low, "_high": score.high}
@@ -76,17 +76,12 @@ def keyed(scores: Sequence[Score], headline: str) -> dict[int | None, dict[str, 
 
 def versus(results: Sequence[StageResult]) -> dict[str, float]:
     """Pair one subject's probe with its answers to the same prompt template. It is empty until both have run."""
-    stages = {result.folder.name: result for result in results}
-    probed, asked = leading_probe(results) or stages.get("cosine"), stages.get("logprob")
-    if not (probed and asked) or len({(r.subject.weights, r.subject.test_items) for r in (probed, asked)}) > 1:
+    headline, asked = Headline.leading(results), next((r for r in results if r.folder.name == "logprob"), None)
+    if not (headline and asked and (read := headline.score(metric := asked.subject.metric))):
         return {}
-    metric, trains_probe = asked.subject.metric, KINDS[probed.subject.kind].trains_probe
-    scores = [s for s in probed.scores if s.metric == metric and not s.slice]
-    best = [s for s in scores if s.method.endswith("_best" if trains_probe else "cosine")]
+    if len({(r.subject.weights, r.subject.test_items) for r in (headline.result, asked)}) > 1:
+        return {}
     answers = {(s.method, s.prompt): s.value for s in asked.scores if s.metric == metric and not s.slice}
-    if not best:
-        return {}
-    read = max(best, key=lambda score: score.layer or 0)
-    prompt = read.prompt if ("logprob", read.prompt) in answers else "mean"
+    prompt = headline.prompt_among([prompt for method, prompt in answers if method == "logprob"])
     found = {ANSWER: answers.get(("logprob", prompt)), CALIBRATED: answers.get(("logprob_calibrated", prompt))}
     return {PROBED: read.value} | {key: value for key, value in found.items() if value is not None}

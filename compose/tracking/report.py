@@ -10,10 +10,10 @@ import wandb_workspaces.reports.v2 as wr
 
 from compose.errors import ComposeError, first_line, notice
 from compose.report.comparison import Comparison, TaskResults
-from compose.report.entry import Entry, probe_method
+from compose.report.entry import Entry
 from compose.report.names import axis_title, clip, sentence_case
 from compose.report.series import run_names
-from compose.results import StageResult, StoredRun
+from compose.results import Headline, StageResult, StoredRun
 from compose.tracking.account import logged_in, wandb_setting
 from compose.tracking.records import ANSWER, CALIBRATED, PROBED, RunRecord, versus
 from compose.tracking.verdicts import VerdictLog, verdict_logs
@@ -186,7 +186,7 @@ def _curve_key(member: _Logged) -> str:
     if member.result is member.entry.stage("cosine"):
         return "similarity/cosine/score"
     is_fitted_here = member.result.folder.name.partition("-")[0] == "probes"
-    return f"probe/{method}/score" if is_fitted_here and (method := probe_method(member.result)) else ""
+    return f"probe/{method}/score" if is_fitted_here and (method := Headline(member.result).method) else ""
 
 
 def _bars(members: Sequence[_Logged], axis: str, comparison: Comparison, suffix: str) -> list[wr.BarPlot]:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from compose.results.predictions import Predictions
 from compose.statistics.stacking import stacked_bits
 from compose.verdicts.evidence import TOKENS, Evidence
-from compose.verdicts.predictions import Predictions
 
 Classifier = tuple[Predictions | None, Predictions | None]
 """Predictions of the validation items, and of the test items."""

@@ -6,8 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from compose.results import Score
+from compose.results.predictions import Predictions
 from compose.verdicts.evidence import Evidence
-from compose.verdicts.predictions import Predictions
 
 
 def contrasts(subjects: Mapping[Path, Evidence]) -> dict[Path, list[Score]]:

@@ -6,9 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from compose.results import Score, StageResult, Subject, leading_probe, same_items
+from compose.results import Headline, Score, StageResult, Subject, same_items
+from compose.results.predictions import Predictions, by_method, read_rows
 from compose.tasks.kinds import KINDS, Kind
-from compose.verdicts.predictions import Predictions, read_rows, rows_where
 from compose.verdicts.recurring import recurring_options
 from compose.verdicts.showings import Showing, asks_model, read_showings
 
@@ -16,7 +16,6 @@ TOKENS = "token_probabilities"
 UNTRAINED = "random_weights"
 
 _SHARED = {"weights": "weights", "classes": "classes", "metric": "headline metrics"}
-_PREDICTED = ["prediction", "correct", "logits"]
 
 
 @dataclass(frozen=True)
@@ -45,22 +44,23 @@ class Evidence:
         return next((result for result in self.results if result.folder.name == name), None)
 
     @cached_property
-    def probe_stage(self) -> StageResult | None:
-        """The result that read the hidden states: the leading probe's, or the cosine test's."""
-        return self.stage("cosine") or leading_probe(self.results)
+    def headline(self) -> Headline | None:
+        return Headline.leading(self.results)
 
-    @cached_property
+    @property
+    def probe_stage(self) -> StageResult | None:
+        """The result that read the hidden states."""
+        return self.headline.result if self.headline else None
+
+    @property
     def probe_score(self) -> Score | None:
-        """A score that names the layer and template that were read: the chosen probe's, or the final cosine's."""
-        scores = [score for score in self.probe_stage.scores if not score.slice] if self.probe_stage else []
-        cosines = [score for score in scores if score.method == "cosine"]
-        best = [score for score in scores if score.view == "probe" and score.method.endswith("_best")]
-        return max(cosines, key=lambda score: score.layer or 0) if cosines else next(iter(best), None)
+        """A score that names the layer and the template that were read."""
+        return self.headline.first if self.headline else None
 
     @cached_property
     def probe(self) -> Predictions | None:
-        result, score = self.probe_stage, self.probe_score
-        table = result and score and read_rows(result, "predictions", _PREDICTED, split="test", layer=score.layer)
+        found = self.headline
+        table = read_rows(found.result, "predictions", **found.where) if found and found.first else None
         return Predictions.of(self.kind.as_answers(table)) if table else None
 
     @cached_property
@@ -131,10 +131,7 @@ class Evidence:
         return "test items" if probe and not all(probe.pairs_with(other) for other in others if other) else None
 
     def _by_method(self, result: StageResult | None, name: str) -> dict[str, Predictions]:
-        if result is None or (table := read_rows(result, name, ["method", *_PREDICTED])) is None:
-            return {}
-        methods = table["method"].unique().to_pylist()
-        return {method: Predictions.of(self.kind.as_answers(rows_where(table, method=method))) for method in methods}
+        return by_method(result, name, self.kind.as_answers)
 
     def _is_controlled_by(self, control: "Evidence") -> bool:
         ours, theirs = self.probe_stage, control.probe_stage

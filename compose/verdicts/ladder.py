@@ -7,10 +7,10 @@ from functools import cached_property
 from numpy.typing import NDArray
 
 from compose.results import Score
+from compose.results.predictions import Predictions
 from compose.statistics import Estimate, best_guess_value, mean_estimate
 from compose.verdicts import conditional
 from compose.verdicts.evidence import TOKENS, UNTRAINED, Evidence
-from compose.verdicts.predictions import Predictions
 from compose.verdicts.showings import Showing, best_on_validation
 
 
@@ -130,10 +130,9 @@ class Ladder:
         """The gaps that were singled out with no look at the test items, by name."""
         asked, each, found = self.evidence.asked, [gap.showing for gap in self.showings], dict[str, Showing | None]()
         for name, method in (("raw", "logprob"), ("calibrated", "logprob_calibrated")):
-            if method in asked:
-                # A probe of `probe_text` and the cosine test read no template, so they meet the mean of all.
-                same = self.read.prompt in asked[method].test.by_prompt
-                found[name] = asked[method].only(self.read.prompt) if same else asked[method]
+            if method in asked and (headline := self.evidence.headline):
+                prompt = headline.prompt_among(asked[method].test.by_prompt)
+                found[name] = asked[method] if prompt == "mean" else asked[method].only(prompt)
         for method in asked:
             name = "best_wording" if method == "logprob_calibrated" else f"best of {method}"
             found[name] = best_on_validation([showing for showing in each if showing.method == method], self.metric)

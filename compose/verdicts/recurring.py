@@ -7,7 +7,7 @@ import numpy as np
 
 from compose.prefixes import common_length
 from compose.results import StageResult
-from compose.verdicts.predictions import read_rows
+from compose.results.predictions import read_rows
 
 # From Thai on come the scripts that put no spaces between words.
 _BEGUN_WORD = re.compile(r"[^\W\u0e00-\U0010ffff]{1,40}\Z")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from compose.results import StageResult
-from compose.verdicts.predictions import Predictions, read_rows, rows_where
+from compose.results.predictions import Predictions, read_rows, rows_where
 
 _COLUMNS = {
     "logprob": {

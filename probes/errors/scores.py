@@ -7,16 +7,14 @@ import numpy as np
 import pandas as pd
 
 from compose import metrics
-from compose.results import Score
+from compose.results import Score, schema
 from compose.statistics import estimate
 from compose.verdicts.errors import CONFIDENCE, VIEW
 
 
 def validation_table(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
     """Gather each method's validation rows, on which the stacks of conditional probing are fitted."""
-    columns = ["item", "group", "label", "cv_fold", "method", "prediction", "logits"]
-    # Only `cv_fold` can be missing, and is then -1.
-    rows = pd.concat(part.query("split == 'validation'").reindex(columns=columns, fill_value=-1) for part in parts)
+    rows = schema.validation_table(part.query("split == 'validation'") for part in parts)
     return rows.assign(logits=[logits.astype(float) for logits in rows["logits"]])
 
 

@@ -93,7 +93,7 @@ class Made:
             centred = {layer: value - 0.03 for layer, value in self.cosine.items()}
             scores += self._layers("similarity", "cosine_centred", centred, ["accuracy"])
             rows = [
-                {"item": f"test/{i}", "group": i, "layer": k, "correct": i > 1}
+                {"item": f"test/{i}", "split": "test", "group": i, "layer": k, "correct": i > 1}
                 for k in self.cosine
                 for i in range(1, 5)
             ]
@@ -129,11 +129,12 @@ class Made:
         return scores
 
     def _layers(self, view, method, values, metrics):
+        prompt = "" if view == "similarity" else self.probe_prompt
         return [
             score
             for layer, value in values.items()
             for metric in metrics
-            for score in self._score(view, method, metric, value, layer=layer, prompt=self.probe_prompt)
+            for score in self._score(view, method, metric, value, layer=layer, prompt=prompt)
         ]
 
     def _baselines(self):

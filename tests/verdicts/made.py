@@ -8,6 +8,7 @@ import pandas as pd
 from compose import metrics
 from compose.conditions import Condition
 from compose.results import Run, Score, StageResult, Subject
+from compose.results.schema import validation_table
 from compose.verdicts import judge
 
 N = 1200
@@ -81,9 +82,10 @@ class Made:
             replace(control, baselines={}, tokens=None)._write_probe(run)
 
     def _write_probe(self, run):
-        best = predicted(self.probe, layer=5)[self.rows]
+        best = predicted(self.probe, layer=5, chosen=True)[self.rows]
         # Another layer, validation rows and another order, none of which may matter.
-        table = pd.concat([best, best.assign(layer=0, prediction=0), held_out(best)]).sample(frac=1, random_state=0)
+        other = best.assign(layer=0, chosen=False, prediction=0)
+        table = pd.concat([best, other, held_out(best)]).sample(frac=1, random_state=0)
         alone = {"candidates_only": right(0.5, 106)} if self.kind == "candidates" and self.baselines else {}
         others = {"baselines": self.baselines | alone, "token_probabilities": {"token_probabilities": self.tokens}}
         tables = {
@@ -92,7 +94,7 @@ class Made:
             if (rows := [predicted(p, method=method)[self.rows] for method, p in methods.items() if p is not None])
         }
         if self.stacked:
-            tables["validation"] = held_out(pd.concat([best.assign(method="probe"), *tables.values()]))
+            tables["validation"] = validation_table(map(held_out, [best.assign(method="probe"), *tables.values()]))
         scores = [Score("probe", "linear_best", self.metric, 0.0, len(best), self.probed_prompt, 5)]
         self.result(run, "probes", scores).write(table, {}, **tables)
 

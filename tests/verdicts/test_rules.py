@@ -250,7 +250,7 @@ def test_a_guess_that_ignores_the_item_is_no_knowledge_under_weighted_f1(tmp_pat
     rng = np.random.default_rng(0)
     labels, guesses = (rng.permutation(20_000) < 20_000 * share for share in (0.35, 0.22))
     items = pd.DataFrame({"item": [f"test/{i}" for i in range(20_000)], "split": "test", "label": labels.astype(int)})
-    table = items.assign(group=items["item"], layer=5, prediction=guesses.astype(int))
+    table = items.assign(group=items["item"], layer=5, chosen=True, prediction=guesses.astype(int))
     score = Score("probe", "linear_best", "weighted_f1", 0.0, len(table), "1", 5)
     Made(metric="weighted_f1").result(tmp_path, "probes", [score]).write(table, {})
     (verdict,) = judged(tmp_path).verdicts

@@ -10,6 +10,7 @@ from compose.report.blocks import Cell, Heading, Paragraph, ReportTable, Section
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
 from compose.report.names import one_line
+from compose.results.predictions import answers_to
 from compose.storage import fingerprint
 from compose.tasks.kinds.open import MARKINGS
 
@@ -98,8 +99,7 @@ def _samples(task: TaskResults, entries: list[Entry]) -> ReportTable | None:
 
 def _test_rows(entry: Entry) -> pd.DataFrame:
     """The first template's test rows, in an order that parts the related items that a data set keeps together."""
-    table = next(stage for stage in entry.stages if stage.folder.name == _STAGE).predictions()
-    table = table[(table["prompt"] == table["prompt"].iloc[0]) & (table["split"] == "test")]
+    table = answers_to(next(stage for stage in entry.stages if stage.folder.name == _STAGE))
     marks = np.select([table["right"], table.get("unsettled", False)], ["Marked right", "Unsettled"], "Marked wrong")
     return table.assign(mark=marks).sort_values("item", key=lambda items: items.map(lambda item: fingerprint([item])))
 

@@ -9,7 +9,8 @@ import pandas as pd
 from compose.report.blocks import Disagreement, Disagreements, Paragraph, Section, section
 from compose.report.comparison import Comparison
 from compose.report.entry import Entry
-from compose.results import leading_probe, same_items
+from compose.results import same_items
+from compose.results.predictions import answers_to
 from compose.storage import fingerprint
 
 _EACH_WAY = 2
@@ -29,19 +30,16 @@ def disagreements(comparison: Comparison) -> Section | None:
 
 
 def _examples(entry: Entry) -> Disagreements | None:
-    probes, logprob = leading_probe(entry.stages), entry.stage("logprob")
+    headline, logprob = entry.headline, entry.stage("logprob")
     best, prompts = entry.probed("accuracy"), entry.prompts("logprob")
-    if not (probes and logprob and best and prompts):
+    if not (headline and entry.kind.trains_probe and logprob and best and prompts):
         return None
-    ours, theirs = probes.subject, logprob.subject
+    ours, theirs = headline.result.subject, logprob.subject
     if ours.weights != theirs.weights or not same_items([ours, theirs]):
         return None  # the same item name may then stand for two different items
     prompt = entry.prompt if entry.prompt in prompts else prompts[0]
-    readings, answers = probes.predictions(), logprob.predictions()
-    at_layer = (readings["split"] == "test") & (readings["layer"] == best.layer)
-    readings = readings[readings.get("chosen", at_layer)]
-    readings = readings[["item", "prediction"]].rename(columns={"prediction": "probe"})
-    both = answers[answers["prompt"] == prompt].merge(readings, on="item")
+    probed = headline.rows()[["item", "prediction"]].rename(columns={"prediction": "probe"})
+    both = answers_to(logprob, prompt).merge(probed, on="item")
     decided = both[~both["tie"]]  # in a tie the model gave no answer to disagree with
     differ = decided[decided["prediction"] != decided["probe"]]
     outcomes = {

@@ -162,7 +162,7 @@ def _choices(entry: Entry, metric: str, comparison: Comparison) -> Cells:
 
 
 def _probes(entry: Entry, metric: str) -> Cells:
-    if not (best := entry.score(f"{entry.probe}_best", metric)):
+    if not (entry.kind.trains_probe and (best := entry.probed(metric))):
         return {}
     chosen = "At the chosen layer"
     return {
@@ -187,10 +187,11 @@ def _cosine(entry: Entry, _: str) -> Cells:
 
 def _other_probes(comparison: Comparison) -> ReportTable | None:
     def cells(entry: Entry, method: str, metric: str) -> Cells:
+        best = entry.other_probes[method].score(metric)
         return {
             Heading("Probe", numeric=False): Cell(probe_title(method)),
-            "Score": tables.estimate(entry.score(f"{method}_best", metric)),
-            "Layer": tables.layer(entry.score(f"{method}_best", metric)),
+            "Score": tables.estimate(best),
+            "Layer": tables.layer(best),
             "Leading probe": tables.estimate(entry.probed(metric)),
             "Constant": tables.number(entry.score("constant", metric)),
         }

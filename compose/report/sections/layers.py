@@ -76,7 +76,7 @@ def _view(task: TaskResults) -> str:
 
 
 def _curve(entry: Entry, metric: str, mcq: str, method: str) -> Curve:
-    probe = method or entry.probe
+    probe, headline = (method, entry.other_probes.get(method)) if method else (entry.probe, entry.headline)
     controls = {
         "lens": entry.asked.curve(metric, "lens"),
         "untrained": entry.untrained.curve(metric, method),
@@ -86,7 +86,7 @@ def _curve(entry: Entry, metric: str, mcq: str, method: str) -> Curve:
     return Curve(
         entry.series,
         points=entry.curve(metric, method),
-        chosen=entry.score(f"{probe}_best", metric),
+        chosen=headline.score(metric) if headline and entry.kind.trains_probe else None,
         answers={
             "log-\nprob.": entry.says(metric),
             "cali-\nbrated": entry.says(metric, "logprob_calibrated"),

@@ -7,7 +7,6 @@ from compose.report.entry import BASELINES, Entry
 from compose.report.names import axis_title, clip, metric_title, sentence_case
 from compose.report.plots import canvas
 from compose.report.plots.scatter import Cloud, draw_clouds
-from compose.results import leading_probe
 
 _METRICS = ("r2", "spearman")
 
@@ -27,9 +26,9 @@ def number_blocks(task: TaskResults) -> list[Figure | ReportTable | None]:
 
 
 def _cloud(entry: Entry) -> Cloud | None:
-    if not ((stage := leading_probe(entry.stages)) and (best := entry.probed("r2"))):
+    if not (entry.headline and (best := entry.probed("r2"))):
         return None
-    rows = stage.predictions().query("chosen")
+    rows = entry.headline.rows()
     scores = [f"{metric_title(name)} {score.value:.2f}" for name in _METRICS if (score := entry.probed(name))]
     note = ", ".join([f"Layer {best.layer}", *scores])
     return Cloud(entry.series, rows["label"].to_numpy(), rows["prediction"].to_numpy(), note)

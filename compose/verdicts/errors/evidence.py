@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compose.results import Score, StageResult, Subject, same_items
+from compose.results.predictions import Predictions, by_method, read_rows
 from compose.verdicts.conditional import added_bits
 from compose.verdicts.evidence import Evidence
 from compose.verdicts.lacks import BASELINES, STACK
-from compose.verdicts.predictions import Predictions, read_rows, rows_where
 
 ANSWERS, ERRORS, OTHER_MODELS = "answers", "errors", "other-models"
 """The folders of the three results."""
@@ -22,7 +22,6 @@ FEWEST = 10
 """So many right answers, and so many wrong ones, are needed among the training items and among the test items."""
 
 _ALWAYS_FITTED = {"surface", "lexical", "surface_with_answer", "lexical_with_answer", RIGHT_ANSWER}
-_PREDICTED = ["prediction", "logits"]
 
 
 def other_models(ours: Subject, answered: Iterable[StageResult]) -> dict[str, StageResult]:
@@ -68,7 +67,7 @@ class ErrorEvidence:
 
     @cached_property
     def probe(self) -> Predictions | None:
-        table = read_rows(self.result, "predictions", _PREDICTED, split="test")
+        table = read_rows(self.result, "predictions", split="test", chosen=True)
         return Predictions.of(table) if table else None
 
     @cached_property
@@ -79,22 +78,22 @@ class ErrorEvidence:
     @cached_property
     def confidence(self) -> dict[str, Predictions]:
         """`confidence` itself, and each of the measures that it was chosen from."""
-        return _by_method(self.result, "confidence")
+        return by_method(self.result, "confidence")
 
     @cached_property
     def baselines(self) -> dict[str, Predictions]:
         """The baselines that read no hidden states."""
-        return _by_method(self.result, "baselines")
+        return by_method(self.result, "baselines")
 
     @cached_property
     def others(self) -> dict[str, Predictions]:
         """The probes on other models' states."""
-        return _by_method(self._compared, "predictions")
+        return by_method(self._compared, "predictions")
 
     @cached_property
     def validation(self) -> dict[str, Predictions]:
         """What the `probe` and all of the above predict for the validation items."""
-        return _by_method(self.result, "validation") | _by_method(self._compared, "validation")
+        return by_method(self.result, "validation") | by_method(self._compared, "validation")
 
     @cached_property
     def draws(self) -> list["ErrorEvidence"]:
@@ -165,9 +164,3 @@ def damaged_files(evidence: Evidence) -> list[str]:
 def _method_of(other: Subject) -> str:
     revision = other.setting.revision
     return OTHER_MODEL + other.given_name + f"@{revision}" * bool(revision)
-
-
-def _by_method(result: StageResult | None, name: str) -> dict[str, Predictions]:
-    if result is None or (table := read_rows(result, name, ["method", *_PREDICTED])) is None:
-        return {}
-    return {method: Predictions.of(rows_where(table, method=method)) for method in table["method"].unique().to_pylist()}

@@ -6,12 +6,12 @@ from functools import cached_property
 from math import hypot
 
 from compose.results import Score
+from compose.results.predictions import Predictions
 from compose.statistics import Estimate, estimate, mean_estimate, metric_value
 from compose.verdicts.conditional import Classifier, added_bits
 from compose.verdicts.errors.evidence import CONFIDENCE, VIEW, ErrorEvidence, Reverse
 from compose.verdicts.evidence import UNTRAINED
 from compose.verdicts.ladder import Lead, strongest
-from compose.verdicts.predictions import Predictions
 
 CHANCE = 0.5
 

@@ -1,21 +1,23 @@
 """The stages' per-item predictions, read into one form in which any two can be paired."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from compose.metrics import constant_answers
-from compose.results import StageResult
+from compose.results.stage_files import StageResult
 from compose.statistics import Estimate, chance_value, estimate, metric_value
 from compose.storage import reading
 
 _ABOUT_OPTIONS = ("n_options", "right_text")
+_PREDICTED = ("prediction", "correct", "logits")
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ class Predictions:
         return np.mean([chosen == self.labels for chosen in self.by_prompt.values()], axis=0)
 
 
-def read_rows(result: StageResult, name: str, columns: Sequence[str], **where: Any) -> pa.Table | None:
+def read_rows(result: StageResult, name: str, columns: Sequence[str] = _PREDICTED, **where: Any) -> pa.Table | None:
     """Read the items and those of the `columns` that a stage's table has, in the rows that match.
 
     The result is None if the table is missing or damaged. The other columns stay on disk.
@@ -117,12 +119,26 @@ def read_rows(result: StageResult, name: str, columns: Sequence[str], **where: A
         return None
     with reading(path), pq.ParquetFile(path) as file:
         present = file.schema_arrow.names
-        if "chosen" in present and where:  # under cross-validation, each fold has a layer of its own
-            where = {"chosen": True}
-        where = {column: value for column, value in where.items() if column in present}
         optional = ("label", "cv_fold", *_ABOUT_OPTIONS, *columns)
         wanted = ["item", "group", *where, *(column for column in optional if column in present)]
         return rows_where(file.read(wanted, use_threads=False), **where)
+
+
+def by_method(
+    result: StageResult | None, name: str, as_answers: Callable[[pa.Table], pa.Table] = lambda table: table
+) -> dict[str, Predictions]:
+    """Read a table that holds the predictions of several methods. A missing or damaged one has none."""
+    if result is None or (table := read_rows(result, name, ["method", *_PREDICTED])) is None:
+        return {}
+    methods = table["method"].unique().to_pylist()
+    return {method: Predictions.of(as_answers(rows_where(table, method=method))) for method in methods}
+
+
+def answers_to(result: StageResult, prompt: str = "") -> pd.DataFrame:
+    """Read the test items' answers to this template, or else to the first, with the options in their first order."""
+    rows = result.predictions().query("split == 'test'")
+    rows = rows[rows["prompt"] == (prompt if prompt in set(rows["prompt"]) else rows["prompt"].iloc[0])]
+    return rows[rows["order"] == 0] if "order" in rows else rows
 
 
 def rows_where(table: pa.Table, **where: Any) -> pa.Table:

@@ -1,0 +1,61 @@
+"""The columns of the per-item tables of probes, baselines and answers. A name has one type in all of them."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+# The types are named as pandas' `infer_dtype` names them.
+_TEXT, _INTEGER, _FLAG, _LIST = {"string"}, {"integer"}, {"boolean"}, {"mixed"}
+_TARGET = {"integer", "floating"}
+"""A class is an integer, and a number is a float."""
+
+COLUMNS = {
+    # Which item a row is about.
+    "item": _TEXT,
+    "split": _TEXT,
+    "group": _TEXT | _INTEGER,
+    "cv_fold": _INTEGER,
+    "label": _TARGET,
+    "n_options": _INTEGER,
+    "right_text": _TEXT,
+    # What predicted it.
+    "method": _TEXT,
+    "layer": _INTEGER,
+    "chosen": _FLAG,
+    "prompt": _TEXT,
+    "order": _INTEGER,
+    "text": _TEXT,
+    "candidates": _LIST,
+    # What was predicted.
+    "prediction": _TARGET,
+    "logits": _LIST,
+    "scores": _LIST,
+    "tie": _FLAG,
+    "output": _TEXT,
+    "right": _FLAG,
+}
+"""A stage writes those that apply, and may add others. `prediction_calibrated` is a `prediction`, and so on."""
+
+_WITH_VARIANTS = ("prediction", "scores", "tie")
+_NEVER_MISSING = ("item", "label", "prediction")
+_OF_VALIDATION = ["item", "group", "label", "cv_fold", "method", "prediction", "logits"]
+
+
+def check(table: pd.DataFrame, name: str) -> None:
+    """Refuse a table that would be misread, such as one whose classes became floats, which are scored as numbers."""
+    for column in table.columns if len(table) else []:
+        stem = column.partition("_")[0]
+        known = stem if stem in _WITH_VARIANTS else column
+        if known not in COLUMNS:
+            continue
+        if known in _NEVER_MISSING and table[column].isna().any():
+            raise ValueError(f"the column `{column}` of the table `{name}` has missing values")
+        allowed = {infer_dtype(table["label"])} if known == "prediction" and "label" in table else COLUMNS[known]
+        if (found := infer_dtype(table[column])) not in allowed:
+            raise ValueError(f"the column `{column}` of the table `{name}` is {found}, not {min(allowed)}")
+
+
+def validation_table(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Join several methods' predictions of the validation items. Without cross-validation, `cv_fold` is -1."""
+    return pd.concat((rows if "cv_fold" in rows else rows.assign(cv_fold=-1))[_OF_VALIDATION] for rows in parts)
