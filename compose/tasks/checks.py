@@ -31,7 +31,7 @@ def notes_on(task: Task, pooling: Pooling = Pooling()) -> list[Note]:
         "label_in_prompt": _label_in_prompt(task),
         "no_question": _no_question(task),
         "one_right_answer": _one_text(task),
-        "outlier": task.kind.cautions(task),
+        "outlier": _outlier(task),
         "missing_class": chain(_small_classes(task), _missing_classes(task)),
         "hidden_characters": _hidden_characters(task),
         "no_space": _missing_spaces(task),
@@ -131,6 +131,16 @@ def _missing_classes(task: Task) -> Iterator[str]:
         present = set(labels)
         if missing := [name for number, name in enumerate(task.classes) if number not in present]:
             yield f'no {split} item has the label "{missing[0]}". Add some, or remove it from `choices`.'
+
+
+def _outlier(task: Task) -> Iterator[str]:
+    test = task.items[task.items["split"] == "test"]
+    squares = (test["label"] - test["label"].mean()) ** 2
+    if task.kind.predicts_number and len(test) >= 20 and squares.max() > squares.sum() / 2:
+        yield (
+            f"one number, in {task.where(test['item'][squares.idxmax()])}, holds most of the test items' variance, "
+            "and so decides R². Check it, or probe the numbers' logarithms."
+        )
 
 
 def _one_text(task: Task) -> Iterator[str]:

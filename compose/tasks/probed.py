@@ -46,7 +46,7 @@ def probe_texts(task: Task, pooling: Pooling = Pooling()) -> ProbeTexts | None:
     if not task.is_probed:
         return None
     spec = task.spec
-    items, pooling = task.kind.probed(task, pooling, _contexts(task), _candidates(task))
+    items, pooling = task.kind.probed(task.spec, task.items, task.cells, pooling, _contexts(task), _candidates(task))
     if pooling.ranges:  # the kind has made its texts without a prompt template
         return ProbeTexts("", items, pooling)
     if spec.probe_text is None and spec.shots:
@@ -64,7 +64,7 @@ def probe_texts(task: Task, pooling: Pooling = Pooling()) -> ProbeTexts | None:
 
 def candidate_texts(task: Task) -> pd.DataFrame:
     """Return a row for each candidate of each item, whose `text` is the candidate without its context."""
-    return task.kind.probed(task, Pooling(), [""] * len(task.items), _candidates(task))[0]
+    return task.kind.probed(task.spec, task.items, task.cells, Pooling(), [""] * len(task.items), _candidates(task))[0]
 
 
 def word_ranges(task: Task, column: str, items: pd.DataFrame, texts: Sequence[str]) -> tuple[Chars, ...]:

@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from compose.errors import ComposeError
+from compose.tasks.entries import Prompt
 from compose.tasks.items import Task
 from compose.tasks.kinds.kind import Row
-from compose.tasks.spec import Prompt
 from compose.tasks.templates import columns_of, fill
 
 _CUE = re.compile(r"\n(\S+[:\uff1a])\s*$")  # a last line such as "Answer:"

@@ -2,14 +2,15 @@
 
 import difflib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Self
 
 import yaml
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
+from pydantic import ValidationError, model_validator
 
 from compose import bundled
 from compose.errors import ComposeError, first_line
-from compose.tasks.entries import Conditions, Names, Prompt, Sets, Source, TaskFileEntry
+from compose.tasks.entries import Prompt, Sets, Source
+from compose.tasks.keys import KindKeys, TaskKeys, WrittenKeys
 from compose.tasks.kinds import KINDS, Kind
 from compose.tasks.readers.decoding import read_text
 from compose.tasks.readers.files import SUFFIXES
@@ -21,36 +22,8 @@ UNDECIDED = "FILL_IN"
 _TASKS = bundled.ROOT / "configs" / "tasks"
 
 
-class TaskSpec(TaskFileEntry, *(kind.Keys for kind in KINDS.values() if kind.Keys is not Kind.Keys), BaseModel):  # type: ignore[misc]
-    """A task spec holds the keys of a task file, which docs/tasks.md describes. Each kind of task adds its `Keys`."""
-
-    name: str = Field(min_length=1)
-    kind: str = "choice"
-    description: str = ""
-    extends: str | None = None
-    source: Source
-    derived: dict[str, str] = {}
-    where: Conditions = {}
-    hold_out: Conditions = {}
-    skip_invalid: bool = False
-    label: str | None = None
-    correct: str | list[str] | None = None
-    group: str | list[str] | None = None
-    slices: Names = []
-    subsets: dict[str, Annotated[Conditions, Field(min_length=1)]] = {}
-    words: Names = []
-    pairs: Names = []
-    sets: Sets | None = None
-    metric: Literal["weighted_f1", "accuracy", "balanced_accuracy", "r2"] | None = None
-    test_size: PositiveInt | None = None
-    cross_validate: bool | None = None
-    balanced: bool = False
-    shots: NonNegativeInt = 0
-    prompts: list[Prompt] = []
-    probe: bool = True
-    probe_text: str | None = None
-    p_true: Prompt | None = None
-    special_tokens: bool = False
+class TaskSpec(TaskKeys):
+    """A task spec is the keys of a task file, checked against the kind of task that they describe."""
 
     @property
     def task_kind(self) -> Kind:
@@ -66,24 +39,6 @@ class TaskSpec(TaskFileEntry, *(kind.Keys for kind in KINDS.values() if kind.Key
         return self.probe and self.task_kind.trains_probe
 
     @property
-    def templates(self) -> list[str]:
-        """Return the texts of the task file that reach the model."""
-        prompts = [*self.prompts, self.p_true] if self.p_true else self.prompts
-        values = [value for prompt in prompts for value in prompt.model_dump().values()]
-        texts = [text for value in values for text in (value.values() if isinstance(value, dict) else [value])]
-        return [text for text in (*texts, self.probe_text, self.carrier) if isinstance(text, str)]
-
-    @property
-    def group_columns(self) -> list[str]:
-        """Return the columns that `group` names."""
-        return [self.group] if isinstance(self.group, str) else self.group or []
-
-    @property
-    def correct_columns(self) -> list[str]:
-        """Return the columns that `correct` names."""
-        return [self.correct] if isinstance(self.correct, str) else self.correct or []
-
-    @property
     def source_columns(self) -> set[str]:
         """Return every column that the task looks for in its source."""
         derived = map(columns_of, self.derived.values())
@@ -92,23 +47,12 @@ class TaskSpec(TaskFileEntry, *(kind.Keys for kind in KINDS.values() if kind.Key
     @property
     def columns(self) -> dict[str, set[str]]:
         """Return the columns that each key of the file names."""
-        named = {"label": {self.label} if self.label else set()} | self.task_kind.columns(self)
-        named["group"] = set(self.group_columns)
-        named["prompts"] = set().union(*(p.columns | columns_of(p.example or "") for p in self.prompts))
-        named["prompts"] -= self.task_kind.template_names
-        named["probe_text"] = set(columns_of(self.probe_text or ""))
-        return named | {
-            "slices": set(self.slices),
-            "subsets": set().union(*self.subsets.values()),
-            "hold_out": set(self.hold_out),
-            "words": set(self.words),
-            "pairs": set(self.pairs),
-        }
+        return self.task_kind.named_columns(self)
 
     @property
     def shown_columns(self) -> set[str]:
         """Return the columns that reach the model."""
-        return set().union(*(self.columns[key] for key in ("prompts", "probe_text", *self.task_kind.column_keys)))
+        return self.task_kind.shown_columns(self)
 
     @model_validator(mode="after")
     def _asks_about_the_row(self) -> Self:
@@ -133,7 +77,7 @@ class TaskSpec(TaskFileEntry, *(kind.Keys for kind in KINDS.values() if kind.Key
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
         is_open = self.task_kind.writes_answers
-        if not is_open and (stray := self.model_fields_set & set(KINDS["open"].Keys.model_fields)):
+        if not is_open and (stray := self.model_fields_set & set(WrittenKeys.model_fields)):
             raise ValueError(f"`{min(stray)}` is for answers that the model writes. Remove it, or set `kind: open`")
         if self.decimal and not self.task_kind.predicts_number:
             raise ValueError("`decimal` says how a number is written. Remove it, or set `kind: number`")
@@ -228,7 +172,7 @@ def _keys(path: Path) -> dict[str, Any]:
         return content
     inherited = _inherited(path, str(content["extends"]))
     if content.get("kind") == "open" != inherited.get("kind"):  # it asks about the same rows, with no candidates
-        of_kinds = {"label", *(key for kind in KINDS.values() for key in kind.Keys.model_fields)}
+        of_kinds = {"label", *KindKeys.model_fields}
         inherited = {key: value for key, value in inherited.items() if key not in of_kinds}
     # A further condition must not bring back the rows that the other task leaves out.
     added = [key for key in ("where", "derived") if key in inherited and isinstance(content.get(key), dict)]

@@ -5,7 +5,8 @@ import re
 import pytest
 
 from compose import bundled
-from compose.tasks.spec import Prompt, Source, TaskSpec, read_spec
+from compose.tasks.entries import Prompt, Source
+from compose.tasks.spec import TaskSpec, read_spec
 
 PAGE = (bundled.ROOT / "docs" / "tasks.md").read_text(encoding="utf-8")
 

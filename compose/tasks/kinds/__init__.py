@@ -1,14 +1,16 @@
-"""The kinds of task. A new kind is one file in this folder, with a subclass of `Kind`."""
+"""The kinds of task."""
 
-from importlib import import_module
-from pkgutil import iter_modules
-
+from compose.tasks.kinds.candidates import Candidates
+from compose.tasks.kinds.choice import Choice
 from compose.tasks.kinds.kind import Kind
+from compose.tasks.kinds.number import Number
+from compose.tasks.kinds.open import Open
+from compose.tasks.kinds.options import Options
+from compose.tasks.kinds.similarity import Similarity
 
-for _module in iter_modules(__path__):
-    import_module(f"{__name__}.{_module.name}")
-
-KINDS: dict[str, Kind] = {kind.name: kind() for kind in Kind.__subclasses__()}
+KINDS: dict[str, Kind] = {
+    kind.name: kind for kind in (Candidates(), Choice(), Number(), Open(), Options(), Similarity())
+}
 """Every kind, by the name that results record."""
 
 __all__ = ["KINDS", "Kind"]

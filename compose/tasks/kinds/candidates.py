@@ -3,18 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable
 from itertools import compress
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from compose.conditions import Pooling
+from compose.tasks.keys import TaskKeys
 from compose.tasks.kinds.kind import Kind, Logits
-
-if TYPE_CHECKING:
-    from compose.tasks.items import Task
-    from compose.tasks.spec import TaskSpec
 
 
 class Candidates(Kind):
@@ -23,24 +19,21 @@ class Candidates(Kind):
     name = "candidates"
     baselines = ("surface", "lexical", "lexical_whole_text", "candidates_only")
 
-    class Keys(Kind.Keys):
-        answer: str | None = None
-
-    def describes(self, spec: "TaskSpec") -> bool:
+    def describes(self, spec: TaskKeys) -> bool:
         return spec.kind == self.name or (spec.kind == "choice" and spec.answer is not None and not spec.options)
 
-    def check(self, spec: "TaskSpec") -> None:
+    def check(self, spec: TaskKeys) -> None:
         super().check(spec)
         if spec.answer not in spec.prompts[0].choices:
             raise ValueError(f"`answer` must be a key under `choices`: {', '.join(spec.prompts[0].choices)}")
 
-    def classes(self, spec: "TaskSpec") -> tuple[str, ...]:
+    def classes(self, spec: TaskKeys) -> tuple[str, ...]:
         return tuple(f"option {place + 1}" for place in range(len(spec.prompts[0].choices)))
 
     def labelled(self, items: pd.DataFrame, cells: pd.DataFrame, classes: int, seed: int) -> pd.DataFrame:
         return items.assign(label=np.random.default_rng(seed).permutation(len(items)) % classes)  # each equally often
 
-    def right_texts(self, spec: "TaskSpec", items: pd.DataFrame, cells: pd.DataFrame) -> list[str] | None:
+    def right_texts(self, spec: TaskKeys, items: pd.DataFrame, cells: pd.DataFrame) -> list[str] | None:
         is_test = (items["split"] == "test").to_numpy()
         for prompt in spec.prompts:
             rows = cells[sorted(prompt.choice_columns)].to_dict("records") or [{}] * len(cells)
@@ -51,19 +44,25 @@ class Candidates(Kind):
                 return [self.candidates(spec, prompt, row, 0)[0].strip() for row in rows]
         return None
 
-    def choice_keys(self, spec: "TaskSpec", label: int) -> list[str]:
+    def choice_keys(self, spec: TaskKeys, label: int) -> list[str]:
         wrong = [key for key in spec.prompts[0].choices if key != spec.answer]
         return [*wrong[:label], str(spec.answer), *wrong[label:]]
 
     def probed(
-        self, task: "Task", pooling: Pooling, contexts: Iterable[str], candidates: Iterable[list[str]]
+        self,
+        spec: TaskKeys,
+        items: pd.DataFrame,
+        cells: pd.DataFrame,
+        pooling: Pooling,
+        contexts: Iterable[str],
+        candidates: Iterable[list[str]],
     ) -> tuple[pd.DataFrame, Pooling]:
         pairs = list(zip(contexts, candidates, strict=True))
         texts = [(context + candidate).rstrip() for context, options in pairs for candidate in options]
         counts = [len(options) for _, options in pairs]
         starts = np.repeat([len(context) for context, _ in pairs], counts)
         places = np.concatenate([np.arange(count) for count in counts])
-        repeated = task.items.loc[task.items.index.repeat(counts)].reset_index(drop=True)
+        repeated = items.loc[items.index.repeat(counts)].reset_index(drop=True)
         return repeated.assign(candidate=places, candidate_start=starts, text=texts), pooling
 
     def words(self, rows: pd.DataFrame, named: list[list[str]], texts: list[str]) -> list[list[str]]:

@@ -2,22 +2,17 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import Field
 
 from compose.conditions import Pooling
 from compose.errors import ComposeError
+from compose.tasks.keys import TaskKeys
 from compose.tasks.kinds.kind import Kind, folded_rows
 from compose.tasks.labels import NO_LABEL, class_of, classes_among, label_key
 from compose.tasks.readers.table import InvalidRows, Origin, Table, column_key, find_column, folded
 from compose.tasks.templates import columns_of
-
-if TYPE_CHECKING:
-    from compose.tasks.items import Task
-    from compose.tasks.spec import TaskSpec
 
 _MOST_FOUND_CLASSES = 1000
 
@@ -30,13 +25,10 @@ class Choice(Kind):
     baselines = ("surface", "lexical", "lexical_whole_text", "group_majority")
     has_fixed_classes = True
 
-    class Keys(Kind.Keys):
-        classes: list[str] = Field([], min_length=2)
-
-    def describes(self, spec: "TaskSpec") -> bool:
+    def describes(self, spec: TaskKeys) -> bool:
         return spec.kind == self.name and spec.answer is None and not spec.options
 
-    def check(self, spec: "TaskSpec") -> None:
+    def check(self, spec: TaskKeys) -> None:
         if spec.prompts:
             super().check(spec)
         elif not (spec.probe and spec.probe_text):
@@ -46,10 +38,10 @@ class Choice(Kind):
         if len(set(spec.classes)) < len(spec.classes):
             raise ValueError("`classes` lists a class twice. Remove one")
 
-    def classes(self, spec: "TaskSpec") -> tuple[str, ...]:
+    def classes(self, spec: TaskKeys) -> tuple[str, ...]:
         return tuple(spec.prompts[0].choices if spec.prompts else spec.classes)
 
-    def settled(self, spec: "TaskSpec", file: Path, tables: Iterable[Table]) -> "TaskSpec":
+    def settled(self, spec: TaskKeys, file: Path, tables: Iterable[Table]) -> TaskKeys:
         if self.classes(spec):
             return spec
         labels: list[str] = []
@@ -65,7 +57,7 @@ class Choice(Kind):
             )
         return spec.model_copy(update={"classes": classes})
 
-    def read_labels(self, spec: "TaskSpec", file: Path, table: Table) -> NDArray:
+    def read_labels(self, spec: TaskKeys, file: Path, table: Table) -> NDArray:
         classes, cells = self.classes(spec), table.cells[spec.label]
         key = "choices" if spec.prompts else "classes"
         names = table.class_names.get(column_key(str(spec.label)), {})
@@ -85,22 +77,28 @@ class Choice(Kind):
             _refuse(table.origin, cells[unknown], classes, names, f"`{key}` in {file.name}")
         return numbers.to_numpy(dtype="int64")
 
-    def repeats(self, spec: "TaskSpec", cells: pd.DataFrame) -> list[str]:
+    def repeats(self, spec: TaskKeys, cells: pd.DataFrame) -> list[str]:
         """Rows are the same to a probe if its text is, whatever else another template shows of them."""
         probed = columns_of(spec.probe_text) if spec.probe_text else spec.prompts[0].columns
-        return folded_rows(cells, probed if spec.probe else spec.shown_columns)
+        return folded_rows(cells, probed if spec.probe else self.shown_columns(spec))
 
     def probed(
-        self, task: "Task", pooling: Pooling, contexts: Iterable[str], candidates: Iterable[list[str]]
+        self,
+        spec: TaskKeys,
+        items: pd.DataFrame,
+        cells: pd.DataFrame,
+        pooling: Pooling,
+        contexts: Iterable[str],
+        candidates: Iterable[list[str]],
     ) -> tuple[pd.DataFrame, Pooling]:
-        first = task.spec.prompts[0] if task.spec.probe_text is None else None
+        first = spec.prompts[0] if spec.probe_text is None else None
         if first and (unseen := first.choice_columns - columns_of(first.context)):
             raise ComposeError(
-                f'the first prompt of {task.file.name} has "{min(unseen)}" only in its choices, so a probe of its '
+                f'the first prompt of {spec.name} has "{min(unseen)}" only in its choices, so a probe of its '
                 "context would not see the whole item. Add `probe_text`, or set `probe: false`."
             )
         # Stripped, so that the probed token is the one from which the answer is predicted.
-        return task.items.assign(text=[context.rstrip() for context in contexts]), pooling
+        return items.assign(text=[context.rstrip() for context in contexts]), pooling
 
 
 def _refuse(origin: Origin, cells: pd.Series, classes: tuple[str, ...], names: dict[str, str], setting: str) -> None:

@@ -10,18 +10,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
-from pydantic import BaseModel
 
 from compose.conditions import Pooling
 from compose.tasks.entries import Prompt
+from compose.tasks.keys import TaskKeys
 from compose.tasks.readers.table import Table, folded
-from compose.tasks.templates import fill
+from compose.tasks.templates import columns_of, fill
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-    from compose.tasks.items import Task
-    from compose.tasks.spec import TaskSpec
 
 Row = dict[str, str]
 """One row of the user's table, by column."""
@@ -64,43 +61,60 @@ class Kind(ABC):
     template_names: ClassVar[frozenset[str]] = frozenset()
     """The names that `shown` adds to a row, and that templates may use beside its columns."""
     column_keys: ClassVar[tuple[str, ...]] = ()
-    """Those of the `Keys` that name a column which reaches the model."""
+    """Those of its own keys that name a column which reaches the model."""
 
     # The task file
 
-    class Keys(BaseModel):
-        """A kind's keys are those that it adds to a task file. Each needs a default."""
-
-    def describes(self, spec: "TaskSpec") -> bool:
+    def describes(self, spec: TaskKeys) -> bool:
         """Say whether a task file is of this kind."""
         return spec.kind == self.name
 
-    def check(self, spec: "TaskSpec") -> None:
+    def check(self, spec: TaskKeys) -> None:
         """Raise a ValueError that names the fix, if the file's keys do not suit this kind."""
         if not spec.prompts:
             raise ValueError("add `prompts`, each with a `context` and `choices`")
         if (spec.label is None) == (spec.answer is None):
             raise ValueError("give either `label` (a column) or `answer` (the key of the choice that is right)")
 
-    def columns(self, spec: "TaskSpec") -> dict[str, set[str]]:
+    def columns(self, spec: TaskKeys) -> dict[str, set[str]]:
         """Return the columns that each of the kind's own keys names."""
         return {key: {getattr(spec, key)} - {None} for key in self.column_keys}
 
+    def named_columns(self, spec: TaskKeys) -> dict[str, set[str]]:
+        """Return the columns that each key of the file names."""
+        named = {"label": {spec.label} if spec.label else set()} | self.columns(spec)
+        named["group"] = set(spec.group_columns)
+        named["prompts"] = set().union(*(p.columns | columns_of(p.example or "") for p in spec.prompts))
+        named["prompts"] -= self.template_names
+        named["probe_text"] = set(columns_of(spec.probe_text or ""))
+        return named | {
+            "slices": set(spec.slices),
+            "subsets": set().union(*spec.subsets.values()),
+            "hold_out": set(spec.hold_out),
+            "words": set(spec.words),
+            "pairs": set(spec.pairs),
+        }
+
+    def shown_columns(self, spec: TaskKeys) -> set[str]:
+        """Return the columns that reach the model."""
+        named = self.named_columns(spec)
+        return set().union(*(named[key] for key in ("prompts", "probe_text", *self.column_keys)))
+
     @abstractmethod
-    def classes(self, spec: "TaskSpec") -> tuple[str, ...]:
+    def classes(self, spec: TaskKeys) -> tuple[str, ...]:
         """Return the names behind the class numbers in labels and predictions."""
 
-    def prepared(self, spec: "TaskSpec", file: Path, tables: dict[str, Table]) -> dict[str, Table]:
+    def prepared(self, spec: TaskKeys, file: Path, tables: dict[str, Table]) -> dict[str, Table]:
         """Return each split's rows, with any column that the kind works out from them."""
         return tables
 
-    def settled(self, spec: "TaskSpec", file: Path, tables: Iterable[Table]) -> "TaskSpec":
+    def settled(self, spec: TaskKeys, file: Path, tables: Iterable[Table]) -> TaskKeys:
         """Return the task's keys, completed with what its file leaves to the rows to say."""
         return spec
 
     # Items and questions
 
-    def read_labels(self, spec: "TaskSpec", file: Path, table: Table) -> NDArray:
+    def read_labels(self, spec: TaskKeys, file: Path, table: Table) -> NDArray:
         """Read each row's label. A kind that has no label column sets them later, in `labelled` or `questions`."""
         return np.zeros(len(table.cells), dtype=np.int64)
 
@@ -108,23 +122,19 @@ class Kind(ABC):
         """Give the items of one split their final `label`."""
         return items
 
-    def repeats(self, spec: "TaskSpec", cells: pd.DataFrame) -> list[str]:
+    def repeats(self, spec: TaskKeys, cells: pd.DataFrame) -> list[str]:
         """Name the question that each row asks. Rows that ask the same one are never on two sides of a split."""
-        return folded_rows(cells, spec.shown_columns)
-
-    def cautions(self, task: "Task") -> Iterable[str]:
-        """Warn of what would make the scores of this kind of task mislead."""
-        return ()
+        return folded_rows(cells, self.shown_columns(spec))
 
     def accepted(self, row: Row) -> list[str]:
         """Return the texts that are right as a written answer."""
         return []
 
-    def right_texts(self, spec: "TaskSpec", items: pd.DataFrame, cells: pd.DataFrame) -> list[str] | None:
+    def right_texts(self, spec: TaskKeys, items: pd.DataFrame, cells: pd.DataFrame) -> list[str] | None:
         """Return the text of each item's right answer, if one text may be right at several places."""
         return None
 
-    def shown(self, spec: "TaskSpec", row: Row, label: int) -> Row:
+    def shown(self, spec: TaskKeys, row: Row, label: int) -> Row:
         """Return what the templates see of a row whose right answer has the number `label`."""
         return row
 
@@ -132,11 +142,11 @@ class Kind(ABC):
         """Return a row for each question that these items make, under the index of its item."""
         return items
 
-    def choice_keys(self, spec: "TaskSpec", label: int) -> list[str]:
+    def choice_keys(self, spec: TaskKeys, label: int) -> list[str]:
         """Return the keys under `choices`, in the order of the classes."""
         return list(self.classes(spec))
 
-    def candidates(self, spec: "TaskSpec", prompt: Prompt | None, row: Row, label: int) -> list[str]:
+    def candidates(self, spec: TaskKeys, prompt: Prompt | None, row: Row, label: int) -> list[str]:
         """Render one row's candidates, in the order of the classes."""
         return [fill(prompt.choices[key], row) for key in self.choice_keys(spec, label)] if prompt else []
 
@@ -144,7 +154,13 @@ class Kind(ABC):
 
     @abstractmethod
     def probed(
-        self, task: "Task", pooling: Pooling, contexts: Iterable[str], candidates: Iterable[list[str]]
+        self,
+        spec: TaskKeys,
+        items: pd.DataFrame,
+        cells: pd.DataFrame,
+        pooling: Pooling,
+        contexts: Iterable[str],
+        candidates: Iterable[list[str]],
     ) -> tuple[pd.DataFrame, Pooling]:
         """Return a row with its `text` for each state to store, and the tokens to read."""
 
@@ -154,19 +170,19 @@ class Kind(ABC):
 
     # New rows, which a saved probe is given without their right answers
 
-    def option_sets(self, spec: "TaskSpec", cells: pd.DataFrame) -> dict[str, list[str]]:
+    def option_sets(self, spec: TaskKeys, cells: pd.DataFrame) -> dict[str, list[str]]:
         """Return the options that the task's rows get from one another, and that new rows cannot bring."""
         return {}
 
-    def option_columns(self, spec: "TaskSpec") -> list[str]:
+    def option_columns(self, spec: TaskKeys) -> list[str]:
         """Return the columns from which `unlabelled` works out a new row's options."""
         return []
 
-    def unlabelled(self, spec: "TaskSpec", table: Table, option_sets: dict[str, list[str]]) -> dict[str, list[str]]:
+    def unlabelled(self, spec: TaskKeys, table: Table, option_sets: dict[str, list[str]]) -> dict[str, list[str]]:
         """Return the columns that `candidates` needs beside a template's, for rows that are given the label 0."""
         return {}
 
-    def answer_names(self, spec: "TaskSpec", row: Row) -> list[str]:
+    def answer_names(self, spec: TaskKeys, row: Row) -> list[str]:
         """Name what may be predicted for a new row, in the order of its candidates."""
         return self.choice_keys(spec, 0)
 

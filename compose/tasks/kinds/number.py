@@ -1,8 +1,7 @@
 """Tasks whose label is a quantity, which a ridge probe predicts."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,14 +9,11 @@ from numpy.typing import NDArray
 
 from compose.conditions import Pooling
 from compose.errors import ComposeError
+from compose.tasks.keys import TaskKeys
 from compose.tasks.kinds.kind import Kind
-from compose.tasks.numerals import Mark, decimal_mark, value_of
+from compose.tasks.numerals import decimal_mark, value_of
 from compose.tasks.readers.table import InvalidRows, Table, find_column
 from compose.tasks.templates import columns_of
-
-if TYPE_CHECKING:
-    from compose.tasks.items import Task
-    from compose.tasks.spec import TaskSpec
 
 
 class Number(Kind):
@@ -29,19 +25,16 @@ class Number(Kind):
     baselines = ("surface", "lexical", "lexical_whole_text", "group_majority")
     predicts_number = True
 
-    class Keys(Kind.Keys):
-        decimal: Mark | None = None
-
-    def check(self, spec: "TaskSpec") -> None:
+    def check(self, spec: TaskKeys) -> None:
         if spec.prompts or spec.shots or spec.answer or spec.options or not spec.probe:
             raise ValueError("a number is only probed. Remove `prompts`, `shots`, `answer`, `options` and `probe`")
         if not (spec.label and columns_of(spec.probe_text or "")):
             raise ValueError('a number needs `label` (a column) and a `probe_text` with a column, as in "{{ name }}"')
 
-    def classes(self, spec: "TaskSpec") -> tuple[str, ...]:
+    def classes(self, spec: TaskKeys) -> tuple[str, ...]:
         return (str(spec.label),)
 
-    def settled(self, spec: "TaskSpec", file: Path, tables: Iterable[Table]) -> "TaskSpec":
+    def settled(self, spec: TaskKeys, file: Path, tables: Iterable[Table]) -> TaskKeys:
         if spec.decimal:
             return spec
         tables, setting = list(tables), f"`label` in {file.name}"
@@ -49,7 +42,7 @@ class Number(Kind):
         mark = decimal_mark(tables, pd.concat(columns, keys=range(len(tables))), file.name)
         return spec if mark == "." else spec.model_copy(update={"decimal": mark})
 
-    def read_labels(self, spec: "TaskSpec", file: Path, table: Table) -> NDArray:
+    def read_labels(self, spec: TaskKeys, file: Path, table: Table) -> NDArray:
         cells, mark = table.cells[spec.label], spec.decimal or "."
         numbers = np.array([value_of(cell, "." if cell in table.numerals else mark) for cell in cells], dtype=float)
         if (invalid := ~np.isfinite(numbers)).any():
@@ -62,15 +55,6 @@ class Number(Kind):
                 raise InvalidRows(table.origin, problem, "Remove that row")
         return numbers
 
-    def cautions(self, task: "Task") -> Iterator[str]:
-        test = task.items[task.items["split"] == "test"]
-        squares = (test["label"] - test["label"].mean()) ** 2
-        if len(test) >= 20 and squares.max() > squares.sum() / 2:
-            yield (
-                f"one number, in {task.where(test['item'][squares.idxmax()])}, holds most of the test items' variance, "
-                "and so decides R². Check it, or probe the numbers' logarithms."
-            )
-
     def labelled(self, items: pd.DataFrame, cells: pd.DataFrame, classes: int, seed: int) -> pd.DataFrame:
         if items["label"].nunique() < 2:
             raise ComposeError(
@@ -80,6 +64,12 @@ class Number(Kind):
         return items
 
     def probed(
-        self, task: "Task", pooling: Pooling, contexts: Iterable[str], candidates: Iterable[list[str]]
+        self,
+        spec: TaskKeys,
+        items: pd.DataFrame,
+        cells: pd.DataFrame,
+        pooling: Pooling,
+        contexts: Iterable[str],
+        candidates: Iterable[list[str]],
     ) -> tuple[pd.DataFrame, Pooling]:
-        return task.items.assign(text=[context.rstrip() for context in contexts]), pooling
+        return items.assign(text=[context.rstrip() for context in contexts]), pooling

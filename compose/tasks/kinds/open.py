@@ -5,24 +5,19 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import Field, PositiveInt
 
 from compose.conditions import Pooling
 from compose.errors import ComposeError
 from compose.tasks import pointers
-from compose.tasks.entries import Names, Prompt
+from compose.tasks.entries import Prompt
+from compose.tasks.keys import TaskKeys
 from compose.tasks.kinds.kind import Kind, Row
 from compose.tasks.readers.table import InvalidRows, Table, column_key, find_column, folded
 from compose.tasks.templates import columns_of, fill
-
-if TYPE_CHECKING:
-    from compose.tasks.items import Task
-    from compose.tasks.spec import TaskSpec
 
 MARKINGS = {
     "sole": "it gives an accepted text and no rival, such as another number or another of the task's answers",
@@ -45,13 +40,7 @@ class Open(Kind):
     baselines = ()
     writes_answers = True
 
-    class Keys(Kind.Keys):
-        stop: Names = Field(["\n"])
-        max_new_tokens: PositiveInt = 32
-        separator: str | None = None
-        marking: str = "sole"
-
-    def check(self, spec: "TaskSpec") -> None:
+    def check(self, spec: TaskKeys) -> None:
         if not spec.correct or spec.label or spec.answer or spec.options or spec.options_by:
             raise ValueError("give `correct` (the column of accepted texts), and no `label`, `answer` or `options`")
         if spec.correct_as not in (None, "text", "list") or (spec.separator and spec.correct_as == "text"):
@@ -65,19 +54,19 @@ class Open(Kind):
         if spec.marking not in MARKINGS and not _IMPORT_PATH.fullmatch(spec.marking):
             raise ValueError(f"`marking` is {', '.join(MARKINGS)} or a function's import path, as in my_module.mark")
 
-    def columns(self, spec: "TaskSpec") -> dict[str, set[str]]:
+    def columns(self, spec: TaskKeys) -> dict[str, set[str]]:
         return {"correct": {_ACCEPTED}}
 
-    def classes(self, spec: "TaskSpec") -> tuple[str, ...]:
+    def classes(self, spec: TaskKeys) -> tuple[str, ...]:
         return ("answer",)
 
-    def prepared(self, spec: "TaskSpec", file: Path, tables: dict[str, Table]) -> dict[str, Table]:
+    def prepared(self, spec: TaskKeys, file: Path, tables: dict[str, Table]) -> dict[str, Table]:
         return {
             split: replace(table, cells=table.cells.assign(**{_ACCEPTED: _accepted_cells(spec, file, table)}))
             for split, table in tables.items()
         }
 
-    def read_labels(self, spec: "TaskSpec", file: Path, table: Table) -> NDArray:
+    def read_labels(self, spec: TaskKeys, file: Path, table: Table) -> NDArray:
         if (empty := table.cells[_ACCEPTED] == "[]").any():
             problem = f'"{spec.correct_columns[0]}" holds no accepted text'
             raise InvalidRows(table.origin, pd.Series(problem, table.cells.index[empty]), "Fill it in")
@@ -89,7 +78,7 @@ class Open(Kind):
                 raise InvalidRows(table.origin, problems, "Accept a part of it with `derived`, change `stop`")
         return np.zeros(len(table.cells), dtype=np.int64)
 
-    def repeats(self, spec: "TaskSpec", cells: pd.DataFrame) -> list[str]:
+    def repeats(self, spec: TaskKeys, cells: pd.DataFrame) -> list[str]:
         context = spec.prompts[0].context
         asked = (folded(fill(context, row)) for row in cells[sorted(columns_of(context))].to_dict("records"))
         return [re.sub(r" ?[?.]+(?!\S)", "", question) for question in asked]  # its closing mark may be missing
@@ -97,15 +86,21 @@ class Open(Kind):
     def accepted(self, row: Row) -> list[str]:
         return json.loads(row[_ACCEPTED])
 
-    def candidates(self, spec: "TaskSpec", prompt: Prompt | None, row: Row, label: int) -> list[str]:
+    def candidates(self, spec: TaskKeys, prompt: Prompt | None, row: Row, label: int) -> list[str]:
         """The first accepted text is the answer that a worked example shows."""
         is_spaced = prompt is None or (prompt.example or prompt.context)[-1:].isspace()
         return [("" if is_spaced else " ") + self.accepted(row)[0]]
 
     def probed(
-        self, task: "Task", pooling: Pooling, contexts: Iterable[str], candidates: Iterable[list[str]]
+        self,
+        spec: TaskKeys,
+        items: pd.DataFrame,
+        cells: pd.DataFrame,
+        pooling: Pooling,
+        contexts: Iterable[str],
+        candidates: Iterable[list[str]],
     ) -> tuple[pd.DataFrame, Pooling]:
-        return task.items.assign(text=list(contexts)), pooling
+        return items.assign(text=list(contexts)), pooling
 
 
 def _is_cut(text: str, stops: list[str]) -> bool:
@@ -113,13 +108,13 @@ def _is_cut(text: str, stops: list[str]) -> bool:
     return any(re.search(r"\w", text.partition(stop)[2]) for stop in stops)
 
 
-def _accepted_cells(spec: "TaskSpec", file: Path, table: Table) -> list[str]:
+def _accepted_cells(spec: TaskKeys, file: Path, table: Table) -> list[str]:
     columns = [_texts(spec, table, name, file) for name in spec.correct_columns]
     rows = ((text.strip() for texts in row for text in texts) for row in zip(*columns, strict=True))
     return [json.dumps(list(dict.fromkeys(filter(None, texts))), ensure_ascii=False) for texts in rows]
 
 
-def _texts(spec: "TaskSpec", table: Table, name: str, file: Path) -> list[list[str]]:
+def _texts(spec: TaskKeys, table: Table, name: str, file: Path) -> list[list[str]]:
     """Each row's texts under one name. A JSON file may have a text in one row and a list in the next."""
     cells = table.cells
     listed = cells[pointers.list_columns(cells, name)].to_numpy().tolist()
@@ -132,7 +127,7 @@ def _texts(spec: "TaskSpec", table: Table, name: str, file: Path) -> list[list[s
     return [_in_cell(spec, cell) if cell else texts for cell, texts in zip(plain, listed, strict=True)]
 
 
-def _in_cell(spec: "TaskSpec", cell: str) -> list[str]:
+def _in_cell(spec: TaskKeys, cell: str) -> list[str]:
     if spec.separator:
         return cell.split(spec.separator)
     return [cell] if spec.correct_as != "list" or (texts := pointers.list_in(cell)) is None else texts

@@ -13,20 +13,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import Field
 
 from compose.errors import ComposeError
 from compose.tasks import pointers
-from compose.tasks.entries import Names, Prompt
+from compose.tasks.entries import Prompt
+from compose.tasks.keys import TaskKeys
 from compose.tasks.kinds.candidates import Candidates
-from compose.tasks.kinds.kind import Kind, Row, folded_rows
+from compose.tasks.kinds.kind import Row, folded_rows
 from compose.tasks.labels import NO_LABEL, classes_among, label_key
 from compose.tasks.notes import Note
 from compose.tasks.readers.table import InvalidRows, Table, column_key, find_column, folded
 from compose.tasks.templates import columns_of, fill
 
 if TYPE_CHECKING:
-    from compose.tasks.spec import TaskSpec
+    pass
 
 _OPTIONS = "the row's options"
 """This column is added to the rows. It holds a JSON list that starts with the right option, or else what is wrong."""
@@ -36,7 +36,7 @@ _PLACE = "the place of the row's right option"
 """This column is added too. It is empty unless the row's options keep their order."""
 
 
-class Options(Candidates, Kind):  # `Kind` is named again, since only its direct subclasses are kinds
+class Options(Candidates):
     """In an options task each item has its own number of candidates, which one template makes from its options.
 
     The options are rotated, so that the right one takes each place equally often whatever the file's habits are. Only
@@ -50,15 +50,10 @@ class Options(Candidates, Kind):  # `Kind` is named again, since only its direct
     template_names = frozenset(["option"])
     column_keys = ("options",)
 
-    class Keys(Kind.Keys):
-        options: Names = Field([])
-        options_by: Names = Field([])
-        correct_as: pointers.Reading | None = None
-
-    def describes(self, spec: "TaskSpec") -> bool:
+    def describes(self, spec: TaskKeys) -> bool:
         return spec.kind == self.name or (spec.kind == "choice" and bool(spec.options))
 
-    def check(self, spec: "TaskSpec") -> None:
+    def check(self, spec: TaskKeys) -> None:
         if not (spec.options and spec.correct) or spec.label or spec.answer:
             raise ValueError("give `options` and `correct` (the column with the right one), and no `label` or `answer`")
         if not isinstance(spec.correct, str):
@@ -77,14 +72,14 @@ class Options(Candidates, Kind):  # `Kind` is named again, since only its direct
         if any("option" in columns_of(template) for template in before):
             raise ValueError("{{ option }} belongs under `option`, which follows the `context` or the `probe_text`")
 
-    def columns(self, spec: "TaskSpec") -> dict[str, set[str]]:
+    def columns(self, spec: TaskKeys) -> dict[str, set[str]]:
         correct = set() if spec.options == [spec.correct] else {str(spec.correct)}  # options that map to scores
         return {"options": {_OPTIONS}, "correct": correct, "options_by": set(spec.options_by)}
 
-    def classes(self, spec: "TaskSpec") -> tuple[str, ...]:
+    def classes(self, spec: TaskKeys) -> tuple[str, ...]:
         return tuple(spec.classes)
 
-    def prepared(self, spec: "TaskSpec", file: Path, tables: dict[str, Table]) -> dict[str, Table]:
+    def prepared(self, spec: TaskKeys, file: Path, tables: dict[str, Table]) -> dict[str, Table]:
         # The splits are read together, so that all are read in the same way.
         if spec.options == _ALL:
             correct = [cell for one in tables.values() for cell in _column(one, str(spec.correct), "correct", file)]
@@ -94,12 +89,12 @@ class Options(Candidates, Kind):  # `Kind` is named again, since only its direct
         rows = zip(correct, options, strict=True)
         return {split: _with_options(spec, reading, one, islice(rows, len(one.cells))) for split, one in tables.items()}
 
-    def settled(self, spec: "TaskSpec", file: Path, tables: Iterable[Table]) -> "TaskSpec":
+    def settled(self, spec: TaskKeys, file: Path, tables: Iterable[Table]) -> TaskKeys:
         entries = map(json.loads, chain.from_iterable(table.cells[_OPTIONS] for table in tables))
         most = max((len(entry) for entry in entries if isinstance(entry, list)), default=2)
         return spec.model_copy(update={"classes": [f"option {place + 1}" for place in range(most)]})
 
-    def read_labels(self, spec: "TaskSpec", file: Path, table: Table) -> NDArray:
+    def read_labels(self, spec: TaskKeys, file: Path, table: Table) -> NDArray:
         """Until `labelled`, a row's label is its number of options, by which the splits are stratified."""
         entries = table.cells[_OPTIONS].map(json.loads)
         if (invalid := entries.map(lambda entry: isinstance(entry, str))).any():
@@ -118,30 +113,30 @@ class Options(Candidates, Kind):  # `Kind` is named again, since only its direct
             items = items.assign(keeps_order=kept)
         return items.assign(label=labels, n_options=counts)
 
-    def repeats(self, spec: "TaskSpec", cells: pd.DataFrame) -> list[str]:
+    def repeats(self, spec: TaskKeys, cells: pd.DataFrame) -> list[str]:
         """A question is the same with other wrong options: a probe could still remember its answer."""
         rights = [json.loads(cell)[0] for cell in cells[_OPTIONS]]
-        return folded_rows(cells.assign(**{_OPTIONS: rights}), spec.shown_columns)
+        return folded_rows(cells.assign(**{_OPTIONS: rights}), self.shown_columns(spec))
 
-    def right_texts(self, spec: "TaskSpec", items: pd.DataFrame, cells: pd.DataFrame) -> list[str] | None:
+    def right_texts(self, spec: TaskKeys, items: pd.DataFrame, cells: pd.DataFrame) -> list[str] | None:
         return [json.loads(cell)[0] for cell in cells[_OPTIONS]]
 
-    def candidates(self, spec: "TaskSpec", prompt: Prompt | None, row: Row, label: int) -> list[str]:
+    def candidates(self, spec: TaskKeys, prompt: Prompt | None, row: Row, label: int) -> list[str]:
         options, template = json.loads(row[_OPTIONS]), str(prompt.option) if prompt else " {{ option }}"
         used = {name: row[name] for name in columns_of(template) - self.template_names}
         rotated = (options[(place - label) % len(options)] for place in range(len(options)))
         return [fill(template, used | {"option": option}) for option in rotated]
 
-    def option_sets(self, spec: "TaskSpec", cells: pd.DataFrame) -> dict[str, list[str]]:
+    def option_sets(self, spec: TaskKeys, cells: pd.DataFrame) -> dict[str, list[str]]:
         if spec.options != _ALL:
             return {}
         listed = dict(zip(map(_set_name, cells[spec.options_by].to_numpy()), cells[_OPTIONS], strict=True))
         return {name: sorted(json.loads(cell)) for name, cell in listed.items()}
 
-    def option_columns(self, spec: "TaskSpec") -> list[str]:
+    def option_columns(self, spec: TaskKeys) -> list[str]:
         return spec.options_by if spec.options == _ALL else spec.options
 
-    def unlabelled(self, spec: "TaskSpec", table: Table, option_sets: dict[str, list[str]]) -> dict[str, list[str]]:
+    def unlabelled(self, spec: TaskKeys, table: Table, option_sets: dict[str, list[str]]) -> dict[str, list[str]]:
         if spec.options == _ALL:
             options = _stored_options(spec, table, option_sets)
         else:  # row by row, so that no row's reading depends on its neighbours
@@ -152,7 +147,7 @@ class Options(Candidates, Kind):  # `Kind` is named again, since only its direct
                 raise ComposeError(f"{table.origin.at(index)} has an empty option, or fewer than two. Fill them in.")
         return {_OPTIONS: [json.dumps(list(dict.fromkeys(listed)), ensure_ascii=False) for listed in options]}
 
-    def answer_names(self, spec: "TaskSpec", row: Row) -> list[str]:
+    def answer_names(self, spec: TaskKeys, row: Row) -> list[str]:
         return json.loads(row[_OPTIONS])
 
 
@@ -160,7 +155,7 @@ def _set_name(cells: Iterable[str]) -> str:
     return " / ".join(map(folded, cells))
 
 
-def _stored_options(spec: "TaskSpec", table: Table, option_sets: dict[str, list[str]]) -> list[list[str]]:
+def _stored_options(spec: TaskKeys, table: Table, option_sets: dict[str, list[str]]) -> list[list[str]]:
     """Give each new row the options that the task's rows with the same `options_by` had."""
     if not option_sets:
         raise ComposeError(f"this probe was saved without its options. Run a study of {spec.name} in its run folder.")
@@ -177,7 +172,7 @@ def _column(table: Table, name: str, key: str, file: Path) -> list[str]:
     return table.cells[find_column(table.origin, table.cells, name, f"`{key}` in {file.name}")].tolist()
 
 
-def _listed(spec: "TaskSpec", file: Path, tables: Iterable[Table]) -> tuple[list[list[str]], list[str], str]:
+def _listed(spec: TaskKeys, file: Path, tables: Iterable[Table]) -> tuple[list[list[str]], list[str], str]:
     """Return each row's options, the cell that points at the right one, and how those cells are read."""
     options, correct, reading = [], [], spec.correct_as
     for table in tables:
@@ -194,7 +189,7 @@ def _listed(spec: "TaskSpec", file: Path, tables: Iterable[Table]) -> tuple[list
     return options, correct, pointers.only_reading(readings, str(spec.correct), correct[0], file.name)
 
 
-def _options_in(spec: "TaskSpec", file: Path, table: Table) -> tuple[list[list[str]], list[str]]:
+def _options_in(spec: TaskKeys, file: Path, table: Table) -> tuple[list[list[str]], list[str]]:
     """Return each row's options as they are written, and the columns that hold them."""
     names = spec.options
     if len(names) == 1 and column_key(names[0]) not in map(column_key, table.cells):
@@ -207,7 +202,7 @@ def _options_in(spec: "TaskSpec", file: Path, table: Table) -> tuple[list[list[s
     return found, names
 
 
-def _all_values(spec: "TaskSpec", file: Path, tables: Iterable[Table], correct: list[str]) -> list[list[str]]:
+def _all_values(spec: TaskKeys, file: Path, tables: Iterable[Table], correct: list[str]) -> list[list[str]]:
     """Return for each row every value of `correct` among the rows that agree with it in `options_by`."""
     sets: list[tuple[str, ...]] = []
     for table in tables:
@@ -228,7 +223,7 @@ def _all_values(spec: "TaskSpec", file: Path, tables: Iterable[Table], correct: 
     return [values[key] for key in sets]
 
 
-def _with_options(spec: "TaskSpec", reading: str, table: Table, rows: Iterable[tuple[str, list[str]]]) -> Table:
+def _with_options(spec: TaskKeys, reading: str, table: Table, rows: Iterable[tuple[str, list[str]]]) -> Table:
     """Add the columns of options to a table, given each row's `correct` cell and its options."""
     entries, places, twice = [], [], []
     is_fixed = cache(lambda options: spec.options != _ALL and pointers.keeps_order(options))
@@ -251,7 +246,7 @@ def _with_options(spec: "TaskSpec", reading: str, table: Table, rows: Iterable[t
     return replace(table, cells=table.cells.assign(**{_OPTIONS: entries, _PLACE: places}), notes=(*table.notes, *notes))
 
 
-def _problem(spec: "TaskSpec", reading: str, cell: str, options: list[str], place: int | None, kept: bool) -> str:
+def _problem(spec: TaskKeys, reading: str, cell: str, options: list[str], place: int | None, kept: bool) -> str:
     if len(set(options)) < 2:
         return "the row has fewer than two different options"
     if "" in options:

@@ -1,19 +1,14 @@
 """Similarity tasks: is one word closer in meaning to an anchor than another is?"""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pydantic import Field
 
 from compose.conditions import Pooling
+from compose.tasks.keys import TaskKeys
 from compose.tasks.kinds.kind import Kind, Row
-
-if TYPE_CHECKING:
-    from compose.tasks.items import Task
-    from compose.tasks.spec import TaskSpec
 
 _SWAPPED = "/swapped"
 
@@ -28,13 +23,7 @@ class Similarity(Kind):
     template_names = frozenset(["anchor", "first", "second"])
     column_keys = ("anchor", "near", "far")
 
-    class Keys(Kind.Keys):
-        anchor: str | None = None
-        near: str | None = None
-        far: str | None = None
-        carrier: str = Field("Here is a word:", min_length=1)
-
-    def check(self, spec: "TaskSpec") -> None:
+    def check(self, spec: TaskKeys) -> None:
         if not (spec.anchor and spec.near and spec.far):
             raise ValueError("a similarity task names three columns: `anchor`, `near` and `far`")
         if spec.prompts and set(spec.prompts[0].choices) != set(self.classes(spec)):
@@ -42,10 +31,10 @@ class Similarity(Kind):
         if spec.label or spec.answer or spec.sets or spec.probe_text:
             raise ValueError("a similarity task takes no `label`, `answer`, `sets` or `probe_text`")
 
-    def classes(self, spec: "TaskSpec") -> tuple[str, ...]:
+    def classes(self, spec: TaskKeys) -> tuple[str, ...]:
         return ("first", "second")
 
-    def shown(self, spec: "TaskSpec", row: Row, label: int) -> Row:
+    def shown(self, spec: TaskKeys, row: Row, label: int) -> Row:
         anchor, near, far = (row[column] for column in (spec.anchor, spec.near, spec.far))
         first, second = (far, near) if label else (near, far)
         return row | {"anchor": anchor, "first": first, "second": second}
@@ -55,11 +44,17 @@ class Similarity(Kind):
         return twice.assign(label=[0, 1] * len(items), item=twice["item"] + ["", _SWAPPED] * len(items))
 
     def probed(
-        self, task: "Task", pooling: Pooling, contexts: Iterable[str], candidates: Iterable[list[str]]
+        self,
+        spec: TaskKeys,
+        items: pd.DataFrame,
+        cells: pd.DataFrame,
+        pooling: Pooling,
+        contexts: Iterable[str],
+        candidates: Iterable[list[str]],
     ) -> tuple[pd.DataFrame, Pooling]:
-        spec, carrier = task.spec, task.spec.carrier.rstrip() + " "
-        words = task.cells[[spec.anchor, spec.near, spec.far]].to_numpy().ravel()
-        rows = task.items.loc[task.items.index.repeat(3)].reset_index(drop=True).drop(columns="label")
+        carrier = spec.carrier.rstrip() + " "
+        words = cells[[spec.anchor, spec.near, spec.far]].to_numpy().ravel()
+        rows = items.loc[items.index.repeat(3)].reset_index(drop=True).drop(columns="label")
         rows = rows.assign(word=words, text=[carrier + word.strip() for word in words])
         return rows, Pooling.of([(len(carrier), len(text)) for text in rows["text"]])
 
