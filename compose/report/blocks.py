@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
-from compose.report.plots.saving import Draw, Drawing, Images, save_all
+from compose.report.plots.saving import Draw, Images, save_all
 from compose.report.series import Series
 
 
@@ -16,6 +16,10 @@ class ReportBlock:
     def kind(self) -> str:
         """The name by which the page's template knows how to show the block."""
         return type(self).__name__
+
+    @property
+    def on_page(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,12 @@ class ReportTable(ReportBlock):
     rows: Sequence[TableRow]
     notes: Sequence[str]
     folded: bool
+    repeats: bool = False
+    """Whether other tables have all its numbers. It is then written for LaTeX alone."""
+
+    @property
+    def on_page(self) -> bool:
+        return not self.repeats
 
     @property
     def column_groups(self) -> list[tuple[str, int]]:
@@ -98,22 +108,6 @@ class Figure(ReportBlock):
     @cached_property
     def images(self) -> Images:
         return save_all(self.draw)
-
-    @property
-    def png(self) -> bytes:
-        return self.images.png
-
-    @property
-    def pdf(self) -> bytes:
-        return self.images.pdf
-
-    @property
-    def wide(self) -> Drawing:
-        return self.images.wide
-
-    @property
-    def lacks_glyphs(self) -> bool:
-        return self.images.lacks_glyphs
 
 
 @dataclass(frozen=True)
@@ -156,6 +150,10 @@ class Section(ReportBlock):
     title: str
     blocks: Sequence[ReportBlock]
     folded: bool = False
+
+    @property
+    def on_page(self) -> bool:
+        return any(block.on_page for block in self.blocks)
 
     def walk(self) -> Iterator[ReportBlock]:
         """Yield the section's blocks, and those of the sections within it."""

@@ -59,11 +59,11 @@ def write_report(runs: Sequence[StoredRun], out: Path | None = None, reading: st
     tables = [block for block in blocks if isinstance(block, ReportTable)]
     files: dict[str, bytes] = {}
     for stem, figure in zip(_stems(figures), figures, strict=True):
-        files |= {f"figures/{stem}.png": figure.png, f"figures/{stem}.pdf": figure.pdf}
+        files |= {f"figures/{stem}.png": figure.images.png, f"figures/{stem}.pdf": figure.images.pdf}
     for stem, table in zip(_stems(tables), tables, strict=True):
         files[f"tables/{stem}.tex"] = to_latex(table, stem).encode()
     replace_files(out, files | {_PAGE: _html(comparison, sections).encode()})
-    if any(figure.lacks_glyphs for figure in figures):
+    if any(figure.images.lacks_glyphs for figure in figures):
         notice(
             "no font here has every character of the names, so the PNG and PDF figures show boxes for some. "
             "The page is not affected. Install Noto Sans CJK or Arial Unicode MS, and report again."
@@ -93,5 +93,5 @@ def _html(comparison: Comparison, sections: Sequence[Section]) -> str:
         title=" against ".join(run_names(comparison.runs)),
         models=len({series.model for series in comparison.series}),
         comparison=comparison,
-        sections=sections,
+        sections=[section for section in sections if section.on_page],
     )

@@ -57,11 +57,11 @@ def test_a_contrast_stands_in_the_row_of_the_model_that_is_not_the_base(tmp_path
 def test_the_checks_of_answers_and_probe(tmp_path, build):
     made = Made(calibrated=(0.7, 0.8), control=0.5, words={"surface": 0.61, "group_majority": 0.62, "lexical": 0.63})
     built = build(evidence, make_run(tmp_path, made, replace(PROBED, condition="random-weights", probe={5: 0.56})))
-    assert list(texts(built, "behaviour").values()) == ["0.650", "0.050", "60.0%", "0.710", "0.750"]
+    assert list(texts(built, "behaviour").values()) == ["0.650", "0.050", "60.0%", "2.5%", "0.710", "0.750"]
     assert list(texts(built, "multiple-choice").values()) == ["0.450", "0.550", "0.050", "60.0%", "25.0%", "12.5%"]
     assert list(texts(built, "probes").values())[2:] == [
-        "0.785",
         "0.500",
+        "0.785",
         "0.610",
         "0.620",
         "0.630",

@@ -88,6 +88,14 @@ def test_only_the_reports_own_stale_files_are_deleted(tmp_path, figures):
     ]
 
 
+def test_the_table_of_a_single_template_is_a_file_and_its_numbers_are_on_the_page_once(tmp_path, figures):
+    made = Made(task="mine", description="", logprob=(0.6,), strict=(0.4,), probe={})
+    page = write_report([make_run(tmp_path, made)]).read_text()
+    assert "2.5\\%" in (tmp_path / "tables" / "wordings-mine.tex").read_text()
+    assert page.count("2.5%") - page.count("12.5%") == 1
+    assert "Tasks in detail" not in page
+
+
 def test_a_damaged_record_deletes_nothing(tmp_path, figures):
     run = make_run(tmp_path, Made(task="mine"))
     write_report([run])

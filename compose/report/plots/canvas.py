@@ -19,9 +19,7 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 
 from compose.report.blocks import Figure
-from compose.report.plots.style import GREY as GREY
 from compose.report.plots.style import INK, SIZE
-from compose.report.plots.style import NARROW as NARROW
 from compose.report.series import Look
 from compose.results import Score
 

@@ -13,7 +13,8 @@ from matplotlib.ticker import MaxNLocator
 
 from compose.report.names import clip
 from compose.report.plots import canvas
-from compose.report.plots.canvas import GREY, INK, MARGIN, NARROW, Slot
+from compose.report.plots.canvas import MARGIN, Slot
+from compose.report.plots.style import GREY, INK, NARROW
 from compose.report.series import Series
 from compose.results import Score
 

@@ -10,7 +10,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from compose.report.plots import canvas
-from compose.report.plots.canvas import GREY, INK, MARGIN, NARROW, Slot
+from compose.report.plots.canvas import MARGIN, Slot
+from compose.report.plots.style import GREY, INK, NARROW
 from compose.results import Score
 
 _LEFT = 0.68

@@ -12,7 +12,8 @@ from matplotlib.patches import Rectangle
 
 from compose.report.names import clip, metric_title
 from compose.report.plots import canvas
-from compose.report.plots.canvas import GREY, INK, Slot
+from compose.report.plots.canvas import Slot
+from compose.report.plots.style import GREY, INK
 from compose.report.transfers import Matrix, accuracy_metric
 from compose.results.transfers import CHANCE, TransferScores
 

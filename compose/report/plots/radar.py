@@ -8,7 +8,8 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.projections.polar import PolarAxes
 
 from compose.report.plots import canvas
-from compose.report.plots.canvas import GREY, NARROW, Slot
+from compose.report.plots.canvas import Slot
+from compose.report.plots.style import GREY, NARROW
 from compose.report.series import Series
 
 _DIAMETER = 2.3

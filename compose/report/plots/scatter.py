@@ -8,7 +8,8 @@ from matplotlib.figure import Figure as Canvas
 from numpy.typing import NDArray
 
 from compose.report.plots import canvas
-from compose.report.plots.canvas import INK, Slot
+from compose.report.plots.canvas import Slot
+from compose.report.plots.style import INK
 from compose.report.series import Series
 
 _SIDE = 2.7

@@ -11,7 +11,8 @@ from matplotlib.patches import Patch
 
 from compose.report.blocks import Figure
 from compose.report.plots import canvas
-from compose.report.plots.canvas import INK, MARGIN, NARROW, Slot
+from compose.report.plots.canvas import MARGIN, Slot
+from compose.report.plots.style import INK, NARROW
 from compose.report.series import Series
 from compose.results import Score
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from compose.report import tables
 from compose.report.blocks import Cell, Heading, ReportTable, Section, section
 from compose.report.comparison import Comparison
-from compose.report.entry import Entry, control_method
-from compose.report.names import probe_title
+from compose.report.entry import BASELINES, Entry, control_method
+from compose.report.names import probe_title, sentence_case
 from compose.report.tables import Cells
 from compose.report.transfers import in_matrix_alone
 
@@ -33,16 +33,6 @@ _CONTRASTS = {
     "mcq_strict": "Multiple choice (strict)",
     "probe": "Probe",
     "cosine": "Cosine test",
-}
-_BASELINES = {
-    "constant": "Constant",
-    "chance": "Chance",
-    "surface": "Surface",
-    "group_majority": "Group's label",
-    "lexical": "Lexical",
-    "lexical_whole_text": "Lexical, whole text",
-    "candidates_only": "Candidates alone",
-    "random_weights": "Random weights",
 }
 
 
@@ -87,7 +77,8 @@ def evidence(comparison: Comparison) -> Section | None:
             "Is the behaviour real? These are the answers by log-probability.",
             _behaviour,
             "Scores are means over the prompt templates, and the spread is their standard deviation. Top answer is the "
-            "share of items that get the commonest answer. An AUROC above 0.5 with a poor score points to bias.",
+            "share of items that get the commonest answer, and Ties that on which the best candidates score the same. "
+            "An AUROC above 0.5 with a poor score points to bias.",
         ),
         table(
             "multiple-choice",
@@ -142,6 +133,7 @@ def _behaviour(entry: Entry, metric: str) -> Cells:
         "Score": tables.answered(entry, "logprob", metric),
         "Spread": tables.number(entry.spread("logprob", metric)),
         "Top answer": tables.share(entry.answer("logprob", "top_answer_share")),
+        "Ties": tables.share(entry.answer("logprob", "tie_share")),
         "AUROC": tables.estimate(entry.answer("logprob", "auroc")),
         _PAIRS: tables.estimate(entry.answer("logprob", "pairwise_accuracy")),
         "Calibrated": tables.answered(entry, "logprob_calibrated", metric),
@@ -165,11 +157,12 @@ def _probes(entry: Entry, metric: str) -> Cells:
     if not (entry.kind.trains_probe and (best := entry.probed(metric))):
         return {}
     chosen = "At the chosen layer"
+    baselines = {sentence_case(name): entry.score(method, metric) for method, name in BASELINES.items()}
     return {
         Heading("Score", "Probe"): tables.estimate(best),
         Heading("AUROC", "Probe"): tables.estimate(entry.probed("auroc")),
         Heading(_PAIRS, "Probe"): tables.estimate(entry.probed("pairwise_accuracy")),
-        **{Heading(name, "Baselines"): tables.number(entry.score(key, metric)) for key, name in _BASELINES.items()},
+        **{Heading(name, "Baselines"): tables.number(score) for name, score in baselines.items()},
         Heading("Control accuracy", chosen): tables.number(entry.at_its_layer(control_method(entry.probe), "accuracy")),
         Heading("Selectivity", chosen): tables.number(entry.at_its_layer(entry.probe, "selectivity")),
         Heading("Code length", chosen): tables.number(entry.at_its_layer(entry.probe, "code_length")),

@@ -1,5 +1,7 @@
 """Each task on its own: its data, each prompt template's scores, and its slices and layers."""
 
+from dataclasses import replace
+
 from compose.report import tables
 from compose.report.blocks import Figure, Heading, Paragraph, ReportTable, Section, section
 from compose.report.comparison import Comparison, TaskResults
@@ -48,7 +50,8 @@ def _prompt_table(task: TaskResults) -> ReportTable | None:
         "Ties is the share on which the best candidates score the same." * task.has("logprob"),
     ]
     caption = f"{task.title}: the table gives the {metric_title(task.metric)} of the answers to each prompt template."
-    return tables.table(f"wordings-{task.name}", caption, rows, notes, folded=True)
+    table = tables.table(f"wordings-{task.name}", caption, rows, notes, folded=True)
+    return table and replace(table, repeats=len(prompts) == 1)  # the evidence has the means, which then say the same
 
 
 def _cells(entry: Entry, metric: str, prompt: str) -> tables.Cells:
