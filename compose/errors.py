@@ -1,8 +1,9 @@
-"""How Compose speaks to its user: errors that name a fix, and notices."""
+"""How Compose speaks to its user: errors that name a fix, notes on the data, and notices."""
 
 import errno
 import logging
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
@@ -64,6 +65,16 @@ def unreadable(error: BaseException, path: Path) -> UnreadableError | None:
 def _reason(error: BaseException, reasons: list[str]) -> str | None:
     # Matched as text, because Arrow, HDF5 and safetensors pass on the system's words but not its number.
     return next((reason for reason in reasons if reason in str(error)), None)
+
+
+@dataclass(frozen=True)
+class Note:
+    """What a reader of a task's scores must know about its data. It is stored and shown with them."""
+
+    flag: str
+    """Its kind, as the column `flags` names it, such as `rows_left_out`."""
+    text: str
+    """Whole sentences, with the count and the place of one example."""
 
 
 def notice(message: str) -> None:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import pandas as pd
 
 from compose.conditions import Condition, Pooling
-from compose.errors import ComposeError
+from compose.errors import ComposeError, Note
 from compose.models.precision import Precision
 from compose.results import StageResult
 from compose.results.layout import Subject, folder_name, same_items
@@ -22,7 +22,6 @@ from compose.storage import DELETE_PART, fingerprint, is_stored, reading, write_
 from compose.tasks import Task, questions
 from compose.tasks.checks import notes_on
 from compose.tasks.groups import TAKEN_OUT
-from compose.tasks.notes import Note
 from compose.tracking.settings import Wandb
 
 if TYPE_CHECKING:

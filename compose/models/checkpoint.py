@@ -197,7 +197,7 @@ class Checkpoint:
             # A model of several parts may name them only in the config of the part that writes.
             parts = (saved, saved.get("decoder"), saved.get("text_config"))
             found = (part.get("eos_token_id") for part in parts if isinstance(part, dict))
-            ends = next((ends for ends in found if ends is not None), [])
+            ends = next((ends for ends in found if ends is not None), list[int]())
         return [ends] if isinstance(ends, int) else ends
 
     @cached_property

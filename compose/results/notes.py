@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from compose.errors import DamagedError
+from compose.errors import DamagedError, Note
 from compose.storage import read_versioned, write_json
-from compose.tasks.notes import Note
 
 _FILE = "notes.json"
 _FORMAT = 1

@@ -7,10 +7,9 @@ from itertools import chain
 import pandas as pd
 
 from compose.conditions import Pooling
-from compose.errors import ComposeError
+from compose.errors import ComposeError, Note
 from compose.tasks.items import Task
 from compose.tasks.matching import contains
-from compose.tasks.notes import Note
 from compose.tasks.readers.table import column_key, find_column
 from compose.tasks.templates import fill
 

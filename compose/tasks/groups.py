@@ -6,8 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from compose.errors import ComposeError
-from compose.tasks.notes import Note
+from compose.errors import ComposeError, Note
 from compose.tasks.readers.table import folded
 from compose.tasks.spec import TaskSpec
 

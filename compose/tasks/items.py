@@ -9,12 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from compose.errors import ComposeError, TextError
+from compose.errors import ComposeError, Note, TextError
 from compose.storage import fingerprint
 from compose.tasks import sampling, splits
 from compose.tasks.groups import with_repeats_together, without_leaks
 from compose.tasks.kinds import Kind
-from compose.tasks.notes import Note
 from compose.tasks.readers.table import Origin, column_key, refuse_row
 from compose.tasks.rows import labelled_rows
 from compose.tasks.selection import selected

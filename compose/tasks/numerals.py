@@ -7,10 +7,12 @@ from typing import Literal
 import pandas as pd
 
 from compose.errors import ComposeError
-from compose.tasks.readers.table import MAY_BE_THOUSANDS, Table
+from compose.tasks.readers.table import Table
 
 Mark = Literal[".", ","]
 
+_ENOUGH = 0.25
+"""A mark is known to be the decimal one if more than this share of a column shows it."""
 _NUMBER = {
     mark: re.compile(
         rf"[+-]?(?:[1-9]\d{{0,2}}([{other} '\xa0\u2009\u202f])\d{{3}}(?:\1\d{{3}})*(?:[{mark}]\d*)?"
@@ -30,11 +32,11 @@ def value_of(cell: str, mark: Mark) -> float | None:
 def decimal_mark(tables: Sequence[Table], column: pd.Series, file: str) -> Mark:
     """Find the one way to read a column, whose index gives each cell's table and row, or name a cell with two.
 
-    No single cell may settle it for the others, since that cell may be a slip.
+    A few cells do not settle it for the others, since they may be slips.
     """
     cells = column.map(_plain)
     stored = cells.isin(frozenset().union(*(table.numerals for table in tables)))
-    either = cells.str.fullmatch(MAY_BE_THOUSANDS.pattern) & ~stored
+    either = cells.str.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}") & ~stored
     points, commas = (cells.map(lambda cell, mark=mark: value_of(cell, mark) is not None) for mark in ".,")
     only_point, only_comma = points & ~commas | stored, commas & ~points
 
@@ -44,14 +46,14 @@ def decimal_mark(tables: Sequence[Table], column: pd.Series, file: str) -> Mark:
 
     fix = f'Say which is the decimal mark, with `decimal: "."` or `decimal: ","` in {file}'
     # Every program writes 12.345 now and then among numbers with more or fewer places.
-    is_usual = only_point.sum() > either.sum() and not cells.str.contains(",").any()
+    is_usual = only_point.sum() > max(either.sum(), _ENOUGH * len(cells)) and not cells.str.contains(",").any()
     if either.any() and not is_usual:
-        slips = [f" Check {place(only)} too." for only in (only_comma, only_point) if only.any()]
-        raise ComposeError(
-            f"the mark in {place(either)} may be a decimal one or separate thousands. {fix}.{''.join(slips)}"
-        )
+        slips = "".join(f" Check {place(only)} too." for only in (only_comma, only_point) if only.any())
+        raise ComposeError(f"the mark in {place(either)} may be a decimal one or separate thousands. {fix}.{slips}")
     if only_point.any() and only_comma.any():
         raise ComposeError(f"{place(only_comma)} has a decimal comma, and {place(only_point)} has not. {fix}.")
+    if 0 < only_comma.sum() <= _ENOUGH * len(cells):
+        raise ComposeError(f"{place(only_comma)} is one of few numbers with a comma, and may be a slip. {fix}.")
     return "," if only_comma.any() else "."
 
 

@@ -21,14 +21,15 @@ Reading = Literal["text", "letter", "position_from_0", "position_from_1", "colum
 _NEARLY = 0.9
 """A reading that fits this share of the rows that the best one fits may be the one that is meant."""
 _POSITIONS = ("position_from_0", "position_from_1")
-_OTHERS = r"(?:the )?(?:above|below|these|those|them|(?:other |previous |preceding )?(?:answers|choices|options)\b)"
-_LETTER = r"\(?[a-h]\)?"
+_OTHERS = r"(?:above|below|preceding|foregoing|these|those|them|(?:other |previous )?(?:answers|choices|options))\b"
+_LEAD = r"(?:(?:both|neither|either|only|same as|options?|answers?|choices?|statements?) )"
+_PLACES = {"letter": r"\(?[a-h]\)?", "number": r"\(?[1-8]\)?"}
+_SEVERAL = {name: rf"{one}(?:(?:,? (?:and|n?or|&|but not) |, ?){one})+" for name, one in _PLACES.items()}
 _POINTING = re.compile(
-    rf"\b(?:all|none|both|neither|either|any|one|two) of (?:the above|the (?:other )?(?:answer|choice|option)s)"
-    rf"|^(?:all|none|both|neither|either|any)(?: of)? {_OTHERS}|^(?:both|neither)\W*$"
-    rf"|^(?:(?:both|neither|either|only|options?|answers?|choices?) )*{_LETTER}"
-    rf"(?:(?:,? (?:and|n?or|&|but not)|,) {_LETTER})+(?: only| are \w+)?\W*$"
-    rf"|^(?:only|same as|option|answer) {_LETTER}\W*$|^{_LETTER} only\W*$"
+    rf"\b(?:all|none|both|neither|either|any|one|two) of the (?:above|(?:other )?(?:answer|choice|option)s)"
+    rf"|^(?:all|none|both|neither|either|any)(?:(?: of)?(?: the)? {_OTHERS}| (?:is|are) (?:correct|true|right))"
+    rf"|^{_LEAD}+(?:{_SEVERAL['letter']}|{_SEVERAL['number']})(?!\w)|^{_SEVERAL['letter']}(?: only| above| are .*)?\W*$"
+    rf"|^(?:both|neither|{_LEAD}{_PLACES['letter']}|{_PLACES['letter']} only)\W*$"
 )
 _QUOTED = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 
@@ -73,8 +74,9 @@ def best_scored(cells: pd.DataFrame, name: str) -> list[str] | None:
 
 
 def keeps_order(options: Sequence[str]) -> bool:
-    """Say whether options would lose their meaning in another order: one points at others, or all have letters."""
-    return any(_POINTING.search(folded(option)) for option in options) or _unlettered(options) is not None
+    """Say whether options would lose their meaning in another order: one points at others, or all are numbered."""
+    is_numbered = all(re.match(rf"\(?{number}[.)]\s", text) for number, text in enumerate(options, start=1))
+    return is_numbered or _unlettered(options) is not None or any(_POINTING.search(folded(text)) for text in options)
 
 
 def as_letters(cells: pd.DataFrame, correct: list[str], columns: Sequence[str]) -> list[str]:
@@ -98,8 +100,9 @@ def without_letters(options: list[list[str]], correct: list[str]) -> tuple[list[
 
 def _unlettered(options: Sequence[str]) -> list[str] | None:
     """Return options without their letters, or None unless each has its own. "A minor" and "B minor" have none."""
+    space = r"\s+(?:- )?" if len(options) > 2 else r"\s+- "  # two, such as "A cat" and "B cells", may be chance
     found = [
-        re.match(rf"(?:\(?[{letter}{letter.lower()}] ?[.):]\s*|{letter}\s+(?:- )?)(.+)", text, re.S)
+        re.match(rf"(?:\(?[{letter}{letter.lower()}] ?[.):]\s*|{letter}{space})(.+)", text, re.S)
         for letter, text in zip(ascii_uppercase, options, strict=False)
     ]
     bare = [match[1] for match in found if match]

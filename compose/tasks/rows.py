@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from compose.errors import ComposeError
+from compose.errors import ComposeError, Note
 from compose.tasks.groups import linked_groups
 from compose.tasks.labels import NO_LABEL, class_of, label_key
-from compose.tasks.notes import Note
 from compose.tasks.readers.table import InvalidRows, Origin, Table, find_column, folded
 from compose.tasks.selection import meeting
 from compose.tasks.spec import TaskSpec

@@ -23,12 +23,13 @@ WHOLE = "rows"
 """The name of a source's only table, when it has no splits."""
 
 _SPLIT_NAMES = {
-    "train": ("train", "training", "tr"),
+    "train": ("train", "training", "trn", "tr"),
     "validation": ("validation", "valid", "val", "va", "dev"),
-    "test": ("test", "testing", "te"),
+    "test": ("test", "testing", "tst", "te"),
 }
 _SPLIT_FLAGS = {"is_test": ("train", "test"), "is_train": ("test", "train")}
 """Columns that say false or true, and the split that each of the two stands for."""
+_SPLIT_COLUMNS = ("split", "partition")
 _NO_SPLITS = "false"
 
 
@@ -77,11 +78,14 @@ def _split_column(spec: TaskSpec, table: Table) -> str | None:
 
 
 def find_split_column(cells: pd.DataFrame) -> str | None:
-    """Find a column that seems to say which rows are for training and which are not."""
+    """Find a column that seems, by its name or its values, to say which rows are for training."""
     for column in cells:
-        if cells[column].nunique() < 20:
-            named = {split_of(column, cell) for cell in cells[column].unique() if cell.strip()}
-            if "train" in named and len(named) > 1 and (None not in named or "test" in named):
+        if 1 < len(values := [cell for cell in cells[column].unique() if cell.strip()]) < 20:
+            named = {split_of(column, cell) for cell in values}
+            is_clear = "train" in named and (None not in named or "test" in named)
+            if is_clear or column_key(column).split("_")[-1] in _SPLIT_COLUMNS:
+                return column
+            if "train" in named and len(values) <= 4 and all(len(value.split()) == 1 for value in values):
                 return column
     return None
 

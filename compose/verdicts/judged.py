@@ -7,10 +7,10 @@ from weakref import WeakKeyDictionary
 
 import pandas as pd
 
+from compose.errors import Note
 from compose.results import StageResult, StoredRun, Subject
 from compose.results.notes import read_notes
 from compose.results.table import SUBJECT_COLUMNS, read_results, write_spreadsheet
-from compose.tasks.notes import Note
 from compose.verdicts import sentences
 from compose.verdicts.contrasts import contrasts
 from compose.verdicts.errors.verdict import error_verdicts, errors_need_control

@@ -85,10 +85,17 @@ def test_the_studies_go_on_without_a_pass_of_the_model(run, passes):
     before = model_outputs(run, *others)
     assert {file.suffix for file in before} == {".h5", ".parquet", ".safetensors"}
     for study in ("main", "control", "answers"):
-        main(["run", "--config", f"studies/{study}.yaml"])
+        main(["run", "--config", f"studies/{study}.yaml", "--stages.interventions", "null"])
     after = model_outputs(run, *others)
     assert (len(passes), [file for file in before | after if before.get(file) != after.get(file)]) == (0, [])
     check_scores(RUN, run, MEASURED)
+
+    # In "Is the small cat small?" the release patched the template's own "small". Only that chunk of edits is redone.
+    main(["run", "--config", "studies/main.yaml"])
+    mended = model_outputs(run, *others)
+    (new,) = [file for file in mended if before.get(file) != mended[file]]
+    assert new.parent == run / "tiny/sizes/default/interventions/parts"
+    check_scores(RUN, run, f"({MEASURED}) and method != 'patch_word'")
 
 
 def test_the_saved_probes_give_the_recorded_predictions(run, passes):

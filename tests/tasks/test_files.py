@@ -342,3 +342,9 @@ def test_an_unknown_split_is_refused_unless_the_column_is_ignored(load):
         load(rows)
     assert "cv_fold" in load(rows, source={"files": "rows.csv", "split_column": "false"}).items
     assert "cv_fold" in load(rows, slices=["part"]).items
+
+
+@pytest.mark.parametrize(("column", "names"), [("part", ["train", "train", "eval"]), ("data split", ["A", "B", "C"])])
+def test_a_column_that_seems_to_name_splits_is_never_ignored_in_silence(load, column, names):
+    with pytest.raises(ComposeError, match=f'"{column}" is "(eval|A)"'):
+        load([{"text": row["text"], "label": row["label"], column: row["part"]} for row in named_splits(names)])

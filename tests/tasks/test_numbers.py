@@ -39,6 +39,8 @@ def test_numbers_are_read_as_people_write_them(load, cells, decimal):
         (["310", "41,250"], '"41,250"'),
         (["310", "41.250"], '"41.250"'),
         (["1,5", "2,25", "3,125"], '"3,125"'),
+        (["310", "41.250", "3.75", "2.5", *"123456"], '"41.250"'),
+        (["9000", "1,2500", *"123456"], r'"1,2500" \(.*row 3\) is one of few'),
         (["1.5", "2.25", "3,5"], r'"3,5" \(.*row 4\) has a decimal comma'),
     ],
 )
@@ -56,13 +58,14 @@ def test_all_splits_are_read_in_one_way(load, tmp_path):
 
 @pytest.mark.parametrize("file", ["r.jsonl", "r.parquet", "r.xlsx"])
 def test_a_format_that_has_numbers_settles_them(load, tmp_path, file):
-    def saved(cells):
+    def saved(cells, **keys):
         rows, path = pd.DataFrame(rows_of(cells)), tmp_path / file
         writers = {"r.jsonl": partial(rows.to_json, orient="records", lines=True), "r.parquet": rows.to_parquet}
         writers.get(file, partial(rows.to_excel, index=False))(path)
-        return load(file=file, **NUMBER)
+        return load(file=file, **NUMBER | keys)
 
     assert saved([41.125, 7.375]).items["label"].tolist() == [41.125, 7.375] * 12
+    assert saved([1.25, 7.5], decimal=",").items["label"].tolist() == [1.25, 7.5] * 12
     with pytest.raises(ComposeError, match="may be a decimal one"):
         saved(["41.125", "7.375"])
 

@@ -40,7 +40,13 @@ def test_a_cell_holds_a_text_or_a_list(load, cell, texts):
 
 @pytest.mark.parametrize(
     ("cell", "key", "texts"),
-    [("[3, 8, 9]", {"correct_as": "list"}, ["3", "8", "9"]), ("tin; Sn", {"separator": ";"}, ["tin", "Sn"])],
+    [
+        ("[3, 8, 9]", {"correct_as": "list"}, ["3", "8", "9"]),
+        ("tin; Sn", {"separator": ";"}, ["tin", "Sn"]),
+        ("U.K.|UK", {"separator": "|"}, ["U.K.", "UK"]),
+        ("[tin, Sn]", {"correct_as": "list"}, ["tin", "Sn"]),
+        ("('tin', 'Sn')", {"correct_as": "list"}, ["tin", "Sn"]),
+    ],
 )
 def test_a_string_is_one_text_and_where_there_are_no_lists_a_key_says_so(load, cell, key, texts):
     rows = [{"question": "A?", "answers": "x"}, {"question": "B?", "answers": cell}]
@@ -49,6 +55,13 @@ def test_a_string_is_one_text_and_where_there_are_no_lists_a_key_says_so(load, c
         load(rows, **OPEN, probe=False)
     assert accepted(load(rows, **OPEN, probe=False, correct_as="text")) == [["x"], [cell]]
     assert accepted(load(rows, **OPEN, probe=False, **key)) == [["x"], texts]
+
+
+def test_one_key_for_lists_does_not_hide_the_other_form(load):
+    rows = [{"question": "A?", "answers": '["a, b", "c"]'}, {"question": "B?", "answers": "d; e"}]
+    with pytest.raises(ComposeError, match=r'row 3: .*`separator: ";"`'):
+        load(rows, **OPEN, probe=False, correct_as="list")
+    assert accepted(load(rows, **OPEN, probe=False, separator=";")) == [["a, b", "c"], ["d", "e"]]
 
 
 def test_a_row_whose_answer_would_be_stopped_too_soon_is_invalid(load):

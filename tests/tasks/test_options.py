@@ -229,7 +229,18 @@ def test_a_question_with_other_wrong_options_stays_in_one_fold(ask):
 
 
 @pytest.mark.parametrize(
-    "last", ["A and C", "both (a) and (b)", "A, B and C only", "None of these", "All of the above"]
+    "last",
+    [
+        "A and C",
+        "both (a) and (b)",
+        "A, B and C only",
+        "None of these",
+        "All of the above",
+        "Both 1 and 2",
+        "All are correct",
+        "None of the foregoing",
+        "A,B",
+    ],
 )
 def test_rows_whose_options_point_at_others_keep_their_order(ask, last):
     task = ask(lambda i: {"choices": [*words(i), *[last] * (i < 30)], "gold": right(i)})
@@ -240,7 +251,7 @@ def test_rows_whose_options_point_at_others_keep_their_order(ask, last):
     assert [a == b for a, b in zip(plain, turned, strict=True)] == [True] * 30 + [False] * 90
 
 
-@pytest.mark.parametrize("option", ["None", "a and the", "vitamins A and C", "all of Spain", "A cat"])
+@pytest.mark.parametrize("option", ["None", "a and the", "vitamins A and C", "all of Spain", "A cat", "1 and 2"])
 def test_other_options_are_rotated(ask, option):
     assert "keeps_order" not in ask(lambda i: {"choices": [*words(i), option], "gold": right(i)}).items
 

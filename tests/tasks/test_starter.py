@@ -116,6 +116,23 @@ def test_many_recurring_whole_numbers_may_be_classes(tmp_path):
         (lambda i: {"text": f"a {i}", "label": i % 2, "split": "AB"[i > 20]}, "A, B is no usual name"),
         (lambda i: {"question": f"q {i}?", "right": f"{i}; x {i}", "wrong": "u; v w"}, "look like lists"),
         (lambda i: {"question": f"q {i}?", "answer": f"a{i}", "evidence": f"See page {i}."}, "model needs evidence"),
+        (lambda i: {"question": f"q {i}?", "answer": f"a{i}", "is_correct": i % 2}, "may mark some answers as wrong"),
+        (
+            lambda i: {"question": f"q {i}?", "answers": [{"text": f"a{i}", "correct": i % 3 > 0}]},
+            "may mark some answers",
+        ),
+        (lambda i: {"question": f"q {i}?", "solution": f"So it is {i}.", "label": i % 2}, "model needs solution"),
+        (lambda i: {"text": f"a {i}", "aspect": ("food", "price", "room")[i % 3], "label": i % 2}, "needs aspect"),
+        (
+            lambda i: {
+                "premise": f"p {i}",
+                "question": ("cause", "effect")[i % 2],
+                "choice1": "a",
+                "choice2": "b",
+                "label": i % 2,
+            },
+            "before the candidates",
+        ),
         (lambda i: {"text": f"a {i}", "label": i % 2, "turns": [f"b {i}"]}, "model needs turns"),
         (
             lambda i: {"question": f"q {i}?", "distractor1": "x", "distractor2": "y", "answer": f"a{i}"},

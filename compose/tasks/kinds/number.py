@@ -50,8 +50,9 @@ class Number(Kind):
         return spec if mark == "." else spec.model_copy(update={"decimal": mark})
 
     def read_labels(self, spec: "TaskSpec", file: Path, table: Table) -> NDArray:
-        cells, mark = table.cells[spec.label], spec.decimal or "."
-        numbers = np.array([value_of(cell, "." if cell in table.numerals else mark) for cell in cells], dtype=float)
+        cells = table.cells[spec.label]
+        mark: Mark = spec.decimal or "."
+        numbers = cells.map(lambda cell: value_of(cell, "." if cell in table.numerals else mark)).to_numpy(dtype=float)
         if (invalid := ~np.isfinite(numbers)).any():
             problems = cells[invalid].map(lambda cell: f'"{cell[:80]}" is not a plain number')
             raise InvalidRows(table.origin, problems, f"Write it as in 1500{mark}25, with no unit")

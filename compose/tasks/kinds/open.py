@@ -33,7 +33,7 @@ MARKINGS = {
 
 _ACCEPTED = "the row's accepted texts"
 """This column is added to the rows. It holds a JSON list."""
-_SEPARATED = re.compile(r"\w ?([;|]) ?\w")
+_SEPARATED = re.compile(r"[^\s|] ?([;|]) ?[^\s|]")
 _IMPORT_PATH = re.compile(r"\w+(\.\w+)*[.:]\w+")
 
 
@@ -127,24 +127,34 @@ def _texts(spec: "TaskSpec", table: Table, name: str, file: Path) -> list[list[s
         return listed
     column = find_column(table.origin, cells, name, f"`correct` in {file.name}")
     plain = cells[column].str.strip()
-    if not (spec.correct_as or spec.separator or (table.has_lists and column not in spec.derived)):
-        _refuse_lists(table, plain, file)
+    is_one_text = spec.correct_as == "text" or (not spec.correct_as and table.has_lists and column not in spec.derived)
+    if is_one_text and not spec.separator:
+        return [[cell] if cell else texts for cell, texts in zip(plain, listed, strict=True)]
+    for index, cell in plain.items() if not spec.separator else ():
+        _refuse_doubtful(spec, cell, table.origin.at(index), file)
     return [_in_cell(spec, cell) if cell else texts for cell, texts in zip(plain, listed, strict=True)]
 
 
 def _in_cell(spec: "TaskSpec", cell: str) -> list[str]:
-    if spec.separator:
-        return cell.split(spec.separator)
-    return [cell] if spec.correct_as != "list" or (texts := pointers.list_in(cell)) is None else texts
+    texts = _bracketed(cell)
+    return texts if texts is not None else cell.split(spec.separator) if spec.separator else [cell]
 
 
-def _refuse_lists(table: Table, cells: pd.Series, file: Path) -> None:
+def _bracketed(cell: str) -> list[str] | None:
+    """Read a list as programs or people write one. Numbers in round brackets are a point or an interval."""
+    if re.fullmatch(r"\[[^][()'\"]+,[^][()'\"]+\]", cell):
+        return cell[1:-1].split(",")
+    return pointers.list_in(cell, "[(" if cell[1:2] in "'\"" else "[")
+
+
+def _refuse_doubtful(spec: "TaskSpec", cell: str, place: str, file: Path) -> None:
     """Where the format has no lists, a cell that looks like one may be a single answer, such as a sorted list."""
-    for index, cell in cells.items():
-        separated = _SEPARATED.search(cell)
-        if separated or pointers.list_in(cell) is not None:
-            key = f'separator: "{separated[1]}"' if separated and pointers.list_in(cell) is None else "correct_as: list"
-            raise ComposeError(
-                f"{table.origin.at(index)}: {cell[:80]!r} may be one accepted text or a list of them. "
-                f"Add `correct_as: text` or `{key}` to {file.name}."
-            )
+    if _bracketed(cell) is not None:
+        key = "" if spec.correct_as else "correct_as: list"
+    else:
+        key = f'separator: "{found[1]}"' if (found := _SEPARATED.search(cell)) else ""
+    if key:
+        raise ComposeError(
+            f"{place}: {cell[:80]!r} may be one accepted text or a list of them. "
+            f"Write `correct_as: text` or `{key}` in {file.name}."
+        )

@@ -15,13 +15,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field
 
-from compose.errors import ComposeError
+from compose.errors import ComposeError, Note
 from compose.tasks import pointers
 from compose.tasks.entries import Names, Prompt
 from compose.tasks.kinds.candidates import Candidates
 from compose.tasks.kinds.kind import Kind, Row, folded_rows
 from compose.tasks.labels import NO_LABEL, classes_among, label_key
-from compose.tasks.notes import Note
 from compose.tasks.readers.table import InvalidRows, Table, column_key, find_column, folded
 from compose.tasks.templates import columns_of, fill
 
@@ -179,7 +178,8 @@ def _column(table: Table, name: str, key: str, file: Path) -> list[str]:
 
 def _listed(spec: "TaskSpec", file: Path, tables: Iterable[Table]) -> tuple[list[list[str]], list[str], str]:
     """Return each row's options, the cell that points at the right one, and how those cells are read."""
-    options, correct, reading = [], [], spec.correct_as
+    options, correct = list[list[str]](), list[str]()
+    reading: str | None = spec.correct_as
     for table in tables:
         found, names = _options_in(spec, file, table)
         options += found
@@ -239,7 +239,7 @@ def _with_options(spec: "TaskSpec", reading: str, table: Table, rows: Iterable[t
         entries.append(json.dumps(entry, ensure_ascii=False))
         places.append(str(place) if kept and not problem else "")
         twice.append(not problem and len(entry) < len(options))
-    found = {
+    found: dict[tuple[str, str], list] = {
         ("repeated_options", "give an option twice, which counts once"): twice,
         ("options_in_order", 'keep the order of their options, as one such as "both A and B" needs it'): places,
     }

@@ -13,8 +13,7 @@ from typing import Any
 
 import pandas as pd
 
-from compose.errors import ComposeError
-from compose.tasks.notes import Note
+from compose.errors import ComposeError, Note
 from compose.tasks.readers import table
 from compose.tasks.readers.table import Layout, Origin, Table, check_row, column_key
 

@@ -15,9 +15,8 @@ import datasets
 import pandas as pd
 from datasets.data_files import SPLIT_KEYWORDS
 
-from compose.errors import ComposeError, first_line
+from compose.errors import ComposeError, Note, first_line
 from compose.tasks.entries import Source
-from compose.tasks.notes import Note
 from compose.tasks.readers.table import Layout, Origin, Table, check_row, column_key
 
 # Left to itself, the reader turns `null`, `NA` and `007` into other values, and shifts the columns

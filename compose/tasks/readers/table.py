@@ -1,7 +1,6 @@
 """A table of text, which knows where each of its rows came from."""
 
 import difflib
-import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,8 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from compose.errors import ComposeError
-from compose.tasks.notes import Note
+from compose.errors import ComposeError, Note
 
 MAX_BYTES = 500_000_000
 MAX_ROWS = 2_000_000
@@ -21,8 +19,6 @@ MAX_ROW_LENGTH = 1_000_000
 
 UNREAD = "[...]"
 """This stands for a list or an object that the task does not use."""
-MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-"""The mark in such a number may be a decimal one, or may separate thousands."""
 
 
 class Numeral(str):
@@ -112,7 +108,7 @@ class Table:
     has_lists: bool = False
     """Whether the format has lists of its own, so that a text in brackets is a text."""
     numerals: frozenset[str] = frozenset()
-    """The cells that the format stores as numbers, of those that are `MAY_BE_THOUSANDS`."""
+    """The cells that the format stores as numbers with a decimal point."""
     revision: str | None = None
     """The commit of a hub data set."""
 
@@ -160,8 +156,8 @@ class Table:
 
 
 def numerals_among(cells: Iterable[str]) -> Iterator[str]:
-    """Pick the cells that only their format shows to have a decimal point."""
-    return (str(cell) for cell in cells if isinstance(cell, Numeral) and MAY_BE_THOUSANDS.fullmatch(cell))
+    """Pick the cells whose format shows that their point is a decimal one."""
+    return (str(cell) for cell in cells if isinstance(cell, Numeral) and "." in cell)
 
 
 def check_size(path: Path, size: int) -> None:

@@ -26,9 +26,10 @@ _MOST_SLICES = 12
 _LABELS = ("label", "gold_label", "gold", "class", "target", "answer", "y")
 _GROUPS = ("group", "group_id", "pair", "pair_id")
 _SPLITS = ("split", "partition", "fold", "set", "subset")
-_NOT_TEXT = {"id", "idx", "index", "uid", "url", "source", "note", "notes", "comment", "comments", "parse"}
-_NOT_TEXT |= {"meta", "metadata", "other", "tags"}
-_NOT_TEXT |= {"explanation", "rationale", "reason", "justification"}  # these would give the answer away
+_NOT_TEXT = {"id", "idx", "index", "uid", "url", "note", "notes", "parse", "meta", "metadata", "other", "tags"}
+_NOT_TEXT |= {"explanation", "rationale", "justification"}  # these would give the answer away
+_MAY_TELL = {"answer", "answers", "solution", "reason", "support", "evidence"}
+_MAY_ASK = {"question", "asks_for", "aspect", "target"}
 
 
 @dataclass(frozen=True)
@@ -64,10 +65,8 @@ class Columns:
 
     @cached_property
     def split(self) -> str | None:
-        """Return the column that says which rows are for training, or that seems to by its name or some values."""
-        few = [name for name in self.cells if name != self.label and self.is_category(name)]
-        likely = (n for n in few if column_key(n) in _SPLITS[:2] or self.cells[n].str.match("(?i)train(ing)?$").any())
-        return find_split_column(self.cells[few]) or next(likely, None)
+        """Return the column that seems to say which rows are for training."""
+        return find_split_column(self.cells.drop(columns=self.label or []))
 
     @property
     def unknown_splits(self) -> list[str]:
@@ -145,10 +144,19 @@ class Columns:
         lettered = [name for name in names if self.filled(name).map(_has_letters).mean() > 0.9]
         return [name for name in lettered if column_key(name).split("_")[-1] not in _NOT_TEXT]
 
+    def showable(self, names: Iterable[str]) -> list[str]:
+        """Leave out the columns that may give the answer away."""
+        return [name for name in names if column_key(name).split("_")[-1] not in _MAY_TELL]
+
+    def needed(self, names: list[str], shown: list[str]) -> list[str]:
+        """Choose the columns that the model may need, though it is not shown them: texts, and what a row asks about."""
+        texts = self.running(name for name in names if not self.is_inside(name, shown))
+        return [*dict.fromkeys([*texts, *(name for name in self.worded(names) if column_key(name) in _MAY_ASK)])]
+
     def running(self, names: Iterable[str]) -> list[str]:
         """Choose the columns of running text, without those that only repeat a part of another."""
         varied = [name for name in self.worded(names) if not self.is_category(name) or column_key(name) in PASSAGES]
-        texts = [name for name in varied if self.filled(name).str.strip().str.contains(" ").mean() > 0.5]
+        texts = [name for name in varied if self.filled(name).map(_is_running).mean() > 0.5]
         return [name for name in texts if not any(self._is_part(name, other) for other in texts)]
 
     def length(self, name: str) -> float:
@@ -165,6 +173,11 @@ def is_identifier(name: str) -> bool:
     return column_key(name).split("_")[-1] in ("id", "idx", "index", "uid", "no", "nr") or name.endswith(
         ("ID", "Id", "Num")
     )
+
+
+def _is_running(cell: str) -> bool:
+    """Some scripts have no spaces, and take three bytes a character."""
+    return " " in cell.strip() or len(cell.encode()) > 24
 
 
 def _has_letters(cell: str) -> bool:

@@ -72,7 +72,7 @@ def labelled_text(columns: Columns) -> Draft:
 
 
 def _texts(columns: Columns, label: str | None) -> str:
-    free = [name for name in columns.free if name != label]
+    free = columns.showable(name for name in columns.free if name != label)
     worded = columns.worded(free)
     texts = columns.running(free) or [name for name in worded if not columns.is_category(name)] or worded or free
     if not texts:

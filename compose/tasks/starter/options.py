@@ -11,6 +11,7 @@ from compose.tasks.starter.draft import Draft, variable
 _STEMS = "choice|option|opt|op|answer|ans|ending|sol|solution|alternative|candidate|distractor|target|completion|hyp"
 _OPTION = re.compile(rf"((?:\w+_)?(?:{_STEMS})s?(?:_text|_scores)?)_?(?:\d+(?:_text)?|[a-j])|[a-j]")
 _POSITION = re.compile(r"(answer|gold|correct|label|option|choice)_?(idx|index|key|letter|position)")
+_FLAG = re.compile("correct|right|true|valid|label|score")
 _OPPOSITES = {"good": "bad", "right": "wrong", "correct": "incorrect", "plausible": "implausible"}
 _OPPOSITES |= {"grammatical": "ungrammatical", "acceptable": "unacceptable"}
 
@@ -31,7 +32,15 @@ def free_answers(columns: Columns) -> Draft | None:
     used = [*names, *(column for name in names for column in pointers.list_columns(columns.cells, name))]
     keys = {"kind": "open", "correct": names if len(names) > 1 else names[0]}
     advice = ["A base model answers more briefly after worked examples. For those, add `shots: 4`."]
-    return Draft("questions to answer in its own words", keys, {"context": _asked(columns)}, used=used, advice=advice)
+    doubts = {}
+    if flags := [
+        n for n in columns.free if n not in used and _FLAG.search(column_key(n)) and columns.is_category(n, 2)
+    ]:
+        keys["correct"] = UNDECIDED
+        doubts["correct"] = (
+            f'"{flags[0]}" may mark some answers as wrong. Name accepted texts, and keep rows by `where`.'
+        )
+    return Draft("questions to answer in its own words", keys, {"context": _asked(columns)}, doubts, used, advice)
 
 
 def options(columns: Columns) -> Draft | None:
@@ -67,8 +76,9 @@ def options(columns: Columns) -> Draft | None:
         keys["correct_as"] = readings[0]
     used = [*listed, *filter(None, [correct]), *(name for name in others if stem and name.startswith(f"{stem}_"))]
     texts = columns.running(name for name in others if name not in used)
-    if columns.named(*QUESTIONS) in columns.worded(others):
-        context = _asked(columns)
+    if question := columns.named(*QUESTIONS):
+        is_name = columns.is_category(question) and not columns.filled(question).str.contains(" ").any()  # as in COPA
+        context = UNDECIDED if is_name else _asked(columns)
     elif len(texts) == 1 and not columns.has_gap(texts[0]):
         context = variable(texts[0]) + "\nAnswer:" * bool(columns.sample(texts[0]).str.endswith("?").mean() > 0.5)
     else:

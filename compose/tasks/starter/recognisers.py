@@ -26,13 +26,13 @@ def recognise(columns: Columns, source: dict[str, Any], may_lack_header: bool) -
     prompt, doubts, advice = dict(draft.prompt), dict(draft.doubts), list(draft.advice)
     shown = [name for name in columns.cells if variable(name) in f"{prompt} {draft.keys}"]
     rest = [name for name in columns.free if name not in (*shown, *draft.used)]
-    unseen = [name for name in columns.worded(rest) if not columns.is_inside(name, [*shown, *draft.used])]
+    known = [name for name in columns.cells if name in (*shown, *draft.used)]
     if prompt.get("context") == UNDECIDED:
         doubts["context"] = (
             f"It is unclear what comes before the candidates. Write it from the columns "
             f'({", ".join(rest[:12]) or "there are no others"}), or write "" to compare them alone.'
         )
-    elif prompt and not doubts and (texts := [*columns.running(unseen), *columns.unread]):
+    elif prompt and not doubts and (texts := [*columns.needed(rest, known), *columns.unread]):
         prompt["context"] = f"{UNDECIDED}{prompt['context']}"
         doubts["context"] = (
             f"It is unclear whether the model needs {', '.join(texts[:6])}, or would find the answer there. "
@@ -50,8 +50,8 @@ def recognise(columns: Columns, source: dict[str, Any], may_lack_header: bool) -
         advice.append(f"Several rows share their {group}, so they are grouped by it.")
     if not group:
         advice.append("No group is chosen. If several rows were made from one word or text, name it under `group`.")
-    if varied := [name for name in unseen if name != group and columns.cells[name].nunique() >= _FEWEST_GROUPS]:
-        advice.append(f"The model is not shown {', '.join(varied)}. Check that it does not need that.")
+    if unseen := [name for name in columns.worded(rest) if name != group and not columns.is_inside(name, known)]:
+        advice.append(f"The model is not shown {', '.join(unseen)}. Check that it does not need that.")
     keys = {"source": source, **draft.keys, "group": group, "slices": list(filter(columns.is_category, rest))}
     return replace(draft, keys=keys, prompt=prompt, doubts=doubts, advice=advice)
 
