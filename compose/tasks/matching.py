@@ -32,12 +32,14 @@ _TOKEN = regex.compile(
       (?: \d+ [ ] (?=\d+/\d) )?                                  # the whole part of 1 1/2
       {_LETTER}+ (?: (?: (?<=\d)[.,:/] | (?<=\de)[-+] ) (?=\d) {_LETTER}+ )*
     | [\p{{Sm}}\p{{So}}--[|~\N{{DEGREE SIGN}}\N{{REGISTERED SIGN}}\ufffd]]
-    | [()\[\]{{}}^%{"".join(sorted(PAUSES))}]
+    | \|(?=[\w(-]) | (?<=[\w)])\|                                # the bars of |x|, but not those of a table
+    | [()\[\]{{}}^%\N{{PRIME}}{"".join(sorted(PAUSES))}]
     """,
     regex.VERBOSE | regex.V1,
 )
 _INITIALS = regex.compile(r"(?<![\w'])(?:\p{Latin}\. ?)+\p{Latin}(?:\.|(?<=\.\w)(?!\w))")
 _STATEMENT = regex.compile(r"[.!\u3002\u0964][\"'\p{Pe}\p{Pf}]*\s*$")
+_SENTENCE_END = regex.compile(r"\n|(?<=[.!?\u0964][\"'\p{Pf}]?)(?<!\b(?:\p{L}|Mrs?|Dr|St|Mt|vs)\.) +|(?<=\u3002)")
 _BETWEEN_DIGITS = regex.compile(r"(?<=\d)[, ](?=\d)")
 
 
@@ -80,10 +82,11 @@ def sought(text: str) -> Words:
 
 
 def without_passages(prompt: str) -> str:
-    """Drop the lines of statements around a line that asks. To quote a passage is to answer, and not to repeat."""
-    lines = prompt.splitlines()
-    asking = [line for line in lines if QUESTION_MARK.search(line)]
-    return "\n".join(line for line in lines if not asking or line == asking[-1] or not _STATEMENT.search(line))
+    """Drop the statements around a sentence that asks. To quote a passage is to answer, and not to repeat."""
+    parts = _SENTENCE_END.split(prompt)
+    if not QUESTION_MARK.search(prompt):
+        return prompt
+    return "\n".join(part for part in parts if QUESTION_MARK.search(part) or not _STATEMENT.search(part))
 
 
 def places(part: Words, whole: Words) -> Iterator[range]:

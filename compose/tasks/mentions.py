@@ -1,26 +1,45 @@
-"""What the words around a name or a number say of it: whether it is offered as an answer, denied or doubted."""
+"""What the words around a name or a number say of it: whether it is plainly stated, denied or part of more."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import regex
 
-from compose.tasks.matching import ARTICLES, COMMON, PAUSES, Words, places, tokens, words
-from compose.tasks.notation import MINUS
+from compose.tasks.matching import ARTICLES, COMMON, PAUSES, QUESTION_MARK, Words, places, tokens, words
+from compose.tasks.notation import MINUS, UNITS
+
+YES, NO = {("yes",), ("true",)}, {("no",), ("false",)}
 
 _OR = frozenset(["or", "oder", "ou", "или", "或", "या", "أو"])
 _AND = frozenset(["and", "und", "et", "и", "和", "और"])
 _NOT = frozenset(["not", "'t", "never", "neither", "nor", "nicht", "pas", "не", "ليس"])
 _EXCEPT = frozenset(["non", "except", "instead", "rather than", "other than", "anything but"])
-_MAYBE_NOT = "no cannot kein keine non não niet nie değil नहीं 不是 ない ません 아니 아닙 ไม่"
+_MAYBE_NOT = (
+    "no cannot doubt wrong incorrect whether kein keine non não niet nie değil नहीं 不是 ない ません 아니 아닙 ไม่"
+)
 _NEGATIONS = [*((word,) for word in _NOT), *map(words, _MAYBE_NOT.split())]
 _COMMAS = frozenset(",\u3001\u060c")
 _BRACKETS = frozenset("()[]{}")
-_OPERATORS = frozenset(f"+{MINUS}\N{MULTIPLICATION SIGN}÷^√<>≤≥≠±")
-_OF_NUMBERS = frozenset(["than", "over", "under", "above", "below", "least", "most", "sin", "cos", "tan", "log", "ln"])
+_OPERATORS = frozenset(f"+{MINUS}\N{MULTIPLICATION SIGN}÷^√<>≤≥≠±¬|\N{PRIME}")
+_OF_NUMBERS = frozenset(words("than over under above below before after least most sin cos tan log ln step"))
 _OTHER_PLACE = regex.compile(r"(north|south|east|west)(ern)?|new|than")
-_PARTS = frozenset(["half", "halves", "third", "thirds", "quarter", "quarters", "fifth", "fifths", "dozen"])
+_PLURAL = regex.compile(
+    r"(?!halves|thirds|quarters|dozens|hundreds|thousands|\w+illions|times|(?!mon)\w+ths$)\p{L}{2,}s"
+)
+_ENDING = regex.compile(r"(?<=\p{L}{3})(?:e?s|e?d|e|ing)$")
 _FILLERS = frozenset([*ARTICLES, *_BRACKETS, "maybe", "perhaps", "possibly", "者"])
 _OPENS_CLAUSE = frozenset(["it", "he", "she", "they", "we", "i", "you", "there", "that", "this", "because", "not"])
+_JOINS_CLAUSES = frozenset(["but", "because", "since", "so", "which", ")"])
+_VERBS = frozenset(words("is are was were has have had equals = ≈ → ist est es 是"))
+_PREPOSITIONS = frozenset(["in", "on", "at", "by"])
+_NEUTRAL = frozenset([*_VERBS, *_PREPOSITIONS, *COMMON, *_OPENS_CLAUSE, "'s"]) - {"not"} | frozenset(
+    words(
+        "answer option choice result statement correct right final total about approximately exactly called named "
+        "say think believe choose get gives would will must does did can for from with his her its their each every "
+        "per left old then therefore thus hence well sure yes indeed of course です は 입니다"
+    )
+)
+"""These words can stand beside an answer without changing it."""
 
 
 def is_number(word: str) -> bool:
@@ -31,6 +50,43 @@ def is_number(word: str) -> bool:
 def negates(text: Words) -> bool:
     """Say whether the words hold a negation."""
     return any(any(places(negation, text)) for negation in _NEGATIONS)
+
+
+@dataclass(frozen=True)
+class Topic:
+    """What a question lets an answer say beside the accepted text."""
+
+    words: Words
+    counted: Words
+    """The words that may follow a number, if the question or a currency sign says what is counted."""
+
+    def has(self, word: str) -> bool:
+        """Say whether the word is neutral or the question's own, whatever its ending."""
+        return word in _NEUTRAL or _is_among(word, self.words)
+
+    def is_counted(self, word: str) -> bool:
+        """Say whether the word can follow a number and leave it the number that was asked for."""
+        if word in _NEUTRAL or _is_among(word, self.counted or self.words):
+            return True
+        return not self.counted and (word in UNITS or bool(_PLURAL.fullmatch(word)))
+
+
+def _without_subject(lead: Words) -> Words:
+    """Drop what may be worded freely before an answer: "the capital" of "the capital is", or "fell in"."""
+    verb = next((at for at, word in enumerate(lead) if word in _VERBS), 0)
+    is_described = lead[:1] == ("the",) and not _OPENS_CLAUSE.intersection(lead[:verb])
+    start = verb if is_described or lead[verb : verb + 1] == ("=",) else 0
+    return lead[start:-2] if len(lead) > 3 and lead[-1] in _PREPOSITIONS else lead[start:]
+
+
+def _without_setting(tail: Words) -> Words:
+    """Drop a closing phrase such as "in the human body"."""
+    starts = (at for at, (word, following) in enumerate(pairwise(tail)) if word in _PREPOSITIONS and following == "the")
+    return tail[: next(starts, None)]
+
+
+def _is_among(word: str, known: Words) -> bool:
+    return word in known or _ENDING.sub("", word) in (_ENDING.sub("", other) for other in known)
 
 
 @dataclass(frozen=True)
@@ -72,7 +128,8 @@ class Sentence:
         word, joins = " ".join(self.at(span)), {"", *_OR, *_AND}
         if word == "no":
             return self.after(span) in joins | _OPENS_CLAUSE
-        return word not in COMMON or (self.before(span) in joins | {"is"} and self.after(span) in joins)
+        ends = joins | {")", "because"} | ({"is"} if word == "a" else set())
+        return word not in COMMON or (self.before(span) in joins | {"is", "option"} and self.after(span) in ends)
 
     def is_operand(self, span: range) -> bool:
         """Say whether the mention is part of a larger formula, as in -y, 22 + 40, [[1]] and "more than 40"."""
@@ -93,20 +150,51 @@ class Sentence:
         lead = " ".join(self.words[max(0, span.start - 2) : span.start])
         return self.before(span) in _NOT | _EXCEPT or lead in _EXCEPT
 
-    def clause(self, span: range) -> Words:
-        """Return the other words of the span's clause."""
-        ends = [*self.pauses, *(at for at, word in enumerate(self.words) if word == "but")]
+    def clause(self, span: range) -> tuple[Words, Words]:
+        """Return the words of the span's clause that come before it, and those that come after."""
+        ends = [*self.pauses]
+        for at, word in enumerate(self.words):
+            is_next = self.at(range(at + 1, at + 2)) and self.words[at + 1] in _OPENS_CLAUSE
+            if word in _JOINS_CLAUSES or (word in _AND and is_next):
+                ends += [at, at + 1]
+        if self.at(span) in YES | NO and self.after(span) in _OPENS_CLAUSE - {"not"}:  # "No it isn't" lacks its comma
+            ends.append(span.stop)
         start = max((at for at in ends if at <= span.start), default=0)
         stop = min((at for at in ends if at >= span.stop), default=len(self.words))
-        return self.words[start : span.start] + self.words[span.stop : stop]
+        return self.words[start : span.start], self.words[span.stop : stop]
 
-    def is_qualified(self, span: range) -> bool:
-        """Say whether its neighbours may make it something else, as in "South Sudan" and "Paris or somewhere"."""
-        around = {self.before(span), self.after(span)}
-        beside = self.words[max(0, span.start - 1) : span.start] + self.words[span.stop : span.stop + 1]
-        repeats = around.intersection(self.at(span)) - COMMON
-        is_multiplied = is_number(self.words[span[-1]]) and self.after(span) in _PARTS
-        return is_multiplied or bool(_OR.intersection(beside) or repeats or _OTHER_PLACE.fullmatch(self.before(span)))
+    def is_stated(self, span: range, topic: Topic) -> bool:
+        """Say whether the mention's clause plainly gives it as the answer.
+
+        Its other words must be the topic's, but for a description, as in "The capital is X" and "X is the capital".
+        """
+        lead, tail = self.clause(span)
+        before, after = "".join(lead[-1:]), "".join(tail[:1])
+        end = self.pauses.get(span.stop + len(tail), "")
+        may_negate = negates(topic.words) and self.at(span) not in YES | NO
+        if QUESTION_MARK.match(end) or (negates(lead + tail) and not may_negate):
+            return False
+        is_elsewhere = any(map(_OTHER_PLACE.fullmatch, lead[-2:] if before == "of" else lead[-1:]))
+        if {before, after} & (_OR | _AND) or after == "'s" or is_elsewhere:
+            return False
+        if len(span) == 1 and is_number(self.words[span.start]):
+            is_part = before == "the" or (before == "of" and lead[-2:-1] != ("total",))
+            if is_part or (after and not topic.is_counted(after)):
+                return False
+            tail = tail[1:]
+        elif set(self.at(span)) <= set(topic.words) and not {before, after} <= _NEUTRAL | {""}:
+            return False  # the question's words are the stuff of answers here, so one more makes another answer
+        tail = () if not span.start and after in _VERBS and tail[1:2] == ("the",) else _without_setting(tail)
+        lead = _without_subject(lead)
+        return all(topic.has(word) or word in _OPERATORS for word in lead + tail)
+
+    def asides(self, spans: list[range]) -> set[str]:
+        """Return the words of the other clauses that are bare names, and so may be further guesses."""
+        cuts = sorted({0, *self.pauses, len(self.words)})
+        parts = [range(*ends) for ends in pairwise(cuts)]
+        others = [set(self.at(part)) for part in parts if not any(set(part) & set(span) for span in spans)]
+        grammar = (_NEUTRAL | _NOT | _JOINS_CLAUSES | _OPERATORS) - _FILLERS - {"of"}
+        return {word for part in others if not part & grammar or part & _OR for word in part}
 
     def are_alternatives(self, one: range, other: range) -> bool:
         """Say whether two mentions are joined as in "39 or maybe 40", and "between 39 and 40"."""
@@ -122,13 +210,6 @@ class Sentence:
         """Return the words outside the spans, but for those that only join them."""
         inside = {at for span in spans for at in span}
         return {word for at, word in enumerate(self.words) if at not in inside} - _FILLERS - _OR - _AND
-
-    def is_list(self, spans: list[range]) -> bool:
-        """Say whether the spans stand in a bare list with other words, as in "red, green and blue"."""
-        inside = {at for span in spans for at in span[1:]}
-        commas = [at for at, pause in self.pauses.items() if pause in _COMMAS and at not in inside]
-        has_and = any(_AND & {self.before(span), self.after(span)} for span in spans)
-        return (has_and or len(commas) > 1) and bool(rest := self.rest(spans)) and not rest & (COMMON | _OPENS_CLAUSE)
 
     def _between(self, one: range, other: range) -> Words:
         return self.words[min(one.stop, other.stop) : max(one.start, other.start)]

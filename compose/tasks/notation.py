@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable
+from decimal import Decimal
 from fractions import Fraction
 
 import regex
@@ -25,7 +26,8 @@ _UNITS = {
     **{"kilogram": "kg", "gram": "g", "milligram": "mg", "litre": "l", "liter": "l", "mile": "mi", "lb": "lb"},
     **{"foot": "ft", "feet": "ft", "hour": "h", "hr": "h", "minute": "min", "second": "sec", "am": "am", "pm": "pm"},
 }
-_UNIT = "|".join([*_UNITS, *_UNITS.values(), "ml", "mph"])
+UNITS = (*_UNITS.values(), "ml", "mph")
+_UNIT = "|".join([*_UNITS, *UNITS])
 _BRACED = r"\{((?:[^{}]|\{(?-1)\})*)\}"
 _LEFT = r"(?:\d[a-z]?|(?<![\w'])[a-z]|[)\]π])"
 _RIGHT = r"(?:-?\.?\d|(?![ai] \p{L})[a-z]\b|[(\[√π])"
@@ -37,6 +39,10 @@ _Rewrite = tuple[str, str | Callable[[regex.Match[str]], str]]
 
 def _operand(text: str) -> str:
     return text if regex.fullmatch(r"-?\\?[\w.]+", text) else f"({text})"
+
+
+def _scaled(found: regex.Match[str]) -> str:
+    return f"{Decimal(found[1] or 1).scaleb(_SCALES[found[2]]) + int(found[3] or 0):f}"
 
 
 # Folding would make 10² into 102, 1½ into 11/2, and two lines into one.
@@ -76,12 +82,19 @@ _NUMBERS: list[_Rewrite] = [
         lambda found: found[0].replace(found[1], ""),
     ),
     (r"(?<=[\[({]-?[\d.]+|\d,-?[\d.]+),(?=\d)|(?<=\d),(?=[\d.]+,-?\d)", ", "),  # a list, and no decimal comma
-    (r"\b(\d) hundred (?:and )?(\d\d?)\b", lambda found: found[1] + found[2].zfill(2)),
-    (rf"(?<=\d) ({'|'.join(_SCALES)})\b", lambda found: f"e{_SCALES[found[1]]}"),
+    *(  # from the smallest scale up, so that each finds its factor and its remainder in digits
+        (
+            rf"(?:(?<![\w.])(\d{{0,12}}\.?\d{{1,9}})|\ba) ({scale})\b"
+            rf"(?: (?:and )?(\d{{1,{zeros}}})\b(?![.,/]\d| {scale}))?",
+            _scaled,
+        )
+        for scale, zeros in _SCALES.items()
+    ),
     (r"(?<=\d) ?[*x] ?10 ?\^ ?(?=-?\d)", "e"),
     (rf"(?<=\d) ({'|'.join(_OPERATIONS)}) (?=-?\d)", lambda found: f" {_OPERATIONS[found[1]]} "),
     (r"\b(?:minus|negative) (?=\d)", "-"),
     (r"\bper ?cent(?:age)?\b", "%"),
+    (r"(?<=\d|\bin) (?:degrees? )?(?=celsius|fahrenheit)(\w)\w+", r" \1"),
     (
         rf"(?:(?<=\b[\d.]*\d) ?|(?<=\b(?:many|in)) )(?:({_UNIT})|({_UNIT})(?<=\w{{2}}[a-z]|lb|hr)s)\b",
         lambda found: " " + _UNITS.get(unit := found[1] or found[2], unit),
@@ -89,12 +102,15 @@ _NUMBERS: list[_Rewrite] = [
 ]
 _FORMULAS: list[_Rewrite] = [
     (r"[-=]>", "→"),
+    (r"(?<=[=(\[] ?)- (?=\d)", "-"),
+    (r"(?<![\w~!])(?:~ ?|!)(?=[a-z]\b|\()", "¬"),
+    (r"(?<=\b[a-z])'(?!\w)(?<!(?<!\w)'.+)", "\N{PRIME}"),  # unless it closes a quotation
     (r"(?<=\d) / (?=\d)", "/"),
     (rf"(?<={_LEFT})\*\*(?={_RIGHT})", "^"),
     (rf"(?<={_LEFT}) ?\* ?(?={_RIGHT})", " \N{MULTIPLICATION SIGN} "),
     (rf"(?<={_LEFT})(?!(?<=\d)/\d) ?/ ?(?={_RIGHT})", " ÷ "),
     (rf"(?<={_LEFT})(?!(?<=[a-mo-w])-\d)(?:-| - )(?={_RIGHT})", f" {MINUS} "),  # but for F-16 and 1e-5
-    (r"(?<![\w)\]%.,'-])-(?=[\p{L}(\[\\√∞])|^-(?= \d)", f" {MINUS} "),
+    (r"(?<![\w)\]%.,'-])-(?=[\p{L}(\[\\√∞])|(?<=^|\bis |: )-(?= \d)", f" {MINUS} "),
 ]
 _EARLY, _LATE = (
     [(regex.compile(pattern, regex.V1), new) for pattern, new in rewrites]

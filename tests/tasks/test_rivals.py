@@ -123,6 +123,58 @@ CASES = {
     ("What share is left?", "0.25"): {RIGHT: ["25%"], UNSETTLED: ["0,25"], WRONG: ["25", "0.3"]},
     ("What share is left?", "2/3"): {RIGHT: ["4/6"], UNSETTLED: ["0.67", "0.6667"], WRONG: ["0.7", "1", "0.65"]},
     ("How many?", "1"): {WRONG: ["I am 100% sure", "1,000", "No one knows"]},
+    ("Is snow white?", "true"): {
+        RIGHT: ["True, snow reflects light", "The statement is true.", "It is true that snow is white."],
+        UNSETTLED: ["I don't believe that is true", "It cannot be true", "That is not always true", "Is it true?"],
+    },
+    ("Is snow not white?", "yes"): {UNSETTLED: ["I cannot say yes", "I would not say yes"]},
+    ("Is snow black?", "false"): {UNSETTLED: ["That is not true."]},
+    **{
+        ("Capital of Peru?\nA) Lima\nB) Tacna\nC) Puno\nAnswer:", accepted): {
+            RIGHT: ["A) Lima", "The answer is A) Lima", "Option A", "(A) Lima", "**A. Lima**", "Option A is correct."],
+            UNSETTLED: ["A) Tacna" if accepted == "A" else "B) Lima"],
+            WRONG: ["B) Tacna", "Option C", "A city"],
+        }
+        for accepted in ("A", "Lima")
+    },
+    ("Eva is in Lima. Max is in Quito. Where is Eva?", "Lima"): {
+        RIGHT: ["Eva is in Lima."],
+        UNSETTLED: ["Eva is in Lima. Max is in Quito."],
+    },
+    ("Max has 2 hens. Eva has 6 goats. How many goats does Eva have?", "6"): {
+        RIGHT: ["Eva has 6 goats."],
+        UNSETTLED: ["6 hens"],
+    },
+    ("Text: It was opened in 1911\nWhen was it opened?", "1911"): {UNSETTLED: ["It was opened in 1911."]},
+    ("hop twice", "HOP HOP"): {RIGHT: ["It is HOP HOP"], UNSETTLED: ["HOP HOP HOP", "RUN HOP HOP"]},
+    ("Sort: fig elm ash", "ash elm fig"): {UNSETTLED: ["ash elm fig oak", "ash elm fig elm"]},
+    ("What is half of 14?", "7"): {
+        RIGHT: ["Half of 14 is 7", "7 is half of 14"],
+        UNSETTLED: ["Half of 7 is 14", "There are 7 days, so 14", "7 squared", "the square root of 7"],
+        WRONG: ["before 7", "x = - 7"],
+    },
+    ("What is 9 - 7?", "2"): {UNSETTLED: ["To subtract the two numbers, we need to"]},
+    ("What is 9 - 8?", "1"): {
+        UNSETTLED: ["One way is to count.", "1. Write down the numbers in the"],
+        WRONG: ["Step 1: Write down the"],
+    },
+    ("Solve for x.", "-3"): {RIGHT: ["x = - 3"], UNSETTLED: ["It is - 3"]},
+    ("Simplify it.", "q"): {RIGHT: ["'q'"], WRONG: ["¬q", "~q", "|q|", "q'"]},
+    ("What does it cost?", "$30"): {UNSETTLED: ["30 cents", "30 euros"]},
+    ("How many km is it?", "9"): {RIGHT: ["It is 9 km.", "9 kilometres"], UNSETTLED: ["9 miles"]},
+    ("How many?", "300"): {RIGHT: ["three hundred"], WRONG: ["three hundred thousand"]},
+    ("How many?", "300000"): {RIGHT: ["three hundred thousand", "0.3 million"]},
+    ("How many?", "1204500"): {RIGHT: ["a million two hundred and four thousand five hundred"]},
+    ("Which is x?\nA) 4\nB) -4", "A"): {RIGHT: ["A) 4"], UNSETTLED: ["A) -4"]},
+    ("Give the distance in km.", "9"): {UNSETTLED: ["9 miles", "9 thousands"]},
+    ("When did the wall fall?", "1911"): {RIGHT: ["The wall fell in 1911."]},
+    ("How many legs has it?", "6"): {RIGHT: ["There are 6 legs on the adult insect."]},
+    ("Which city is in the north?", "Lima"): {UNSETTLED: ["It is north of Lima", "Lima's port"]},
+    ("What is the ratio?", "1.2"): {RIGHT: ["120%"]},
+    ("Name a capital.", "Lima"): {
+        RIGHT: ["The capital is Lima.", "Lima is the capital of Bolivia's neighbour."],
+        UNSETTLED: ["Tacna, Lima", "Lima/Tacna", "A) Lima B) Tacna C) Puno", "Lima beans", "I doubt it is Lima"],
+    },
     ("日本の首都は?", "東京"): {RIGHT: ["東京です。"], UNSETTLED: ["東京ではありません"], WRONG: ["東京或京都"]},
     ("日本の古都は?", "京都"): {UNSETTLED: ["東京都"]},
 }
