@@ -1,17 +1,25 @@
-"""Reads cached hidden states, and never loads a language model: linear probes and the cosine test."""
+"""Probes of hidden states. They read arrays or a cache, and never load a language model."""
 
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from typing import Any
 
-if TYPE_CHECKING:
-    from probes.lbfgs import LinearFit
-    from probes.solver import fit_linear
-
-__all__ = ["LinearFit", "fit_linear"]
+# Imported on first use, so that `--help` never pays for torch.
+_HOMES = {
+    "Classifier": "estimator",
+    "LinearFit": "lbfgs",
+    "Logistic": "logistic",
+    "Regressor": "estimator",
+    "Ridge": "ridge",
+    "fit_linear": "solver",
+}
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'probes' has no attribute {name!r}")
-    from probes import solver  # on first use, as it brings torch
+    return getattr(import_module(f"compose.estimators.{_HOMES[name]}"), name)
 
-    return getattr(solver, name)
+
+def __dir__() -> list[str]:
+    return __all__

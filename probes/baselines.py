@@ -9,6 +9,7 @@ from compose.activations import Embeddings
 from compose.activations.embeddings import between_template
 from probes import lexical
 from probes.items import Fold, Index, Items
+from probes.number_baselines import NumberModels, character_ngrams, group_means
 from probes.patterns import Patterns
 from probes.surface import Surface
 
@@ -26,10 +27,11 @@ def baseline_predictions(
 
     Where `embeddings` are those of the words that a task names, `whole_text` has those that it would have otherwise.
     """
-    surface, patterns, tables = Surface.of(texts), Patterns(between_template(texts)), []
+    surface, is_number, tables = Surface.of(texts), items.kind.predicts_number, []
+    spelling = character_ngrams(texts) if is_number else Patterns(between_template(texts))
     for fold in items.folds:
-        models = TextModels(items, fold, surface)
-        offered = {"surface": models.of_surface(patterns)}
+        models = (NumberModels if is_number else TextModels)(items, fold, surface, spelling)
+        offered = {"surface": models.of_surface()}
         if whole_text is not None:  # a method of its own, as the named words may win on validation items by luck
             offered["lexical_whole_text"] = models.of_embeddings(whole_text)
         if embeddings is not None:
@@ -37,7 +39,7 @@ def baseline_predictions(
         found = {method: items.chosen(fold, logits) for method, logits in offered.items()}
         seen = np.isin(items.groups[fold.test], items.groups[fold.train]).any()
         if "group_majority" in items.kind.baselines and seen:
-            found["group_majority"] = majority(items, fold, items.groups)
+            found["group_majority"] = (group_means if is_number else majority)(items, fold, items.groups)
         tables += [items.held_out(fold, logits).assign(method=method) for method, logits in found.items()]
     return pd.concat(tables).sort_index(kind="stable").sort_values("method", kind="stable", ignore_index=True)
 
@@ -50,7 +52,8 @@ def candidate_predictions(items: Items, candidates: list[str]) -> pd.DataFrame:
 class TextModels:
     """This fits the models among which a fold's validation items choose. Each gives logits [rows, outputs]."""
 
-    def __init__(self, items: Items, fold: Fold, surface: Surface) -> None:
+    def __init__(self, items: Items, fold: Fold, surface: Surface, patterns: Patterns) -> None:
+        self.patterns = patterns
         y, seen = items.targets(fold.train), items.groups[fold.train]
         sizes = items.sizes[fold.train]
         self.rows = lexical.Rows(items.rows(fold.train), y, items.rows(fold.held_out), sizes)
@@ -62,11 +65,11 @@ class TextModels:
         sampled = np.random.default_rng(0).permutation(len(fold.train))[:_ITEMS_TO_FIND_PATTERNS]
         self.sample = np.concatenate([by_item[place] for place in sampled])
 
-    def of_surface(self, patterns: Patterns) -> list[Tensor]:
+    def of_surface(self) -> list[Tensor]:
         rows, sample = self.rows, self.sample
         of_words = list(lexical.fits(self.shape, self.ngrams, [], [], rows))
         chosen_on = rows.train[sample], rows.y.numpy()[sample], self.units[sample]
-        telling = patterns.telling(*chosen_on, lexical.MOST_PATTERNS, rows.train_then_held)
+        telling = self.patterns.telling(*chosen_on, lexical.MOST_PATTERNS, rows.train_then_held)
         return [*of_words, *lexical.pattern_fits(self.shape, *telling, rows)]
 
     def of_embeddings(self, words: Embeddings) -> list[Tensor]:

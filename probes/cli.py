@@ -23,8 +23,9 @@ def run(command: StageCommand) -> None:
     work = [Probing(cache, settings, out, command.wandb, command.trainer_options, data.memory_mb) for cache in caches]
     if not (work := [probing for probing in work if probing.applies]):
         raise ComposeError(
-            "there is nothing to probe: a similarity task has only the cosine test, a number has only the ridge "
-            "probe, and a probe is not transferred to its own task. Choose another --data.task."
+            "there is nothing to probe: a similarity task has only the cosine test, only a regressor fits a number "
+            "and it fits nothing else, and a probe is not transferred to its own task. "
+            "Choose another --data.task."
         )
     for probing in work:
         if is_pruned(probing.cache.folder) and probing.keep_if_current():

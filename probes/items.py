@@ -10,8 +10,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from compose.activations.saved_probes import best
 from compose.errors import ComposeError
+from compose.estimators.fitting import State, best, standardise
+from compose.estimators.logistic import Logistic
+from compose.estimators.ridge import Ridge
+from compose.estimators.solver import Centred
+from compose.estimators.strengths import STRENGTHS
 from compose.metrics import choose
 from compose.statistics import metric_value
 from compose.tasks.kinds import Kind
@@ -42,6 +46,8 @@ class Items:
 
     An item with fewer options than there are classes has fewer states, and a logit of minus infinity at the others.
     """
+
+    linear_estimator: type[Logistic | Ridge] = Logistic
 
     def __init__(self, rows: pd.DataFrame, classes: tuple[str, ...], metric: str, kind: Kind) -> None:
         of_texts = ["text", "own_start", "candidate", "candidate_start", "word_start", "word_end"]
@@ -86,6 +92,22 @@ class Items:
         rows, values = self.table.iloc[index], logits.numpy()
         return rows.assign(logits=list(values), prediction=choose(values, rows["item"].tolist())[0])
 
+    def offered(
+        self, fold: Fold, x: Tensor, l2: Sequence[float] = STRENGTHS, widths: Sequence[int | None] = (None,)
+    ) -> list[tuple[State, Tensor]]:
+        """Fit the linear probe on features [rows, width], for candidates and their logits [held-out rows, outputs].
+
+        There is a candidate for each strength and each of the `widths`, which sees only so many of the features.
+        """
+        estimator, y = self.linear_estimator(l2), self.targets(fold.train).to(x.device)
+        x = x[None, self.rows(np.concatenate([fold.train, fold.held_out]))]
+        (scale,) = standardise(x, len(y))
+        return [
+            (state | scale, estimator.forward(state, x[0, len(y) :, :width]).cpu())
+            for width in widths
+            for state in estimator.candidates(Centred(x[:, : len(y), :width].contiguous()), y)[0]
+        ]
+
     def chosen(self, fold: Fold, offered: Sequence[Tensor]) -> Tensor:
         """Let validation choose among logits [held-out rows, outputs], for logits [held-out items, classes]."""
         n = self.sizes[fold.validation].sum()
@@ -114,6 +136,8 @@ class Items:
 
 class NumberItems(Items):
     """These items have a quantity for a label. A probe has one output, which is the predicted number."""
+
+    linear_estimator = Ridge
 
     def targets(self, index: Index, labels: Index | None = None) -> Tensor:
         return torch.tensor(self.labels[index], dtype=torch.float64)

@@ -15,9 +15,11 @@ from scipy import sparse
 from torch import Tensor
 
 from compose.activations import Embeddings
+from compose.estimators.fitting import standardise
+from compose.estimators.lbfgs import minimise
+from compose.estimators.solver import principal_axes
+from compose.estimators.strengths import STRENGTHS
 from probes.items import Index
-from probes.lbfgs import minimise
-from probes.solver import STRENGTHS, principal_axes, scaling
 from probes.surface import MEASURES, Surface
 
 # Penalties on the summed loss, so that a rare n-gram counts the same in a set of any size.
@@ -51,17 +53,12 @@ class Rows:
     train: Index
     y: Tensor
     held: Index
-    each: int | Index = 1
-    """The number of rows that every training item has, or that each one has."""
+    sizes: Index
+    """Each training item has so many rows."""
 
     @property
     def train_then_held(self) -> Index:
         return np.concatenate([self.train, self.held])
-
-    @cached_property
-    def sizes(self) -> Index:
-        """These are the numbers of rows [training items]."""
-        return np.full(len(self.train) // self.each, self.each) if isinstance(self.each, int) else self.each
 
     @cached_property
     def item_sums(self) -> sparse.csr_matrix | None:
@@ -102,9 +99,8 @@ def embedding_blocks(embeddings: Embeddings, train: Index) -> list[FeatureBlock]
         used = np.flatnonzero(weights.getnnz(axis=0))
         weights, vectors = weights[:, used], torch.from_numpy(embeddings.vectors[used])
         rows = torch.from_numpy(weights[sample] @ vectors.numpy())
-        mean, inverse_std = scaling(rows)
-        variance, axes = principal_axes(rows.sub_(mean).mul_(inverse_std))
-        blocks.append(FeatureBlock(weights, variance, vectors.sub_(mean).mul_(inverse_std) @ axes))
+        (scale,), (variance, axes) = standardise(rows[None], len(rows)), principal_axes(rows)
+        blocks.append(FeatureBlock(weights, variance, vectors.sub_(scale["mean"]).mul_(scale["inverse_std"]) @ axes))
     return blocks
 
 

@@ -1,6 +1,5 @@
-"""The LightningModule that fits, validates and tests a probe on each layer of a cache."""
+"""The LightningModule that fits, validates and tests an estimator on each layer of a cache."""
 
-from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,20 +9,24 @@ import pandas as pd
 import torch
 from lightning import LightningModule
 from torch import Tensor
-from torchmetrics import MetricCollection
+from torchmetrics import MeanSquaredError, MetricCollection
 from torchmetrics.classification import MulticlassAccuracy, MulticlassF1Score
 
-from compose.activations.saved_probes import FoldProbes, State
+from compose.activations.saved_probes import FoldProbes, validated
 from compose.errors import ComposeError
+from compose.estimators.fitting import State, best, converged, raw_logits, standardise
+from compose.estimators.solver import Centred
+from compose.prediction.own_probes import own_estimator
 from probes.controls import control_task, online_code
 from probes.data import ShardData
 from probes.items import Fold, Index
 from probes.settings import ProbeSettings
-from probes.solver import scaling
 from probes.transfer import SourceProbes
 
 Refit = Callable[[Tensor], State]
 """Fits the same kind of probe to these targets of the first training rows, for the controls."""
+
+_NEVER = -1e4
 
 
 def class_metrics(classes: int, prefix: str) -> MetricCollection:
@@ -34,8 +37,8 @@ def class_metrics(classes: int, prefix: str) -> MetricCollection:
     return MetricCollection({"accuracy": accuracy, "weighted_f1": f1}, prefix=prefix, compute_groups=False)
 
 
-class ProbeModule(LightningModule, ABC):
-    """A probe module holds a probe for each layer and fold of a `ShardData`. A subclass fits and applies one.
+class ProbeModule(LightningModule):
+    """A probe module holds a probe for each layer and fold of a `ShardData`. Its `estimator` fits them.
 
     Each split logs its accuracy and weighted F1: `test_accuracy/layer_5` at one layer, and `test_accuracy` at the
     layer that the validation items chose. The per-item rows gather in `tables`.
@@ -49,26 +52,35 @@ class ProbeModule(LightningModule, ABC):
         self.tables: dict[str, dict[object, pd.DataFrame]] = defaultdict(dict)
         self._validation_logits: dict[tuple[int, int], Tensor] = {}
 
-    @abstractmethod
     def fit_layers(
         self, fold: Fold, layers: list[int], x: Tensor, y: Tensor, validation: Tensor
     ) -> Iterator[tuple[State, Refit | None]]:
-        """Fit each layer's probe. `x` and `validation` are standardised states [layers, rows, width].
+        """Fit each layer's probe. `x` and `validation` are standardised states [layers, rows, width]."""
+        rows = Centred(x)
+        for at, states in enumerate(self.estimator.candidates(rows, y)):
+            place = best([self.items.judge(fold.validation, self(state, validation[at])) for state in states])
+            yield converged(states[place]), partial(self.estimator.refit, rows, layer=at, place=place)
 
-        A probe that gives no way to refit it has no controls.
-        """
-
-    @abstractmethod
     def forward(self, state: State, x: Tensor) -> Tensor:
         """Apply one probe to standardised states [rows, width], for logits [rows, outputs]."""
+        return self.estimator.forward(state, x)
+
+    def control_logits(self, refit: Refit, y: Tensor, x: Tensor) -> Tensor:
+        """Refit a probe to a control's targets, and apply it to `x`. A class that they lack is never predicted."""
+        (present, y), logits = y.unique(return_inverse=True), x.new_full([len(x), self.items.outputs], _NEVER)
+        logits[:, present] = self(refit(y), x)[:, : len(present)].to(logits) if len(present) > 1 else 0
+        return logits
 
     def new_metrics(self, prefix: str) -> MetricCollection:
         """Make the metrics that a split logs."""
+        if self.items.kind.predicts_number:
+            return MetricCollection({"mean_squared_error": MeanSquaredError(sync_on_compute=False)}, prefix=prefix)
         return class_metrics(len(self.items.classes), prefix)
 
     def setup(self, stage: str) -> None:
         data: ShardData = self.trainer.datamodule  # type: ignore[attr-defined]
-        self.cache, self.items = data.cache, data.items
+        self.cache, self.items, own = data.cache, data.items, self.settings.estimator
+        self.estimator = own_estimator(own) if own else self.items.linear_estimator(self.settings.l2)
         self.at_layer, self.validation_metrics, self.test_metrics = (
             self.new_metrics(prefix) for prefix in ("", "validation_", "test_")
         )
@@ -88,16 +100,12 @@ class ProbeModule(LightningModule, ABC):
         train = np.random.default_rng(seed).permutation(fold.train)
         x = self.cache.take(layers, items.rows(np.concatenate([train, fold.validation]))).to(self.device)
         y = items.targets(train).to(self.device)
-        scalings = [scaling(states[: len(y)]) for states in x]
-        for states, (mean, inverse_std) in zip(x, scalings, strict=True):
-            states.sub_(mean).mul_(inverse_std)
+        scales = standardise(x, len(y))
         fitted = self.fit_layers(fold, layers, x[:, : len(y)], y, x[:, len(y) :])
-        for layer, states, (mean, inverse_std), (state, refit) in zip(layers, x, scalings, fitted, strict=True):
+        for layer, states, scale, (state, refit) in zip(layers, x, scales, fitted, strict=True):
             logits = self._validation_logits[fold.number, layer] = self(state, states[len(y) :]).cpu()
-            score, loss = torch.tensor(items.judge(fold.validation, logits), dtype=torch.float64)
-            state = dict(state, mean=mean, inverse_std=inverse_std, validation_score=score, validation_loss=loss)
-            self.probes[place].by_layer[layer] = {name: value.cpu() for name, value in state.items()}
-            if refit is None:
+            self.probes[place].by_layer[layer] = validated(state | scale, *items.judge(fold.validation, logits))
+            if refit is None or items.kind.predicts_number:  # the controls need classes
                 continue
             learn = partial(self._learn, refit, states, train)
             if self.settings.control and len(train) > 2:
@@ -120,12 +128,12 @@ class ProbeModule(LightningModule, ABC):
 
     def logits(self, state: State, x: Tensor) -> Tensor:
         """Apply one probe to raw states [rows, width], for logits [rows, outputs]."""
-        return torch.cat([self(state, (part - state["mean"]).mul_(state["inverse_std"])) for part in x.split(4096)])
+        return raw_logits(self, state, x)
 
     def _learn(self, refit: Refit, x: Tensor, train: Index, labels: Index, stop: int) -> Tensor:
         items, later = self.items, train[len(labels) : stop]
         y = items.targets(train[: len(labels)], labels).to(x.device)
-        return items.by_item(self(refit(y), x[len(y) : len(y) + items.sizes[later].sum()]), later)
+        return items.by_item(self.control_logits(refit, y, x[len(y) : len(y) + items.sizes[later].sum()]), later)
 
     def _predictions(self, split: str, layer: int) -> pd.DataFrame:
         items, parts = self.items, []

@@ -14,15 +14,14 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import BatchSampler, DataLoader, RandomSampler, TensorDataset
 from torchmetrics import MeanMetric
 
-from compose.activations.saved_probes import State
-from compose.errors import ComposeError, first_line
+from compose.errors import ComposeError
+from compose.estimators.fitting import State
 from compose.loops.trainer import chunk_loader, quiet_trainer
 from compose.prediction.networks import user_class
+from compose.prediction.own_probes import PREFIX, Network, applied
 from probes.items import Fold, Items
 from probes.module import ProbeModule, Refit, class_metrics
 from probes.settings import ProbeSettings, Training
-
-_PREFIX = "network."
 
 
 class NetworkModule(LightningModule):
@@ -51,16 +50,14 @@ class NetworkModule(LightningModule):
 
     def validation_step(self, batch: list[Tensor]) -> None:
         """Score all validation rows at once, since an item's candidates are judged together."""
-        logits, labels = _applied(self.network, batch[0]), batch[1].cpu()
+        logits, labels = applied(self.network, batch[0]), batch[1].cpu()
         logits = logits if self.control else self.items.by_item(logits, batch[2].cpu().numpy())
         loss = cross_entropy(logits, labels).item()
         self.metrics.update(logits.argmax(dim=1).to(self.device), batch[1])
         self.log_dict({"validation_loss": loss, "layer": float(self.layer), "control": float(self.control)})
         self.log_dict(self.metrics)
         if loss < self.best_loss:
-            weights = {
-                key: value.to("cpu", copy=True) for key, value in self.network.state_dict(prefix=_PREFIX).items()
-            }
+            weights = {key: value.to("cpu", copy=True) for key, value in self.network.state_dict(prefix=PREFIX).items()}
             self.best, self.best_loss = weights | {"epoch": torch.tensor(self.current_epoch + 1)}, loss
 
 
@@ -69,29 +66,10 @@ class NetworkProbe(ProbeModule):
 
     def __init__(self, settings: ProbeSettings, trainer_options: Mapping[str, Any] | None = None) -> None:
         super().__init__(settings)
-        self.trainer_options, network = dict(trainer_options or {}), settings.network or {}
+        self.trainer_options, self.network = dict(trainer_options or {}), Network(settings.network or {})
         if self.trainer_options.get("max_epochs", 1) != 1:
             raise ComposeError("--trainer.max_epochs does not apply to a probe. Set --model.training.max_epochs.")
-        self.path, self.init_args = network["class_path"], network.get("init_args") or {}
-        self.network_class = user_class(self.path, nn.Module)
         self.module_class = user_class(settings.module, NetworkModule) if settings.module else NetworkModule
-
-    def build(self, width: int, outputs: int) -> nn.Module:
-        """Make a fresh network, and try it on two rows."""
-        try:
-            network = self.network_class(width, outputs, **self.init_args)
-            shape = _applied(network.eval(), torch.zeros(2, width)).shape
-        except Exception as error:  # the user's code may raise anything
-            raise ComposeError(
-                f"{self.path}({width}, {outputs}, **{self.init_args}) failed: {first_line(error)}. "
-                "A probe is built from the width, the number of classes and its `init_args`, and maps "
-                "[rows, width] to [rows, classes]."
-            ) from None
-        if shape != (2, outputs):
-            raise ComposeError(f"{self.path} gives {list(shape)} for two rows. Return logits [2, {outputs}].")
-        if not any(parameter.requires_grad for parameter in network.parameters()):
-            raise ComposeError(f"{self.path} has no parameters to train. Choose another class_path.")
-        return network
 
     def fit_layers(
         self, fold: Fold, layers: list[int], x: Tensor, y: Tensor, validation: Tensor
@@ -102,16 +80,10 @@ class NetworkProbe(ProbeModule):
             yield self._train(layer, False, states, y, [held, labels, index]), partial(self._refit, layer, states)
 
     def forward(self, state: State, x: Tensor) -> Tensor:
-        with torch.random.fork_rng(devices=[]):
-            network = self.build(x.shape[1], int(state["outputs"]))
-        try:
-            network.load_state_dict({key.removeprefix(_PREFIX): state[key] for key in state if key.startswith(_PREFIX)})
-        except RuntimeError:
-            raise ComposeError(
-                f"the saved weights do not fit {self.path} as it is built now. Run `probes fit` again; "
-                "the class must have the same parameters each time that it is built."
-            ) from None
-        return _applied(network.to(x.device), x)
+        return self.network.forward(state, x)
+
+    def control_logits(self, refit: Refit, y: Tensor, x: Tensor) -> Tensor:
+        return self(refit(y), x)  # a network has every output, whichever classes it meets
 
     def _refit(self, layer: int, x: Tensor, y: Tensor) -> State:
         n = len(y) - max(1, len(y) // 10)  # the rest decide when to stop
@@ -128,13 +100,9 @@ class NetworkProbe(ProbeModule):
         options = self.trainer_options | {"max_epochs": training.max_epochs, "callbacks": callbacks}
         with torch.random.fork_rng(), quiet_trainer(None, options, stop) as trainer:
             torch.manual_seed(seed)
-            module = self.module_class(self.build(x.shape[1], outputs).train(), training, self.items, layer, control)
+            network = self.network.build(x.shape[1], outputs).train()
+            module = self.module_class(network, training, self.items, layer, control)
             trainer.fit(module, DataLoader(rows, sampler=batches, batch_size=None), chunk_loader([validation]))
         if not module.best:
-            raise ComposeError(f"{self.path} never had a finite validation loss. Lower the learning_rate.")
+            raise ComposeError(f"{self.network.path} never had a finite validation loss. Lower the learning_rate.")
         return module.best | {"outputs": torch.tensor(outputs)}
-
-
-@torch.no_grad()
-def _applied(network: nn.Module, x: Tensor) -> Tensor:
-    return torch.cat([network(part).cpu() for part in x.split(4096)])

@@ -14,8 +14,10 @@ from compose.activations import Activations, Embeddings
 from compose.activations.pruning import MARK, is_pruned
 from compose.activations.saved_probes import SavedProbes
 from compose.errors import ComposeError, DamagedError, notice
+from compose.estimators.estimator import Regressor
 from compose.loops.trainer import progress_bar, quiet_trainer
 from compose.prediction.networks import user_class
+from compose.prediction.own_probes import own_estimator
 from compose.results import StageResult
 from compose.results.agreement import BESIDE_PROBES, resting_on
 from compose.results.layout import folder_name
@@ -31,7 +33,6 @@ from probes.linear import LinearProbe
 from probes.memory import within_memory
 from probes.module import ProbeModule
 from probes.network import NetworkProbe
-from probes.ridge import RidgeProbe
 from probes.rungs import Rungs, read_embeddings
 from probes.scores import Tables, cosine_scores, probe_scores, training_size, transfer_scores
 from probes.settings import ProbeSettings
@@ -41,11 +42,19 @@ _CONTROLS = {"control": "control", "code_length": "code"}
 """Each control's setting, and the name of its table."""
 
 
-def probe_module(settings: ProbeSettings, trainer_options: Mapping[str, Any]) -> ProbeModule:
+def probe_module(settings: ProbeSettings, trainer_options: Mapping[str, Any], is_number: bool) -> ProbeModule:
     """Build the module that the settings ask for."""
     if settings.network is not None:
         return NetworkProbe(settings, trainer_options)
+    if is_number or settings.estimator:
+        return ProbeModule(settings)
     return (user_class(settings.module, LinearProbe) if settings.module else LinearProbe)(settings)
+
+
+def fits_target(settings: ProbeSettings, is_number: bool) -> bool:
+    """The default probe fits any target. One's own fits numbers if it is a regressor, and otherwise classes."""
+    is_regressor = settings.estimator is not None and isinstance(own_estimator(settings.estimator), Regressor)
+    return not settings.suffix or is_regressor == is_number
 
 
 @dataclass(frozen=True)
@@ -62,8 +71,8 @@ class Probing:
 
     @property
     def applies(self) -> bool:
-        """A similarity task has only the cosine test, a number only the ridge probe, and no task its own as source."""
-        if self._is_number and self.settings.suffix:
+        """A similarity task has only the cosine test, a number only regressors, and no task its own as source."""
+        if not fits_target(self.settings, self._is_number):
             return False
         if self._is_cosine:
             return not (self.settings.suffix or self.settings.source or self.alias)
@@ -235,7 +244,7 @@ class Probing:
     def _probe_tables(
         self, saved: SavedProbes | None, inputs: dict[str, Any], logger: Logger | None, together: int
     ) -> dict[str, pd.DataFrame]:
-        module = RidgeProbe(self.settings) if self._is_number else probe_module(self.settings, self.trainer_options)
+        module = probe_module(self.settings, self.trainer_options, self._is_number)
         source = self._source
         data = ShardData(self.cache, together, source.layers if source else None)
         if source is not None:

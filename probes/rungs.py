@@ -10,9 +10,9 @@ from compose.activations import Activations, Embeddings, TokenLogProbabilities
 from compose.activations.embeddings import own_texts
 from compose.errors import ComposeError, notice
 from compose.storage import fingerprint
-from probes import baselines, number_rungs, token_probabilities
+from probes import baselines
 from probes.items import Items
-from probes.token_probabilities import METHOD
+from probes.token_probabilities import METHOD, token_probability_predictions
 
 NOT_AVAILABLE = "not available"
 _OPENING, _CLOSING = "\u2045", "\u2046"
@@ -54,10 +54,9 @@ class Rungs:
     def tables(self, items: Items, probe: pd.DataFrame | None) -> dict[str, pd.DataFrame]:
         """Fit the rungs. The table `validation` has their validation rows, and is made if the `probe` has its own."""
         fitted, is_number = {}, items.kind.predicts_number
-        of_text, of_tokens = (number_rungs, number_rungs) if is_number else (baselines, token_probabilities)
         if self.wanted:
             embeddings = read_embeddings(self.cache, "lexical"), Embeddings.read(self.cache, whole_text=True)
-            found = [of_text.baseline_predictions(items, self._texts(), *embeddings)]
+            found = [baselines.baseline_predictions(items, self._texts(), *embeddings)]
             found += [baselines.candidate_predictions(items, self._candidates)] if self._candidates else []
             fitted["baselines"] = pd.concat(found)
             if self._log_probabilities is None:
@@ -68,7 +67,7 @@ class Rungs:
             elif self._has_probabilities:
                 rows = self._log_probabilities.rows
                 at_words = embeddings if self._pools_word or not is_number else (None, None)
-                fitted[METHOD] = of_tokens.token_probability_predictions(items, rows, *at_words)
+                fitted[METHOD] = token_probability_predictions(items, rows, *at_words)
         tables = {name: rows.query("split == 'test'") for name, rows in fitted.items()}
         if probe is not None:
             parts = [probe.assign(method="probe"), *(rows.query("split == 'validation'") for rows in fitted.values())]

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from compose.errors import ComposeError
+from compose.estimators.strengths import STRENGTHS, check_strengths
 from compose.prediction.networks import class_identity
-from probes.strengths import STRENGTHS, check_strengths
 
 MEMORY_MB = 512
 
@@ -37,7 +37,9 @@ class ProbeSettings:
 
     Args:
         l2: The linear probe's regularisation strengths, of which validation items choose one for each layer.
-        network: Your own probe in place of the linear one: the `class_path` and `init_args` of an nn.Module.
+        estimator: Your own probe in place of the linear one: the `class_path` and `init_args` of a subclass of
+            probes.Classifier, or for a number of probes.Regressor.
+        network: Your own probe, trained on minibatches: the `class_path` and `init_args` of an nn.Module.
         module: The class path of your subclass of probes.linear.LinearProbe, or with a `network`, of
             probes.network.NetworkModule.
         name: The name of your own probe in the results. By default its class's, in lower case.
@@ -57,47 +59,60 @@ class ProbeSettings:
     control: bool = True
     code_length: bool = False
     source: str | None = None
+    estimator: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         check_strengths(self.l2)
-        network, training = self.network, self.training
-        if network is not None and not (
-            isinstance(network.get("class_path"), str)
-            and isinstance(network.get("init_args") or {}, dict)
-            and network.keys() <= {"class_path", "init_args"}
-        ):
-            raise ComposeError(f"`network` is {network}. Give it a `class_path`, and `init_args` if it has any.")
+        training = self.training
+        for key, named in self._own.items():
+            if not (
+                isinstance(named.get("class_path"), str)
+                and isinstance(named.get("init_args") or {}, dict)
+                and named.keys() <= {"class_path", "init_args"}
+            ):
+                raise ComposeError(f"`{key}` is {named}. Give it a `class_path`, and `init_args` if it has any.")
+        if self.estimator and (self.network or self.module):
+            raise ComposeError(
+                "a probe with an `estimator` has no `network` or `module`. Give each a stage of its own."
+            )
         sizes = (training.batch_size, training.max_epochs, training.patience, training.learning_rate)
         if min(sizes) <= 0 or training.weight_decay < 0:
             raise ComposeError(f"the probe's training is {asdict(training)}. Give positive numbers.")
         if self.name is not None and not self.suffix:
-            raise ComposeError(f'the probe "{self.name}" has no `network`. Give one, or leave the name out.')
+            raise ComposeError(
+                f'the probe "{self.name}" has no `network` or `estimator`. Give one, or leave the name out.'
+            )
         if self.suffix and not re.fullmatch(r"(?!linear$|.*_best$)\w[\w-]{0,39}", self.method):
             raise ComposeError(f'your own probe cannot be named "{self.method}". Give it another `name`, of one word.')
 
     @property
     def method(self) -> str:
         """The probe's scores go by this name."""
-        path = self.module or (self.network or {}).get("class_path", "linear")
+        path = self.module or (self.network or self.estimator or {}).get("class_path", "linear")
         return self.name or path.rpartition(".")[2].lower()
 
     @property
     def suffix(self) -> str:
         """The name of the probe's folder ends with this, which is empty for the plain linear probe."""
-        return f"-{self.method}" if self.network or self.module else ""
+        return f"-{self.method}" if self._own or self.module else ""
 
     @property
     def identity(self) -> dict[str, Any]:
         """The fitted probes depend on these settings, which are given as they will be read back from JSON."""
-        found: dict[str, Any] = {"l2": self.l2}
-        if self.network is not None:
-            network = class_identity(self.network["class_path"]) | {"init_args": self.network.get("init_args") or {}}
-            found = {"network": network, "training": asdict(self.training)}
+        found: dict[str, Any] = {} if self._own else {"l2": self.l2}
+        for key, named in self._own.items():
+            found[key] = class_identity(named["class_path"]) | {"init_args": named.get("init_args") or {}}
+        if self.network:
+            found["training"] = asdict(self.training)
         try:
             return json.loads(json.dumps(found | ({"module": class_identity(self.module)} if self.module else {})))
         except TypeError:
-            raise ComposeError("the `init_args` of `network` hold an object. Give numbers, text and lists.") from None
+            raise ComposeError("the probe's `init_args` hold an object. Give numbers, text and lists.") from None
 
     def describes(self, saved: dict[str, Any]) -> bool:
         """Tell whether probes that were saved with this identity are of the classes that these settings name."""
-        return all(saved.get(key) == self.identity.get(key) for key in ("network", "module"))
+        return all(saved.get(key) == self.identity.get(key) for key in ("network", "estimator", "module"))
+
+    @property
+    def _own(self) -> dict[str, dict[str, Any]]:
+        return {key: named for key in ("network", "estimator") if (named := getattr(self, key)) is not None}

@@ -17,7 +17,7 @@ from compose.tasks.checks import check_classes
 from probes import unprobed
 from probes.items import Items
 from probes.network import NetworkProbe
-from probes.probing import Probing, probe_module
+from probes.probing import Probing, fits_target, probe_module
 from probes.settings import MEMORY_MB, ProbeSettings
 from probes.transfer import check_planned, fitted_sources
 
@@ -59,8 +59,9 @@ class Probe(ProbeSettings):
             withdraw(job.folder / unprobed.FOLDER)  # from when it was not
         elif self.baselines and self.source is None:
             unprobed.write_candidates_baseline(job)
-        if job.task.kind.predicts_number and self.suffix and not job.subject.setting.random_weights:
-            notice(f"{job.subject}: the {self.method} probe is skipped, because a number has only the ridge probe.")
+        if not fits_target(self, is_number := job.task.kind.predicts_number) and not job.subject.setting.random_weights:
+            target = "a number" if is_number else "classes"
+            notice(f"{job.subject}: the {self.method} probe is skipped, because it cannot predict {target}.")
         folder = job.folder / "activations"
         if not job.task.is_probed or Manifest.read(folder) is None:
             return
@@ -84,6 +85,7 @@ class Probe(ProbeSettings):
             items = Items(task.items, task.classes, task.metric, task.kind)
             if self.source is None:
                 items.check_trainable(task.name)
-            if isinstance(module := probe_module(self, {}), NetworkProbe):
-                module.build(job.model.checkpoint.width, items.outputs)
+            fits_target(self, False)  # builds an estimator, whose faults then show before any model runs
+            if isinstance(module := probe_module(self, {}, False), NetworkProbe):
+                module.network.build(job.model.checkpoint.width, items.outputs)
         return Cost()

@@ -1,4 +1,4 @@
-"""A small classifier on the model's log-probabilities of an item's own tokens. It never sees which tokens they are."""
+"""A regression on the model's log-probabilities of an item's own tokens. It never sees which tokens they are."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -7,11 +7,9 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from compose.activations import Embeddings
-from probes.items import Fold, Index, Items
-from probes.solver import STRENGTHS, Centred, scaling
+from probes.items import Index, Items
 
 METHOD = "token_probabilities"
 
@@ -27,17 +25,20 @@ _ROWS_AT_ONCE = 8192
 def token_probability_predictions(
     items: Items, rows: Sequence[NDArray], named: Embeddings | None = None, whole_text: Embeddings | None = None
 ) -> pd.DataFrame:
-    """Fit the classifier on each fold, and return a row for each of its validation and test items.
+    """Fit the model on each fold, and return a row for each of its validation and test items.
 
     If the task has `named` words, their tokens and those of the `whole_text` say where in a row the words stand.
     """
     rows = list(map(floored, rows))
     x = features(rows, items.sizes)
-    widths = [_SUMMARY, x.shape[1]]
+    widths = [_SUMMARY, x.shape[1]]  # validation items choose one, as fewer features need fewer items
     if named is not None and whole_text is not None:
-        x = np.hstack([x, _within_items(at_named_words(rows, named, whole_text), items.sizes)])
+        x = np.hstack([x, _within_items(_at_named_words(rows, named, whole_text), items.sizes)])
         widths.append(x.shape[1])
-    tables = [items.held_out(fold, _logits(items, fold, torch.from_numpy(x), widths)) for fold in items.folds]
+    tables = []
+    for fold in items.folds:
+        offered = items.offered(fold, torch.from_numpy(x), widths=widths[-1:] if items.kind.predicts_number else widths)
+        tables.append(items.held_out(fold, items.chosen(fold, [logits for _, logits in offered])))
     return pd.concat(tables).sort_index(kind="stable").assign(method=METHOD)
 
 
@@ -85,7 +86,7 @@ def _where_they_part(candidates: Sequence[NDArray]) -> NDArray:
     return np.array([_first(row[start:], _LOWEST) for row in candidates])
 
 
-def at_named_words(rows: Sequence[NDArray], named: Embeddings, whole_text: Embeddings) -> NDArray:
+def _at_named_words(rows: Sequence[NDArray], named: Embeddings, whole_text: Embeddings) -> NDArray:
     """Take the log-probabilities in and around each named word, where it first and where it last occurs.
 
     The text's tokens are counted from its end. They were made apart from the template and may be one off, which the
@@ -108,16 +109,3 @@ def _first(values: NDArray, count: int) -> NDArray:
     """Take the first values along the last axis, and fill up with zeros."""
     zeros = np.zeros((*values.shape[:-1], max(0, count - values.shape[-1])))
     return np.concatenate([values[..., :count], zeros], axis=-1)
-
-
-def _logits(items: Items, fold: Fold, x: Tensor, widths: list[int]) -> Tensor:
-    """Validation items choose the strength, and how many of the features are used, as fewer need fewer items."""
-    train, y = items.rows(fold.train), items.targets(fold.train)
-    mean, inverse_std = scaling(x[train])
-    x, offered = (x - mean).mul_(inverse_std), []
-    for part in (x[:, :width] for width in widths):
-        fit = Centred.of(part[train][None]).solve(y, STRENGTHS)
-        weight, bias = fit.weight[0].view(len(STRENGTHS), -1, part.shape[1]), fit.bias[0].view(len(STRENGTHS), 1, -1)
-        logits = part[items.rows(fold.held_out)] @ weight.mT + bias
-        offered += list(torch.nn.functional.pad(logits, (1, 0)) if logits.shape[2] == 1 else logits)
-    return items.chosen(fold, offered)

@@ -10,21 +10,21 @@ from typing import Any
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
-from torch import Tensor
 
 from compose.errors import ComposeError, DamagedError, first_line
+from compose.estimators.fitting import State, best
 from compose.storage import atomic_write
 
 FORMAT = "1"
 
-State = dict[str, Tensor]
-"""One layer's probe: its parameters, and its `mean`, `inverse_std`, `validation_score` and `validation_loss`."""
 
-
-def best(judged: list[tuple[float, float]], slack: float = 1e-6) -> int:
-    """Find the (score, loss) pair with the lowest loss among those within `slack` of the highest score."""
-    highest = max(score for score, _ in judged)
-    return min((loss, place) for place, (score, loss) in enumerate(judged) if score >= highest - slack)[1]
+def validated(state: State, score: float, loss: float) -> State:
+    """Make a probe ready to save, with what its layer is chosen by."""
+    judged = torch.tensor([score, loss], dtype=torch.float64)
+    return {name: value.cpu() for name, value in state.items()} | {
+        "validation_score": judged[0],
+        "validation_loss": judged[1],
+    }
 
 
 @dataclass(frozen=True)

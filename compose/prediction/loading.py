@@ -6,8 +6,8 @@ from typing import Any
 from compose.activations.answers import FOLDER as ANSWERS
 from compose.activations.saved_probes import SavedProbes
 from compose.errors import ComposeError
-from compose.prediction.classifier import Classifier
 from compose.prediction.error_probe import ErrorProbe
+from compose.prediction.folds import FoldEnsemble
 from compose.prediction.label_probe import LabelProbe
 from compose.prediction.model import fitted_model
 from compose.prediction.probe import Probe
@@ -32,7 +32,7 @@ def load_probe(
     """
     result = _fitted(Path(folder).expanduser())
     saved = SavedProbes.read(result.folder)
-    classifier, states = Classifier(saved), saved.inputs["states"]
+    classifier, states = FoldEnsemble(saved), saved.inputs["states"]
     if cv_fold is not None and (classifier.folds == 1 or cv_fold not in range(classifier.folds)):
         has = f"has folds 0 to {classifier.folds - 1}" if classifier.folds > 1 else "is not cross-validated"
         raise ComposeError(f"{result.subject.task} {has}, so there is no fold {cv_fold}. Leave cv_fold out.")

@@ -12,7 +12,7 @@ from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.engine.lazy import LazyModel
 from compose.errors import ComposeError
-from compose.prediction.classifier import Classifier
+from compose.prediction.folds import FoldEnsemble
 from compose.prediction.recipe import Recipe
 from compose.prediction.rows import RowReader, Rows, alone, tables_of
 from compose.results import Subject
@@ -31,7 +31,7 @@ class Probe(ABC, Generic[Texts]):
     states: dict[str, Any]
     """The inputs of the hidden states that it was fitted on."""
     model: LazyModel
-    classifier: Classifier
+    classifier: FoldEnsemble
     cv_fold: int | None = None
 
     def predict(self, rows: Rows) -> pd.DataFrame:

@@ -65,8 +65,8 @@ def _by_text_label(answers: Answers, questions: list[str], embeddings: Embedding
         numbered = items.table.assign(label=pd.Index(classes).get_indexer(labels).clip(min=0))
         task, shares = Items(numbered, tuple(classes), "accuracy", items.kind), torch.ones(1)
         if len(classes) > 1:
-            models = TextModels(task, fold, surface)
-            offered = models.of_surface(patterns) + (models.of_embeddings(embeddings) if embeddings else [])
+            models = TextModels(task, fold, surface, patterns)
+            offered = models.of_surface() + (models.of_embeddings(embeddings) if embeddings else [])
             shares = task.chosen(fold, offered).softmax(dim=1)
         agreement = (shares * torch.tensor(said[fold.held_out, None] == classes)).sum(dim=1, keepdim=True)
         yield items.held_out(fold, pad(agreement.logit(1e-6), (1, 0))).assign(method="text_label")

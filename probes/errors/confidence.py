@@ -6,10 +6,10 @@ import torch
 from scipy.special import logit
 from torch.nn.functional import pad
 
+from compose.estimators.strengths import STRENGTHS
 from compose.verdicts.errors import CONFIDENCE
 from probes.errors.answers import Answers
 from probes.errors.fitting import fit_fold
-from probes.solver import STRENGTHS
 
 _MEASURES = {
     "probability": "choice_probability",

@@ -11,13 +11,13 @@ from torch.nn.functional import pad
 
 from compose.activations import Activations
 from compose.activations.answers import POSITIONS
-from compose.activations.saved_probes import FoldProbes, State
-from compose.errors import ComposeError, stop_if_asked
+from compose.activations.saved_probes import FoldProbes, validated
+from compose.errors import stop_if_asked
+from compose.estimators.fitting import State, best, converged
 from compose.loops.trainer import progress_bar
 from probes.errors.answers import ErrorItems
 from probes.items import Fold
 from probes.memory import within_memory
-from probes.solver import Centred, scaling
 
 
 @dataclass(frozen=True)
@@ -74,19 +74,11 @@ def fit_fold(x: Tensor, items: ErrorItems, fold: Fold, l2: Sequence[float]) -> t
     The loss chooses the strength. AUROC would not care how sure a probe is, but its probabilities are what a user
     gets, and under cross-validation those of all folds are ranked together.
     """
-    train, held_out = x[fold.train], x[fold.held_out]
-    mean, inverse_std = scaling(train)
-    fit = Centred.of(train.sub_(mean).mul_(inverse_std)[None]).solve(items.targets(fold.train).to(x.device), l2)
-    weight, bias = pad(fit.weight[0, :, None], (0, 0, 1, 0)), pad(fit.bias[0, :, None], (1, 0))
-    offered = (held_out.sub_(mean).mul_(inverse_std) @ weight.mT + bias[:, None]).cpu()
-    losses = [items.judge(fold.validation, logits[: len(fold.validation)])[1] for logits in offered]
-    place = losses.index(min(losses))
-    if not fit.converged[0, place]:
-        raise ComposeError(f"an error probe did not converge at l2 = {l2[place]}. Use stronger l2 values.")
-    state = {"mean": mean, "inverse_std": inverse_std, "weight": weight[place], "bias": bias[place]}
-    numbers = {"l2": l2[place], "validation_score": -losses[place], "validation_loss": losses[place]}
-    state |= {name: torch.tensor(value, dtype=torch.float64) for name, value in numbers.items()}
-    return {name: value.cpu() for name, value in state.items()}, offered[place]
+    offered = items.offered(fold, x, l2)
+    losses = [items.judge(fold.validation, logits[: len(fold.validation)])[1] for _, logits in offered]
+    judged = [(-loss, loss) for loss in losses]
+    state, logits = offered[place := best(judged)]
+    return validated(converged(state), *judged[place]), logits
 
 
 def _side_by_side(state: State, position: int) -> State:

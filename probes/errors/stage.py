@@ -9,6 +9,7 @@ import pandas as pd
 from compose.activations import Embeddings
 from compose.activations.saved_probes import SavedProbes
 from compose.errors import ComposeError
+from compose.estimators.strengths import STRENGTHS, check_strengths
 from compose.job import Cost, Job
 from compose.results import StageResult
 from compose.results.agreement import resting_on
@@ -24,7 +25,6 @@ from probes.errors.confidence import confidence_predictions
 from probes.errors.fitting import fit_probes
 from probes.errors.other_models import compare_models
 from probes.errors.scores import method_scores, probe_scores, validation_table
-from probes.solver import STRENGTHS, check_strengths
 from probes.stage import default_accelerator
 
 

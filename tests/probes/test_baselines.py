@@ -141,9 +141,9 @@ def test_the_sparse_fit_is_scikit_learns_on_dense_features(classes):
     words, vectors, y = rng.integers(40, size=(200, 2)), rng.normal(size=(30, 5)), rng.integers(classes, size=150)
     shape, ngrams = lexical.surface_blocks(Surface.of(texts), train, train)
     embedded = lexical.embedding_blocks(embeddings_of(words, tokens, vectors), train)
-    ours = list(lexical.fits(shape, ngrams, embedded, [], lexical.Rows(train, torch.tensor(y), held)))[
-        7
-    ]  # penalties 10 and 0.1
+    ours = list(
+        lexical.fits(shape, ngrams, embedded, [], lexical.Rows(train, torch.tensor(y), held, np.ones_like(train)))
+    )[7]  # penalties 10 and 0.1
 
     means = np.array([vectors[word].mean(axis=0) for word in tokens])[words].reshape(200, -1)
     means = means / means[train].std(axis=0) / np.sqrt(0.1 * 150)
@@ -158,7 +158,7 @@ def test_candidates_are_fitted_on_their_differences_from_their_items_mean():
     y = np.eye(3, dtype=int)[(x[:, 0] + rng.normal(size=360)).reshape(-1, 3).argmax(axis=1)].ravel()[train]
     shape = lexical.FeatureBlock(sparse.csr_matrix(x, dtype=np.float32), torch.full([4], 10.0))
     none = lexical.FeatureBlock(sparse.csr_matrix((360, 0)), torch.ones(0))
-    (ours,) = lexical.fits(shape, none, [], [], lexical.Rows(train, torch.tensor(y), held, each=3))
+    (ours,) = lexical.fits(shape, none, [], [], lexical.Rows(train, torch.tensor(y), held, np.full(len(train) // 3, 3)))
     centred = x - x.reshape(-1, 3, 4).mean(axis=1).repeat(3, axis=0)
     expected = LogisticRegression(tol=1e-8).fit(centred[train], y).decision_function(x[held])
     np.testing.assert_allclose(np.diff(ours[:, 1].view(-1, 3)), np.diff(expected.reshape(-1, 3)), atol=0.05)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 from scipy.stats import spearmanr
 from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
@@ -10,18 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 from compose.statistics import estimate
 from compose.statistics.stacking import stacked_bits
-from probes.ridge import ridge_weights
-from probes.solver import Centred
 from tests.probes.caches import embeddings_of, probed, score, table, write_cache
-
-
-@pytest.mark.parametrize("rows", [12, 200])
-def test_every_layer_and_strength_is_scikit_learns(rows):
-    random = np.random.default_rng(0)
-    x, y = random.normal(size=(3, rows, 20)) @ random.normal(size=(20, 20)), random.normal(1990, 30, rows)
-    x -= x.mean(axis=1, keepdims=True)
-    ours = ridge_weights(Centred.of(torch.tensor(x)), torch.tensor(y), [0.01, 1])
-    np.testing.assert_allclose(ours, [[Ridge(rows * l2).fit(one, y).coef_ for l2 in (0.01, 1)] for one in x], atol=1e-7)
 
 
 def test_the_probe_and_its_baselines_find_what_is_planted(tmp_path):

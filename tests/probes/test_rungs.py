@@ -11,8 +11,8 @@ from sklearn.preprocessing import StandardScaler
 from compose.activations.pruning import mark_pruned, unprune
 from compose.activations.saved_probes import SavedProbes
 from compose.activations.token_log_probabilities import part_paths, write_part
+from compose.estimators.strengths import STRENGTHS
 from compose.results import StageResult
-from probes.solver import STRENGTHS
 from probes.token_probabilities import features
 from tests.probes.caches import embeddings_of, logits_of, planted, probed, probing, score, table, write_cache
 

@@ -47,7 +47,7 @@ def test_objective_and_weights_are_scikit_learns(n, width, classes, offset):
 
 
 def test_large_rows_have_the_same_fit_through_onednn_as_in_float64(monkeypatch):
-    monkeypatch.setattr("probes.solver.suits_this_cpu", has_onednn)
+    monkeypatch.setattr("compose.estimators.solver.suits_this_cpu", has_onednn)
     x, y = problem(2700, 200, 2)
     fit, exact = fit_linear(x, y, L2), fit_linear(x.astype(np.float64), y, L2)
     assert fit.converged.all() and fit.iterations <= exact.iterations + 2

@@ -4,16 +4,16 @@ Weights are sought in the eigenbasis of each layer's covariance, where a diagona
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from compose.errors import ComposeError
+from compose.estimators.lbfgs import LinearFit, minimise
+from compose.estimators.strengths import check_strengths
 from compose.onednn import onednn_linear, suits_this_cpu
-from probes.lbfgs import LinearFit, minimise
-from probes.strengths import STRENGTHS as STRENGTHS
-from probes.strengths import check_strengths
 
 _TOLERANCE = 1e-8
 _MAX_ITERATIONS = 1000
@@ -47,36 +47,41 @@ def fit_linear(
     found = y.unique().tolist()
     if len(found) < 2 or found != list(range(len(found))):
         raise ComposeError(f"y must hold every class from 0 up, and at least two. It holds {found[:10]}.")
-    check_strengths(l2)
-    mean = x.mean(dim=1, keepdim=True)
+    l2, mean = check_strengths(l2), x.mean(dim=1, keepdim=True)
     if not mean.isfinite().all():
         raise ComposeError("x holds NaN or infinity. Remove those rows.")
     if (mean.norm(dim=(1, 2)) <= 1e-2 * x[:, :16].norm(dim=2).mean(dim=1)).all():
-        return Centred.of(x).solve(y.long(), l2, tolerance, max_iterations)
-    fit = Centred.of(x - mean).solve(y.long(), l2, tolerance, max_iterations)
+        return Centred(x).solve(y.long(), l2, tolerance, max_iterations)
+    fit = Centred(x - mean).solve(y.long(), l2, tolerance, max_iterations)
     return replace(fit, bias=fit.bias - torch.einsum("l...w,lw->l...", fit.weight, mean[:, 0]))
 
 
-@dataclass(frozen=True)
 class Centred:
-    """Rows [layers, n, width] whose mean is near zero, with the directions [layers, width, features] they vary in."""
+    """Rows `x` [layers, n, width] whose mean is near zero. Their principal axes are found on first use."""
 
-    x: Tensor
-    basis: Tensor
-    variance: Tensor
+    def __init__(self, x: Tensor) -> None:
+        self.x = x
 
-    @classmethod
-    def of(cls, x: Tensor) -> "Centred":
-        """Find the principal axes of each layer's rows."""
-        variance, basis = zip(*map(principal_axes, x), strict=True)
-        return cls(x, torch.stack(basis), torch.stack(variance))
+    @cached_property
+    def _axes(self) -> list[Tensor]:
+        return list(map(torch.stack, zip(*map(principal_axes, self.x), strict=True)))
+
+    @property
+    def variance(self) -> Tensor:
+        """The rows vary this much along each axis: [layers, features]."""
+        return self._axes[0]
+
+    @property
+    def basis(self) -> Tensor:
+        """The axes are [layers, width, features]."""
+        return self._axes[1]
 
     def part(self, layer: int, rows: int) -> "Centred":
-        """Take the first rows of one layer. The directions of all rows serve them too, if they are most of them."""
-        one = slice(layer, layer + 1)
-        if 2 * rows < self.x.shape[1]:
-            return Centred.of(self.x[one, :rows])
-        return Centred(self.x[one, :rows], self.basis[one], self.variance[one])
+        """Take the first rows of one layer. The axes of all rows serve them too, if they are most of them."""
+        part = Centred(self.x[layer, None, :rows])
+        if 2 * rows >= self.x.shape[1]:
+            part._axes = [whole[layer, None] for whole in self._axes]
+        return part
 
     def solve(
         self, y: Tensor, l2: Sequence[float], tolerance: float = _TOLERANCE, max_iterations: int = _MAX_ITERATIONS
@@ -129,11 +134,3 @@ def _suits_onednn(x: Tensor) -> bool:
     return (
         x.numel() >= _FEWEST_VALUES and x.is_cpu and x.dtype == torch.float32 and x.is_contiguous() and suits_this_cpu()
     )
-
-
-def scaling(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Compute the mean and the inverse standard deviation of each column of [rows, width], with no copy of it."""
-    mean = x.mean(dim=0)
-    std = (torch.stack([(part - mean).square_().sum(dim=0) for part in x.split(1024)]).sum(dim=0) / len(x)).sqrt()
-    # A feature that varies only by rounding is constant: scaled up, it would be pure noise.
-    return mean, torch.where(std > 1e-5 * mean.square().mean().sqrt(), 1 / std, 0)

@@ -1,26 +1,25 @@
-"""Saved weights as a function from hidden states to logits."""
+"""The saved probes of a task's folds, as one function from hidden states to logits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
-from compose.activations.saved_probes import SavedProbes, State
+from compose.activations.saved_probes import SavedProbes
 from compose.errors import ComposeError
+from compose.estimators.fitting import Forward, linear, raw_logits
 from compose.prediction.networks import class_identity, user_class
+from compose.prediction.own_probes import Network, own_estimator
 
-_NETWORK = "network."
 
-
-class Classifier:
+class FoldEnsemble:
     """The probe of each fold, at the layer that the fold's validation items chose."""
 
     def __init__(self, saved: SavedProbes) -> None:
         self._layers = [fold.best_layer for fold in saved.folds]
         self._states = [fold.by_layer[fold.best_layer] for fold in saved.folds]
-        self._heads = [_head(state, saved.inputs["probe"]) for state in self._states]
+        self._forward = _forward(saved.inputs["probe"])
 
     @property
     def layers(self) -> list[int]:
@@ -38,32 +37,22 @@ class Classifier:
 
         Each row is read by the probe of its fold. A row without one gets the mean of all the probes' logits.
         """
-        each = torch.stack(
-            [
-                head((x[:, self.layers.index(layer)] - state["mean"]) * state["inverse_std"])
-                for layer, state, head in zip(self._layers, self._states, self._heads, strict=True)
-            ]
-        )
+        read = zip(self._states, map(self.layers.index, self._layers), strict=True)
+        each = torch.stack([raw_logits(self._forward, state, x[:, at]) for state, at in read])
         offered = torch.cat([each, each.mean(dim=0, keepdim=True)])
         return offered[[-1 if fold is None else fold for fold in folds], torch.arange(len(x))].double()
 
 
-def _head(state: State, about: dict[str, Any]) -> Callable[[Tensor], Tensor]:
-    """What follows the scaling: a user's network, or else the linear map."""
-    if (network := about.get("network")) is None:
+def _forward(about: dict[str, Any]) -> Forward:
+    if (own := about.get("network") or about.get("estimator")) is None:
         if "module" in about:
             _check_stays_linear(about["module"]["class_path"])
-        return lambda x: linear(x, state["weight"]) + state["bias"]
-    path = network["class_path"]
-    network_class = user_class(path, nn.Module)
-    if class_identity(path)["code"] != network["code"]:
+        return linear
+    if class_identity(path := own["class_path"])["code"] != own["code"]:
         raise ComposeError(
             f"the module of {path} has changed since this probe was fitted. Restore it, or run the study again."
         )
-    with torch.random.fork_rng(devices=[]):
-        built = network_class(len(state["mean"]), int(state["outputs"]), **network["init_args"])
-    built.load_state_dict({key.removeprefix(_NETWORK): state[key] for key in state if key.startswith(_NETWORK)})
-    return built.eval()
+    return (Network(own) if "network" in about else own_estimator(own)).forward
 
 
 def _check_stays_linear(path: str) -> None:
@@ -71,4 +60,4 @@ def _check_stays_linear(path: str) -> None:
     found = user_class(path, nn.Module)
     for name in ("forward", "logits"):
         if not getattr(found, name).__module__.startswith("probes."):
-            raise ComposeError(f"{path} has its own `{name}`, which only a study can call. Write it as a `network`.")
+            raise ComposeError(f"{path} has its own `{name}`, which only a study can call. Make it an `estimator`.")
