@@ -6,7 +6,6 @@ from typing import Any
 # Imported on first use, so that `--help` never pays for torch.
 _HOMES = {
     "Classifier": "estimator",
-    "LinearFit": "lbfgs",
     "Logistic": "logistic",
     "Regressor": "estimator",
     "Ridge": "ridge",

@@ -18,7 +18,7 @@ VERDICT_COLUMNS = [
 _TEXTS = {
     (): {
         *("backbone", "method", "pooling", "pmi_context"),
-        *("activations", "source", "network", "module", "training"),
+        *("activations", "source", "estimator", "network", "module", "training"),
         *("steer", "erase", "patch", "word", "judgement", "judgement_choices"),
     },
     ("data",): {"items"},
