@@ -21,7 +21,6 @@ from probes.controls import control_task, online_code
 from probes.data import ShardData
 from probes.items import Fold, Index
 from probes.settings import ProbeSettings
-from probes.transfer import SourceProbes
 
 Refit = Callable[[Tensor], State]
 """Fits the same kind of probe to these targets of the first training rows, for the controls."""
@@ -48,7 +47,7 @@ class ProbeModule(LightningModule):
         super().__init__()
         self.settings, self.automatic_optimization = settings, False
         self.probes: list[FoldProbes] = []
-        self.source: SourceProbes | None = None
+        self.source: Callable[[ProbeModule, int], pd.DataFrame] | None = None  # another task's probes, by layer
         self.tables: dict[str, dict[object, pd.DataFrame]] = defaultdict(dict)
         self._validation_logits: dict[tuple[int, int], Tensor] = {}
 
@@ -123,7 +122,7 @@ class ProbeModule(LightningModule):
 
     def test_step(self, layer: int) -> None:
         """Predict the test items at one layer. Under cross-validation, each is predicted by the fold that tests it."""
-        rows = self.source.predictions(self, layer) if self.source else self._predictions("test", layer)
+        rows = self.source(self, layer) if self.source else self._predictions("test", layer)
         self._record("test", layer, rows, self.test_metrics)
 
     def logits(self, state: State, x: Tensor) -> Tensor:

@@ -248,7 +248,7 @@ class Probing:
         source = self._source
         data = ShardData(self.cache, together, source.layers if source else None)
         if source is not None:
-            module.source = source
+            module.source = source.predictions
         elif saved is None:
             self._fit(module, data, logger)
         with quiet_trainer(logger, self.trainer_options) as trainer:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -19,11 +18,9 @@ from compose.results.layout import folder_name
 from compose.tasks import Task
 from compose.tasks.kinds import KINDS
 from probes.items import Index
+from probes.module import ProbeModule
 from probes.overlap import TaskItems, met_in
 from probes.settings import ProbeSettings
-
-if TYPE_CHECKING:
-    from probes.module import ProbeModule
 
 
 class Misfit(ComposeError):
@@ -57,12 +54,12 @@ class SourceProbes:
         if not settings.describes(self.saved.inputs["probe"]):
             raise Misfit(f"{refused}: it is another network. Give the config that it was fitted with.")
 
-    def predictions(self, module: "ProbeModule", layer: int) -> pd.DataFrame:
+    def predictions(self, module: ProbeModule, layer: int) -> pd.DataFrame:
         """Predict the module's test items at one layer. If the source was cross-validated, its folds are averaged."""
         test = np.flatnonzero(module.items.table["split"] == "test")
         return self._predicted(module, layer, test, self.saved.folds)
 
-    def with_overlap(self, module: "ProbeModule", predictions: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    def with_overlap(self, module: ProbeModule, predictions: pd.DataFrame) -> dict[str, pd.DataFrame]:
         """Mark the `predictions` that are `seen`, and add the table `unseen`, which no such item can inflate.
 
         It holds the other items, and those that one fold of a cross-validated source held out, by that fold's probe.
@@ -94,7 +91,7 @@ class SourceProbes:
         judged = [tuple(np.mean([probes.judged(at) for probes in self.saved.folds], axis=0)) for at in self.layers]
         return self.layers[best(judged)]
 
-    def _predicted(self, module: "ProbeModule", layer: int, index: Index, folds: list[FoldProbes]) -> pd.DataFrame:
+    def _predicted(self, module: ProbeModule, layer: int, index: Index, folds: list[FoldProbes]) -> pd.DataFrame:
         items = module.items
         x = module.cache.take([layer], items.rows(index))[0]
         logits = torch.stack([module.logits(probes.by_layer[layer], x) for probes in folds]).mean(dim=0)

@@ -20,11 +20,9 @@ FORMAT = "1"
 
 def validated(state: State, score: float, loss: float) -> State:
     """Make a probe ready to save, with what its layer is chosen by."""
-    judged = torch.tensor([score, loss], dtype=torch.float64)
-    return {name: value.cpu() for name, value in state.items()} | {
-        "validation_score": judged[0],
-        "validation_loss": judged[1],
-    }
+    judged = {"validation_score": score, "validation_loss": loss}
+    state = state | {name: torch.tensor(value, dtype=torch.float64) for name, value in judged.items()}
+    return {name: value.cpu() for name, value in state.items()}
 
 
 @dataclass(frozen=True)

@@ -88,7 +88,7 @@ def test_groups_keep_a_layer_that_knows_them_by_heart_from_winning():
     assert Logistic().fit(x, y).layer_ == 0
     assert Logistic().fit(x, y, groups=[f"g{group}" for group in groups]).layer_ == 1
     assert Logistic(cv=[(groups < 10, groups >= 10), (groups >= 10, groups < 10)]).fit(x, y).layer_ == 1
-    nested = cross_val_score(Logistic(0.1), x, y, groups=groups, cv=GroupKFold(2), params={"groups": groups})
+    nested = cross_val_score(Logistic(0.1), x, y, groups=groups, cv=GroupKFold(3), params={"groups": groups})
     assert nested.mean() > 0.65
 
 
