@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-import yaml
 from torch.nn.modules.module import register_module_forward_hook
 
 from compose import Activations, Run, load_probe
@@ -85,19 +84,17 @@ def test_the_studies_go_on_without_a_pass_of_the_model(run, passes):
     others = ("**/part-*", "**/lens-parts/*")
     before = model_outputs(run, *others)
     assert {file.suffix for file in before} == {".h5", ".parquet", ".safetensors"}
-    unedited = yaml.safe_load(Path("studies/main.yaml").read_text())
-    unedited["stages"]["interventions"] = None
-    Path("studies/unedited.yaml").write_text(yaml.safe_dump(unedited))
-    for study in ("unedited", "control", "answers"):
-        main(["run", "--config", f"studies/{study}.yaml"])
+    for study in ("main", "control", "answers"):
+        main(["run", "--config", f"studies/{study}.yaml", "--stages.interventions", "null"])
     after = model_outputs(run, *others)
     assert (len(passes), [file for file in before | after if before.get(file) != after.get(file)]) == (0, [])
     check_scores(RUN, run, MEASURED)
 
-    # In "Is the small cat small?" the release patched the template's own "small". That one chunk of edits is mended.
+    # In "Is the small cat small?" the release patched the template's own "small". Only that chunk of edits is redone.
     main(["run", "--config", "studies/main.yaml"])
-    mended = [file for file, state in model_outputs(run, *others).items() if before.get(file) != state]
-    assert [file.parent for file in mended] == [run / "tiny/sizes/default/interventions/parts"]
+    mended = model_outputs(run, *others)
+    (new,) = [file for file in mended if before.get(file) != mended[file]]
+    assert new.parent == run / "tiny/sizes/default/interventions/parts"
     check_scores(RUN, run, f"({MEASURED}) and method != 'patch_word'")
 
 
