@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from compose.engine.backbone import Backbone
     from compose.errors import ComposeError
     from compose.prediction.loading import load_probe
-    from compose.results import Run
+    from compose.report.run import Run
 
 __all__ = ["Activations", "Backbone", "ComposeError", "Run", "load_probe"]
 
@@ -17,7 +17,7 @@ _HOMES = {
     "Activations": "compose.activations",
     "Backbone": "compose.engine.backbone",
     "ComposeError": "compose.errors",
-    "Run": "compose.results",
+    "Run": "compose.report.run",
     "load_probe": "compose.prediction.loading",
 }
 
@@ -26,3 +26,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'compose' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

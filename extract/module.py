@@ -15,7 +15,7 @@ from torch import Tensor
 from compose.activations import Manifest, write_shard
 from compose.activations.choice_scores import Query, ScoreStore
 from compose.activations.token_log_probabilities import own_ranges, write_part
-from compose.engine.backbone import ChoiceScores, TokenScores
+from compose.engine.side_requests import ChoiceScores, TokenScores
 from compose.loops.chunks import ModelModule
 from compose.tasks import ProbeTexts
 from extract.queries import by_layers

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from compose import metrics
 from compose.activations import Manifest
 from compose.engine.backbone import choose_layers
 from compose.job import Job
-from compose.results import Score
+from compose.results import Score, metrics
+from compose.statistics.choices import choose, padded
 from functional.scorer import habit_scores
 
 LENS = "lens"
@@ -47,8 +47,8 @@ def lens_table(read: pd.DataFrame, answers: pd.DataFrame, layers: Sequence[int],
     own = answers[(answers["prompt"] == items["prompt"].iloc[0]) & (answers["split"] == "test")]
     for place, layer in enumerate(layers):
         rows = own["scores"].tolist() if layer == layers[-1] else [one[place] for one in found]
-        scores = metrics.padded(rows, classes)
-        prediction, tie = metrics.choose(scores, items["item"] + " " + items["prompt"])
+        scores = padded(rows, classes)
+        prediction, tie = choose(scores, items["item"] + " " + items["prompt"])
         tables.append(items.assign(layer=layer, scores=list(scores.astype(np.float32)), prediction=prediction, tie=tie))
     return pd.concat(tables, ignore_index=True)
 

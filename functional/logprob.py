@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from compose import metrics
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.engine.steps import Progress
 from compose.errors import notice
-from compose.results import Score
+from compose.results import Score, metrics
+from compose.statistics.choices import choose, padded
 from compose.tasks import Prompt, Questions, Task, questions
 from functional.calibration import Floats, cross_fitted_biases, fit_biases
 from functional.scorer import VIEW, Scorer, habit_scores, in_chunks
@@ -48,7 +48,7 @@ class LogProbScorer(LogProbSettings, Scorer):
     def read(self, task: Task, passes: dict[str, pd.DataFrame]) -> pd.DataFrame:
         table = passes["asked"]
         classes = len(task.classes)
-        plain = metrics.padded(table["scores"].tolist(), classes)
+        plain = padded(table["scores"].tolist(), classes)
         if "n_options" in table:
             table = table.assign(scores=list(plain))
         found = {"": plain}
@@ -56,13 +56,11 @@ class LogProbScorer(LogProbSettings, Scorer):
             found["_calibrated"] = plain + _biases(table, task.metric)
         if self.length_normalised or task.kind.normalises_length:
             lengths = [np.array([len(text.strip() or text) for text in row]) for row in table["candidates"]]
-            found["_length"] = plain / metrics.padded(lengths, classes).clip(min=1)
+            found["_length"] = plain / padded(lengths, classes).clip(min=1)
         if self.pmi:
-            found["_pmi"] = plain - np.nan_to_num(
-                metrics.padded(passes["context_free"]["scores"].tolist(), classes), neginf=0
-            )
+            found["_pmi"] = plain - np.nan_to_num(padded(passes["context_free"]["scores"].tolist(), classes), neginf=0)
         for suffix, scores in found.items():
-            prediction, tie = metrics.choose(scores, table["item"] + " " + table["prompt"])
+            prediction, tie = choose(scores, table["item"] + " " + table["prompt"])
             derived = {f"scores{suffix}": list(scores)} if suffix else {}
             table = table.assign(**derived, **{f"prediction{suffix}": prediction, f"tie{suffix}": tie})
         return table

@@ -8,12 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from compose import metrics
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.engine.steps import Progress
-from compose.metrics import UNREADABLE
-from compose.results import Score
+from compose.results import Score, metrics
+from compose.statistics.choices import UNREADABLE
 from compose.tasks import Prompt, Questions, Task, multiple_choice
 from compose.tasks.prompts import turned_rows, why_not_lettered
 from functional import reading

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from string import ascii_uppercase
 
-from compose.metrics import UNREADABLE
+from compose.statistics.choices import UNREADABLE
 
 # Only markup is passed over. A sign may be part of an option, as in "-1" against "1".
 _MARKUP = r"""(?:[\s*_`"'(\[:\uff1a\uff08\u201c\u2018]|(?:#+|[-\u2013\u2014])\s)*"""

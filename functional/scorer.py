@@ -7,12 +7,11 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from compose import metrics
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.engine.steps import Progress
 from compose.loops.trainer import sorted_chunks
-from compose.results import Score
+from compose.results import Score, metrics
 from compose.tasks import Prompt, Questions, Task
 from functional.calibration import sample_order
 

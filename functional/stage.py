@@ -6,13 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from compose import metrics
 from compose.activations.choice_scores import Query, ScoreStore
 from compose.errors import notice
 from compose.job import Cost, Job
 from compose.loops.chunks import ModelModule, run_chunks
 from compose.loops.trainer import progress_bar
-from compose.results import Score, StageResult
+from compose.results import Score, StageResult, metrics
 from compose.storage import fingerprint, write_lock
 from compose.tracking.logger import log_scores, tracked
 from functional.answer_chunks import AnswerChunk, AnswerModule, part_places, plan_chunks, read_passes, unwritten

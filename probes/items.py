@@ -16,8 +16,8 @@ from compose.estimators.logistic import Logistic
 from compose.estimators.ridge import Ridge
 from compose.estimators.solver import Centred
 from compose.estimators.strengths import STRENGTHS
-from compose.metrics import choose
 from compose.statistics import metric_value
+from compose.statistics.choices import choose
 from compose.tasks.kinds import Kind
 
 Index = NDArray[np.integer]

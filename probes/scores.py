@@ -6,8 +6,7 @@ from statistics import fmean
 
 import pandas as pd
 
-from compose import metrics
-from compose.results import Score
+from compose.results import Score, metrics
 from compose.results.transfers import SEEN_SHARE, UNSEEN, TransferScores
 from compose.statistics import mean_estimate, metric_value
 from probes.items import Items

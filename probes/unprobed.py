@@ -2,9 +2,8 @@
 
 import pandas as pd
 
-from compose import metrics
 from compose.job import Job
-from compose.results import StageResult
+from compose.results import StageResult, metrics
 from compose.results.stage_files import withdraw
 from compose.storage import fingerprint, write_lock
 from compose.tasks import sampling

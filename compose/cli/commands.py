@@ -95,7 +95,7 @@ def _report_parser(description: str) -> Parser:
 def _report(options: Namespace) -> None:
     from compose.report import summary, write_report
     from compose.report.publishing import tabulated
-    from compose.results import Run
+    from compose.report.run import Run
 
     folders = {folder.resolve(): folder for folder in options.runs}
     first = options.runs[0]

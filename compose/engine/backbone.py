@@ -19,9 +19,7 @@ from compose.engine.kinds import ModelKind, kind_of
 from compose.engine.packed import Packed
 from compose.engine.prefix_tree import Tokens
 from compose.engine.reading import Reading, Request, by_context
-from compose.engine.side_requests import ChoiceScores as ChoiceScores
-from compose.engine.side_requests import SideRequests
-from compose.engine.side_requests import TokenScores as TokenScores
+from compose.engine.side_requests import ChoiceScores, SideRequests, TokenScores
 from compose.engine.steps import Progress, Span, refuse_nan, unwatched
 from compose.errors import ComposeError, TextError, notice
 from compose.models.checkpoint import Checkpoint

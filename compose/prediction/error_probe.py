@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from compose import metrics
 from compose.engine.backbone import Answer, Backbone
 from compose.engine.encoding import Encoder
 from compose.errors import ComposeError
 from compose.prediction.probe import Probe
 from compose.prediction.recipe import asked_texts, item_key
+from compose.statistics.choices import choose, padded
 from compose.tasks import Questions, Task
 from compose.tasks.prompts import Examples, candidates_of
 from compose.tasks.templates import columns_of
@@ -58,7 +58,7 @@ class ErrorProbe(Probe[Questions]):
         return {
             "answer": outputs,
             "cut_off": [one.cut_off for one in answers],
-            "prediction": [_CLASSES[place] for place in metrics.choose(logits.numpy(), keys)[0]],
+            "prediction": [_CLASSES[place] for place in choose(logits.numpy(), keys)[0]],
             **{f"probability_{name}": values for name, values in shares},
         }
 
@@ -68,7 +68,7 @@ class ErrorProbe(Probe[Questions]):
             written = backbone.answer(texts.contexts, spec.max_new_tokens, spec.stop, layers)
             return written, [one.text.strip() for one in written]
         offered = backbone.choose(texts.contexts, texts.candidates, layers)
-        scores = metrics.padded([np.array([one.score for one in row]) for row in offered], max(map(len, offered)))
-        places = metrics.choose(scores, texts.items["key"])[0]
+        scores = padded([np.array([one.score for one in row]) for row in offered], max(map(len, offered)))
+        places = choose(scores, texts.items["key"])[0]
         outputs = [candidates[place].strip() for candidates, place in zip(texts.candidates, places, strict=True)]
         return [row[place] for row, place in zip(offered, places, strict=True)], outputs

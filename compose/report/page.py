@@ -4,7 +4,7 @@ from base64 import b64encode
 from collections.abc import Sequence
 from pathlib import Path
 
-from jinja2 import PackageLoader, StrictUndefined
+from jinja2 import PackageLoader, StrictUndefined, Template
 from jinja2.sandbox import SandboxedEnvironment
 
 from compose.errors import notice
@@ -80,7 +80,8 @@ def _stems(blocks: Sequence[Figure | ReportTable]) -> list[str]:
     return numbered([file_stem(block.name) for block in blocks], "-")
 
 
-def _html(comparison: Comparison, sections: Sequence[Section]) -> str:
+def template(name: str) -> Template:
+    """Load one of the report's templates, which escape all text."""
     environment = SandboxedEnvironment(
         loader=PackageLoader("compose.report"),
         autoescape=True,
@@ -89,7 +90,11 @@ def _html(comparison: Comparison, sections: Sequence[Section]) -> str:
         lstrip_blocks=True,
     )
     environment.filters["data_url"] = lambda svg: f"data:image/svg+xml;base64,{b64encode(svg).decode()}"
-    return environment.get_template("page.html").render(
+    return environment.get_template(name)
+
+
+def _html(comparison: Comparison, sections: Sequence[Section]) -> str:
+    return template("page.html").render(
         title=" against ".join(run_names(comparison.runs)),
         models=len({series.model for series in comparison.series}),
         comparison=comparison,

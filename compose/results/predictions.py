@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from compose.metrics import constant_answers
 from compose.results.stage_files import StageResult
 from compose.statistics import Estimate, chance_value, estimate, metric_value
+from compose.statistics.choices import constant_answers
 from compose.storage import reading
 
 _ABOUT_OPTIONS = ("n_options", "right_text")

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import torch
 
-from compose import metrics
 from compose.activations import Manifest, write_shard
 from compose.engine.answers import Answer
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.engine.steps import Progress
 from compose.loops.chunks import ModelModule
+from compose.statistics.choices import choose, padded
 from compose.storage import DELETE_PART, atomic_write, reading
 from compose.tasks import Questions, Task
 
@@ -83,8 +83,8 @@ class AnswerChunk:
         offered = backbone.choose(asked.contexts, asked.candidates, layers, progress=progress)
         if self.given is not None:
             return [row[place] for row, place in zip(offered, self.given["prediction"], strict=True)], {}
-        scores = metrics.padded([np.array([one.score for one in row]) for row in offered], len(self.task.classes))
-        places, _ = metrics.choose(scores, asked.items["item"] + " " + asked.prompt)  # ties fall as in `logprob`
+        scores = padded([np.array([one.score for one in row]) for row in offered], len(self.task.classes))
+        places, _ = choose(scores, asked.items["item"] + " " + asked.prompt)  # ties fall as in `logprob`
         return [row[place] for row, place in zip(offered, places, strict=True)], {
             "output": [texts[place].strip() for texts, place in zip(asked.candidates, places, strict=True)],
             "cut_off": False,

@@ -6,9 +6,8 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 
-from compose import metrics
 from compose.job import Job
-from compose.results import Score
+from compose.results import Score, metrics
 from compose.statistics import mean_estimate
 from compose.tasks.marking import marks
 from compose.tasks.matching import normalised

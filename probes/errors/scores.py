@@ -6,8 +6,7 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 
-from compose import metrics
-from compose.results import Score, schema
+from compose.results import Score, metrics, schema
 from compose.statistics import estimate
 from compose.verdicts.errors import CONFIDENCE, VIEW
 

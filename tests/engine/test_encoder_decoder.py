@@ -7,7 +7,7 @@ import torch
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from compose import Backbone, ComposeError
-from compose.engine.backbone import TokenScores
+from compose.engine.side_requests import TokenScores
 from compose.models.checkpoint import Checkpoint
 from compose.models.spec import ModelSpec
 from tests.engine.reference import assert_scores, assert_states

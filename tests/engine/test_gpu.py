@@ -10,10 +10,10 @@ import pytest
 import torch
 
 from compose import Backbone
-from compose.engine.backbone import TokenScores
 from compose.engine.edit import steering_sweep
 from compose.engine.edit.editor import Editor, encode_items
 from compose.engine.edit.trials import Donors, Trials
+from compose.engine.side_requests import TokenScores
 from probes import fit_linear
 from tests.engine.reference import Reference, assert_scores, assert_states
 from tests.interventions.hooks import Hooked

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from compose import Backbone, ComposeError
-from compose.engine.backbone import ChoiceScores, TokenScores
+from compose.engine.side_requests import ChoiceScores, TokenScores
 from tests.engine import test_encoder_decoder, test_masked
 from tests.engine.reference import Reference, assert_scores, assert_states
 from tests.engine.test_backbone import embedding, outputs_of, positions

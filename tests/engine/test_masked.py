@@ -5,7 +5,7 @@ import torch
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from compose import Backbone, ComposeError
-from compose.engine.backbone import TokenScores
+from compose.engine.side_requests import TokenScores
 from tests.engine.reference import assert_scores, assert_states
 from tests.tiny import MASKED, save_tiny
 

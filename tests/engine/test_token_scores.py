@@ -5,8 +5,8 @@ import torch
 
 from compose import Backbone, ComposeError
 from compose.engine import reading
-from compose.engine.backbone import TokenScores
 from compose.engine.head import Head
+from compose.engine.side_requests import TokenScores
 from tests.engine.reference import Reference, assert_scores, assert_states
 from tests.engine.test_architectures import PACKED, PADDED
 from tests.engine.test_backbone import outputs_of, positions

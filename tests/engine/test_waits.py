@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from compose import Backbone
-from compose.engine.backbone import TokenScores
+from compose.engine.side_requests import TokenScores
 from tests.engine.test_backbone import embedding, outputs_of
 from tests.engine.waits import counting_waits
 from tests.tiny import save_tiny

@@ -14,12 +14,12 @@ import transformers
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 import probes.__main__
-from compose import Activations, load_probe
+from compose import Activations, Run, load_probe
 from compose.__main__ import main
 from compose.activations import Pruned
 from compose.activations.embeddings import Embeddings
 from compose.activations.saved_probes import SavedProbes
-from compose.results import Run, StageResult
+from compose.results import StageResult
 from functional.interventions.directions import load_geometries
 from tests.stored_runs import KEYS, check_files, check_scores, model_outputs, scored_rows, with_absolute_paths
 

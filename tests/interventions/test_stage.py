@@ -10,6 +10,7 @@ import torch
 from safetensors.torch import load_file, save
 from sklearn.metrics import roc_auc_score
 
+from compose import Run
 from compose.activations import Pruned, prune
 from compose.conditions import Pooling
 from compose.engine.edit.editor import Editor
@@ -19,7 +20,7 @@ from compose.job import Cost
 from compose.report.comparison import Comparison
 from compose.report.sections.interventions import interventions
 from compose.report.terminal import summary
-from compose.results import Run, StageResult
+from compose.results import StageResult
 from compose.tasks import load_task
 from extract.stage import Extract
 from functional.__main__ import main

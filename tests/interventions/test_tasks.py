@@ -12,6 +12,7 @@ from sklearn.linear_model import RidgeClassifierCV
 from sklearn.metrics import roc_auc_score
 from torch.nn.functional import one_hot
 
+from compose import Run
 from compose.engine.edit.editor import Editor
 from compose.engine.lazy import LazyModel
 from compose.engine.steps import unwatched
@@ -19,7 +20,7 @@ from compose.errors import ComposeError
 from compose.job import Cost
 from compose.report.comparison import Comparison
 from compose.report.sections.interventions import interventions
-from compose.results import Run, StageResult
+from compose.results import StageResult
 from compose.verdicts.use import Scope
 from functional.interventions import fitting
 from functional.interventions.asked import rows_in

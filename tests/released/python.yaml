@@ -13,9 +13,9 @@ compose.job:Stage.run: {positional: [self, job]}
 compose.job:Stage.cost: {positional: [self, job]}
 compose.report:summary: {positional: [runs, reading]}
 compose.report:write_report: {positional: [runs, out, reading]}
-compose.results:Run.open: {positional: [folder]}
+compose:Run.open: {positional: [folder]}
 compose.study:run_study: {positional: [study]}
-compose.study_config:Study:
+compose.study:Study:
   positional: [models, tasks, out]
   keywords: [name, limit, fold, seed, chat, chat_variants, pooling, random_weights, interventions, stages, dtype, device,
     device_map, devices, num_nodes, pack_size, trust_remote_code, model_index, scratch, prune, reading, report, dry_run,

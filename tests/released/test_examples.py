@@ -14,13 +14,11 @@ import pytest
 import torch
 import yaml
 
-from compose import Activations, Backbone, ComposeError
+from compose import Activations, Backbone, ComposeError, Run
 from compose.activations import prune
 from compose.job import Cost, Job
 from compose.report import summary
-from compose.results import Run
-from compose.study import run_study
-from compose.study_config import Study
+from compose.study import Study, run_study
 from compose.verdicts import judge
 from probes import fit_linear
 

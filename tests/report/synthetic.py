@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from compose.results import Run, Score, StageResult, Subject
+from compose import Run
+from compose.results import Score, StageResult, Subject
 
 METRICS = ("accuracy", "balanced_accuracy", "weighted_f1")
 CLASSES = ("Adj_Class=I", "Adj_Class=N", "Adj_Class=O")

@@ -5,9 +5,8 @@ from unittest.mock import Mock
 
 import pandas as pd
 
-from compose import bundled, report
+from compose import Run, bundled, report
 from compose.report.publishing import current_report, tabulated
-from compose.results import Run
 from tests.verdicts.test_rules import HIDDEN
 
 

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+from compose import Run
 from compose.bundled import ROOT
 from compose.report import summary, tables, write_report
 from compose.report.blocks import ReportTable, Verdicts
@@ -12,7 +13,7 @@ from compose.report.sections.interventions import interventions
 from compose.report.sections.overview import overview
 from compose.report.sections.study1 import study1
 from compose.report.sections.tasks import task_details
-from compose.results import Run, Score, StageResult
+from compose.results import Score, StageResult
 from compose.verdicts import judge
 from tests.report.synthetic import TASKS, Made, make_run
 

@@ -10,10 +10,10 @@ import wandb_workspaces.reports.v2 as wr
 import yaml
 from wandb_workspaces.reports.v2 import interface
 
+from compose import Run
 from compose.__main__ import main
 from compose.errors import ComposeError
 from compose.report import page
-from compose.results import Run
 from compose.tracking import report as wandb_report
 from compose.tracking.records import RunRecord
 from compose.tracking.report import build, publish

@@ -11,12 +11,13 @@ import pytest
 import torch
 from safetensors import SafetensorError
 
+from compose import Run
 from compose.activations import Manifest
 from compose.activations.choice_scores import Query, ScoreStore
 from compose.activations.saved_probes import FoldProbes, SavedProbes
 from compose.activations.shards import read_arrays, write_arrays
 from compose.errors import DamagedError, UnreadableError
-from compose.results import Run, Score, StageResult, Subject
+from compose.results import Score, StageResult, Subject
 from compose.storage import reading
 from functional.answers.chunks import read_part
 from functional.interventions.directions import load_tensors

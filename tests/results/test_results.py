@@ -6,10 +6,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from compose import Run
 from compose.conditions import Condition, Pooling
 from compose.errors import ComposeError
 from compose.report.publishing import tabulated
-from compose.results import Run, Score, StageResult, Subject
+from compose.results import Score, StageResult, Subject
 
 SUBJECT = Subject("lab/tiny", "", "", "task", "default", "accuracy", ("no", "yes"), "", "weights", "items")
 

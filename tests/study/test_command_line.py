@@ -9,10 +9,9 @@ import yaml
 import extract.__main__
 import functional.__main__
 import probes.__main__
-from compose import bundled
+from compose import Run, bundled
 from compose.__main__ import main
 from compose.cli.arguments import Parser
-from compose.results import Run
 from tests.study.harness import LOGPROB_ONLY, run, write_task
 
 COMMANDS = {

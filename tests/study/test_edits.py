@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import extract.__main__
-from compose.results import Run
+from compose import Run
 from tests.study.harness import BARE_PROBES, LOGPROB_ONLY, PROBES_ONLY, SIZES, errors, run, scores, write_task
 
 NO_MCQ = (*BARE_PROBES, "--stages.mcq", "null")

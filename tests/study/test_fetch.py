@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from compose import Run
 from compose.__main__ import main
-from compose.results import Run
 from tests.study.harness import LOGPROB_ONLY, SIZES, run
 from tests.study.hub import Hub
 

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from compose import Backbone
-from compose.results import Run
+from compose import Backbone, Run
 from compose.verdicts import judge
 from compose.verdicts.ladder import blind_leads
 from compose.verdicts.subjects import gather

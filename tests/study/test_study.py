@@ -8,11 +8,10 @@ import pytest
 import torch
 import transformers
 
-from compose import Activations, Backbone
+from compose import Activations, Backbone, Run
 from compose.__main__ import main
 from compose.models.checkpoint import Checkpoint
 from compose.models.spec import ModelSpec
-from compose.results import Run
 from compose.verdicts import judged
 from tests.study.harness import (
     BARE_PROBES,

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from compose import metrics
+from compose import Run
 from compose.conditions import Condition
-from compose.results import Run, Score, StageResult, Subject
+from compose.results import Score, StageResult, Subject, metrics
 from compose.results.schema import validation_table
 from compose.verdicts import judge
 

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 import yaml
 
+from compose import Run
 from compose.activations import Activations, Embeddings
 from compose.engine.lazy import LazyModel
 from compose.job import Job
 from compose.models.spec import ModelSpec
-from compose.results import Run
 from compose.tasks import load_task
 from compose.verdicts import judge
 from extract.stage import Extract

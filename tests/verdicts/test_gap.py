@@ -9,8 +9,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
 
+from compose import Run
 from compose.errors import ComposeError
-from compose.results import Run, Score
+from compose.results import Score
 from compose.statistics import estimate
 from compose.verdicts import judge
 from compose.verdicts.subjects import gather
@@ -142,7 +143,7 @@ def test_damaged_predictions_are_named(tmp_path):
 def test_judging_imports_no_torch(tmp_path):
     Made(PROBE, {"1": FIRST}).write(tmp_path)
     code = (
-        "import sys; from compose.results import Run; from compose.verdicts import judge; "
+        "import sys; from compose import Run; from compose.verdicts import judge; "
         "judge(Run.open(sys.argv[1])).write_tables(); assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code, str(tmp_path)], check=True)

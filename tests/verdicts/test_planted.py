@@ -9,11 +9,11 @@ import pytest
 import torch
 import yaml
 
+from compose import Run
 from compose.engine.backbone import Backbone
 from compose.engine.lazy import LazyModel
 from compose.job import Job
 from compose.models.spec import ModelSpec
-from compose.results import Run
 from compose.tasks import load_task
 from compose.verdicts import DRAWS, judge, needs_control
 from extract.stage import Extract

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from compose.results import Run, Score
+from compose import Run
+from compose.results import Score
 from compose.verdicts import judge, needs_control
 from tests.verdicts.made import ITEMS, LABELS, YES, Made, N, judged, right
 

@@ -2,33 +2,29 @@
 
 from base64 import b64encode
 
-from jinja2 import PackageLoader, StrictUndefined
-from jinja2.sandbox import SandboxedEnvironment
-
 from compose.report.blocks import Figure, Verdicts
 from compose.report.comparison import Comparison
-from compose.report.page import build_sections
+from compose.report.page import build_sections, template
 from compose.report.plots.saving import save_png
 from compose.results import StoredRun
 
-_MOST_FIGURES = 12
-"""Each takes a tenth of a second or so, and is stored in the notebook."""
 _DPI = 150
 _PIXELS_AN_INCH = 100
 
 
-def to_html(run: StoredRun) -> str:
-    """Return HTML with no scripts and no style sheet, in which all text is escaped."""
+def to_html(run: StoredRun, most_figures: int = 12) -> str:
+    """Return HTML with no scripts and no style sheet, in which all text is escaped.
+
+    Each figure takes a tenth of a second or so, and is stored in the notebook.
+    """
     comparison = Comparison.of([run])
     blocks = [block for section in build_sections(comparison) for block in section.walk()]
     figures = [block for block in blocks if isinstance(block, Figure)]
     pictures = []
-    for figure in figures[:_MOST_FIGURES]:
+    for figure in figures[:most_figures]:
         png, inches = save_png(figure.draw, _DPI)
         pictures.append((figure.caption, b64encode(png).decode(), round(inches * _PIXELS_AN_INCH)))
-    loader = PackageLoader("compose.notebook", ".")
-    environment = SandboxedEnvironment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    return environment.get_template("run.html").render(
+    return template("notebook.html").render(
         run=run,
         warnings=[
             *comparison.mismatches(),

@@ -11,11 +11,11 @@ import pandas as pd
 import pytest
 
 import compose
+from compose import Run
 from compose.bundled import ROOT
 from compose.errors import ComposeError
-from compose.notebook import display
+from compose.report.notebook import to_html
 from compose.report.publishing import tabulated
-from compose.results import Run
 from compose.verdicts import judge
 from tests.report.synthetic import Made, make_run
 
@@ -32,7 +32,7 @@ def test_the_tables_are_those_that_a_study_writes(run, tmp_path):
         for table, name in ((run.table, "results.csv"), (run.verdicts, "verdicts.csv")):
             assert table.to_csv(index=False) == (written.folder / name).read_text(encoding="utf-8")
     assert "gap" in set(run.table["view"]) and len(run.verdicts) == 5
-    assert judge(run).run.table.equals(run.table) and compose.Run is Run
+    assert judge(run).run.table.equals(run.table)
     assert "gap" not in {result.folder.name for result in run.results}  # which would have no files to read
 
 
@@ -86,15 +86,19 @@ def test_a_large_run_prints_in_a_few_lines(tmp_path):
     assert all(len(repr(shown)) < 800 for shown in (run, judge(run), run.results[0], judge(run).verdicts[0]))
 
 
-def test_jupyter_shows_the_verdicts_and_figures_with_the_users_text_as_text(tmp_path, monkeypatch):
-    monkeypatch.setattr(display, "_MOST_FIGURES", 1)
+def test_jupyter_shows_the_verdicts_and_figures_with_the_users_text_as_text(tmp_path):
     run = make_run(tmp_path / "<i>", Made('<b> "$x$', '<script>&"'))
-    page = ElementTree.fromstring(run._repr_html_())
+    page = ElementTree.fromstring(to_html(run, most_figures=1))
     text = "".join(page.itertext())
     assert all(part in text for part in ('<b> "$x$', '<script>&"', "<i>", run.verdicts["sentence"][0], "1 more figure"))
     assert not {"b", "i", "script"} & {element.tag for element in page.iter()}
     (picture,) = page.iter("img")
     assert b64decode(picture.get("src").partition(",")[2]).startswith(b"\x89PNG")
+
+
+def test_the_package_lists_its_public_names():
+    assert {"Activations", "Backbone", "ComposeError", "Run", "load_probe"} <= set(dir(compose))
+    assert all(getattr(compose, name).__name__ == name for name in dir(compose))
 
 
 def test_a_run_needs_no_torch_and_its_summary_no_matplotlib():

@@ -5,9 +5,9 @@ from functools import cached_property
 import pandas as pd
 
 from compose.errors import ComposeError, notice
-from compose.notebook.items import in_order, item_table
 from compose.report.comparison import Comparison
 from compose.report.entry import Entry
+from compose.report.items import in_order, item_table
 from compose.report.names import one_line
 from compose.results import StoredRun
 from compose.results.table import score_table
@@ -69,7 +69,7 @@ class Run(StoredRun):
         return "\n".join(map(one_line, lines))
 
     def _repr_html_(self) -> str:
-        from compose.notebook.display import to_html  # only Jupyter waits for matplotlib
+        from compose.report.notebook import to_html  # only Jupyter waits for matplotlib
 
         return to_html(self._judged.run)
 

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from compose.metrics.predictions import constant_answers, pairwise_accuracy
-from compose.results import Score
+from compose.results.stage_files import Score
 from compose.statistics import Estimate, best_guess_value, chance_value, estimate, mean_estimate, metric_value
+from compose.statistics.choices import constant_answers, pairwise_accuracy
 
 Measure = Callable[[pd.DataFrame], dict[str, float]]
 

@@ -6,8 +6,9 @@ import pytest
 from scipy.special import softmax
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, f1_score, roc_auc_score
 
-from compose import metrics
+from compose.results import metrics
 from compose.statistics import metric_value
+from compose.statistics.choices import UNREADABLE, choose
 
 
 def test_a_constant_answer_on_addone_scores_the_published_figure():
@@ -19,7 +20,7 @@ def test_a_constant_answer_on_addone_scores_the_published_figure():
 @pytest.mark.parametrize("present", [[0, 1, 2, 3], [0, 2], [3]])
 def test_unreadable_answers_and_missing_classes(present):
     rng = np.random.default_rng(0)
-    labels, answers = rng.choice(present, 200), rng.integers(metrics.UNREADABLE, 4, 200)
+    labels, answers = rng.choice(present, 200), rng.integers(UNREADABLE, 4, 200)
     expected = {
         "accuracy": accuracy_score(labels, answers),
         "balanced_accuracy": balanced_accuracy_score(labels, answers),
@@ -61,7 +62,7 @@ def test_ties_are_counted_and_favour_no_option():
     scores = np.tile([-1.0, -5.0, -1.0], (2000, 1))
     scores[0] = [-3, -2, -4]
     keys = [f"test/{i}" for i in range(2000)]
-    chosen, tied = metrics.choose(scores, keys)
+    chosen, tied = choose(scores, keys)
     assert (chosen[0], tied.sum()) == (1, 1999)
     assert set(chosen[1:]) == {0, 2} and np.mean(chosen == 0) == pytest.approx(0.5, abs=0.04)
-    assert metrics.choose(scores[::-1], keys[::-1])[0].tolist() == chosen[::-1].tolist()
+    assert choose(scores[::-1], keys[::-1])[0].tolist() == chosen[::-1].tolist()

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
-from compose import metrics
+from compose.results import metrics
 from compose.statistics import estimate
 
 
