@@ -1,6 +1,4 @@
 import re
-import subprocess
-import sys
 import zlib
 from base64 import b64decode
 from dataclasses import replace
@@ -10,7 +8,6 @@ from xml.etree import ElementTree
 import pytest
 from fontTools.ttLib import TTFont
 
-from compose.bundled import ROOT
 from compose.errors import ComposeError
 from compose.report import write_report
 from compose.report.latex import escape
@@ -21,11 +18,6 @@ NOTHING = {"logprob": (), "strict": (), "probe": {}, "cosine": {}}
 
 def names(folder):
     return sorted(path.name for path in folder.iterdir())
-
-
-def test_importing_the_report_does_not_import_torch():
-    code = "import sys, compose.report; sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
 
 
 def test_a_users_text_stays_text_in_page_figures_and_latex(tmp_path):

@@ -101,10 +101,12 @@ def test_the_package_lists_its_public_names():
     assert all(getattr(compose, name).__name__ == name for name in dir(compose))
 
 
-def test_a_run_needs_no_torch_and_its_summary_no_matplotlib():
+def test_results_verdicts_and_the_report_need_no_torch_and_only_drawing_needs_matplotlib(tmp_path):
     code = (
-        "import sys; from compose import Run; from compose.report import summary; "
-        "run = Run.open(sys.argv[1]); run.items(), repr(run), summary([run]); "
-        "assert not {'torch', 'matplotlib', 'wandb'} & set(sys.modules)"
+        "import sys; from compose import Run; from compose.report import summary; from compose.verdicts import judge; "
+        "run = Run.open(sys.argv[1]); run.items(), repr(run), summary([run]), judge(run).write_tables(); "
+        "assert not {'torch', 'matplotlib', 'wandb'} & set(sys.modules); "
+        "from compose.report import write_report; assert 'torch' not in sys.modules"
     )
-    subprocess.run([sys.executable, "-c", code, FORMAT_1 / "run"], cwd=ROOT, check=True)
+    folder = shutil.copytree(FORMAT_1 / "run", tmp_path / "run")
+    subprocess.run([sys.executable, "-c", code, folder], cwd=ROOT, check=True)

@@ -1,7 +1,5 @@
 """The gap, the contrasts and the tables."""
 
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -138,12 +136,3 @@ def test_damaged_predictions_are_named(tmp_path):
     next(tmp_path.rglob("predictions.parquet")).write_bytes(b"cut")
     with pytest.raises(ComposeError, match=r"predictions\.parquet is damaged"):
         judge(Run.open(tmp_path))
-
-
-def test_judging_imports_no_torch(tmp_path):
-    Made(PROBE, {"1": FIRST}).write(tmp_path)
-    code = (
-        "import sys; from compose import Run; from compose.verdicts import judge; "
-        "judge(Run.open(sys.argv[1])).write_tables(); assert 'torch' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-c", code, str(tmp_path)], check=True)
