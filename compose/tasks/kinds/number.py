@@ -11,7 +11,7 @@ from compose.conditions import Pooling
 from compose.errors import ComposeError
 from compose.tasks.keys import TaskKeys
 from compose.tasks.kinds.kind import Kind
-from compose.tasks.numerals import decimal_mark, value_of
+from compose.tasks.numerals import Mark, decimal_mark, value_of
 from compose.tasks.readers.table import InvalidRows, Table, find_column
 from compose.tasks.templates import columns_of
 
