@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
@@ -53,7 +54,7 @@ class Headline:
         return self.first.prompt if self.first and self.first.prompt in asked else "mean"
 
     @property
-    def where(self) -> dict[str, object]:
+    def where(self) -> dict[str, Any]:
         """The cells that mark the rows behind the scores. Under cross-validation, each fold chose its own layer."""
         if self.first and self.method == COSINE:
             return {"split": "test", "layer": self.first.layer}

@@ -112,12 +112,14 @@ class Predictions:
 def read_rows(result: StageResult, name: str, columns: Sequence[str] = _PREDICTED, **where: Any) -> pa.Table | None:
     """Read the items and those of the `columns` that a stage's table has, in the rows that match.
 
-    The result is None if the table is missing or damaged. The other columns stay on disk.
+    The result is None if the table is missing, damaged or empty. The other columns stay on disk.
     """
     path = result.folder / f"{name}.parquet"
     if not path.is_file() or path in result.damaged_tables:
         return None
     with reading(path), pq.ParquetFile(path) as file:
+        if not file.metadata.num_rows:  # it may lack columns, as where too few answers were wrong to fit a probe
+            return None
         present = file.schema_arrow.names
         optional = ("label", "cv_fold", *_ABOUT_OPTIONS, *columns)
         wanted = ["item", "group", *where, *(column for column in optional if column in present)]
