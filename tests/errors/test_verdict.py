@@ -42,7 +42,7 @@ def test_the_report_shows_the_verdict_a_figure_and_every_rung(folder):
     shutil.rmtree(folder.parents[2] / "other")
     verdict, figure, table = errors(Comparison.of([StoredRun.open(folder.parents[2])])).blocks[1].blocks
     assert [type(block) for block in (verdict, figure, table)] == [Paragraph, Figure, ReportTable]
-    assert verdict.text == verdict_on(folder).errors_sentence and b"by confidence" in figure.wide.svg
+    assert verdict.text == verdict_on(folder).errors_sentence and b"by confidence" in figure.images.wide.svg
     names = [row.cells[0].text for row in table.rows]
     assert names[:2] == ["Its states at the answer, layer 5", "Its confidence"]
     assert {"The states of other", "The untrained architecture"} < set(names) and all(
