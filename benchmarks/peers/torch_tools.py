@@ -18,7 +18,6 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForCausalLM
 
 from benchmarks.peers.peer import Pairs, Peer, Stop, Tokens, first_predicting, summed
-from compose.engine.in_place import in_place_forwards
 from compose.onednn import use_faster_products
 
 Reader = Callable[[Tensor, Tensor, list[int]], list[Tensor]]
@@ -28,11 +27,9 @@ Steerer = Callable[[Tensor, Tensor, int, Tensor], Tensor]
 
 
 def with_kernels(model: nn.Module, stock: bool) -> Any:
-    """Give a peer Compose's matrix products, feed-forward layers and norms, unless it is to stay stock."""
+    """Give a peer Compose's matrix products, unless it is to stay stock."""
     model.eval().requires_grad_(False)
     if not stock:
-        for module, forward in in_place_forwards(model).items():
-            module.forward = forward
         use_faster_products(model)
     return model
 

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from compose.engine.attention import keys_unrepeated
 from compose.engine.head import Head
-from compose.engine.in_place import Forward, run_in_place
 from compose.engine.transfer import to_device
 from compose.engine.unread import only_at
 from compose.errors import ComposeError
@@ -76,8 +75,6 @@ class HookedModel:
         """For each block, the parts that `reading_only` spares the tokens that are not read."""
         self.grouped: list[nn.Module] = []
         """The attention modules whose shared keys need no copies."""
-        self.in_place: dict[nn.Module, Forward] = {}
-        """The modules that have a faster form, and that form."""
         self.head: Head | None = None
         """The model's head, if it runs by itself."""
         use_faster_products(model)
@@ -94,7 +91,7 @@ class HookedModel:
 
     def logits(self, inputs: dict[str, Any], at: Tensor) -> Tensor:
         """Compute [at, vocabulary] in float32, through the model's own head, which may scale or cap the logits."""
-        with keys_unrepeated(self.grouped, inputs), run_in_place(self.in_place):
+        with keys_unrepeated(self.grouped, inputs):
             if "logits_to_keep" in self.arguments and len(inputs["input_ids"]) == 1:
                 # An index on the CPU serves whichever device holds the head of a spread model.
                 logits = self.model(**inputs, logits_to_keep=at.cpu() if self._is_spread else at).logits[0]
@@ -161,7 +158,7 @@ class HookedModel:
         with suppress(DeepEnough), self.reading_only(at, None if whole else max(layers)), self.visiting(layers, keep):
             if whole:
                 return Found(states, self.logits(inputs, at))
-            with keys_unrepeated(self.grouped, inputs), run_in_place(self.in_place):
+            with keys_unrepeated(self.grouped, inputs):
                 self.decoder(**inputs)
         return Found(states)
 

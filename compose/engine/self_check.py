@@ -12,7 +12,6 @@ from compose.engine.attention import grouped_attentions
 from compose.engine.forked import Forked
 from compose.engine.head import Head
 from compose.engine.hooked import HookedModel
-from compose.engine.in_place import in_place_forwards
 from compose.engine.packed import TreeCache
 from compose.engine.prefix_tree import PrefixTree
 from compose.engine.tolerance import differ
@@ -91,12 +90,11 @@ class SelfCheck:
             return False
 
     def find_short_cuts(self) -> None:
-        """Find the head, and the parts of each block that may skip the tokens that are not read, or work in place."""
+        """Find the head, and the parts of each block that may skip the tokens that are not read."""
         network = self.network
         inputs = {"input_ids": network.tensor([self.sequences[0][:_SHARED]]), "use_cache": False}
         network.head = Head.find(network.model, network.decoder, inputs)
         network.skippable = skippable_parts(list(network.blocks), lambda: network.decoder(**inputs))
-        network.in_place = in_place_forwards(network.blocks)
 
     @torch.no_grad()
     def _packed_logits(self) -> Tensor:
