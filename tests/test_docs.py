@@ -71,6 +71,7 @@ def test_the_python_examples_run(tiny_llama, tmp_path, monkeypatch):
     plain = AutoModelForCausalLM.from_pretrained(name)(tokens["input_ids"], output_hidden_states=True).hidden_states
     torch.testing.assert_close(made["states"][0], torch.stack([plain[2][0, -1], plain[5][0, -1]]), rtol=1e-4, atol=1e-4)
     assert (made["scores"].shape, len(made["answers"]), made["steered"].shape) == ((2,), 1, (1, 2, 3, 3, 2))
+    assert made["shifted"].shape == made["states"].shape and not torch.allclose(made["shifted"][0, 0], plain[5][0, -1])
     assert {"behaviour", "probe", "gap"} <= set(made["table"]["view"])
     assert made["page"].is_file()
 

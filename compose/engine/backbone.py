@@ -4,27 +4,29 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from compose.conditions import Chars, Pooling
 from compose.engine.answers import Answer, Draft, Stopping
-from compose.engine.attention import without_cudnn_attention
 from compose.engine.encoding import Encoder
 from compose.engine.hooked import HookedModel
 from compose.engine.kinds import ModelKind, kind_of
 from compose.engine.packed import Packed
 from compose.engine.prefix_tree import Tokens
 from compose.engine.reading import Reading, Request, by_context
+from compose.engine.runtime import Runtime
 from compose.engine.side_requests import ChoiceScores as ChoiceScores
 from compose.engine.side_requests import SideRequests
 from compose.engine.side_requests import TokenScores as TokenScores
 from compose.engine.steps import Progress, Span, refuse_nan, unwatched
 from compose.errors import ComposeError, TextError, notice
-from compose.models.checkpoint import Checkpoint
+from compose.models.loaded import LoadedSpec, source_of
+from compose.models.source import ModelSource
 from compose.models.spec import ModelSpec
 
 Result = TypeVar("Result")
@@ -34,31 +36,39 @@ Result = TypeVar("Result")
 class Backbone:
     """A language model that owns its device and dtype. Results are float32, on the CPU.
 
-    Each method takes `progress`, a function that is told how many more inputs are done.
+    Each method takes `progress`, a function that is told how many more inputs are done. A negative layer counts
+    from the end, so -1 is the last.
     """
 
-    kind: ModelKind
+    runtime: Runtime
     encoder: Encoder
 
     @classmethod
-    def load(cls, name: str | Path, *, chat: bool = False, **options: Any) -> "Backbone":
-        """Load a model from the hub or a folder.
+    def load(cls, model: str | Path | nn.Module, *, chat: bool = False, **options: Any) -> "Backbone":
+        """Load a model from the hub or a folder, or wrap one that is loaded.
 
         Args:
-            name: A hub name or a local folder.
+            model: A hub name, a local folder, or a transformers model, which may have adapters and hooks.
             chat: Make each context the user's turn, and each candidate the start of the reply.
-            options: The other fields of `ModelSpec`, such as `dtype`, `device` and `revision`.
+            options: The other fields of `ModelSpec`, such as `dtype`, `device` and `revision`. A loaded model runs
+                as it is, and takes its `tokenizer` and a `name` for its results instead.
         """
-        return cls.of(Checkpoint(ModelSpec(str(name), **options)), chat)
+        spec = (
+            ModelSpec(str(model), **options) if isinstance(model, str | PathLike) else LoadedSpec.of(model, **options)
+        )
+        return cls.of(source_of(spec), chat)
 
     @classmethod
-    def of(cls, checkpoint: Checkpoint, chat: bool) -> "Backbone":
-        """Load a checkpoint's weights as the kind of model that its config describes."""
-        kind = kind_of(checkpoint)
-        encoder = kind.encoder(checkpoint, chat)  # first, as its faults take no time to find
-        encoder.announce(checkpoint.name)
-        with without_cudnn_attention():
-            return cls(kind.load(checkpoint), encoder)
+    def of(cls, source: ModelSource, chat: bool) -> "Backbone":
+        """Load a source's weights as the kind of model that its config describes."""
+        encoder = kind_of(source).encoder(source, chat)  # first, as its faults take no time to find
+        encoder.announce(source.name)
+        return cls(Runtime(source), encoder)
+
+    @property
+    def kind(self) -> ModelKind:
+        """The model, in the way that it runs now."""
+        return self.runtime.kind
 
     @property
     def network(self) -> HookedModel:
@@ -183,9 +193,10 @@ class Backbone:
 
         Here `progress` is told shares of the work, which add up to 1.
         """
-        for spans, layers in ((request.pooled, request.layers), (request.lensed, request.lens_layers)):
-            if spans:
-                choose_layers(layers, self.n_layers)
+        if request.pooled:
+            request = replace(request, layers=choose_layers(request.layers, self.n_layers))
+        if request.lensed:
+            request = replace(request, lens_layers=choose_layers(request.lens_layers, self.n_layers))
         split = request.split(self.n_layers)
         if split.lensed and (fault := self.lens_fault):
             raise ComposeError(f"this model has no lens, because {fault}.")
@@ -197,7 +208,8 @@ class Backbone:
 
     def embeddings(self, token_ids: Sequence[int]) -> Tensor:
         """Look up the input embeddings of tokens, as [ids, width]. This takes no forward pass."""
-        return self.network.model.get_input_embeddings()(self.network.tensor(list(token_ids)).long()).float().cpu()
+        with self.runtime.running(), self.runtime.source.unhooked():  # a hook expects a text
+            return self.network.model.get_input_embeddings()(self.network.tensor(list(token_ids)).long()).float().cpu()
 
     def generate(
         self,
@@ -283,7 +295,7 @@ class Backbone:
         self, limit: int, stop_strings: Sequence[str], is_decided: Callable[[list[int]], bool] | None = None
     ) -> Stopping:
         self._require_generation()
-        ends = self.network.model.generation_config.eos_token_id or []
+        ends = self.runtime.source.end_tokens
         return Stopping(self.encoder.tokenizer, limit, ends, stop_strings, is_decided)
 
     def _write(self, prompts: Sequence[str], stopping: Stopping, layers: list[int], progress: Progress) -> list[Draft]:
@@ -305,7 +317,7 @@ class Backbone:
 
         while True:
             try:
-                with without_cudnn_attention():
+                with self.runtime.running():
                     return work(counted)
             except torch.OutOfMemoryError:
                 if self.pack_size == 1:
@@ -318,12 +330,14 @@ class Backbone:
 
 
 def choose_layers(layers: Sequence[int] | None, last: int) -> list[int]:
-    """Check that a model has the given layers. None stands for every fifth layer, and the last."""
+    """Check that a model has the given layers, and number them from 0. None stands for every fifth, and the last."""
     if layers is None:
         return [*range(0, last, 5), last]
-    if not len(layers) or not all(0 <= layer <= last for layer in layers):
-        raise ComposeError(f"this model has layers 0 to {last}. Choose among them, not {list(layers)}.")
-    return [int(layer) for layer in layers]
+    if not len(layers) or not all(-last - 1 <= layer <= last for layer in layers):
+        raise ComposeError(
+            f"this model has layers 0 to {last}, or {-last - 1} to -1. Choose among them, not {list(layers)}."
+        )
+    return [int(layer) % (last + 1) for layer in layers]
 
 
 def _refuse_broken(states: Tensor, layers: Sequence[int]) -> None:

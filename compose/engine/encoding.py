@@ -165,7 +165,7 @@ class Encoder(TextTokenizer):
 
     def _span(self, tokens: list[int], start: int, stop: int) -> Span:
         """The span that reads a text's tokens from `start` to `stop`. A causal model needs none of the later ones."""
-        return Span(tokens[:stop], start)
+        return Span(tokens[:stop], start, rest=tokens[stop:])
 
     def _overlapping(self, found: Encoding, index: int, low: int, high: int) -> tuple[list[int], list[int]]:
         """One text's tokens, and the readable positions of those that overlap the given characters."""

@@ -53,6 +53,12 @@ class Head:
         whole = replace(head, final_norm=after)
         return whole if gives_logits(lambda: whole.logits(whole.normed(_vectors(last_block)))) else head
 
+    def modules(self) -> set[nn.Module]:
+        """Find the modules that may run in `logits` and `normed`, on rows that are no text."""
+        stacks = [self.stack, *([self.model.get_encoder()] if self.model.config.is_encoder_decoder else [])]
+        around = set(self.model.modules()).difference(*(stack.modules() for stack in stacks))
+        return around.union([self.stack], *(norm.modules() for norm in self.final_norm or ()))
+
     def logits(self, states: Tensor) -> Tensor:
         """Turn last-layer states [rows, width] into logits [rows, vocabulary] in float32."""
         output = self.output_class(last_hidden_state=states.to(self.model.dtype)[None])

@@ -3,9 +3,10 @@
 import inspect
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +16,6 @@ from compose.engine.head import Head
 from compose.engine.transfer import to_device
 from compose.engine.unread import only_at
 from compose.errors import ComposeError
-from compose.onednn import use_faster_products
 
 Visit = Callable[[int, Tensor], Tensor]
 """Given a layer and its states [batch, position, width], returns those that the pass goes on with."""
@@ -77,7 +77,16 @@ class HookedModel:
         """The attention modules whose shared keys need no copies."""
         self.head: Head | None = None
         """The model's head, if it runs by itself."""
-        use_faster_products(model)
+        self.runs_whole = False
+        """Whether every pass is the whole model's, with logits at all positions, as hooks around its head expect."""
+
+    def without_short_cuts(self, hooked: set[nn.Module]) -> Self:
+        """Make a view of the model in which the `hooked` modules see what they would in a plain pass."""
+        plain = copy(self)
+        plain.skippable, plain.grouped = [], []
+        if self.head is None or not hooked.isdisjoint(self.head.modules()):
+            plain.head, plain.runs_whole = None, True
+        return plain
 
     @property
     def placement(self) -> str:
@@ -92,7 +101,7 @@ class HookedModel:
     def logits(self, inputs: dict[str, Any], at: Tensor) -> Tensor:
         """Compute [at, vocabulary] in float32, through the model's own head, which may scale or cap the logits."""
         with keys_unrepeated(self.grouped, inputs):
-            if "logits_to_keep" in self.arguments and len(inputs["input_ids"]) == 1:
+            if "logits_to_keep" in self.arguments and len(inputs["input_ids"]) == 1 and not self.runs_whole:
                 # An index on the CPU serves whichever device holds the head of a spread model.
                 logits = self.model(**inputs, logits_to_keep=at.cpu() if self._is_spread else at).logits[0]
             else:
@@ -142,7 +151,7 @@ class HookedModel:
     def run(self, inputs: dict[str, Any], at: Tensor, layers: Collection[int], predicts: bool = False) -> Found:
         """Read `layers`, and if the pass `predicts`, all that `lens_logits` needs. No block runs after those."""
         layers = {*layers, self.n_layers} if predicts and self.head else set(layers)
-        whole, states = predicts and not self.head, {}
+        whole, states = self.runs_whole or (predicts and not self.head), {}
 
         def keep(layer: int, hidden: Tensor) -> Tensor:
             if hidden.shape[:-1] != inputs["input_ids"].shape:

@@ -1,7 +1,8 @@
 """A model whose weights are loaded only when a stage has work for it."""
 
 import gc
-from dataclasses import asdict, replace
+from copy import deepcopy
+from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,9 +11,9 @@ import torch
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.engine.kinds import ModelKind, kind_of
-from compose.errors import notice
-from compose.models.checkpoint import Checkpoint
+from compose.errors import ComposeError, notice
 from compose.models.families import ModelChoice, identified
+from compose.models.loaded import LoadedChoice, LoadedSpec, source_of
 from compose.models.precision import Precision
 from compose.models.spec import ModelSpec
 
@@ -24,7 +25,7 @@ class LazyModel:
         known = identified(ModelChoice(spec.name, family, variant, spec.revision))
         self.spec = replace(spec, name=known.name, revision=known.revision)
         self.family, self.variant = known.family, known.variant
-        self.checkpoint = Checkpoint(self.spec)
+        self.checkpoint = source_of(self.spec)
         self.fails_to_load = False
         self._loaded: Backbone | None = None
         self._encoders: dict[bool, Encoder] = {}
@@ -54,7 +55,8 @@ class LazyModel:
     @property
     def config(self) -> dict[str, Any]:
         """The model's settings, as a result records them."""
-        return asdict(self.spec) | {"family": self.family, "variant": self.variant}
+        options = {option.name: getattr(self.spec, option.name) for option in fields(ModelSpec)}
+        return deepcopy(options) | {"family": self.family, "variant": self.variant}
 
     def encoder(self, chat: bool) -> Encoder:
         """Make the model's encoder, with or without the chat template. No weights are loaded."""
@@ -74,7 +76,9 @@ class LazyModel:
             ran = Precision.of(network.model)
             control = "" if self.spec.random_weights is None else " with random weights"
             hint = ". The flags --device and --dtype change that" if ran.dtype == asked else f", and not in {asked}"
+            hint = "" if isinstance(self.spec, LoadedSpec) else hint
             notice(f"{self.spec}{control} runs on {network.placement} in {ran}{hint}.")
+        self.checkpoint.refuse_changes()
         return replace(self._loaded, encoder=self.encoder(chat))
 
     def release(self) -> None:
@@ -83,3 +87,22 @@ class LazyModel:
             self._loaded = None
             gc.collect()  # hooks and Lightning's modules sit in reference cycles, and would keep the weights alive
             torch.cuda.empty_cache()
+
+
+def loaded_spec(given: Any, tokenizer: Any = None) -> LoadedSpec:
+    """Describe a backbone or a loaded model as it is now. A backbone brings its own tokenizer."""
+    if not isinstance(given, Backbone):
+        return LoadedSpec.of(given, tokenizer)
+    spec = given.runtime.source.spec
+    kept = {name: getattr(spec, name) for name in ("pack_size", "masking", "stack", "chat_template_kwargs")}
+    if isinstance(spec, LoadedSpec):
+        return LoadedSpec.of(spec.loaded.given, given.encoder.tokenizer, name=spec.name, **kept)
+    return LoadedSpec.of(given.network.model, given.encoder.tokenizer, **kept)
+
+
+def loaded_choice(given: Any, tokenizer: Any, chat: bool) -> LoadedChoice:
+    """Make a study's entry for a backbone or a loaded model. Its identity is worked out anew for each entry."""
+    spec = loaded_spec(given, tokenizer)
+    if isinstance(given, Backbone) and given.encoder.chat and not chat:
+        raise ComposeError(f"{spec} was loaded with chat=True, which a study sets for all. Give the study chat=True.")
+    return LoadedChoice(spec.name, own=spec)

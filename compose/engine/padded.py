@@ -70,6 +70,23 @@ class Padded:
         }
 
 
+@dataclass
+class OneByOne(Padded):
+    """A way of batching that gives each whole text a pass of its own, as a user's hook may expect."""
+
+    size: int = 1
+
+    def steps(self, spans: Sequence[Span]) -> Iterator[Step]:
+        first_read = np.cumsum([0, *map(len, spans)])
+        readers: dict[tuple[int, ...], list[int]] = {}
+        for number, span in enumerate(spans):
+            readers.setdefault((*span.tokens, *span.rest), []).append(number)
+        for text, numbers in readers.items():
+            reads = [np.arange(first_read[i], first_read[i + 1]) for i in numbers]
+            at = [np.arange(spans[i].start, spans[i].stop) for i in numbers]
+            yield Step(self._inputs([text]) | {"use_cache": False}, np.concatenate(reads), np.concatenate(at))
+
+
 def merged(spans: Sequence[Span]) -> list[list[int]]:
     """Group the spans' numbers, so that each group's sequences begin its first. Those come in falling order."""
     order = sorted(range(len(spans)), key=lambda i: tuple(spans[i].tokens), reverse=True)

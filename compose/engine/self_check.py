@@ -45,6 +45,8 @@ class SelfCheck:
         kinds = set(getattr(self.network.config, "layer_types", None) or [])
         if others := kinds - {"full_attention", "sliding_attention"}:
             return f"it has {', '.join(sorted(others))} layers"
+        if (attention := self.network.config._attn_implementation) not in ("sdpa", "eager", None):
+            return f"its attention, {attention}, takes no tree of tokens"
         self.network.grouped = grouped_attentions(self.network.blocks)
         if self.network.grouped and self._tree_fault() is None:
             return None

@@ -1,7 +1,7 @@
 """Spans of tokens, and what a way of batching them must offer."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import torch
@@ -23,6 +23,8 @@ class Span:
     start: int
     unread: int = 0
     """The tokens at the end that are not read. Only a model that looks ahead is given any."""
+    rest: Tokens = field(default=(), compare=False, kw_only=True)
+    """The text's later tokens, which a causal model does not need. A hook may, to tell where the text ends."""
 
     @property
     def stop(self) -> int:

@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
-from copy import deepcopy
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,10 @@ import transformers
 
 from compose.errors import ComposeError
 from compose.models.adapter import Adapter
-from compose.models.devices import find_device, spread
+from compose.models.devices import find_device
 from compose.models.digests import sha256
 from compose.models.files import ModelFiles
+from compose.models.source import ModelSource, end_tokens_in
 from compose.models.spec import ModelSpec
 from compose.storage import fingerprint
 
@@ -23,11 +23,11 @@ _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
 _GIVE_TOKENIZER = "Name the model that it was trained from with --tokenizer, or save the tokenizer beside the weights."
 
 
-class Checkpoint:
+class Checkpoint(ModelSource):
     """A model's files, on the hub or in a folder. Only `load_model` and `fetch` download or load the weights."""
 
     def __init__(self, spec: ModelSpec) -> None:
-        self.spec, self.name = spec, spec.name
+        super().__init__(spec)
         self._named = ModelFiles(spec.name, spec.revision, spec.trust_remote_code)
 
     @cached_property
@@ -47,46 +47,12 @@ class Checkpoint:
                 base.location if base.trust_remote_code else folder, **base.source
             )
 
-    @property
-    def text_config(self) -> Any:
-        """The part of the config that describes the blocks whose hidden states are read."""
-        return self.stack_config(self._stack)
-
-    def stack_config(self, stack: str) -> Any:
-        """Find the part of the config that describes the `encoder` or the `decoder`."""
-        if stack in self.config.sub_configs:
-            return getattr(self.config, stack).get_text_config()
-        return self.config.get_text_config(**{stack: True})
-
-    @property
-    def n_layers(self) -> int:
-        """The number of blocks, which is also the number of the last layer."""
-        return self.depth(self._stack)
-
-    def depth(self, stack: str) -> int:
-        """Count the blocks of the `encoder` or the `decoder`."""
-        # Some encoder-decoders' configs give the encoder's count under the usual name, even for the decoder.
-        return getattr(self.config, f"num_{stack}_layers", None) or self.stack_config(stack).num_hidden_layers
-
-    @property
-    def width(self) -> int:
-        """The length of one hidden state."""
-        return self.text_config.hidden_size
-
     @cached_property
     def tokenizer(self) -> Any:
         """The model's tokenizer, which is loaded once."""
         self.config  # noqa: B018  (its errors are the clearer ones)
         files = self._tokenizer_files
-        missing = ComposeError(f"{files.name} has no tokenizer files. {_GIVE_TOKENIZER}")
-        try:
-            with files.explained():
-                tokenizer = transformers.AutoTokenizer.from_pretrained(files.location, **files.source)
-        except ComposeError as error:
-            raise (error if any(map(files.find, _TOKENIZER_FILES)) else missing) from error.__cause__
-        # Without its files, transformers may hand back a tokenizer that knows only special tokens and a space.
-        if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
-            raise missing
+        tokenizer = read_tokenizer(files)
         if self.spec.tokenizer and tokenizer.vocab_size > (known := self.text_config.vocab_size):
             raise ComposeError(
                 f"{files.name} has {tokenizer.vocab_size:,} tokens, but {self.name} knows {known:,}. "
@@ -96,16 +62,6 @@ class Checkpoint:
             with files.explained():
                 tokenizer.chat_template = json.loads(file.read_bytes())["chat_template"]
         return tokenizer
-
-    @cached_property
-    def end_tokens(self) -> list[int]:
-        """The tokens at which generation stops: those of the model's generation settings, and the tokenizer's."""
-        return [*self._saved_end_tokens, *([] if self.added_end_token is None else [self.added_end_token])]
-
-    @property
-    def added_end_token(self) -> int | None:
-        """The tokenizer's end token, if the generation settings lack it, as they often do after tuning for chat."""
-        return None if (token := self.tokenizer.eos_token_id) in self._saved_end_tokens else token
 
     def download_size(self) -> int:
         """Count the bytes of weights that are still to be downloaded. This fails if they are out of reach."""
@@ -117,23 +73,9 @@ class Checkpoint:
         for files in self._weights:
             files.fetch()
 
-    def skeleton(self, auto_class: Any) -> Any:
-        """Build the model's modules without any weights, for what its config does not tell."""
-        with self._base.explained(), torch.device("meta"):
-            return auto_class.from_config(deepcopy(self.config), trust_remote_code=self.spec.trust_remote_code)
-
     def load_model(self, auto_class: Any) -> Any:
-        """Load the model for inference through an Auto class. Random weights are drawn afresh, and none are read."""
-        options = {"config": deepcopy(self.config), "dtype": getattr(torch, self.spec.dtype)}
-        if getattr(self.text_config, "attn_logit_softcapping", None):
-            # Some versions of transformers would choose PyTorch's fused attention, which drops the cap in silence.
-            options["attn_implementation"] = "eager"
         with self._unchanged():
-            model = (self._trained if self.spec.random_weights is None else self._untrained)(auto_class, options)
-            ends = self.end_tokens or None
-        # Greedy means greedy: of the checkpoint's generation settings, only its end tokens are kept.
-        model.generation_config = transformers.GenerationConfig(eos_token_id=ends, pad_token_id=0)
-        return model.eval().requires_grad_(False)
+            return super().load_model(auto_class)
 
     @contextmanager
     def _unchanged(self) -> Iterator[None]:
@@ -161,15 +103,12 @@ class Checkpoint:
             _copy_mapped_weights(model)
         return self._adapter.applied_to(model) if self._adapter else model
 
-    def _untrained(self, auto_class: Any, options: dict[str, Any]) -> Any:
-        spec, target = self.spec, find_device(self.spec.device)
-        # Drawn on the CPU, so that a seed means the same weights on every device.
-        with self._base.explained(), torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(spec.random_weights or 0)
-            model = auto_class.from_config(trust_remote_code=spec.trust_remote_code, **options)
-            if self._adapter:
-                self._adapter.grow_vocabulary(model)
-        return spread(model, spec.device_map) if spec.device_map else model.to(target)
+    def _explained(self) -> AbstractContextManager[None]:
+        return self._base.explained()
+
+    def _fit_untrained(self, model: Any) -> None:
+        if self._adapter:
+            self._adapter.grow_vocabulary(model)
 
     @cached_property
     def _adapter(self) -> Adapter | None:
@@ -188,26 +127,17 @@ class Checkpoint:
         return [*self._weights, *([self._tokenizer_files] if self.spec.tokenizer else [])]
 
     @cached_property
-    def _saved_end_tokens(self) -> list[int]:
+    def own_end_tokens(self) -> list[int]:
         """Read as `from_pretrained` reads them, but without the weights."""
         base = self._base
         with base.explained():
             file = base.find("generation_config.json") or base.folder / "config.json"
-            saved = json.loads(file.read_bytes())
-            # A model of several parts may name them only in the config of the part that writes.
-            parts = (saved, saved.get("decoder"), saved.get("text_config"))
-            found = (part.get("eos_token_id") for part in parts if isinstance(part, dict))
-            ends = next((ends for ends in found if ends is not None), [])
-        return [ends] if isinstance(ends, int) else ends
+            return end_tokens_in(json.loads(file.read_bytes()))
 
     @cached_property
     def _tokenizer_files(self) -> ModelFiles:
-        if given := self.spec.tokenizer:
-            folder = Path(given).expanduser()
-            name, _, revision = (str(folder), "", "") if folder.is_dir() else str(given).partition("@")
-            files = ModelFiles(name, revision or None, self.spec.trust_remote_code, _TOKENIZER_FILES, weight_names=())
-            files.folder  # noqa: B018  (its errors are the clearer ones)
-            return files
+        if self.spec.tokenizer:
+            return tokenizer_files(self.spec.tokenizer, self.spec.trust_remote_code)
         return self._named if self._adapter and any(map(self._named.find, _TOKENIZER_FILES)) else self._base
 
     @cached_property
@@ -220,9 +150,28 @@ class Checkpoint:
             settings = json.loads(file.read_bytes()) if (file := files.find("tokenizer_config.json")) else {}
         return None if settings.get("chat_template") else files.find("chat_template.json")
 
-    @property
-    def _stack(self) -> str:
-        return self.spec.stack if self.config.is_encoder_decoder else "decoder"
+
+def tokenizer_files(given: str | Path, trust_remote_code: bool) -> ModelFiles:
+    """Find the files of a tokenizer that is named apart from its model."""
+    folder = Path(given).expanduser()
+    name, _, revision = (str(folder), "", "") if folder.is_dir() else str(given).partition("@")
+    files = ModelFiles(name, revision or None, trust_remote_code, _TOKENIZER_FILES, weight_names=())
+    files.folder  # noqa: B018  (its errors are the clearer ones)
+    return files
+
+
+def read_tokenizer(files: ModelFiles) -> Any:
+    """Load the tokenizer that some files hold."""
+    missing = ComposeError(f"{files.name} has no tokenizer files. {_GIVE_TOKENIZER}")
+    try:
+        with files.explained():
+            tokenizer = transformers.AutoTokenizer.from_pretrained(files.location, **files.source)
+    except ComposeError as error:
+        raise (error if any(map(files.find, _TOKENIZER_FILES)) else missing) from error.__cause__
+    # Without its files, transformers may hand back a tokenizer that knows only special tokens and a space.
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+        raise missing
+    return tokenizer
 
 
 def _copy_mapped_weights(model: Any) -> None:

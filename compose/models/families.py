@@ -9,6 +9,7 @@ import yaml
 
 from compose import bundled
 from compose.errors import ComposeError, first_line
+from compose.models.spec import ModelSpec
 
 VARIANTS = ("base", "instruct", "large")
 
@@ -35,8 +36,15 @@ class ModelChoice:
     tokenizer: str | None = None
     chat_template_kwargs: dict[str, Any] | None = None
 
+    is_loaded = False
+
     def __str__(self) -> str:
         return f"{self.name}@{self.revision}" if self.revision else self.name
+
+    def spec(self, options: dict[str, Any]) -> ModelSpec:
+        """Say how the model is loaded. What its own entry sets overrides the study's `options`."""
+        own = {name: getattr(self, name, None) or value for name, value in options.items()}
+        return ModelSpec(self.name, self.revision, **own)
 
 
 def read_family(path: Path) -> list[ModelChoice]:

@@ -1,6 +1,7 @@
 """Which model to load, and how. Light to import, so that --help answers at once."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, get_args
 
 from compose.errors import ComposeError
@@ -50,6 +51,10 @@ class ModelSpec:
                 raise ComposeError(f'{option} is one of {", ".join(allowed)}, not "{value}".')
         if self.device_map is not None and (self.device_map not in _DEVICE_MAPS or self.device != "auto"):
             raise ComposeError(f"device_map is one of {', '.join(_DEVICE_MAPS)}, and goes with device auto only.")
+        if not isinstance(self.tokenizer, str | Path | None):
+            raise ComposeError(
+                f"a loaded tokenizer goes with a loaded model. For {self.name}, give a name or a folder."
+            )
         if self.pack_size is not None and self.pack_size < 1:
             raise ComposeError(f"pack_size must be at least 1, not {self.pack_size}.")
 

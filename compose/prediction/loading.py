@@ -3,8 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from compose.activations.answers import FOLDER as ANSWERS
 from compose.activations.saved_probes import SavedProbes
+from compose.engine.backbone import Backbone
 from compose.errors import ComposeError
 from compose.prediction.classifier import Classifier
 from compose.prediction.error_probe import ErrorProbe
@@ -20,15 +23,20 @@ _WEIGHTS = "weights*.safetensors"
 
 
 def load_probe(
-    folder: str | Path, model: str | Path | None = None, *, cv_fold: int | None = None, **options: Any
+    folder: str | Path,
+    model: str | Path | nn.Module | Backbone | None = None,
+    *,
+    cv_fold: int | None = None,
+    **options: Any,
 ) -> Probe:
     """Load a saved probe, whose `predict(rows)` applies it to new rows.
 
     Args:
         folder: RUN/MODEL/TASK/CONDITION, or the folder of one probe in it, such as `errors` or `probes-mlp`.
-        model: Where the probe's model is now, if it has moved. Other weights are refused.
+        model: Where the probe's model is now, if it has moved, or that model in memory. Other weights are refused.
         cv_fold: Use only this fold's probe of a cross-validated task, counted from 0.
         options: `device`, `device_map`, `pack_size`, `trust_remote_code`, and `tokenizer` if that has moved.
+            A loaded model takes only `pack_size` and its `tokenizer`.
     """
     result = _fitted(Path(folder).expanduser())
     saved = SavedProbes.read(result.folder)
@@ -37,8 +45,7 @@ def load_probe(
         has = f"has folds 0 to {classifier.folds - 1}" if classifier.folds > 1 else "is not cross-validated"
         raise ComposeError(f"{result.subject.task} {has}, so there is no fold {cv_fold}. Leave cv_fold out.")
     recipe = Recipe.read(result) or Recipe.recovered(result)
-    name = None if model is None else str(model)
-    found = fitted_model(result.folder, recipe.config["backbone"], states, name, options)
+    found = fitted_model(result.folder, recipe.config["backbone"], states, model, options)
     probe = ErrorProbe if probes_errors(result) else LabelProbe
     return probe(result.subject, recipe, states, found, classifier, cv_fold)
 

@@ -38,6 +38,7 @@ class Study:
 
     Args:
         models: Hub names (NAME or NAME@REVISION), local folders, or family files such as configs/models/smollm2.yaml.
+            In Python, also backbones and loaded models.
         tasks: Built-in tasks (addone, plane, mini-addone, ...) or paths of task files.
         out: The run folder. Finished work in it is not done again.
         name: The report's title and the W&B group. By default the run folder's name.
@@ -107,6 +108,5 @@ class Study:
                 object.__setattr__(self, name, Path(path).expanduser())
 
     def model_spec(self, choice: ModelChoice) -> ModelSpec:
-        """How one of the study's models is loaded. What the model's own entry sets overrides the study's options."""
-        options = {name: getattr(choice, name, None) or getattr(self, name) for name in MODEL_OPTIONS}
-        return ModelSpec(choice.name, choice.revision, **options)
+        """How one of the study's models is loaded."""
+        return choice.spec({name: getattr(self, name) for name in MODEL_OPTIONS})

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from compose import bundled
@@ -97,8 +98,10 @@ def serves_errors(stage: Stage) -> bool:
 def chosen_models(study: Study) -> dict[int, ModelChoice]:
     """The models to run, by their place among all of the study's."""
     distinct: dict[str, ModelChoice] = {}
-    for model in (identified(model) for entry in study.models for model in _models(entry)):
-        distinct.setdefault(str(model), model)
+    for model in (identified(model) for entry in study.models for model in _models(study, entry)):
+        first = distinct.setdefault(str(model), model)
+        if first is not model and (first.is_loaded or model.is_loaded):
+            raise ComposeError(f'two models of this study are named "{model}". Give Backbone.load a `name` for each.')
     models, index = dict(enumerate(distinct.values())), study.model_index
     if index is not None and index not in models:
         raise ComposeError(
@@ -143,10 +146,20 @@ def _check_stages(study: Study, task: Task, stages: dict[str, Stage], earlier: l
             raise ComposeError(f"{error} Or give {task.name} `skip: [{name}]` under `tasks`.") from None
 
 
-def _models(entry: str | ModelChoice) -> list[ModelChoice]:
-    if not isinstance(entry, str):
+def _models(study: Study, entry: object) -> list[ModelChoice]:
+    if isinstance(entry, ModelChoice):
         return [entry]
-    return read_family(bundled.find_config(entry)) if entry.endswith((".yaml", ".yml")) else [ModelChoice(entry)]
+    if isinstance(entry, str | Path):
+        name = str(entry)
+        return read_family(bundled.find_config(name)) if name.endswith((".yaml", ".yml")) else [ModelChoice(name)]
+    if (study.devices, study.num_nodes) != (1, 1):
+        raise ComposeError(
+            "a loaded model lives in this process alone. Leave devices and num_nodes at 1, "
+            "or save the model and give its folder."
+        )
+    from compose.engine.lazy import loaded_choice
+
+    return [loaded_choice(entry, study.tokenizer, study.chat)]
 
 
 def _task_choices(study: Study) -> list[TaskChoice]:

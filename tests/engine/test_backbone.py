@@ -201,7 +201,7 @@ def test_no_inputs_give_no_outputs(either):
     ("method", "arguments", "message"),
     [
         ("hidden_states", (["A"], [7]), "layers 0 to 6"),
-        ("hidden_states", (["A"], [-1]), "layers 0 to 6"),
+        ("hidden_states", (["A"], [-8]), "layers 0 to 6"),
         ("hidden_states", (["A"], []), "layers 0 to 6"),
         ("hidden_states", ("A gun",), "one string"),
         ("score_choices", (["A"], [" gun"]), "one string"),

@@ -19,7 +19,7 @@ from compose.engine.edit.trials import EditedTokens, Item, Outcomes, Trials
 from compose.engine.encoding import Encoder, count_nodes
 from compose.engine.hooked import HookedModel
 from compose.engine.packed import Packed
-from compose.engine.padded import Padded
+from compose.engine.padded import OneByOne, Padded
 from compose.engine.prefix_tree import ints
 from compose.engine.steps import Progress, Span, unwatched
 from compose.engine.tolerance import TOLERANCE
@@ -43,21 +43,43 @@ class Editor:
             raise ComposeError("this kind of model's hidden states cannot be edited. Choose a causal language model.")
         network = backbone.network
         if network not in _CHECKED:
-            _CHECKED[network] = _checked_bypass(backbone) if backbone.packed else None
+            with backbone.runtime.running():
+                _CHECKED[network] = _checked_bypass(backbone) if backbone.packed else None
         return cls(backbone, _CHECKED[network])
 
     def run(self, items: Sequence[Item], groups: Sequence[Trials], progress: Progress = unwatched) -> list[Outcomes]:
         """Run the groups of trials and return the outcomes of each. `progress` is told of finished items."""
-        read = [layer for trials in groups for layer in (trials.layer, *trials.read)]
-        layers = sorted(set(choose_layers(read, self.backbone.n_layers)))
+        numbered = [choose_layers([trials.layer, *trials.read], self.backbone.n_layers) for trials in groups]
+        groups = [replace(one, layer=own[0], read=tuple(own[1:])) for one, own in zip(groups, numbered, strict=True)]
+        layers = sorted({layer for own in numbered for layer in own})
+        if isinstance(self.backbone.kind.batching, OneByOne):
+            each = replace(self, bypass=None)._run_each_candidate
+            return self.backbone.within_memory(partial(each, items, groups, layers), progress)
         return self.backbone.within_memory(partial(self._run, ItemTable.of(items), groups, layers), progress)
 
     def token_states(self, spans: Sequence[Span], layers: Sequence[int]) -> Tensor:
         """Read the spans' unedited states, end to end, as [positions, layers, width] on the model's device."""
-        backbone, batching = self.backbone, Padded if self.bypass is None else Packed
+        backbone, layers = self.backbone, choose_layers(layers, self.backbone.n_layers)
+        unhooked = Padded if self.bypass is None else Packed
+        batching = OneByOne if isinstance(backbone.kind.batching, OneByOne) else unhooked
         return backbone.within_memory(
             lambda _: token_states(batching(backbone.network, backbone.pack_size), spans, layers), unwatched
         )
+
+    def _run_each_candidate(
+        self, items: Sequence[Item], groups: Sequence[Trials], layers: list[int], progress: Progress
+    ) -> list[Outcomes]:
+        """Give each whole text a pass of its own, for a model with hooks. States are those of the first candidate's."""
+        counts, rounds = ints([len(item.spans) for item in items]), []
+        for place in range(counts.max()):
+            single = [Item([item.spans[min(place, len(item.spans) - 1)]], item.probed, whole=True) for item in items]
+            rounds.append(self._run(ItemTable.of(single), groups, layers, lambda done: progress(done / counts.max())))
+        outcomes = []
+        for trials, *found in zip(groups, *rounds, strict=True):
+            absent = torch.from_numpy(np.arange(counts.max()) >= counts[trials.items, None])
+            scores = torch.cat([one.scores for one in found], dim=1).masked_fill(absent, -torch.inf)
+            outcomes.append(Outcomes(scores, found[0].states))
+        return outcomes
 
     @torch.no_grad()
     def _run(self, items: ItemTable, groups: Sequence[Trials], layers: list[int], progress: Progress) -> list[Outcomes]:

@@ -50,7 +50,7 @@ class ItemTable:
         n_nodes = ints([len(tree.nodes) for tree in trees])
         n_scored = ints([sum(map(len, item.spans)) for item in items])
         spans = [
-            (item.tree.paths[number][span.start - 1 :], span.read, np.full(len(span), place))
+            (item.tree.paths[number][span.start - 1 : span.stop - 1], span.read, np.full(len(span), place))
             for item in items
             for place, (span, number) in enumerate(zip(item.spans, item.tree.number, strict=True))
         ]

@@ -19,6 +19,8 @@ class Item:
     """A span for each candidate, as `Encoder.choices` gives them."""
     probed: range | None = None
     """The positions whose mean state is read. By default the last of the context."""
+    whole: bool = False
+    """Whether the candidates' last tokens are inputs too. Only a user's hook can tell."""
 
     @property
     def last(self) -> range:
@@ -27,13 +29,17 @@ class Item:
 
     @cached_property
     def sequences(self) -> list[tuple[int, ...]]:
-        """The distinct inputs, sorted. A candidate's last token is never one, so one-token candidates share theirs."""
-        return sorted({tuple(span.tokens[:-1]) for span in self.spans})
+        """The distinct inputs, sorted. Without a candidate's last token, one-token candidates share theirs."""
+        return sorted(set(self._inputs))
 
     @cached_property
     def tree(self) -> PrefixTree:
         """The tree of the candidates' inputs. It begins with the context, whose nodes are numbered by position."""
-        return PrefixTree.of([span.tokens[:-1] for span in self.spans])
+        return PrefixTree.of(self._inputs)
+
+    @property
+    def _inputs(self) -> list[tuple[int, ...]]:
+        return [tuple(span.tokens if self.whole else span.tokens[:-1]) for span in self.spans]
 
 
 @dataclass(frozen=True)

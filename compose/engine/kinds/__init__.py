@@ -4,12 +4,12 @@ from compose.engine.kinds.causal import CausalDecoder
 from compose.engine.kinds.encoder_decoder import EncoderDecoder
 from compose.engine.kinds.kind import ModelKind, unsupported
 from compose.engine.kinds.masked import MaskedEncoder
-from compose.models.checkpoint import Checkpoint
+from compose.models.source import ModelSource
 
 KINDS: list[type[ModelKind]] = [CausalDecoder, MaskedEncoder, EncoderDecoder]
 
 
-def kind_of(checkpoint: Checkpoint) -> type[ModelKind]:
+def kind_of(checkpoint: ModelSource) -> type[ModelKind]:
     """Find the first kind that accepts a checkpoint, from its config alone."""
     for kind in KINDS:
         if kind.accepts(checkpoint):

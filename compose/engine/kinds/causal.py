@@ -5,20 +5,22 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import transformers
+from torch import nn
 
 from compose.engine.answers import Draft, Stopping
 from compose.engine.encoding import Encoder
+from compose.engine.endings import END
 from compose.engine.forked import Forked
 from compose.engine.hooked import HookedModel
 from compose.engine.kinds.kind import ModelKind, unsupported
 from compose.engine.packed import Packed
-from compose.engine.padded import Padded
+from compose.engine.padded import OneByOne, Padded
 from compose.engine.prefix_tree import Tokens
 from compose.engine.reading import Reading, Request
 from compose.engine.self_check import SelfCheck
 from compose.engine.steps import Progress, Span
 from compose.errors import notice
-from compose.models.checkpoint import Checkpoint
+from compose.models.source import ModelSource
 
 
 @dataclass
@@ -31,7 +33,7 @@ class CausalDecoder(ModelKind):
     can_generate = can_be_edited = True
 
     @classmethod
-    def accepts(cls, checkpoint: Checkpoint) -> bool:
+    def accepts(cls, checkpoint: ModelSource) -> bool:
         config = checkpoint.config
         if checkpoint.spec.trust_remote_code and "AutoModelForCausalLM" in getattr(config, "auto_map", {}):
             return True
@@ -42,7 +44,7 @@ class CausalDecoder(ModelKind):
         return type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and not (masked or config.is_encoder_decoder)
 
     @classmethod
-    def encoder(cls, checkpoint: Checkpoint, chat: bool) -> Encoder:
+    def encoder(cls, checkpoint: ModelSource, chat: bool) -> Encoder:
         config = checkpoint.text_config
         limit = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
         rope = getattr(config, "rope_parameters", None) or {}
@@ -52,7 +54,7 @@ class CausalDecoder(ModelKind):
         return Encoder(checkpoint.tokenizer, limit, chat, checkpoint.spec.chat_template_kwargs)
 
     @classmethod
-    def load(cls, checkpoint: Checkpoint) -> Self:
+    def load(cls, checkpoint: ModelSource) -> Self:
         wrapped = _wraps_text_model(checkpoint.config)
         auto_class = transformers.AutoModelForImageTextToText if wrapped else transformers.AutoModelForCausalLM
         network = HookedModel(checkpoint.load_model(auto_class))
@@ -68,14 +70,22 @@ class CausalDecoder(ModelKind):
         notice(f"{checkpoint.name} runs in padded batches that share {sharing}, which is slower, because {fault}.")
         return cls(forked or Padded(network, size, merges=True))
 
+    def one_by_one(self, hooked: set[nn.Module]) -> Self:
+        return type(self)(OneByOne(self.batching.network.without_short_cuts(hooked)))
+
     def read(self, request: Request, progress: Progress) -> Reading:
-        # A token is predicted one position earlier, so the last one is never an input.
-        return self._read_through(request, [Span(s.tokens[:-1], s.start - 1) for s in request.predicted], progress)
+        return self._read_through(request, list(map(_predicting, request.predicted)), progress)
 
     def generate(
         self, prompts: Sequence[Tokens], stopping: Stopping, layers: Sequence[int], progress: Progress
     ) -> list[Draft]:
         return self.batching.greedy(prompts, stopping, layers, progress)
+
+
+def _predicting(scored: Span) -> Span:
+    """A token is predicted one position earlier, so the last one need not be an input."""
+    rest = () if scored.tokens[-1] == END else (scored.tokens[-1], *scored.rest)
+    return Span(scored.tokens[:-1], scored.start - 1, rest=rest)
 
 
 def _wraps_text_model(config: Any) -> bool:

@@ -1,7 +1,7 @@
 """Encoder-decoders, such as T5. The encoder reads the context, and the decoder scores or writes the answer."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +23,7 @@ from compose.engine.reading import Reading, Request, Served, gather
 from compose.engine.steps import Progress
 from compose.engine.tokenizing import wrapping_tokens
 from compose.errors import ComposeError
-from compose.models.checkpoint import Checkpoint
+from compose.models.source import ModelSource
 from compose.models.spec import ModelSpec
 
 _ON_THE_DECODER = "the head reads only the decoder, while the encoder is probed (--stack decoder changes that)"
@@ -44,7 +44,7 @@ class EncoderDecoder(ModelKind):
     can_generate = True
 
     @classmethod
-    def accepts(cls, checkpoint: Checkpoint) -> bool:
+    def accepts(cls, checkpoint: ModelSource) -> bool:
         config = checkpoint.config
         remote = checkpoint.spec.trust_remote_code and "AutoModelForSeq2SeqLM" in getattr(config, "auto_map", {})
         known = type(config) in transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
@@ -55,7 +55,7 @@ class EncoderDecoder(ModelKind):
         return {} if spec.stack == ModelSpec.stack else {"stack": spec.stack}
 
     @classmethod
-    def encoder(cls, checkpoint: Checkpoint, chat: bool) -> Encoder:
+    def encoder(cls, checkpoint: ModelSource, chat: bool) -> Encoder:
         limit = getattr(checkpoint.stack_config("encoder"), "max_position_embeddings", None)
         spec, lead = checkpoint.spec, _lead(checkpoint)
         return PairEncoder(checkpoint.tokenizer, limit, chat, spec.chat_template_kwargs, lead=lead, stack=spec.stack)
@@ -65,7 +65,7 @@ class EncoderDecoder(ModelKind):
         return _ON_THE_DECODER if spec.stack == "encoder" else None
 
     @classmethod
-    def load(cls, checkpoint: Checkpoint) -> Self:
+    def load(cls, checkpoint: ModelSource) -> Self:
         model, lead = checkpoint.load_model(transformers.AutoModelForSeq2SeqLM), _lead(checkpoint)
         encoder, decoder = (
             Stack(model, module, checkpoint.stack_config(name), checkpoint.depth(name))
@@ -78,6 +78,11 @@ class EncoderDecoder(ModelKind):
         probed = encoder if checkpoint.spec.stack == "encoder" else decoder
         batching = EqualLengths(probed, checkpoint.spec.pack_size or probed.default_pack_size)
         return cls(batching, encoder, decoder, lead, len(wrapping_tokens(checkpoint.tokenizer)[1]))
+
+    def one_by_one(self, hooked: set[nn.Module]) -> Self:
+        encoder, decoder = (stack.without_short_cuts(hooked) for stack in (self.encoder_stack, self.decoder_stack))
+        probed = encoder if self.batching.network is self.encoder_stack else decoder
+        return replace(self, batching=EqualLengths(probed, 1), encoder_stack=encoder, decoder_stack=decoder)
 
     @property
     def lens_fault(self) -> str | None:
@@ -195,7 +200,7 @@ def _decoder_inputs(decoder: Stack, encoded: Any, places: Sequence[int], given: 
     }
 
 
-def _lead(checkpoint: Checkpoint) -> tuple[int, ...]:
+def _lead(checkpoint: ModelSource) -> tuple[int, ...]:
     """The decoder's start token, and those with which the tokenizer opens every answer, such as BART's <s>."""
     config = checkpoint.config
     start = getattr(config, "decoder_start_token_id", None)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from torch import nn
 
 from compose.engine.answers import Draft, Stopping
 from compose.engine.encoding import Encoder
@@ -13,7 +14,7 @@ from compose.engine.prefix_tree import Tokens
 from compose.engine.reading import Reading, Request, Served, gather
 from compose.engine.steps import Batching, Progress, Span
 from compose.errors import ComposeError
-from compose.models.checkpoint import Checkpoint
+from compose.models.source import ModelSource
 from compose.models.spec import ModelSpec
 
 
@@ -30,7 +31,7 @@ class ModelKind(ABC):
 
     @classmethod
     @abstractmethod
-    def accepts(cls, checkpoint: Checkpoint) -> bool:
+    def accepts(cls, checkpoint: ModelSource) -> bool:
         """Say whether a checkpoint's config describes a model of this kind."""
 
     @classmethod
@@ -40,13 +41,17 @@ class ModelKind(ABC):
 
     @classmethod
     @abstractmethod
-    def encoder(cls, checkpoint: Checkpoint, chat: bool) -> Encoder:
+    def encoder(cls, checkpoint: ModelSource, chat: bool) -> Encoder:
         """Make the object that turns texts into the spans of tokens that this kind reads."""
 
     @classmethod
     @abstractmethod
-    def load(cls, checkpoint: Checkpoint) -> Self:
+    def load(cls, checkpoint: ModelSource) -> Self:
         """Load the weights through this kind's Auto class, check them, and choose a way of batching."""
+
+    @abstractmethod
+    def one_by_one(self, hooked: set[nn.Module]) -> Self:
+        """Make a form of the model that runs each text by itself, so that its `hooked` modules see a plain pass."""
 
     @classmethod
     def lacks_lens(cls, spec: ModelSpec) -> str | None:
@@ -57,6 +62,8 @@ class ModelKind(ABC):
     def lens_fault(self) -> str | None:
         """Why the loaded model has no lens, as a clause, or None if it has one."""
         head = self.batching.network.head
+        if self.batching.network.runs_whole:
+            return "it has hooks, and its final norm and head do not run without them"
         return None if head and head.final_norm is not None else "its final norm and head do not run by themselves"
 
     @abstractmethod
@@ -85,7 +92,7 @@ class ModelKind(ABC):
         return gather(request, passes(), network, progress)
 
 
-def unsupported(checkpoint: Checkpoint) -> ComposeError:
+def unsupported(checkpoint: ModelSource) -> ComposeError:
     """Make the error for a model of no known kind."""
     return ComposeError(
         f"{checkpoint.name} ({checkpoint.config.model_type}) is not a causal language model, a masked encoder or a "

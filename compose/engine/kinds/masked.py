@@ -1,10 +1,11 @@
 """Masked encoders, such as BERT. A text is scored by its pseudo-log-likelihood, with one pass for each token."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import transformers
+from torch import nn
 
 from compose.conditions import Chars
 from compose.engine.bidirectional import EqualLengths, Stack, WholeTextEncoder
@@ -16,7 +17,7 @@ from compose.engine.reading import Reading, Request
 from compose.engine.steps import Progress, Span
 from compose.engine.unread import skippable_parts
 from compose.errors import ComposeError, TextError
-from compose.models.checkpoint import Checkpoint
+from compose.models.source import ModelSource
 from compose.models.spec import Masking, ModelSpec
 
 
@@ -86,7 +87,7 @@ class MaskedEncoder(ModelKind):
     description = "a masked encoder"
 
     @classmethod
-    def accepts(cls, checkpoint: Checkpoint) -> bool:
+    def accepts(cls, checkpoint: ModelSource) -> bool:
         config = checkpoint.config
         remote = checkpoint.spec.trust_remote_code and "AutoModelForMaskedLM" in getattr(config, "auto_map", {})
         return (remote or type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING) and not config.is_encoder_decoder
@@ -96,7 +97,7 @@ class MaskedEncoder(ModelKind):
         return {} if spec.masking == ModelSpec.masking else {"masking": spec.masking}
 
     @classmethod
-    def encoder(cls, checkpoint: Checkpoint, chat: bool) -> Encoder:
+    def encoder(cls, checkpoint: ModelSource, chat: bool) -> Encoder:
         if checkpoint.tokenizer.mask_token_id is None:
             raise ComposeError(
                 f"{checkpoint.name} is a masked encoder, but its tokenizer has no mask token. "
@@ -106,7 +107,7 @@ class MaskedEncoder(ModelKind):
         return MaskingEncoder(checkpoint.tokenizer, limit, chat, spec.chat_template_kwargs, masking=spec.masking)
 
     @classmethod
-    def load(cls, checkpoint: Checkpoint) -> Self:
+    def load(cls, checkpoint: ModelSource) -> Self:
         model = checkpoint.load_model(transformers.AutoModelForMaskedLM)
         network = Stack(model, model.base_model, checkpoint.text_config, checkpoint.n_layers)
         inputs = {"input_ids": network.tensor([checkpoint.tokenizer("a b c").input_ids])}
@@ -115,6 +116,9 @@ class MaskedEncoder(ModelKind):
             network.skippable = skippable_parts(list(blocks), lambda: network.decoder(**inputs))
         size = checkpoint.spec.pack_size or network.default_pack_size
         return cls(EqualLengths(network, size), checkpoint.tokenizer.mask_token_id)
+
+    def one_by_one(self, hooked: set[nn.Module]) -> Self:
+        return replace(self, batching=EqualLengths(self.batching.network.without_short_cuts(hooked), 1))
 
     def read(self, request: Request, progress: Progress) -> Reading:
         # Candidates that are the same once masked share their row.
@@ -127,7 +131,7 @@ def _blanks(spans: Sequence[Span], mask: int) -> Iterator[Span]:
         yield from span.blanks(mask)
 
 
-def _limit(checkpoint: Checkpoint) -> int | None:
+def _limit(checkpoint: ModelSource) -> int | None:
     """The longest text. Some models count positions on from the padding token's, which their config does not say."""
     limit = getattr(checkpoint.config, "max_position_embeddings", None)
     for name, module in checkpoint.skeleton(transformers.AutoModelForMaskedLM).named_modules():
