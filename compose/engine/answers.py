@@ -12,7 +12,7 @@ from compose.errors import ComposeError
 
 
 @dataclass(frozen=True)
-class Answer:
+class ModelAnswer:
     """A model's answer to one prompt, with its probabilities and hidden states."""
 
     text: str
@@ -73,7 +73,7 @@ class Stopping:
 
 
 @dataclass
-class Draft:
+class DraftAnswer:
     """An answer that is still being written."""
 
     prompt: Tokens
@@ -113,7 +113,7 @@ class Draft:
         """Write out the finished answer."""
         return decode(self.tokens).removesuffix(self.overhang or "")
 
-    def answer(self, decode: Callable[[Tokens], str]) -> Answer:
+    def answer(self, decode: Callable[[Tokens], str]) -> ModelAnswer:
         """Make the finished answer, for which states were read."""
         log_p, (question, answer) = torch.tensor(self.log_probabilities), self.states
-        return Answer(self.text(decode), self.tokens, log_p, self.cut_off, question, answer, log_p.sum().item())
+        return ModelAnswer(self.text(decode), self.tokens, log_p, self.cut_off, question, answer, log_p.sum().item())

@@ -12,13 +12,13 @@ import torch
 from torch import Tensor, nn
 
 from compose.conditions import Chars, Pooling
-from compose.engine.answers import Answer, Draft, Stopping
+from compose.engine.answers import DraftAnswer, ModelAnswer, Stopping
 from compose.engine.encoding import Encoder
 from compose.engine.hooked import HookedModel
 from compose.engine.kinds import ModelKind, kind_of
 from compose.engine.packed import Packed
 from compose.engine.prefix_tree import Tokens
-from compose.engine.reading import Reading, Request, by_context
+from compose.engine.request import Request, Response, by_context
 from compose.engine.runtime import Runtime
 from compose.engine.side_requests import ChoiceScores as ChoiceScores
 from compose.engine.side_requests import SideRequests
@@ -184,11 +184,11 @@ class Backbone:
         layers = choose_layers(layers, self.n_layers)
         spans = self.encoder.pooled(_texts(texts), Pooling.of(pooling)) if len(texts) else []
         side = SideRequests(self.encoder, list(texts), token_scores, choice_scores, self.n_layers)
-        reading = self.read(side.beside(spans, layers), progress=_scaled(progress, len(texts)))
-        side.fill(reading)
-        return reading.states if spans else torch.empty(0, len(layers), self.network.config.hidden_size)
+        response = self.read(side.beside(spans, layers), progress=_scaled(progress, len(texts)))
+        side.fill(response)
+        return response.states if spans else torch.empty(0, len(layers), self.network.config.hidden_size)
 
-    def read(self, request: Request, *, progress: Progress = unwatched) -> Reading:
+    def read(self, request: Request, *, progress: Progress = unwatched) -> Response:
         """Read states, token probabilities, scores and the lens in one pass, for spans that `encoder` has made.
 
         Here `progress` is told shares of the work, which add up to 1.
@@ -234,7 +234,7 @@ class Backbone:
         layers: Sequence[int] | None = None,
         *,
         progress: Progress = unwatched,
-    ) -> list[Answer]:
+    ) -> list[ModelAnswer]:
         """Answer each prompt greedily, and keep the probabilities and hidden states of the generating pass.
 
         An answer ends where transformers' `generate` would end it, or at the tokenizer's end token. So if a line
@@ -253,7 +253,7 @@ class Backbone:
         layers: Sequence[int] | None = None,
         *,
         progress: Progress = unwatched,
-    ) -> list[Answer]:
+    ) -> list[ModelAnswer]:
         """Read given answers as if the model had written them. Each `text` is all that its tokens spell."""
         self._require_generation()
         answers = [list(map(int, tokens)) for tokens in token_lists]
@@ -267,7 +267,7 @@ class Backbone:
         layers: Sequence[int] | None = None,
         *,
         progress: Progress = unwatched,
-    ) -> list[list[Answer]]:
+    ) -> list[list[ModelAnswer]]:
         """Read each context's candidates as answers. Each `score` is that of `score_choices` with `ends`."""
         if not len(contexts):
             return []
@@ -281,13 +281,13 @@ class Backbone:
 
     def _as_answers(
         self, spans: list[Span], texts: list[str], layers: Sequence[int] | None, progress: Progress
-    ) -> list[Answer]:
+    ) -> list[ModelAnswer]:
         pairs = list(map(self.encoder.question_and_answer, spans))
         pooled = [span for question, answer in pairs for span in (question, answer if len(answer) else question)]
-        reading = self.read(Request(pooled, choose_layers(layers, self.n_layers), spans), progress=progress)
-        parts = zip(texts, pairs, reading.scored, reading.states[::2], reading.states[1::2], strict=True)
+        response = self.read(Request(pooled, choose_layers(layers, self.n_layers), spans), progress=progress)
+        parts = zip(texts, pairs, response.scored, response.states[::2], response.states[1::2], strict=True)
         return [
-            Answer(text, list(span.read), terms[: len(span)], False, question, answer, terms.sum().item())
+            ModelAnswer(text, list(span.read), terms[: len(span)], False, question, answer, terms.sum().item())
             for text, (_, span), terms, question, answer in parts
         ]
 
@@ -298,7 +298,9 @@ class Backbone:
         ends = self.runtime.source.end_tokens
         return Stopping(self.encoder.tokenizer, limit, ends, stop_strings, is_decided)
 
-    def _write(self, prompts: Sequence[str], stopping: Stopping, layers: list[int], progress: Progress) -> list[Draft]:
+    def _write(
+        self, prompts: Sequence[str], stopping: Stopping, layers: list[int], progress: Progress
+    ) -> list[DraftAnswer]:
         sequences = self.encoder.prompts(_texts(prompts), room=stopping.limit)
         return self.within_memory(partial(self.kind.generate, sequences, stopping, layers), progress)
 

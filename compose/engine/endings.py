@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from compose.engine.device_copies import to_device
 from compose.engine.prefix_tree import Ints, ints
 from compose.engine.steps import Span
-from compose.engine.transfer import to_device
 
 END = -1
 """Stands as a span's last token for whichever token ends the answer. It is predicted, and is never an input."""

@@ -15,7 +15,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache
 
-from compose.engine.answers import Draft, Stopping
+from compose.engine.answers import DraftAnswer, Stopping
 from compose.engine.greedy import predict
 from compose.engine.hooked import HookedModel
 from compose.engine.padded import merged
@@ -82,9 +82,9 @@ class Forked:
     @torch.no_grad()
     def greedy(
         self, prompts: Sequence[Tokens], stopping: Stopping, layers: Sequence[int], progress: Progress
-    ) -> list[Draft]:
+    ) -> list[DraftAnswer]:
         """Generate greedily below the prefix that all prompts share, in batches of one length."""
-        network, drafts = self.network, [Draft(prompt, stopping) for prompt in prompts]
+        network, drafts = self.network, [DraftAnswer(prompt, stopping) for prompt in prompts]
         shared = min((min(shared_length(prompts[0], prompt), len(prompt) - 1) for prompt in prompts), default=0)
         trunk = None
         if len(prompts) < 2 or shared < _SHORTEST_BRANCH or self.stepwise:
@@ -118,7 +118,7 @@ class Forked:
             inputs["position_ids"] = network.tensor(np.tile(start + np.arange(tokens.shape[1]), (len(rows), 1)))
         return inputs
 
-    def _write(self, cache: Any, drafts: list[Draft], start: int, layers: Sequence[int]) -> None:
+    def _write(self, cache: Any, drafts: list[DraftAnswer], start: int, layers: Sequence[int]) -> None:
         rows = [draft.prompt[start:] for draft in drafts]
         while drafts:
             at = np.arange(1, len(rows) + 1) * len(rows[0]) - 1

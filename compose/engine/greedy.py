@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from compose.engine.answers import Draft
+from compose.engine.answers import DraftAnswer
 from compose.engine.hooked import HookedModel
 from compose.engine.prefix_tree import Ints
 from compose.engine.steps import refuse_nan
 
 
 def predict(
-    network: HookedModel, inputs: dict[str, Any], at: Ints, drafts: Sequence[Draft], layers: Sequence[int]
+    network: HookedModel, inputs: dict[str, Any], at: Ints, drafts: Sequence[DraftAnswer], layers: Sequence[int]
 ) -> list[bool]:
     """Run one pass, advance each draft from its position in `at`, and say which drafts go on."""
     found = network.run(inputs, network.tensor(at), layers, predicts=True)
@@ -23,7 +23,7 @@ def predict(
     return _advance(drafts, logits, found.stacked(layers) if layers else None)
 
 
-def _advance(drafts: Sequence[Draft], logits: Tensor, states: Tensor | None) -> list[bool]:
+def _advance(drafts: Sequence[DraftAnswer], logits: Tensor, states: Tensor | None) -> list[bool]:
     """Give each draft its likeliest token and its state [layers, width], and say which drafts go on."""
     token = logits.max(dim=-1, keepdim=True).indices
     parts = [token.float(), logits.log_softmax(dim=-1).gather(1, token)]  # float32 holds integers up to 16 million
@@ -36,7 +36,7 @@ def _advance(drafts: Sequence[Draft], logits: Tensor, states: Tensor | None) -> 
 
 
 def continue_greedily(
-    network: HookedModel, inputs: dict[str, Any], drafts: Sequence[Draft], latest: Callable[[], Tensor | None]
+    network: HookedModel, inputs: dict[str, Any], drafts: Sequence[DraftAnswer], latest: Callable[[], Tensor | None]
 ) -> None:
     """Write one batch of drafts. `latest` gives the states [rows, layers, width] at the last pass's last position."""
     going = list(range(len(drafts)))

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from compose.engine.attention import keys_unrepeated
+from compose.engine.device_copies import to_device
 from compose.engine.head import Head
-from compose.engine.transfer import to_device
-from compose.engine.unread import only_at
+from compose.engine.last_block import only_at
 from compose.errors import ComposeError
 
 Visit = Callable[[int, Tensor], Tensor]

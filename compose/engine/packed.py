@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from transformers import DynamicCache
 
-from compose.engine.answers import Draft, Stopping
+from compose.engine.answers import DraftAnswer, Stopping
 from compose.engine.greedy import predict
 from compose.engine.hooked import HookedModel
 from compose.engine.prefix_tree import Ints, Nodes, PrefixTree, Tokens, ints
@@ -77,12 +77,12 @@ class Packed:
     @torch.no_grad()
     def greedy(
         self, prompts: Sequence[Tokens], stopping: Stopping, layers: Sequence[int], progress: Progress
-    ) -> list[Draft]:
+    ) -> list[DraftAnswer]:
         """Generate greedily. A pass holds the next slice of prompts and the newest token of each open answer."""
         network, tree = self.network, PrefixTree.of(prompts)
         ends = ints([path[-1] for path in tree.paths])  # ascending, as the sequences are sorted
         copies = np.bincount(tree.number)
-        drafts = [Draft(tree.nodes.token[path].tolist(), stopping) for path in tree.paths]
+        drafts = [DraftAnswer(tree.nodes.token[path].tolist(), stopping) for path in tree.paths]
         cache = TreeCache(network)
         tips, start = Nodes.none(), 0
         while start < len(tree.nodes) or len(tips):

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from compose.engine.answers import Draft, Stopping
+from compose.engine.answers import DraftAnswer, Stopping
 from compose.engine.greedy import continue_greedily
 from compose.engine.hooked import Found, HookedModel
 from compose.engine.prefix_tree import Tokens
@@ -43,9 +43,9 @@ class Padded:
 
     def greedy(
         self, prompts: Sequence[Tokens], stopping: Stopping, layers: Sequence[int], progress: Progress
-    ) -> list[Draft]:
+    ) -> list[DraftAnswer]:
         """Generate greedily, in batches of one length, since padding on the left would enter a recurrent state."""
-        network, drafts, latest = self.network, [Draft(prompt, stopping) for prompt in prompts], Found({})
+        network, drafts, latest = self.network, [DraftAnswer(prompt, stopping) for prompt in prompts], Found({})
 
         def keep(layer: int, hidden: Tensor) -> Tensor:
             latest.states[layer] = hidden[:, -1].to(network.device, torch.float32, copy=True)

@@ -12,10 +12,10 @@ from compose.engine.attention import grouped_attentions
 from compose.engine.forked import Forked
 from compose.engine.head import Head
 from compose.engine.hooked import HookedModel
+from compose.engine.last_block import skippable_parts
 from compose.engine.packed import TreeCache
 from compose.engine.prefix_tree import PrefixTree
 from compose.engine.tolerance import differ
-from compose.engine.unread import skippable_parts
 from compose.errors import first_line
 
 _SHARED, _DISTINCT = 5, 7

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from compose.conditions import Chars
 from compose.engine.encoding import Encoder
-from compose.engine.reading import Reading, Request, by_context
+from compose.engine.request import Request, Response, by_context
 from compose.engine.steps import Span
 
 
@@ -58,9 +58,9 @@ class SideRequests:
         """Make one request of these and the hidden states."""
         return Request(pooled, layers, self._scored, self._lensed, self._lens_layers)
 
-    def fill(self, reading: Reading) -> None:
+    def fill(self, response: Response) -> None:
         """Hand each side request its rows."""
-        scored, lensed = iter(reading.scored), iter(reading.lensed)
+        scored, lensed = iter(response.scored), iter(response.lensed)
         for ask in self._plain:
             terms = [next(scored)[:, None] for options in ask.candidates for _ in options]
             ask.rows = [scores.repeat(len(ask.layers), 1) for scores in by_context(terms, ask.candidates)]

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad, scaled_dot_product_attention
 
+from compose.engine.device_copies import to_device
 from compose.engine.prefix_tree import Nodes
-from compose.engine.transfer import to_device
 
 _PACK = {"cpu": 32}
 _ACCELERATOR_PACK = 128

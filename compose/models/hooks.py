@@ -15,7 +15,7 @@ Table = dict[int, Callable[..., Any]]
 _TRUSTED = (
     *("builtins.", "torch.", "transformers.", "kernels.", "peft.", "bitsandbytes.", "compose.onednn."),
     "transformers_modules.",  # the code that comes with a model
-    "accelerate.hooks.",  # these only move tensors between devices
+    *("accelerate.hooks.", "accelerate.big_modeling."),  # these only move tensors between devices
 )
 _RECORDERS_INSTALLED = "_output_capturing_hooks_installed"
 

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from compose import metrics
-from compose.engine.backbone import Answer, Backbone
+from compose.engine.answers import ModelAnswer
+from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.errors import ComposeError
 from compose.prediction.probe import Probe
@@ -62,7 +63,7 @@ class ErrorProbe(Probe[Questions]):
             **{f"probability_{name}": values for name, values in shares},
         }
 
-    def _answers(self, task: Task, texts: Questions, backbone: Backbone) -> tuple[list[Answer], list[str]]:
+    def _answers(self, task: Task, texts: Questions, backbone: Backbone) -> tuple[list[ModelAnswer], list[str]]:
         spec, layers = task.spec, self.classifier.layers
         if task.kind.writes_answers:
             written = backbone.answer(texts.contexts, spec.max_new_tokens, spec.stop, layers)

@@ -9,7 +9,7 @@ import torch
 
 from compose import metrics
 from compose.activations import Manifest, write_shard
-from compose.engine.answers import Answer
+from compose.engine.answers import ModelAnswer
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.engine.steps import Progress
@@ -17,7 +17,7 @@ from compose.loops.chunks import ModelModule
 from compose.storage import DELETE_PART, atomic_write, reading
 from compose.tasks import Questions, Task
 
-_Asked = tuple[list[Answer], dict[str, object]]
+_Asked = tuple[list[ModelAnswer], dict[str, object]]
 """The engine's answers, and the columns that say what they were."""
 
 

@@ -5,7 +5,7 @@ import torch
 from transformers import GenerationConfig
 
 from compose import Backbone, ComposeError
-from compose.engine.answers import Draft, Stopping
+from compose.engine.answers import DraftAnswer, Stopping
 from tests.engine import test_encoder_decoder, test_masked
 from tests.engine.reference import Reference, assert_scores, assert_states
 from tests.engine.test_backbone import embedding, outputs_of, positions
@@ -84,7 +84,7 @@ def test_a_chat_answer_follows_the_template(llama, plain):
 )
 def test_where_an_answer_ends(prompt, written, stops, text, kept):
     tokenizer = tiny_tokenizer("$A")
-    draft = Draft(tokenizer.encode(prompt), Stopping(tokenizer, 20, [tokenizer.eos_token_id], stops))
+    draft = DraftAnswer(tokenizer.encode(prompt), Stopping(tokenizer, 20, [tokenizer.eos_token_id], stops))
     for step, token in enumerate(tokenizer.encode(written)):
         if not draft.advance(token, -1.0, torch.full((1, 1), float(step))):
             break

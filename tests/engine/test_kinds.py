@@ -11,7 +11,7 @@ from compose.engine import kinds
 from compose.engine.edit import steering_sweep
 from compose.engine.kinds import CausalDecoder, ModelKind
 from compose.engine.lazy import LazyModel
-from compose.engine.reading import Reading
+from compose.engine.request import Response
 from compose.models.spec import ModelSpec
 
 
@@ -22,7 +22,7 @@ class Counter(CausalDecoder):
     generate = ModelKind.generate
 
     def read(self, request, progress):
-        return Reading(torch.empty(0), [torch.ones(len(span)) for span in request.scored], [])
+        return Response(torch.empty(0), [torch.ones(len(span)) for span in request.scored], [])
 
 
 def test_a_listed_kind_decides_what_a_model_does(llama_folder, plain, monkeypatch):

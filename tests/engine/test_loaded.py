@@ -238,8 +238,9 @@ def test_adapters_that_are_added_switched_and_merged(model, plain):
 
 
 @pytest.mark.parametrize("attention", ["sdpa", "eager"])
-def test_the_model_is_left_as_it_was_found(attention, folder, plain, monkeypatch):
-    monkeypatch.setattr(onednn, "suits_this_cpu", lambda: True)
+def test_the_model_is_left_as_it_was_found(attention, tmp_path, monkeypatch):
+    monkeypatch.setattr(onednn, "suits_this_cpu", lambda: True)  # which would take over layers as wide as these
+    plain = Reference(folder := save_tiny(tmp_path, num_hidden_layers=3, attention_dropout=0.5, intermediate_size=2048))
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, attn_implementation=attention).train()
     model.model.layers[0].eval().requires_grad_(False)
     model.config.return_dict = False

@@ -10,9 +10,7 @@ from huggingface_hub.errors import EntryNotFoundError
 from transformers import AutoModelForCausalLM
 
 from compose import Backbone
-from compose.engine.hooked import HookedModel
-from compose.engine.kinds import CausalDecoder
-from compose.engine.packed import Packed
+from compose.engine.lazy import loaded_spec
 from compose.errors import ComposeError
 from compose.models import files
 from compose.models.checkpoint import Checkpoint
@@ -60,7 +58,9 @@ def test_a_model_spread_over_memory_and_disk_gives_the_same_values(llama_folder,
     places = dict.fromkeys(["model.embed_tokens", "model.rotary_emb", "model.norm", "lm_head"], "cpu")
     places |= {f"model.layers.{k}": "disk" if k % 2 else "cpu" for k in range(llama.n_layers)}
     model = AutoModelForCausalLM.from_pretrained(llama_folder, device_map=places, offload_folder=tmp_path)
-    spread = Backbone(CausalDecoder(Packed(HookedModel(model), 5)), llama.encoder)
+    spread = Backbone.load(model, pack_size=5)
+    assert spread.packed
+    assert loaded_spec(spread).loaded.identity != loaded_spec(spread).loaded.identity  # its weights cannot be hashed
     assert_scores(spread.score(PAIRS), llama.score(PAIRS))
 
 

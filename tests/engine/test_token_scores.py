@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from compose import Backbone, ComposeError
-from compose.engine import reading
 from compose.engine.backbone import TokenScores
 from compose.engine.head import Head
+from compose.engine.request import _HEAD_ROWS
 from tests.engine.reference import Reference, assert_scores, assert_states
 from tests.engine.test_architectures import PACKED, PADDED
 from tests.engine.test_backbone import outputs_of, positions
@@ -34,7 +34,7 @@ def assert_rows(found, wanted):
 
 @pytest.mark.parametrize("case", [*PACKED, *PADDED])
 def test_values_equal_a_plain_pass(case, tmp_path, monkeypatch):
-    monkeypatch.setitem(reading._HEAD_ROWS, "cpu", 3)
+    monkeypatch.setitem(_HEAD_ROWS, "cpu", 3)
     architecture, settings = (PACKED | PADDED)[case]
     plain = Reference(save_tiny(tmp_path, architecture, **settings))
     states, rows = read(Backbone.load(tmp_path, pack_size=11 if case in PACKED else 100), layers=[0, 3])
@@ -69,7 +69,7 @@ def test_tokens_that_straddle_an_edge_count_and_a_first_token_does_not(copy, lla
 
 
 def test_the_head_runs_once_at_each_scored_node_and_in_slices(llama, plain, monkeypatch):
-    monkeypatch.setitem(reading._HEAD_ROWS, "cpu", 4)
+    monkeypatch.setitem(_HEAD_ROWS, "cpu", 4)
     first = len(plain.tokens(HEAD))
     wholes = [plain.tokens(HEAD + item) for item in ITEMS]
     nodes = {tuple(tokens[:end]) for tokens in wholes for end in range(first, len(tokens))}

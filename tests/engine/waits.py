@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from compose.engine import transfer
+from compose.engine import device_copies
 
 _READS = {"item", "tolist", "numpy", "__array__", "__bool__", "__int__", "__float__", "__index__", "equal", "allclose"}
 _SIZED_BY_VALUES = {"nonzero", "masked_select", "unique", "unique_consecutive", "bincount"}
@@ -24,8 +24,8 @@ _MARK = "_on_the_pretended_device"
 def counting_waits(model: torch.nn.Module) -> Iterator[Counter]:
     """Pretend that the model is on a GPU, and count the waits by "file:line call".
 
-    Its weights, whatever is made with a `device` and whatever `transfer.to_device` returns are on that device, and
-    so is all that is computed from them. Copies through `transfer.to_device` and `transfer.to_host` do not wait.
+    Its weights, whatever is made with a `device` and whatever `device_copies.to_device` returns are on that device, and
+    so is all that is computed from them. Copies through that function and `to_host` do not wait.
     """
     for tensor in (*model.parameters(), *model.buffers()):
         setattr(tensor, _MARK, True)
@@ -53,7 +53,7 @@ class _Waits(TorchFunctionMode):
             index = args[1] if isinstance(args[1], tuple) else (args[1],)
             waits = not _on_device(args[0]) or any(map(_index_waits, index))
         waits = waits and not (name == "tensor" and not np.size(args[0]))  # there is nothing to copy
-        if waits and caller.f_code.co_filename != transfer.__file__:
+        if waits and caller.f_code.co_filename != device_copies.__file__:
             self.waits[f"{Path(caller.f_code.co_filename).name}:{caller.f_lineno} {name}"] += 1
         result = func(*args, **kwargs)
         if comes_back:

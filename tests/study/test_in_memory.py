@@ -60,6 +60,20 @@ def test_a_loaded_model_and_its_control_score_as_its_folder_does(work):
     assert work.take() == ([], [])
 
 
+def test_every_stage_gives_the_same_text_by_text():
+    model, few = load(), {"layers": [-2], "strengths": [1.0], "controls": 1, "erase": ["probed"]}
+    model.model.layers[0].register_forward_hook(lambda *_: None)
+    stages = {
+        "probes": STAGES["probes"],
+        "extract": {"init_args": {"layers": [1, -1]}},
+        "interventions": {"init_args": few},
+    }
+    run_study(study("a", model, stages=stages, interventions=True, errors=True))
+    named, loaded = (rows.drop(columns="model").reset_index(drop=True) for _, rows in scores().groupby("model"))
+    assert all((LOADED / stage / "result.json").is_file() for stage in ("logprob", "interventions", "answers"))
+    pd.testing.assert_series_equal(named["value"], loaded["value"], atol=1e-2)
+
+
 def test_the_cache_of_a_model_that_has_changed_is_never_served(capsys):
     model, strength = with_lora(load()), [1.0]
     block, same = model.get_base_model().model.layers[0], study(model)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from compose.engine.backbone import Backbone, choose_layers
-from compose.engine.edit.hooks import Bypass, find_bypass
+from compose.engine.edit.bypass import Bypass, find_bypass
 from compose.engine.edit.passes import packed_passes, plain_passes, token_states
 from compose.engine.edit.sweep import Sweep
 from compose.engine.edit.tables import ItemTable, TrialTable

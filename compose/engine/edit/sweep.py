@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from compose.engine.edit.hooks import Bypass
+from compose.engine.edit.bypass import Bypass
 from compose.engine.edit.passes import Pass
 from compose.engine.edit.tables import ItemTable, TrialTable, firsts, unrolled
 from compose.engine.edit.trials import EditedTokens, Outcomes, Trials

@@ -7,7 +7,7 @@ from typing import Any, Self
 import transformers
 from torch import nn
 
-from compose.engine.answers import Draft, Stopping
+from compose.engine.answers import DraftAnswer, Stopping
 from compose.engine.encoding import Encoder
 from compose.engine.endings import END
 from compose.engine.forked import Forked
@@ -16,7 +16,7 @@ from compose.engine.kinds.kind import ModelKind, unsupported
 from compose.engine.packed import Packed
 from compose.engine.padded import OneByOne, Padded
 from compose.engine.prefix_tree import Tokens
-from compose.engine.reading import Reading, Request
+from compose.engine.request import Request, Response
 from compose.engine.self_check import SelfCheck
 from compose.engine.steps import Progress, Span
 from compose.errors import notice
@@ -73,12 +73,12 @@ class CausalDecoder(ModelKind):
     def one_by_one(self, hooked: set[nn.Module]) -> Self:
         return type(self)(OneByOne(self.batching.network.without_short_cuts(hooked)))
 
-    def read(self, request: Request, progress: Progress) -> Reading:
+    def read(self, request: Request, progress: Progress) -> Response:
         return self._read_through(request, list(map(_predicting, request.predicted)), progress)
 
     def generate(
         self, prompts: Sequence[Tokens], stopping: Stopping, layers: Sequence[int], progress: Progress
-    ) -> list[Draft]:
+    ) -> list[DraftAnswer]:
         return self.batching.greedy(prompts, stopping, layers, progress)
 
 

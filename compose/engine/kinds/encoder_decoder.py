@@ -10,7 +10,7 @@ import transformers
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from compose.engine.answers import Draft, Stopping
+from compose.engine.answers import DraftAnswer, Stopping
 from compose.engine.bidirectional import EqualLengths, Stack
 from compose.engine.encoding import Encoder
 from compose.engine.greedy import continue_greedily
@@ -19,7 +19,7 @@ from compose.engine.hooked import Found
 from compose.engine.kinds.kind import ModelKind
 from compose.engine.pair_encoding import DecoderSpan, PairEncoder, last_of_text, predicting, source_of
 from compose.engine.prefix_tree import Ints, Tokens
-from compose.engine.reading import Reading, Request, Served, gather
+from compose.engine.request import Request, Response, Served, gather
 from compose.engine.steps import Progress
 from compose.engine.tokenizing import wrapping_tokens
 from compose.errors import ComposeError
@@ -88,15 +88,15 @@ class EncoderDecoder(ModelKind):
     def lens_fault(self) -> str | None:
         return _ON_THE_DECODER if self.batching.network is self.encoder_stack else super().lens_fault
 
-    def read(self, request: Request, progress: Progress) -> Reading:
+    def read(self, request: Request, progress: Progress) -> Response:
         return gather(request, self._passes(request), self.decoder_stack, progress)
 
     @torch.no_grad()
     def generate(
         self, prompts: Sequence[Tokens], stopping: Stopping, layers: Sequence[int], progress: Progress
-    ) -> list[Draft]:
+    ) -> list[DraftAnswer]:
         # The answer does not continue the prompt, so no stop string can begin there.
-        drafts = [Draft(self.lead, stopping) for _ in prompts]
+        drafts = [DraftAnswer(self.lead, stopping) for _ in prompts]
         for batch, tokens in self.batching.batches(prompts):
             on_encoder = layers if self.batching.network is self.encoder_stack else ()
             encoded = self._encoded(tokens, on_encoder)
@@ -110,7 +110,7 @@ class EncoderDecoder(ModelKind):
             progress(len(batch))
         return drafts
 
-    def _write(self, encoded: Any, drafts: list[Draft], layers: Sequence[int]) -> None:
+    def _write(self, encoded: Any, drafts: list[DraftAnswer], layers: Sequence[int]) -> None:
         decoder, depths = self.decoder_stack, self._decoder_layers(layers)
         outputs: list[Any] = []
 

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from torch import nn
 
-from compose.engine.answers import Draft, Stopping
+from compose.engine.answers import DraftAnswer, Stopping
 from compose.engine.encoding import Encoder
 from compose.engine.prefix_tree import Tokens
-from compose.engine.reading import Reading, Request, Served, gather
+from compose.engine.request import Request, Response, Served, gather
 from compose.engine.steps import Batching, Progress, Span
 from compose.errors import ComposeError
 from compose.models.source import ModelSource
@@ -67,16 +67,16 @@ class ModelKind(ABC):
         return None if head and head.final_norm is not None else "its final norm and head do not run by themselves"
 
     @abstractmethod
-    def read(self, request: Request, progress: Progress) -> Reading:
+    def read(self, request: Request, progress: Progress) -> Response:
         """Serve a request. `progress` is told shares of the work, which add up to 1."""
 
     def generate(
         self, prompts: Sequence[Tokens], stopping: Stopping, layers: Sequence[int], progress: Progress
-    ) -> list[Draft]:
+    ) -> list[DraftAnswer]:
         """Continue each prompt greedily, and keep the states of `layers`. A kind with `can_generate` overrides this."""
         raise NotImplementedError
 
-    def _read_through(self, request: Request, predicting: Sequence[Span], progress: Progress) -> Reading:
+    def _read_through(self, request: Request, predicting: Sequence[Span], progress: Progress) -> Response:
         """Serve a request whose predicted tokens are read, in their order, at the positions of `predicting`."""
         network = self.batching.network
 

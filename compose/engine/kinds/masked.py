@@ -13,9 +13,9 @@ from compose.engine.encoding import Encoder
 from compose.engine.head import Head
 from compose.engine.hooked import blocks_of
 from compose.engine.kinds.kind import ModelKind
-from compose.engine.reading import Reading, Request
+from compose.engine.last_block import skippable_parts
+from compose.engine.request import Request, Response
 from compose.engine.steps import Progress, Span
-from compose.engine.unread import skippable_parts
 from compose.errors import ComposeError, TextError
 from compose.models.source import ModelSource
 from compose.models.spec import Masking, ModelSpec
@@ -120,7 +120,7 @@ class MaskedEncoder(ModelKind):
     def one_by_one(self, hooked: set[nn.Module]) -> Self:
         return replace(self, batching=EqualLengths(self.batching.network.without_short_cuts(hooked), 1))
 
-    def read(self, request: Request, progress: Progress) -> Reading:
+    def read(self, request: Request, progress: Progress) -> Response:
         # Candidates that are the same once masked share their row.
         return self._read_through(request, list(_blanks(request.predicted, self.mask)), progress)
 

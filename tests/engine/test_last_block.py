@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from compose.engine.unread import skippable_parts
+from compose.engine.last_block import skippable_parts
 
 
 class Block(nn.Module):

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from compose.engine.device_copies import to_host
 from compose.engine.endings import END, EndedSpan
 from compose.engine.hooked import Found, HookedModel
 from compose.engine.prefix_tree import Ints, ints
 from compose.engine.steps import Progress, Span, owners_of
-from compose.engine.transfer import to_host
 
 # The most positions that the head takes at once. A whole pass's logits can take gigabytes, and on a CPU,
 # memory for a large tensor is asked of the system anew each time, which costs a fifth of the product.
@@ -47,19 +47,19 @@ class Request:
         earlier = [layer for layer in self.lens_layers if layer != last_layer]
         return replace(self, scored=self.predicted, lensed=self.lensed if earlier else (), lens_layers=earlier)
 
-    def joined(self, found: "Reading", last_layer: int) -> "Reading":
-        """Turn the reading of `split` into that of this request."""
+    def joined(self, found: "Response", last_layer: int) -> "Response":
+        """Turn the response to `split` into that to this request."""
         lensed = [terms[:, None] for terms in found.scored[len(self.scored) :]]
         if found.lensed:
             lensed = [torch.cat(pair, dim=1) for pair in zip(found.lensed, lensed, strict=True)]
         order = [*self.split(last_layer).lens_layers, last_layer]
         if order != list(self.lens_layers):
             lensed = [terms[:, list(map(order.index, self.lens_layers))] for terms in lensed]
-        return Reading(found.states, found.scored[: len(self.scored)], lensed)
+        return Response(found.states, found.scored[: len(self.scored)], lensed)
 
 
 @dataclass(frozen=True)
-class Reading:
+class Response:
     """What a request gave, in float32 on the CPU."""
 
     states: Tensor
@@ -81,7 +81,7 @@ class Served:
 
 
 @torch.no_grad()
-def gather(request: Request, passes: Iterable[Served], network: HookedModel, progress: Progress) -> Reading:
+def gather(request: Request, passes: Iterable[Served], network: HookedModel, progress: Progress) -> Response:
     """Put together what the passes found. `progress` is told shares of the work, which add up to 1."""
     owners = owners_of(request.pooled)
     scored = _Scores(request.scored, [network.n_layers], len(owners), network)
@@ -106,7 +106,7 @@ def gather(request: Request, passes: Iterable[Served], network: HookedModel, pro
     if not lensed.stop:
         progress(1)
     means = sums.div_(torch.tensor(list(map(len, request.pooled)))[:, None, None])
-    return Reading(means, [terms[:, 0] for terms in scored.by_span()], lensed.by_span())
+    return Response(means, [terms[:, 0] for terms in scored.by_span()], lensed.by_span())
 
 
 def by_context(terms: Sequence[Tensor], candidates: Sequence[Sequence[str]]) -> list[Tensor]:
