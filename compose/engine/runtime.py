@@ -14,6 +14,13 @@ from compose.models.source import ModelSource
 class Runtime:
     """A runtime holds a model with the short cuts that were proved for it, and drops them while it has hooks."""
 
+    _fast: ModelKind
+    _build: object
+    """What the model was like when `_fast` was checked."""
+    _plain: ModelKind
+    _hooked: set[torch.nn.Module]
+    """The modules that `_plain` was made for."""
+
     def __init__(self, source: ModelSource) -> None:
         self.source = source
         self._running: ModelKind | None = None
@@ -48,7 +55,7 @@ class Runtime:
         # What holds without hooks still holds once they are removed, and they never see the check's made-up tokens.
         with self._ready(), self.source.unhooked():
             self._fast = self._plain = kind_of(self.source).load(self.source)
-        self._build, self._hooked = self.source.build(), set[torch.nn.Module]()
+        self._build, self._hooked = self.source.build(), set()
 
     @contextmanager
     def _ready(self) -> Iterator[None]:

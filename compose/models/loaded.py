@@ -203,29 +203,31 @@ def source_of(spec: ModelSpec) -> ModelSource:
 
 
 def _unwrapped(wrapper: Any) -> Any:
-    if isinstance(wrapper, nn.Module):
-        if (compiled := dict(wrapper.named_children()).get("_orig_mod")) is not None:
-            return compiled
-        if hasattr(type(wrapper), "get_base_model"):
-            _refuse_indirect(wrapper)
-            return wrapper.get_base_model()
+    if _is_peft(wrapper):
+        _refuse_indirect(wrapper)
+        return wrapper.get_base_model()
+    if hasattr(wrapper, "_orig_mod"):  # from torch.compile
+        return wrapper._orig_mod
     raise ComposeError(
         f"a {type(wrapper).__name__} is not a model that Compose can run. Give a hub name, a folder, or a "
         "transformers model, which peft or torch.compile may have wrapped."
     )
 
 
+def _is_peft(wrapper: Any) -> bool:
+    return hasattr(type(wrapper), "get_base_model")  # peft is slow to import
+
+
 def _refuse_indirect(wrapper: Any) -> None:
     """The engine calls the transformers model itself, so it would miss what a wrapper does in its own forward pass."""
-    is_peft = hasattr(type(wrapper), "get_base_model")
-    for config in wrapper.peft_config.values() if is_peft else ():
+    for config in wrapper.peft_config.values() if _is_peft(wrapper) else ():
         routed = config.peft_type in ("XLORA", "POLY") or getattr(config, "alora_invocation_tokens", None)
         if config.is_prompt_learning or routed:
             raise ComposeError(
                 f"this {config.peft_type.value} adapter acts through peft's own forward pass, which Compose does not "
                 "call. Use one that lies within the model's layers, such as plain LoRA or IA3."
             )
-    if any(map(has_hooks, [wrapper, wrapper.base_model] if is_peft else [wrapper])):
+    if any(map(has_hooks, [wrapper, wrapper.base_model] if _is_peft(wrapper) else [wrapper])):
         raise ComposeError(
             f"a hook lies on the {type(wrapper).__name__} around the model, which Compose does not call. "
             "Put it on the transformers model within, or on one of its modules."
