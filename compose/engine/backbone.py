@@ -44,18 +44,16 @@ class Backbone:
     encoder: Encoder
 
     @classmethod
-    def load(cls, model: str | Path | nn.Module, *, chat: bool = False, **options: Any) -> "Backbone":
+    def load(cls, name: str | Path | nn.Module, *, chat: bool = False, **options: Any) -> "Backbone":
         """Load a model from the hub or a folder, or wrap one that is loaded.
 
         Args:
-            model: A hub name, a local folder, or a transformers model, which may have adapters and hooks.
+            name: A hub name, a local folder, or a transformers model, which may have adapters and hooks.
             chat: Make each context the user's turn, and each candidate the start of the reply.
             options: The other fields of `ModelSpec`, such as `dtype`, `device` and `revision`. A loaded model runs
-                as it is, and takes its `tokenizer` and a `name` for its results instead.
+                as it is, and takes its `tokenizer` and an `alias` for its results instead.
         """
-        spec = (
-            ModelSpec(str(model), **options) if isinstance(model, str | PathLike) else LoadedSpec.of(model, **options)
-        )
+        spec = ModelSpec(str(name), **options) if isinstance(name, str | PathLike) else LoadedSpec.of(name, **options)
         return cls.of(source_of(spec), chat)
 
     @classmethod

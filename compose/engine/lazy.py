@@ -96,7 +96,7 @@ def loaded_spec(given: Any, tokenizer: Any = None) -> LoadedSpec:
     spec = given.runtime.source.spec
     kept = {name: getattr(spec, name) for name in ("pack_size", "masking", "stack", "chat_template_kwargs")}
     if isinstance(spec, LoadedSpec):
-        return LoadedSpec.of(spec.loaded.given, given.encoder.tokenizer, name=spec.name, **kept)
+        return LoadedSpec.of(spec.loaded.given, given.encoder.tokenizer, alias=spec.name, **kept)
     return LoadedSpec.of(given.network.model, given.encoder.tokenizer, **kept)
 
 

@@ -25,7 +25,7 @@ IN_MEMORY = "memory:"
 HOOKED = ":hooked:"
 """A loaded model's identity is `IN_MEMORY` and a hash. If it has hooks, `HOOKED` and a random number follow."""
 
-_OPTIONS = ("name", "pack_size", "masking", "stack", "chat_template_kwargs")
+_OPTIONS = ("pack_size", "masking", "stack", "chat_template_kwargs")
 
 
 class LoadedModel:
@@ -103,19 +103,19 @@ class LoadedSpec(ModelSpec):
     loaded: LoadedModel = field(kw_only=True, repr=False)
 
     @classmethod
-    def of(cls, given: Any, tokenizer: Any = None, **options: Any) -> "LoadedSpec":
+    def of(cls, given: Any, tokenizer: Any = None, alias: str = "", **options: Any) -> "LoadedSpec":
         """Describe a loaded model. Without a `tokenizer`, that of the checkpoint which it was loaded from is read."""
         if stray := set(options) - set(_OPTIONS):
-            taken = ", ".join(["tokenizer", *_OPTIONS])
+            taken = ", ".join(["tokenizer", "alias", *_OPTIONS])
             raise ComposeError(f"a loaded model runs as it is, so it takes no `{min(stray)}`. It takes {taken}.")
         loaded = LoadedModel(given, tokenizer)
         model = loaded.model
         # Not the checkpoint's own name, under which a tuned or steered model would pass for the published one.
-        options.setdefault("name", f"{Path(model.name_or_path).name or model.config.model_type}-in-memory")
+        name = alias or f"{Path(model.name_or_path).name or model.config.model_type}-in-memory"
         is_spread = len(set(getattr(model, "hf_device_map", {}).values())) > 1 or model.device.type == "meta"
         options |= {"device_map": "auto"} if is_spread else {"device": str(model.device)}
         options["dtype"] = str(model.dtype).removeprefix("torch.")
-        return cls(trust_remote_code=loaded.is_remote, loaded=loaded, **options)
+        return cls(name, trust_remote_code=loaded.is_remote, loaded=loaded, **options)
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class LoadedChoice(ModelChoice):
     is_loaded = True
 
     def spec(self, options: dict[str, Any]) -> ModelSpec:
-        unset = (name for name in _OPTIONS if name in options and getattr(self.own, name) == getattr(ModelSpec, name))
+        unset = (name for name in _OPTIONS if getattr(self.own, name) == getattr(ModelSpec, name))
         return replace(self.own, **{name: options[name] for name in unset})
 
 

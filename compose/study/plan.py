@@ -101,7 +101,7 @@ def chosen_models(study: Study) -> dict[int, ModelChoice]:
     for model in (identified(model) for entry in study.models for model in _models(study, entry)):
         first = distinct.setdefault(str(model), model)
         if first is not model and (first.is_loaded or model.is_loaded):
-            raise ComposeError(f'two models of this study are named "{model}". Give Backbone.load a `name` for each.')
+            raise ComposeError(f'two models of this study are named "{model}". Give Backbone.load an `alias` for each.')
     models, index = dict(enumerate(distinct.values())), study.model_index
     if index is not None and index not in models:
         raise ComposeError(

@@ -107,7 +107,7 @@ def test_a_probe_takes_its_own_weights_from_files_or_from_memory(adapted):
         shutil.move("a", "base")
         model = with_lora(load("base"))
         model.save_pretrained("a")
-    lm = Backbone.load(model, name="a-in-memory")
+    lm = Backbone.load(model, alias="a-in-memory")
     run_study(study("a", lm))
     expected = load_probe(NAMED).predict(ROWS)
     tokenizer = AutoTokenizer.from_pretrained(model.name_or_path, padding_side="left")
