@@ -4,25 +4,27 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from compose.conditions import Chars, Pooling
-from compose.engine.answers import Answer, Draft, Stopping
-from compose.engine.attention import without_cudnn_attention
+from compose.engine.answers import DraftAnswer, ModelAnswer, Stopping
 from compose.engine.encoding import Encoder
 from compose.engine.hooked import HookedModel
 from compose.engine.kinds import ModelKind, kind_of
 from compose.engine.packed import Packed
 from compose.engine.prefix_tree import Tokens
-from compose.engine.reading import Reading, Request, by_context
+from compose.engine.request import Request, Response, by_context
+from compose.engine.runtime import Runtime
 from compose.engine.side_requests import ChoiceScores, SideRequests, TokenScores
 from compose.engine.steps import Progress, Span, refuse_nan, unwatched
 from compose.errors import ComposeError, TextError, notice
-from compose.models.checkpoint import Checkpoint
+from compose.models.loaded import LoadedSpec, source_of
+from compose.models.source import ModelSource
 from compose.models.spec import ModelSpec
 
 Result = TypeVar("Result")
@@ -32,31 +34,37 @@ Result = TypeVar("Result")
 class Backbone:
     """A language model that owns its device and dtype. Results are float32, on the CPU.
 
-    Each method takes `progress`, a function that is told how many more inputs are done.
+    Each method takes `progress`, a function that is told how many more inputs are done. A negative layer counts
+    from the end, so -1 is the last.
     """
 
-    kind: ModelKind
+    runtime: Runtime
     encoder: Encoder
 
     @classmethod
-    def load(cls, name: str | Path, *, chat: bool = False, **options: Any) -> "Backbone":
-        """Load a model from the hub or a folder.
+    def load(cls, name: str | Path | nn.Module, *, chat: bool = False, **options: Any) -> "Backbone":
+        """Load a model from the hub or a folder, or wrap one that is loaded.
 
         Args:
-            name: A hub name or a local folder.
+            name: A hub name, a local folder, or a transformers model, which may have adapters and hooks.
             chat: Make each context the user's turn, and each candidate the start of the reply.
-            options: The other fields of `ModelSpec`, such as `dtype`, `device` and `revision`.
+            options: The other fields of `ModelSpec`, such as `dtype`, `device` and `revision`. A loaded model runs
+                as it is, and takes its `tokenizer` and an `alias` for its results instead.
         """
-        return cls.of(Checkpoint(ModelSpec(str(name), **options)), chat)
+        spec = ModelSpec(str(name), **options) if isinstance(name, str | PathLike) else LoadedSpec.of(name, **options)
+        return cls.of(source_of(spec), chat)
 
     @classmethod
-    def of(cls, checkpoint: Checkpoint, chat: bool) -> "Backbone":
-        """Load a checkpoint's weights as the kind of model that its config describes."""
-        kind = kind_of(checkpoint)
-        encoder = kind.encoder(checkpoint, chat)  # first, as its faults take no time to find
-        encoder.announce(checkpoint.name)
-        with without_cudnn_attention():
-            return cls(kind.load(checkpoint), encoder)
+    def of(cls, source: ModelSource, chat: bool) -> "Backbone":
+        """Load a source's weights as the kind of model that its config describes."""
+        encoder = kind_of(source).encoder(source, chat)  # first, as its faults take no time to find
+        encoder.announce(source.name)
+        return cls(Runtime(source), encoder)
+
+    @property
+    def kind(self) -> ModelKind:
+        """The model, in the way that it runs now."""
+        return self.runtime.kind
 
     @property
     def network(self) -> HookedModel:
@@ -172,18 +180,19 @@ class Backbone:
         layers = choose_layers(layers, self.n_layers)
         spans = self.encoder.pooled(_texts(texts), Pooling.of(pooling)) if len(texts) else []
         side = SideRequests(self.encoder, list(texts), token_scores, choice_scores, self.n_layers)
-        reading = self.read(side.beside(spans, layers), progress=_scaled(progress, len(texts)))
-        side.fill(reading)
-        return reading.states if spans else torch.empty(0, len(layers), self.network.config.hidden_size)
+        response = self.read(side.beside(spans, layers), progress=_scaled(progress, len(texts)))
+        side.fill(response)
+        return response.states if spans else torch.empty(0, len(layers), self.network.config.hidden_size)
 
-    def read(self, request: Request, *, progress: Progress = unwatched) -> Reading:
+    def read(self, request: Request, *, progress: Progress = unwatched) -> Response:
         """Read states, token probabilities, scores and the lens in one pass, for spans that `encoder` has made.
 
         Here `progress` is told shares of the work, which add up to 1.
         """
-        for spans, layers in ((request.pooled, request.layers), (request.lensed, request.lens_layers)):
-            if spans:
-                choose_layers(layers, self.n_layers)
+        if request.pooled:
+            request = replace(request, layers=choose_layers(request.layers, self.n_layers))
+        if request.lensed:
+            request = replace(request, lens_layers=choose_layers(request.lens_layers, self.n_layers))
         split = request.split(self.n_layers)
         if split.lensed and (fault := self.lens_fault):
             raise ComposeError(f"this model has no lens, because {fault}.")
@@ -195,7 +204,8 @@ class Backbone:
 
     def embeddings(self, token_ids: Sequence[int]) -> Tensor:
         """Look up the input embeddings of tokens, as [ids, width]. This takes no forward pass."""
-        return self.network.model.get_input_embeddings()(self.network.tensor(list(token_ids)).long()).float().cpu()
+        with self.runtime.running(), self.runtime.source.unhooked():  # a hook expects a text
+            return self.network.model.get_input_embeddings()(self.network.tensor(list(token_ids)).long()).float().cpu()
 
     def generate(
         self,
@@ -220,7 +230,7 @@ class Backbone:
         layers: Sequence[int] | None = None,
         *,
         progress: Progress = unwatched,
-    ) -> list[Answer]:
+    ) -> list[ModelAnswer]:
         """Answer each prompt greedily, and keep the probabilities and hidden states of the generating pass.
 
         An answer ends where transformers' `generate` would end it, or at the tokenizer's end token. So if a line
@@ -239,7 +249,7 @@ class Backbone:
         layers: Sequence[int] | None = None,
         *,
         progress: Progress = unwatched,
-    ) -> list[Answer]:
+    ) -> list[ModelAnswer]:
         """Read given answers as if the model had written them. Each `text` is all that its tokens spell."""
         self._require_generation()
         answers = [list(map(int, tokens)) for tokens in token_lists]
@@ -253,7 +263,7 @@ class Backbone:
         layers: Sequence[int] | None = None,
         *,
         progress: Progress = unwatched,
-    ) -> list[list[Answer]]:
+    ) -> list[list[ModelAnswer]]:
         """Read each context's candidates as answers. Each `score` is that of `score_choices` with `ends`."""
         if not len(contexts):
             return []
@@ -267,13 +277,13 @@ class Backbone:
 
     def _as_answers(
         self, spans: list[Span], texts: list[str], layers: Sequence[int] | None, progress: Progress
-    ) -> list[Answer]:
+    ) -> list[ModelAnswer]:
         pairs = list(map(self.encoder.question_and_answer, spans))
         pooled = [span for question, answer in pairs for span in (question, answer if len(answer) else question)]
-        reading = self.read(Request(pooled, choose_layers(layers, self.n_layers), spans), progress=progress)
-        parts = zip(texts, pairs, reading.scored, reading.states[::2], reading.states[1::2], strict=True)
+        response = self.read(Request(pooled, choose_layers(layers, self.n_layers), spans), progress=progress)
+        parts = zip(texts, pairs, response.scored, response.states[::2], response.states[1::2], strict=True)
         return [
-            Answer(text, list(span.read), terms[: len(span)], False, question, answer, terms.sum().item())
+            ModelAnswer(text, list(span.read), terms[: len(span)], False, question, answer, terms.sum().item())
             for text, (_, span), terms, question, answer in parts
         ]
 
@@ -281,10 +291,12 @@ class Backbone:
         self, limit: int, stop_strings: Sequence[str], is_decided: Callable[[list[int]], bool] | None = None
     ) -> Stopping:
         self._require_generation()
-        ends = self.network.model.generation_config.eos_token_id or []
+        ends = self.runtime.source.end_tokens
         return Stopping(self.encoder.tokenizer, limit, ends, stop_strings, is_decided)
 
-    def _write(self, prompts: Sequence[str], stopping: Stopping, layers: list[int], progress: Progress) -> list[Draft]:
+    def _write(
+        self, prompts: Sequence[str], stopping: Stopping, layers: list[int], progress: Progress
+    ) -> list[DraftAnswer]:
         sequences = self.encoder.prompts(_texts(prompts), room=stopping.limit)
         return self.within_memory(partial(self.kind.generate, sequences, stopping, layers), progress)
 
@@ -303,7 +315,7 @@ class Backbone:
 
         while True:
             try:
-                with without_cudnn_attention():
+                with self.runtime.running():
                     return work(counted)
             except torch.OutOfMemoryError:
                 if self.pack_size == 1:
@@ -316,12 +328,14 @@ class Backbone:
 
 
 def choose_layers(layers: Sequence[int] | None, last: int) -> list[int]:
-    """Check that a model has the given layers. None stands for every fifth layer, and the last."""
+    """Check that a model has the given layers, and number them from 0. None stands for every fifth, and the last."""
     if layers is None:
         return [*range(0, last, 5), last]
-    if not len(layers) or not all(0 <= layer <= last for layer in layers):
-        raise ComposeError(f"this model has layers 0 to {last}. Choose among them, not {list(layers)}.")
-    return [int(layer) for layer in layers]
+    if not len(layers) or not all(-last - 1 <= layer <= last for layer in layers):
+        raise ComposeError(
+            f"this model has layers 0 to {last}, or {-last - 1} to -1. Choose among them, not {list(layers)}."
+        )
+    return [int(layer) % (last + 1) for layer in layers]
 
 
 def _refuse_broken(states: Tensor, layers: Sequence[int]) -> None:

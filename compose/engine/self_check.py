@@ -12,11 +12,10 @@ from compose.engine.attention import grouped_attentions
 from compose.engine.forked import Forked
 from compose.engine.head import Head
 from compose.engine.hooked import HookedModel
-from compose.engine.in_place import in_place_forwards
+from compose.engine.last_block import skippable_parts
 from compose.engine.packed import TreeCache
 from compose.engine.prefix_tree import PrefixTree
 from compose.engine.tolerance import differ
-from compose.engine.unread import skippable_parts
 from compose.errors import first_line
 
 _SHARED, _DISTINCT = 5, 7
@@ -46,6 +45,8 @@ class SelfCheck:
         kinds = set(getattr(self.network.config, "layer_types", None) or [])
         if others := kinds - {"full_attention", "sliding_attention"}:
             return f"it has {', '.join(sorted(others))} layers"
+        if (attention := self.network.config._attn_implementation) not in ("sdpa", "eager", None):
+            return f"its attention, {attention}, takes no tree of tokens"
         self.network.grouped = grouped_attentions(self.network.blocks)
         if self.network.grouped and self._tree_fault() is None:
             return None
@@ -91,12 +92,11 @@ class SelfCheck:
             return False
 
     def find_short_cuts(self) -> None:
-        """Find the head, and the parts of each block that may skip the tokens that are not read, or work in place."""
+        """Find the head, and the parts of each block that may skip the tokens that are not read."""
         network = self.network
         inputs = {"input_ids": network.tensor([self.sequences[0][:_SHARED]]), "use_cache": False}
         network.head = Head.find(network.model, network.decoder, inputs)
         network.skippable = skippable_parts(list(network.blocks), lambda: network.decoder(**inputs))
-        network.in_place = in_place_forwards(network.blocks)
 
     @torch.no_grad()
     def _packed_logits(self) -> Tensor:

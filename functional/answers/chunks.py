@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 
 from compose.activations import Manifest, write_shard
-from compose.engine.answers import Answer
+from compose.engine.answers import ModelAnswer
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.engine.steps import Progress
@@ -17,7 +17,7 @@ from compose.statistics.choices import choose, padded
 from compose.storage import DELETE_PART, atomic_write, reading
 from compose.tasks import Questions, Task
 
-_Asked = tuple[list[Answer], dict[str, object]]
+_Asked = tuple[list[ModelAnswer], dict[str, object]]
 """The engine's answers, and the columns that say what they were."""
 
 
