@@ -124,7 +124,9 @@ def _cells_in_place(task: Task) -> list[str]:
     ]
     keys = {"prompts": prompts, "probe_text": spec.probe_text and cells_only(spec.probe_text), "shots": 0}
     bare = replace(task, spec=spec.model_copy(update=keys))
-    return task.kind.probed(bare, Pooling(), _contexts(bare), _candidates(bare))[0]["text"].tolist()
+    return task.kind.probed(bare.spec, task.items, task.cells, Pooling(), _contexts(bare), _candidates(bare))[0][
+        "text"
+    ].tolist()
 
 
 def _contexts(task: Task) -> Iterator[str]:
