@@ -104,11 +104,11 @@ def file_lock(path: Path, timeout: float = -1) -> Iterator[None]:
 
 
 @contextmanager
-def write_lock(folder: Path) -> Iterator[None]:
-    """Hold `folder` for this process, or fail at once if another has it."""
+def write_lock(folder: Path, wait: bool = False) -> Iterator[None]:
+    """Hold `folder` for this process. If another has it, fail at once, or else `wait`."""
     with ExitStack() as held:
         try:
-            held.enter_context(file_lock(folder.with_name(f".{folder.name}.lock"), timeout=0))
+            held.enter_context(file_lock(folder.with_name(f".{folder.name}.lock"), timeout=-1 if wait else 0))
         except Timeout:
             raise ComposeError(f"another process is writing {folder}. Wait for it, or stop it.") from None
         for leftover in folder.rglob(".*.partial"):

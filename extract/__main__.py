@@ -10,7 +10,6 @@ from compose.cli.exits import exit_on_error, run_command
 from compose.cli.flags import add_task_flags, build
 from compose.conditions import Pooling
 from compose.errors import ComposeError, notice
-from compose.loops.processes import launch, on_first
 from compose.models.spec import ModelSpec
 from compose.tracking.settings import Wandb
 
@@ -22,6 +21,8 @@ def main(args: list[str]) -> None:
         flags = parser.instantiate(parser.parse_args(args))
         spec = build(ModelSpec, flags, name=flags.model, random_weights=flags.seed if flags.random_weights else None)
         spec.check_processes(flags.devices)
+        from compose.job.processes import launch
+
         launch(partial(_extract, spec, flags), flags.devices, flags.num_nodes, spec.device_map)
 
 
@@ -50,7 +51,7 @@ def _extract(spec: ModelSpec, flags: Namespace) -> None:
     # Imported here, so that --help answers at once.
     from compose.engine.lazy import LazyModel
     from compose.job import Job
-    from compose.loops.chunks import run_shared
+    from compose.job.pipeline import run_alone
     from compose.tasks import load_task
     from extract.stage import Extract
 
@@ -58,11 +59,9 @@ def _extract(spec: ModelSpec, flags: Namespace) -> None:
     if not task.is_probed:
         raise ComposeError(f"{task.name} has no probe, so there is nothing to extract. Use `functional test`.")
     job = Job(flags.out, LazyModel(spec), task, flags.chat, Pooling.of(flags.pooling), flags.overwrite, flags.wandb)
-    stage = build(Extract, flags, restore=True)
-    run_shared(partial(stage.run, job), [(job, stage)])
+    run_alone(job, build(Extract, flags, restore=True))
     if not (job.folder / "activations").is_dir():
         raise ComposeError(f"nothing was extracted. Add `probe_text` to {task.file.name}, or turn chat off.")
-    on_first(job.store_notes)
     for note in job.notes:
         notice(f"{task.name}: {note.text}")
     print(job.folder / "activations")

@@ -1,25 +1,23 @@
-"""Which of a later stage's questions are scored in the pass over which shard."""
+"""Which of the job's requests are scored in the pass over which shard."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from numpy.typing import NDArray
 
 from compose.activations.choice_scores import Query
-from compose.job import Job
 from compose.tasks import ProbeTexts
 
 
-def queries_by_shard(job: Job, texts: ProbeTexts, chunks: Sequence[NDArray]) -> list[list[Query]]:
-    """List for each chunk of rows the later stages' queries that go on from one of its texts.
+def queries_by_shard(requests: Iterable[Query], texts: ProbeTexts, chunks: Sequence[NDArray]) -> list[list[Query]]:
+    """List for each chunk of rows the requests that go on from one of its texts.
 
     Those cost the pass only their candidates' tokens, if any. A query that several chunks could take goes to the
     first, whichever are still to be written, so that a resumed run computes the same bits as a whole one.
     """
     by_item = defaultdict(list)
-    for later, stage in job.later_stages():
-        for query in stage.wants(later) if hasattr(stage, "wants") else ():
-            by_item[query.item].append(query)
+    for query in requests:
+        by_item[query.item].append(query)
     taken: set[Query] = set()
     shares: list[list[Query]] = [[] for _ in chunks]
     for share, index in zip(shares, chunks if by_item else (), strict=False):

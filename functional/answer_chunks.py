@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from compose.job import Job
-from compose.loops.chunks import ModelModule
-from compose.storage import DELETE_PART, atomic_write, fingerprint, reading
+from compose.job.parts import read_part
+from compose.storage import DELETE_PART, fingerprint, is_stored, reading
 from compose.tasks import Questions
 from functional.scorer import Scorer
 
@@ -22,22 +21,8 @@ class AnswerChunk:
     pass_name: str
     asked: Questions
 
-
-class AnswerModule(ModelModule):
-    """A Lightning module whose step puts one chunk's questions to the model, and stores the outputs."""
-
-    def __init__(self, scorer: Scorer) -> None:
-        super().__init__()
-        self.scorer = scorer
-
-    def test_step(self, batch: AnswerChunk) -> None:
-        write_outputs(batch.path, self.scorer.output, self.scorer.ask(self.backbone, batch.asked, self.progress))
-
-
-def write_outputs(path: Path, column: str, outputs: list[Any]) -> None:
-    """Store the model's raw output for each of a chunk's questions."""
-    with atomic_write(path) as partial:
-        pd.DataFrame({column: outputs}).to_parquet(partial, index=False, write_page_checksum=True)
+    def __len__(self) -> int:
+        return len(self.asked.items)
 
 
 def part_places(job: Job, scorer: Scorer, parts: str = "parts") -> Callable[[str], Path]:
@@ -53,8 +38,8 @@ def plan_chunks(job: Job, scorer: Scorer) -> list[AnswerChunk]:
     """List the chunks of every pass over every prompt template that can be asked."""
     place, chunks = part_places(job, scorer), []
     settings = scorer.settings | (job.model.stopping if scorer.generates else {})
-    for prompt in job.task.spec.prompts:
-        for pass_name, questions in scorer.passes(job.task, prompt, job.chat).items():
+    for prompt in (prompt for prompt in job.task.spec.prompts if scorer.can_ask(prompt, job.chat)):
+        for pass_name, questions in scorer.passes(job.task, prompt).items():
             for asked in questions:
                 with job.task.naming_rows(asked.items):
                     texts = [asked.contexts, asked.candidates, *scorer.adjustments(job.encoder, asked)]
@@ -65,7 +50,7 @@ def plan_chunks(job: Job, scorer: Scorer) -> list[AnswerChunk]:
 
 def unwritten(chunks: list[AnswerChunk]) -> list[AnswerChunk]:
     """Select the chunks that are still to be asked. Those with the same texts are one file, and are asked once."""
-    return list({chunk.path: chunk for chunk in chunks if not chunk.path.is_file()}.values())
+    return list({chunk.path: chunk for chunk in chunks if not is_stored(chunk.path)}.values())
 
 
 def read_passes(job: Job, scorer: Scorer, chunks: list[AnswerChunk]) -> dict[str, pd.DataFrame]:
@@ -80,12 +65,9 @@ def read_passes(job: Job, scorer: Scorer, chunks: list[AnswerChunk]) -> dict[str
     return {name: _in_order(pd.concat(parts)) for name, parts in tables.items()}
 
 
-def _outputs(chunk: AnswerChunk, column: str) -> list[Any]:
+def _outputs(chunk: AnswerChunk, column: str) -> list[object]:
     with reading(chunk.path, DELETE_PART):
-        table = pd.read_parquet(chunk.path, page_checksum_verification=True)
-        if list(table) != [column] or len(table) != len(chunk.asked.items):
-            raise ValueError("it holds other rows than its name stands for")
-    return table[column].tolist()
+        return read_part(chunk.path, chunk.asked.items.index)[column].tolist()
 
 
 def _in_order(table: pd.DataFrame) -> pd.DataFrame:

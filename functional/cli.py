@@ -10,8 +10,8 @@ from compose.conditions import Pooling
 from compose.engine.lazy import LazyModel
 from compose.errors import ComposeError
 from compose.job import Job
-from compose.loops.chunks import run_shared
-from compose.loops.processes import launch, on_first
+from compose.job.pipeline import run_alone
+from compose.job.processes import launch, on_first
 from compose.models.spec import ModelSpec
 from compose.tasks import load_task
 from compose.tasks.marking import marking_function
@@ -34,11 +34,11 @@ def run(command: StageCommand) -> None:
 
     def work() -> None:
         task, pooling = load_task(**vars(flags.data)), Pooling.of(flags.model.get("pooling", Pooling()))
-        job = Job(flags.out, LazyModel(spec), task, flags.model.chat, pooling, flags.overwrite, command.wandb)
+        model, chat = LazyModel(spec), flags.model.chat
+        job = Job(flags.out, model, task, chat, pooling, flags.overwrite, command.wandb, trainer_options=options)
         stage = _writer(chosen) if command.name == "test" and task.kind.writes_answers else chosen
         _check_applies(stage, job)
-        run_shared(lambda: stage.run(job, options), [(job, stage)])
-        on_first(job.store_notes)
+        run_alone(job, stage)
         on_first(lambda: announce(flags.out, [job.folder], command.wandb))
 
     launch(work, devices, options["num_nodes"], spec.device_map)
@@ -77,7 +77,7 @@ def _check_applies(stage: ScorerStage | Intervene | Answer, job: Job) -> None:
         marking_function(task)
     elif reason := stage.obstacle(job):
         raise ComposeError(f"{job.model.spec} cannot be asked, because {reason}. Use --model.method logprob.")
-    elif not any(stage.passes(task, prompt, job.chat) for prompt in task.spec.prompts):
+    elif not stage.applies(job):
         fix = "Turn chat off, or use --model.method mcq" if task.spec.prompts else "Add `prompts` to its file"
         raise ComposeError(f"{task.name} has no prompt template that can be asked. {fix}.")
 

@@ -20,11 +20,7 @@ LENS = "lens"
 def lens_layers(job: Job) -> tuple[int, ...]:
     """List the layers that the job's probes read, or else the default ones. The last layer is always among them."""
     last = job.model.checkpoint.n_layers
-    # A study's stage comes first, as it may be about to replace the cache.
-    extractors = [placed.stage for placed in job.stages if getattr(placed.stage, "folder", None) == "activations"]
-    if extractors and hasattr(extractors[0], "layers"):
-        layers = extractors[0].layers
-    else:
+    if (layers := job.shared.layers()) is None:  # a study's come first, as it may be about to replace the cache
         cached = Manifest.read(job.folder / "activations")
         layers = cached.inputs["layers"] if cached and cached.inputs["weights"] == job.subject.weights else None
     return tuple(sorted({*choose_layers(layers, last), last}))

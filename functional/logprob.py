@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
 from compose import metrics
-from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
-from compose.engine.steps import Progress
 from compose.errors import notice
 from compose.results import Score
 from compose.tasks import Prompt, Questions, Task, questions
@@ -28,9 +26,10 @@ class LogProbScorer(LogProbSettings, Scorer):
     name: ClassVar[str] = "logprob"
     output: ClassVar[str] = "scores"
 
-    def passes(self, task: Task, prompt: Prompt, chat: bool) -> dict[str, list[Questions]]:
-        if chat and not prompt.is_whole_turn:
-            return {}
+    def can_ask(self, prompt: Prompt, chat: bool) -> bool:
+        return prompt.is_whole_turn or not chat
+
+    def passes(self, task: Task, prompt: Prompt) -> dict[str, list[Questions]]:
         chunks = in_chunks(task, partial(questions, task, prompt), self._validation_items(task))
         return {"asked": chunks} | ({"context_free": list(map(self._context_free, chunks))} if self.pmi else {})
 
@@ -40,10 +39,6 @@ class LogProbScorer(LogProbSettings, Scorer):
 
     def tokens(self, encoder: Encoder, asked: Questions) -> int:
         return encoder.scoring_cost(encoder.answers(asked.contexts, asked.candidates))
-
-    def ask(self, backbone: Backbone, asked: Questions, progress: Progress) -> list[Any]:
-        scores = backbone.score_choices(asked.contexts, asked.candidates, ends=True, progress=progress)
-        return [row.numpy() for row in scores]
 
     def read(self, task: Task, passes: dict[str, pd.DataFrame]) -> pd.DataFrame:
         table = passes["asked"]

@@ -38,8 +38,7 @@ class MultipleChoiceScorer(MultipleChoiceSettings, Scorer):
     def unsuited(self, task: Task) -> str | None:
         return why_not_lettered(task) if task.spec.prompts else None
 
-    def passes(self, task: Task, prompt: Prompt, chat: bool) -> dict[str, list[Questions]]:
-        # Multiple choice is a whole turn, so every prompt template can be asked in a chat.
+    def passes(self, task: Task, prompt: Prompt) -> dict[str, list[Questions]]:
         reversals = [False, True] if self.both_orders and _is_reversible(task) else [False]
         return {
             _ORDERS[reverse]: in_chunks(task, partial(multiple_choice, task, prompt, reverse), self.validation_items)
@@ -50,7 +49,8 @@ class MultipleChoiceScorer(MultipleChoiceSettings, Scorer):
         prompts = encoder.prompts(asked.contexts, room=self.max_new_tokens)
         return encoder.prompting_cost(prompts) + len(set(asked.contexts)) * (self.max_new_tokens - 1)
 
-    def ask(self, backbone: Backbone, asked: Questions, progress: Progress) -> list[Any]:
+    def ask(self, backbone: Backbone, asked: Questions, progress: Progress) -> list[str]:
+        """Generate the model's reply to each question."""
         return backbone.generate(asked.contexts, self.max_new_tokens, stop=reading.is_decided, progress=progress)
 
     def read(self, task: Task, passes: dict[str, pd.DataFrame]) -> pd.DataFrame:

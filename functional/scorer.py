@@ -8,10 +8,8 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from compose import metrics
-from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
-from compose.engine.steps import Progress
-from compose.loops.trainer import sorted_chunks
+from compose.job.trainer import sorted_chunks
 from compose.results import Score
 from compose.tasks import Prompt, Questions, Task
 from functional.calibration import sample_order
@@ -39,21 +37,21 @@ class Scorer(ABC):
         """Say why the task cannot be asked in this way, or return None if it can."""
         return None
 
+    def can_ask(self, prompt: Prompt, chat: bool) -> bool:
+        """Say whether a prompt template can be asked in this way."""
+        return True
+
     def adjustments(self, encoder: Encoder, asked: Questions) -> list[str]:
         """Name what is done to these questions and not to most. An output that was stored without it is not served."""
         return []
 
     @abstractmethod
-    def passes(self, task: Task, prompt: Prompt, chat: bool) -> dict[str, list[Questions]]:
-        """List the chunks of each named pass over the items. There is none if the template cannot be asked."""
+    def passes(self, task: Task, prompt: Prompt) -> dict[str, list[Questions]]:
+        """List the chunks of each named pass over the items."""
 
     @abstractmethod
     def tokens(self, encoder: Encoder, asked: Questions) -> int:
-        """Count at most how many tokens `ask` computes. This fails on any text that `ask` would fail on."""
-
-    @abstractmethod
-    def ask(self, backbone: Backbone, asked: Questions, progress: Progress) -> list[Any]:
-        """Return the model's raw output for each item."""
+        """Count at most how many tokens the questions take. This fails on any text that asking would fail on."""
 
     @abstractmethod
     def read(self, task: Task, passes: dict[str, pd.DataFrame]) -> pd.DataFrame:
@@ -79,11 +77,6 @@ def in_chunks(task: Task, render: Callable[[str], Questions], validation_items: 
     sample = sample_order(asked.items["label"], asked.items["group"], task.seed)[:validation_items].tolist()
     size = _SAMPLE_CHUNK_ITEMS
     return chunks + [asked[sample[start : start + size]] for start in range(0, len(sample), size)]
-
-
-def with_alias(scores: list[Score], alias: str) -> list[Score]:
-    """Add the key of a study's second stage of one class to its methods, as in `logprob:KEY`."""
-    return [replace(score, method=f"{score.method}:{alias}") if alias else score for score in scores]
 
 
 def habit_scores(test: pd.DataFrame, method: str, answers: list[str], shares: dict[str, str]) -> list[Score]:

@@ -5,15 +5,16 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+import pandas as pd
 from numpy.typing import NDArray
 
 from compose.activations.choice_scores import Query
 from compose.engine.backbone import Backbone
 from compose.engine.steps import Progress
-from compose.loops.chunks import ModelModule
-from compose.storage import fingerprint
+from compose.job.parts import write_part
+from compose.storage import fingerprint, is_stored
 from compose.tasks import Questions
-from functional.answer_chunks import AnswerChunk, write_outputs
+from functional.answer_chunks import AnswerChunk
 from functional.lens import LENS
 from functional.logprob import LogProbScorer
 
@@ -51,6 +52,9 @@ class Scoring:
         assert path is not None
         return path
 
+    def __len__(self) -> int:
+        return len(self.asked.contexts)
+
     @cached_property
     def queries(self) -> list[Query]:
         """One for each of the questions."""
@@ -78,20 +82,13 @@ class Scoring:
         """Store the scores, once all are known."""
         found = [self.known[query] for query in self.queries]
         if self.lens:
-            write_outputs(self.lens, LogProbScorer.output, [rows.ravel() for rows in found])
+            write_part(self.lens, pd.DataFrame({LogProbScorer.output: [rows.ravel() for rows in found]}))
         if self.answers:
-            write_outputs(self.answers, LogProbScorer.output, [rows[-1] for rows in found])
+            write_part(self.answers, pd.DataFrame({LogProbScorer.output: [rows[-1] for rows in found]}))
 
     @property
     def _unknown(self) -> list[int]:
         return [at for at, query in enumerate(self.queries) if query not in self.known and query not in self.promised]
-
-
-class ScoringModule(ModelModule):
-    """A Lightning module whose step scores one chunk's candidates, and stores the scores."""
-
-    def test_step(self, batch: Scoring) -> None:
-        batch.scored(self.backbone, self.progress).write()
 
 
 def unscored(chunks: Sequence[AnswerChunk], last_layer: int) -> list[Scoring]:
@@ -99,8 +96,8 @@ def unscored(chunks: Sequence[AnswerChunk], last_layer: int) -> list[Scoring]:
     lenses = {chunk.answers: chunk for chunk in chunks if isinstance(chunk, LensChunk)}
     work = []
     for path, chunk in {chunk.path: chunk for chunk in chunks if not isinstance(chunk, LensChunk)}.items():
-        lens, answers = lenses.get(path), None if path.is_file() else path
-        if lens and (answers or not lens.path.is_file()):  # missing answers always come with their lens
+        lens, answers = lenses.get(path), None if is_stored(path) else path
+        if lens and (answers or not is_stored(lens.path)):  # missing answers always come with their lens
             work.append(Scoring(chunk.asked, lens.layers, answers, lens.path))
         elif answers:
             work.append(Scoring(chunk.asked, (last_layer,), answers, None))

@@ -1,35 +1,40 @@
 """The stages that ask the model: which chunks are still to be asked, and the result that all of them make."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeVar
 
 import pandas as pd
+from lightning.pytorch.loggers import Logger
 
 from compose import metrics
 from compose.activations.choice_scores import Query, ScoreStore
+from compose.engine.backbone import Backbone
+from compose.engine.steps import Progress
 from compose.errors import notice
-from compose.job import Cost, Job
-from compose.loops.chunks import ModelModule, run_chunks
-from compose.loops.trainer import progress_bar
-from compose.results import Score, StageResult
-from compose.storage import fingerprint, write_lock
-from compose.tracking.logger import log_scores, tracked
-from functional.answer_chunks import AnswerChunk, AnswerModule, part_places, plan_chunks, read_passes, unwritten
+from compose.job import Cost, Job, JobWork, Outcome, Stage
+from compose.job.parts import write_part
+from compose.job.runner import is_current
+from compose.storage import fingerprint, is_stored
+from functional.answer_chunks import AnswerChunk, part_places, plan_chunks, read_passes, unwritten
 from functional.lens import LENS, lens_layers, lens_scores, lens_table, missing_lens
 from functional.logprob import LogProbScorer
 from functional.mcq import MultipleChoiceScorer
-from functional.scorer import Scorer, with_alias
-from functional.scoring import LensChunk, Scoring, ScoringModule, unscored, with_known
+from functional.scorer import Scorer
+from functional.scoring import LensChunk, Scoring, unscored, with_known
 
 _BYTES_PER_ITEM = 200
 
-Work = Sequence[AnswerChunk | Scoring]
-"""The steps of a stage's loop. Each puts its `asked` to the model, and ends by writing its `path`."""
+C = TypeVar("C", AnswerChunk, Scoring)
 
 
-class ScorerStage(Scorer):
+class ScorerStage(Scorer, Stage):
     """This mixin makes a scorer a stage of a study."""
+
+    @property
+    def folder(self) -> str:
+        return self.name
 
     def obstacle(self, job: Job) -> str | None:
         """Say why the job's model or task cannot be asked in this way, or return None if it can."""
@@ -38,163 +43,137 @@ class ScorerStage(Scorer):
             return f"{kind.description} cannot generate text"
         return self.unsuited(job.task)
 
-    def run(self, job: Job, trainer_options: Mapping[str, Any] | None = None) -> None:
-        """Bring the job's result up to date."""
-        if job.task.kind.writes_answers:  # the stage `answers` asks such a task
+    def omissions(self, job: Job) -> Iterator[str]:
+        if job.task.kind.writes_answers:
             return
         if reason := self.obstacle(job):
-            notice(f"{job.subject}: {self.name} is skipped, because {reason}.")
+            yield f"{self.name} is skipped, because {reason}"
             return
-        folder, chunks = job.stage_folder(self.name), self._plan(job)
-        for name in (prompt.name for prompt in job.task.spec.prompts):
-            if name not in {chunk.asked.prompt for chunk in chunks}:
-                notice(f"{job.subject}: {folder.name} skips prompt template {name}, which is not a turn and a reply.")
-        if not chunks:
-            return
-        with write_lock(folder):
-            if self._is_current(job, chunks):
-                return
-            if missing := self._left_to_ask(job, chunks):
-                # A text that is too long fails now, not hours from now.
-                self._count_tokens(job, [chunk for chunk in missing if chunk.path.name not in job.checked])
-                job.backbone()  # a model that cannot be loaded leaves no W&B run behind
-            config = {"method": self.name} | vars(self) | job.config
-            with tracked(job.wandb, job.out, job.subject, folder.name, config) as logger:
-                if missing:
-                    done = _count_items([chunk for chunk in chunks if chunk.path.is_file()])
-                    with progress_bar(f"{job.subject}: {folder.name}", done + _count_items(missing), done) as bar:
-                        run_chunks(job, self._module(), missing, bar.update, logger, trainer_options)
-                passes = read_passes(job, self, chunks)
-                table = self.read(job.task, passes)
-                test = table[table["split"] == "test"]
-                scores = with_alias(self.scores(test), job.alias)
-                scores += metrics.baselines(test.drop_duplicates("item"), len(job.task.classes))
-                further_scores, tables = self._further(job, passes)
-                scores += further_scores
-                StageResult(folder, job.subject, self._inputs(job, chunks), scores).write(table, config, **tables)
-                log_scores(logger, job.subject, scores, test)
+        for prompt in job.task.spec.prompts:
+            if not self.can_ask(prompt, job.chat):
+                name = job.stage_folder(self.name).name
+                yield f"{name} skips prompt template {prompt.name}, which is not a turn and a reply"
 
-    def cost(self, job: Job) -> Cost:
-        """Check the job's texts, and count the tokens that are still to be computed."""
-        chunks = self._outstanding(job)
-        work = self._foreseen(job, chunks)
-        cost = Cost(self._count_tokens(job, work), _BYTES_PER_ITEM * _count_items(unwritten(chunks)))
-        job.checked.update(chunk.path.name for chunk in work)
-        return cost
-
-    def chunks(self, job: Job) -> tuple[ModelModule, Work]:
-        """Return the module and the unwritten chunks, for a process that takes a share of them."""
-        return self._module(), self._work(job, self._plan(job))
-
-    def _module(self) -> ModelModule:
-        return AnswerModule(self)
-
-    def _plan(self, job: Job) -> list[AnswerChunk]:
-        return plan_chunks(job, self)
-
-    def _work(self, job: Job, chunks: list[AnswerChunk]) -> Work:
-        """What the chunks' missing files need now."""
-        return unwritten(chunks)
-
-    def _foreseen(self, job: Job, chunks: list[AnswerChunk]) -> Work:
-        """What they will need once the study's earlier stages have run."""
-        return self._work(job, chunks)
-
-    def _left_to_ask(self, job: Job, chunks: list[AnswerChunk]) -> Work:
-        """Write the files that need no model, and return the rest of the work."""
-        return self._work(job, chunks)
-
-    def _further(self, job: Job, passes: dict[str, pd.DataFrame]) -> tuple[list[Score], dict[str, pd.DataFrame]]:
-        """The result's scores and per-item tables beside those of the answers."""
-        return [], {}
-
-    def _outstanding(self, job: Job) -> list[AnswerChunk]:
-        """All the chunks of a result that is still to be made, and none of one that is current or does not apply."""
-        if job.task.kind.writes_answers or self.obstacle(job):
-            return []
-        chunks = self._plan(job)
-        return [] if self._is_current(job, chunks) else chunks
-
-    def _inputs(self, job: Job, chunks: list[AnswerChunk]) -> dict[str, Any]:
-        # Validation labels and named subsets change the scores, and no text.
-        asked = ((c.asked.prompt, c.path.name, list(c.asked.items), c.asked.items.to_numpy().tolist()) for c in chunks)
-        return job.model_inputs | {"questions": fingerprint(asked), "options": dict(vars(self))}
-
-    def _is_current(self, job: Job, chunks: list[AnswerChunk]) -> bool:
-        """Whether the stored result is the one wanted. Fails if it is one that may not be replaced."""
-        job.refuse_to_replace(old := StageResult.read(job.stage_folder(self.name)))
-        return old is not None and (old.inputs, old.subject) == (self._inputs(job, chunks), job.subject)
-
-    def _count_tokens(self, job: Job, chunks: Work) -> int:
-        tokens = 0
-        for chunk in chunks:
-            with job.task.naming_rows(chunk.asked.items):
-                tokens += self.tokens(job.encoder, chunk.asked)
-        return tokens
+    def applies(self, job: Job) -> bool:
+        """Say whether anything is asked. An open task is asked by the stage `answers`."""
+        has_prompt = any(self.can_ask(prompt, job.chat) for prompt in job.task.spec.prompts)
+        return not (job.task.kind.writes_answers or self.obstacle(job)) and has_prompt
 
 
 @dataclass(frozen=True)
 class LogProbability(LogProbScorer, ScorerStage):
     """The stage that compares the summed log-probabilities of each item's candidates."""
 
-    folder = LogProbScorer.name
+    def work(self, job: Job) -> list["CandidateScoring"]:
+        return [CandidateScoring(job, self)] if self.applies(job) else []
 
-    def wants(self, job: Job) -> list[Query]:
-        """List what is still to be scored, for an earlier stage whose pass reads the same prompts."""
-        work = unscored(self._outstanding(job), job.model.checkpoint.n_layers)
-        return [query for one in work for query in one.queries]
-
-    def _module(self) -> ModelModule:
-        return ScoringModule()
-
-    def _plan(self, job: Job) -> list[AnswerChunk]:
-        chunks = plan_chunks(job, self)
-        if not self._reads_lens(job) or job.model.kind.lacks_lens(job.model.spec):
-            return chunks
-        layers, probed = lens_layers(job), job.task.spec.prompts[0].name
-        place = part_places(job, self, "lens-parts")
-        asked = (chunk for chunk in chunks if (chunk.pass_name, chunk.asked.prompt) == ("asked", probed))
-        tested = (chunk for chunk in asked if (chunk.asked.items["split"] == "test").all())
-        return [*chunks, *(LensChunk.beside(chunk, layers, place) for chunk in tested)]
-
-    def _work(self, job: Job, chunks: list[AnswerChunk]) -> list[Scoring]:
-        work = unscored(chunks, job.model.checkpoint.n_layers)
-        return with_known(work, ScoreStore(job.folder, job.model_inputs).find)
-
-    def _foreseen(self, job: Job, chunks: list[AnswerChunk]) -> Work:
-        work = self._work(job, chunks)
-        offering = [step for step in job.earlier_stages() if work and hasattr(step[1], "offers")]
-        promised = {query for earlier, stage in offering for query in stage.offers(earlier)}  # type: ignore[attr-defined]
-        return [one for one in (replace(one, promised=promised) for one in work) if one.asked.contexts]
-
-    def _left_to_ask(self, job: Job, chunks: list[AnswerChunk]) -> Work:
-        work = self._work(job, chunks)
-        for one in work:
-            if not one.asked.contexts:
-                one.write()
-        return [one for one in work if one.asked.contexts]
-
-    def _further(self, job: Job, passes: dict[str, pd.DataFrame]) -> tuple[list[Score], dict[str, pd.DataFrame]]:
-        if not self._reads_lens(job):
-            return [], {}
-        if reason := missing_lens(job, passes.get(LENS)):
-            notice(f"{job.subject}: the lens is skipped, because {reason}.")
-            return [], {}
-        table = lens_table(passes[LENS], passes["asked"], lens_layers(job), len(job.task.classes))
-        return lens_scores(table, len(job.task.classes)), {LENS: table}
-
-    def _reads_lens(self, job: Job) -> bool:
-        """Whether the task has a probe's curve to go with. A second stage of this class would only repeat the lens."""
-        task = job.task
-        return self.lens and task.is_probed and task.kind.trains_probe and bool(task.spec.prompts) and not job.alias
+    def requests(self, job: Job) -> list[Query]:
+        stale = (work for work in self.work(job) if not is_current(work))
+        return [query for work in stale for chunk in work.unscored for query in chunk.queries]
 
 
 @dataclass(frozen=True)
 class MultipleChoice(MultipleChoiceScorer, ScorerStage):
     """The stage that shows lettered options, and reads the answer that the model generates."""
 
-    folder = MultipleChoiceScorer.name
+    def work(self, job: Job) -> list["Generation"]:
+        return [Generation(job, self)] if self.applies(job) else []
 
 
-def _count_items(chunks: Work) -> int:
-    return sum(len(chunk.asked.items) for chunk in chunks)
+class Asking(JobWork[C]):
+    """One way of asking, on every prompt template of a job."""
+
+    def __init__(self, job: Job, scorer: Scorer) -> None:
+        super().__init__(job, scorer.name)
+        self.scorer, self.chunks = scorer, plan_chunks(job, scorer)
+
+    @cached_property
+    def inputs(self) -> dict[str, Any]:
+        # Validation labels and named subsets change the scores, and no text.
+        asked = (
+            (c.asked.prompt, c.path.name, list(c.asked.items), c.asked.items.to_numpy().tolist()) for c in self.chunks
+        )
+        return self.job.model_inputs | {"questions": fingerprint(asked), "options": dict(vars(self.scorer))}
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return {"method": self.name} | vars(self.scorer) | self.job.config
+
+    def finished_items(self) -> int:
+        return sum(len(chunk) for chunk in self.chunks if is_stored(chunk.path))
+
+    def cost(self, chunk: C) -> Cost:
+        with self.job.task.naming_rows(chunk.asked.items):
+            return Cost(self.scorer.tokens(self.job.encoder, chunk.asked), _BYTES_PER_ITEM * len(chunk))
+
+    def assemble(self, logger: Logger | None) -> Outcome:
+        table = self.scorer.read(self.job.task, self.passes)
+        test = table[table["split"] == "test"]
+        baselines = metrics.baselines(test.drop_duplicates("item"), len(self.job.task.classes))
+        return Outcome(self.scorer.scores(test) + baselines, table)
+
+    @cached_property
+    def passes(self) -> dict[str, pd.DataFrame]:
+        """The stored outputs, once all chunks are."""
+        return read_passes(self.job, self.scorer, self.chunks)
+
+
+class Generation(Asking[AnswerChunk]):
+    """Asking by multiple choice."""
+
+    scorer: MultipleChoiceScorer
+
+    def missing(self) -> list[AnswerChunk]:
+        return unwritten(self.chunks)
+
+    def compute(self, chunk: AnswerChunk, backbone: Backbone, progress: Progress) -> None:
+        write_part(chunk.path, pd.DataFrame({self.scorer.output: self.scorer.ask(backbone, chunk.asked, progress)}))
+
+
+class CandidateScoring(Asking[Scoring]):
+    """Asking by log-probability, with the lens. What another pass has scored is not asked again."""
+
+    def __init__(self, job: Job, scorer: LogProbScorer) -> None:
+        super().__init__(job, scorer)
+        # The lens goes with a probe's curve. A second stage of this class would only repeat it.
+        self.reads_lens = scorer.lens and job.task.is_probed and job.task.kind.trains_probe and not job.alias
+        if self.reads_lens and not job.model.kind.lacks_lens(job.model.spec):
+            layers, probed = lens_layers(job), job.task.spec.prompts[0].name
+            place = part_places(job, scorer, "lens-parts")
+            asked = (chunk for chunk in self.chunks if (chunk.pass_name, chunk.asked.prompt) == ("asked", probed))
+            tested = (chunk for chunk in asked if (chunk.asked.items["split"] == "test").all())
+            self.chunks += [LensChunk.beside(chunk, layers, place) for chunk in tested]
+
+    @property
+    def unscored(self) -> list[Scoring]:
+        """What the missing files need."""
+        return unscored(self.chunks, self.job.model.checkpoint.n_layers)
+
+    def missing(self) -> list[Scoring]:
+        return [chunk for chunk in self._with_known if len(chunk)]
+
+    def foreseen(self) -> list[Scoring]:
+        promised = self.job.shared.promised() if self.missing() else ()
+        return [left for chunk in self.missing() if len(left := replace(chunk, promised=promised))]
+
+    def prepare(self) -> None:
+        for chunk in self._with_known:
+            if not len(chunk):
+                chunk.write()
+
+    def compute(self, chunk: Scoring, backbone: Backbone, progress: Progress) -> None:
+        chunk.scored(backbone, progress).write()
+
+    def assemble(self, logger: Logger | None) -> Outcome:
+        outcome, classes = super().assemble(logger), len(self.job.task.classes)
+        if not self.reads_lens:
+            return outcome
+        if reason := missing_lens(self.job, self.passes.get(LENS)):
+            notice(f"{self.subject}: the lens is skipped, because {reason}.")
+            return outcome
+        table = lens_table(self.passes[LENS], self.passes["asked"], lens_layers(self.job), classes)
+        return replace(outcome, scores=outcome.scores + lens_scores(table, classes), tables={LENS: table})
+
+    @cached_property
+    def _with_known(self) -> list[Scoring]:
+        return with_known(self.unscored, ScoreStore(self.job.folder, self.job.model_inputs).find)

@@ -19,7 +19,8 @@ class Caches:
     """Choose the caches to probe.
 
     Args:
-        task: Only the run's caches of the task with this name.
+        task: Only the run's caches of the task with this name or file.
+        limit: The limit that the caches were extracted with. One with more items is refused.
         model: Only the run's caches of this model.
         activations: One cache folder, whatever its task, in place of the run's.
         memory_mb: Layers are fitted together up to this many megabytes of states, and at least one at a time.
@@ -29,6 +30,7 @@ class Caches:
     model: str | None = None
     activations: Path | None = None
     memory_mb: int = MEMORY_MB
+    limit: int | dict[str, int] | None = None
 
 
 def main(args: list[str]) -> None:

@@ -1,5 +1,6 @@
 """What `python -m probes` does with its flags."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from compose.activations import Activations, Manifest
@@ -7,9 +8,12 @@ from compose.activations.manifest import MANIFEST
 from compose.activations.pruning import is_pruned
 from compose.cli.stage import StageCommand, announce
 from compose.errors import ComposeError, notice
+from compose.job import runner
 from compose.models.families import ModelChoice, identified
 from compose.results import StageResult
 from compose.results.notes import read_notes, write_notes
+from compose.tasks import split_limits
+from compose.tasks.spec import find_task, read_spec
 from probes.probing import Probing
 
 
@@ -19,18 +23,20 @@ def run(command: StageCommand) -> None:
     if fit and settings.source is not None:
         raise ComposeError("--model.source names a probe that is fitted already. Use `python -m probes test`.")
     caches = _caches(command.flags.out, data.task, data.model, data.activations)
+    _check_limit(caches, data.limit)
     out = command.flags.out or _run_of(caches[0])
-    work = [Probing(cache, settings, out, command.wandb, command.trainer_options, data.memory_mb) for cache in caches]
+    work = [Probing(cache, settings, out, command.trainer_options, data.memory_mb) for cache in caches]
     if not (work := [probing for probing in work if probing.applies]):
         raise ComposeError(
             "there is nothing to probe: a similarity task has only the cosine test, a number has only the ridge "
             "probe, and a probe is not transferred to its own task. Choose another --data.task."
         )
     for probing in work:
-        if is_pruned(probing.cache.folder) and probing.keep_if_current():
-            notice(f"{probing.cache.manifest.subject} is pruned and its result is current, so that is kept.")
+        if is_pruned(probing.cache.folder) and probing.needs_no_states:
+            notice(f"{probing.subject} is pruned and its result is current, so that is kept.")
         else:
-            probing.run(fit)
+            probing = replace(probing, mode="fit" if fit else "test")
+        runner.run(probing, command.wandb)
         write_notes(probing.folder.parent, read_notes(probing.cache.folder.parent))  # the cache may be another run's
     announce(out, [probing.folder.parent for probing in work], command.wandb)
     if settings.suffix or settings.source:  # the table leads with the linear probe
@@ -47,6 +53,7 @@ def _caches(out: Path | None, task: str | None, model: str | None, activations: 
         return [Activations.open(activations, whole=False)]
     if out is None:
         raise ComposeError("no run folder is given. Add --out runs/NAME, or --data.activations DIR.")
+    task = read_spec(find_task(task)).name if task and task.endswith((".yaml", ".yml")) else task
     name = model and identified(ModelChoice(model)).name
     folders = [file.parent for file in sorted(out.glob(f"*/*/*/activations/{MANIFEST}"))]
     subjects = {folder: manifest.subject for folder in folders if (manifest := Manifest.read(folder))}
@@ -56,6 +63,18 @@ def _caches(out: Path | None, task: str | None, model: str | None, activations: 
         wanted = "".join(f" of {given}" for given in (model, task) if given)
         raise ComposeError(f"{out} has no activations{wanted}.{has} Run `python -m extract` first.")
     return [Activations.open(folder, whole=False) for folder in chosen]
+
+
+def _check_limit(caches: list[Activations], limit: int | dict[str, int] | None) -> None:
+    """Items are sampled when they are extracted. Fewer of them here would not be the items that the model is asked."""
+    for cache in caches:
+        sizes = cache.items.groupby("split")["item"].nunique()
+        for split, most in split_limits(limit).items():
+            if sizes.get(split, 0) > most:
+                raise ComposeError(
+                    f"{cache.folder} has {sizes[split]:,} {split} items, more than --limit allows, and a probe reads "
+                    "them all. Run `python -m extract` with that --limit into another --out, or leave --limit out."
+                )
 
 
 def _run_of(cache: Activations) -> Path:

@@ -4,7 +4,7 @@ from lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
 from compose.activations import Activations
-from compose.loops.trainer import chunk_loader
+from compose.job.trainer import chunk_loader
 from compose.tasks.kinds import KINDS
 from probes.items import Items, NumberItems
 

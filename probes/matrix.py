@@ -1,13 +1,13 @@
 """The stage behind --transfer: every probe of a model on every other task that it fits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 
 from compose.activations import Activations, Manifest, Pruned
 from compose.errors import ComposeError, notice
-from compose.job import Cost, Job
+from compose.job import Job, Stage, runner
 from compose.results import StageResult, Subject
 from compose.results.stage_files import MARKER
 from compose.results.transfers import SEEN_SHARE
@@ -16,8 +16,8 @@ from probes.stage import Probe, placement
 from probes.transfer import Misfit
 
 
-@dataclass(frozen=True)
-class TransferMatrix:
+@dataclass
+class TransferMatrix(Stage):
     """This stage tests each probe in the run folder on the job's task, and the job's probe on earlier studies' tasks.
 
     Args:
@@ -28,18 +28,18 @@ class TransferMatrix:
 
     waits_for_tasks = True
 
+    def __post_init__(self) -> None:
+        self._probes = [Probe()]
+        self._left_out: set[str] = set()
+
+    def with_probes(self, probes: Sequence[Stage]) -> "TransferMatrix":
+        stage = copy(self)
+        stage._probes = [probe for probe in probes if isinstance(probe, Probe)] or self._probes
+        return stage
+
     def run(self, job: Job) -> None:
-        probes = [one.stage for one in job.stages if isinstance(one.stage, Probe) and not one.alias]
-        for probe in [one for one in probes if one.source is None] or [Probe()]:
-            if job.task.is_probed and job.task.spec.trains_probe:
-                self._transfer(job, probe)
-
-    def cost(self, job: Job) -> Cost:
-        return Cost()
-
-    @cached_property
-    def _left_out(self) -> set[str]:
-        return set()
+        for probe in self._probes if job.task.is_probed and job.task.spec.trains_probe else ():
+            self._transfer(job, probe)
 
     def _transfer(self, job: Job, probe: Probe) -> None:
         own, others = job.folder / probe.folder, list(_other_tasks(job, probe.folder))
@@ -79,10 +79,10 @@ def _test(job: Job, probe: Probe, source: Path, target: Path) -> ComposeError | 
     if Manifest.read(target / "activations") is None:
         return None
     cache, options = Activations.open(target, whole=False), placement(job.model.spec.device)
-    probing = Probing(cache, replace(probe, source=str(source)), job.out, job.wandb, options, probe.memory_mb)
+    work = Probing(cache, replace(probe, source=str(source)), job.out, options, probe.memory_mb)
     try:
-        if probing.applies and not (probing.keep_if_current() and _has_overlap(probing.folder)):
-            probing.run(fit=False)
+        if work.applies:
+            runner.run(work if _has_overlap(work.folder) else replace(work, mode="test"), job.wandb)
     except Misfit as misfit:
         return misfit
     return None

@@ -16,7 +16,7 @@ from torchmetrics import MeanMetric
 
 from compose.activations.saved_probes import State
 from compose.errors import ComposeError, first_line
-from compose.loops.trainer import chunk_loader, quiet_trainer
+from compose.job.trainer import chunk_loader, quiet_trainer
 from compose.prediction.networks import user_class
 from probes.items import Fold, Items
 from probes.module import ProbeModule, Refit, class_metrics

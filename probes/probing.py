@@ -4,26 +4,25 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 from lightning.pytorch.callbacks import LambdaCallback
-from lightning.pytorch.loggers import Logger, WandbLogger
+from lightning.pytorch.loggers import Logger
 
 from compose.activations import Activations, Embeddings
 from compose.activations.pruning import MARK, is_pruned
 from compose.activations.saved_probes import SavedProbes
 from compose.errors import ComposeError, DamagedError, notice
-from compose.loops.trainer import progress_bar, quiet_trainer
+from compose.job import Outcome, Work
+from compose.job.trainer import progress_bar, quiet_trainer
 from compose.prediction.networks import user_class
-from compose.results import StageResult
+from compose.results import StageResult, Subject
 from compose.results.agreement import BESIDE_PROBES, resting_on
 from compose.results.layout import folder_name
 from compose.results.stage_files import withdraw
-from compose.storage import fingerprint, write_lock
+from compose.storage import fingerprint
 from compose.tasks.kinds import KINDS
-from compose.tracking.logger import log_scores, tracked
-from compose.tracking.settings import Wandb
 from probes.cosine import cosine_predictions, token_overlap
 from probes.data import ShardData, layers_within
 from probes.items import Items
@@ -49,16 +48,18 @@ def probe_module(settings: ProbeSettings, trainer_options: Mapping[str, Any]) ->
 
 
 @dataclass(frozen=True)
-class Probing:
-    """A probing takes one cache into the run folder `out`. An `alias` ends the names of its folder and its methods."""
+class Probing(Work):
+    """Fits probes on a cache, and scores them in the run folder `out`."""
 
     cache: Activations
     settings: ProbeSettings
     out: Path
-    wandb: Wandb
     trainer_options: Mapping[str, Any]
     memory_mb: int
     alias: str = ""
+    """This ends the names of the folder and of the methods."""
+    mode: Literal["update", "fit", "test"] = "update"
+    """`update` keeps what still stands. `fit` always fits the probes, and `test` always scores the saved ones."""
 
     @property
     def applies(self) -> bool:
@@ -78,74 +79,110 @@ class Probing:
             folder_name(f"{name}-{self.alias}") if self.alias else name
         )
 
-    def keep_if_current(self) -> bool:
-        """Tell whether the result in `folder` stands, after bringing up to date what needs no hidden states."""
-        old, subject, now = StageResult.read(self.folder), self.cache.manifest.subject, self._inputs()
-        if old is None or _has_damaged_weights(self.folder):
+    @property
+    def subject(self) -> Subject:
+        return self.cache.manifest.subject
+
+    @cached_property
+    def inputs(self) -> dict[str, Any]:
+        if self._saved_probes is not None:
+            return self._saved_probes.inputs
+        return self._with_stored_controls(self._wanted) if self.needs_no_states else self._wanted
+
+    @property
+    def config(self) -> dict[str, Any]:
+        inputs, source = self.inputs, {"source": str(self._source.result.folder)} if self._source else {}
+        options = {key: inputs[key] for key in ("baselines", "control", "code_length", "seed") if key in inputs}
+        about = {"activations": str(self.cache.folder), "layers": self.cache.layers}
+        return about | inputs.get("probe", {}) | options | source
+
+    @property
+    def logged_as(self) -> str | None:
+        return None if self._scores_stand else self.folder.name
+
+    def can_keep(self) -> bool:
+        return self._scores_stand
+
+    def prepare(self) -> None:
+        if not self.needs_no_states:
+            self.cache.check_whole()
+
+    def assemble(self, logger: Logger | None) -> Outcome:
+        if self.stored is not None and self.needs_no_states:
+            tables = _tables(self.stored)
+            if self._scores_stand:  # only the subject's description or family has changed
+                return Outcome(self.stored.scores, tables.pop("predictions"), tables)
+            return self._outcome(self._renewed(tables, logger))
+        if not self._is_cosine:
+            return self._outcome(self._within_memory(self._saved_probes, self.inputs, logger))
+        tables = {"predictions": cosine_predictions(self.cache)}
+        if self.settings.baselines and (embeddings := read_embeddings(self.cache, "token-overlap")):
+            tables["baselines"] = token_overlap(self.cache, embeddings)
+        return self._outcome(tables)
+
+    @cached_property
+    def needs_no_states(self) -> bool:
+        """Whether the stored probes are the ones wanted, so that at most their baselines are fitted again."""
+        if (old := self.stored) is None or self.mode != "update" or _has_damaged_weights(self.folder):
             return False
-        if subject.setting.random_weights:  # a study no longer fits the controls there, but loses none that it has
-            now |= {key: True for key in _CONTROLS if old.inputs.get(key)}
-        names = [] if self._is_cosine or self._source else self._rungs.table_names
-        missing = set(names) - set(_whole_tables(old))
+        now = self._with_stored_controls(self._wanted)
+        if self._is_cosine or self._source:
+            return old.inputs == now
+        shaping = (old.inputs.keys() | now.keys()) - {"words", "baselines", *BESIDE_PROBES, *_CONTROLS}
+        is_same = all(old.inputs.get(key) == now.get(key) for key in shaping)
+        return is_same and not any(now[key] > old.inputs[key] for key in _CONTROLS)
+
+    @property
+    def _scores_stand(self) -> bool:
+        old = self.stored
+        return old is not None and self.needs_no_states and not self._missing_tables and old.inputs == self.inputs
+
+    def _with_stored_controls(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        """A study fits no controls on random weights, but loses none that it has."""
+        old = self.stored.inputs if self.stored and self.subject.setting.random_weights else {}
+        return inputs | {key: True for key in _CONTROLS if old.get(key)}
+
+    @cached_property
+    def _missing_tables(self) -> set[str]:
+        if self.stored is None or self._is_cosine or self._source:
+            return set()
+        missing = set(self._rungs.table_names) - set(_whole_tables(self.stored))
         if "validation" in missing and "cv_fold" in self.cache.items and is_pruned(self.cache.folder):
-            missing.remove("validation")  # format 1 did not keep these rows, and no shard is computed unasked
+            missing.remove("validation")  # these rows need the states, and no shard is computed unasked
             notice(
-                f"{subject} is pruned, and has no validation predictions to show what the states add to the words. "
-                f"Delete {self.cache.folder / MARK} and run the study again to get them."
+                f"{self.subject} is pruned, and has no validation predictions to show what the states add to the "
+                f"words. Delete {self.cache.folder / MARK} and run the study again to get them."
             )
-        if old.inputs != now or missing:
-            return bool(names) and self._renew_rungs(old, now)
-        if old.subject != subject:
-            with write_lock(self.folder):
-                self._write(replace(old, subject=subject), _tables(old))
-        return True
+        return missing
 
-    def run(self, fit: bool) -> None:
-        """Score the test items, with probes that are fitted now or else with saved ones."""
-        cache, subject = self.cache, self.cache.manifest.subject
-        cache.check_whole()
-        with write_lock(self.folder):
-            saved = None if fit or self._is_cosine or self._source else self._saved()
-            inputs = self._inputs() if saved is None else saved.inputs
-            with tracked(self.wandb, self.out, subject, self.folder.name, self._config(inputs)) as logger:
-                if self._is_cosine:
-                    tables = {"predictions": cosine_predictions(cache)}
-                    if self.settings.baselines and (embeddings := read_embeddings(cache, "token-overlap")):
-                        tables["baselines"] = token_overlap(cache, embeddings)
-                else:
-                    tables = dict(self._within_memory(saved, inputs, logger))
-                self._finish(inputs, tables, logger)
-
-    def _renew_rungs(self, old: StageResult, now: dict[str, Any]) -> bool:
-        """Fit the rungs again beside probes that still stand, and tell whether that was enough."""
-        others = (old.inputs.keys() | now.keys()) - {"words", "baselines", *BESIDE_PROBES, *_CONTROLS}
-        if any(old.inputs.get(key) != now.get(key) for key in others):
-            return False
-        tables, controls = _tables(old), [name for key, name in _CONTROLS.items() if now[key]]
-        if "predictions" not in tables or any(now[key] > old.inputs[key] for key in _CONTROLS):
-            return False
+    def _renewed(self, tables: Tables, logger: Logger | None) -> Tables:
+        """The tables of probes that still stand, beside baselines that are fitted again."""
+        controls = {name: tables[name] for key, name in _CONTROLS.items() if self.inputs[key] and name in tables}
         if (probe := _validation_rows(tables)) is None and not is_pruned(self.cache.folder):
-            self.run(fit=not any(self.folder.glob("weights*")))
-            return self.keep_if_current()
-        tables = {name: rows for name, rows in tables.items() if name in ("predictions", *controls)}
-        subject, config = self.cache.manifest.subject, self._config(now)
-        with write_lock(self.folder), tracked(self.wandb, self.out, subject, self.folder.name, config) as logger:
-            self._finish(now, tables | self._rungs.tables(self._items, probe), logger)
-        return True
+            self.cache.check_whole()
+            saved = self._saved() if any(self.folder.glob("weights*")) else None
+            tested = self._within_memory(saved, self.inputs, logger)
+            return {name: rows for name, rows in tested.items() if name not in _CONTROLS.values()} | controls
+        return {"predictions": tables["predictions"], **controls, **self._rungs.tables(self._items, probe)}
 
-    def _finish(self, inputs: dict[str, Any], tables: Tables, logger: WandbLogger | None) -> None:
-        subject, prompt, predictions = self.cache.manifest.subject, self.cache.manifest.prompt, tables["predictions"]
+    def _outcome(self, tables: Tables) -> Outcome:
+        classes, prompt, predictions = len(self.subject.classes), self.cache.manifest.prompt, tables["predictions"]
         if self._is_cosine:
             scores, shown = cosine_scores(tables), predictions.query(f"layer == {self.cache.layers[-1]}")
         else:
-            scores = probe_scores(tables, len(subject.classes), self._method, prompt)
+            scores = probe_scores(tables, classes, self._method, prompt)
             if self._source:
-                scores += transfer_scores(tables, scores, len(subject.classes), self._method)
+                scores += transfer_scores(tables, scores, classes, self._method)
             else:
                 scores.append(training_size(self._items, self._method, prompt))
             shown = predictions.query("chosen").drop(columns="chosen")
-        self._write(StageResult(self.folder, subject, inputs, scores), tables)
-        log_scores(logger, subject, scores, shown)
+        return Outcome(
+            scores, predictions, {name: rows for name, rows in tables.items() if name != "predictions"}, shown
+        )
+
+    @cached_property
+    def _saved_probes(self) -> SavedProbes | None:
+        return self._saved() if self.mode == "test" and not (self._is_cosine or self._source) else None
 
     @cached_property
     def _items(self) -> Items:
@@ -172,7 +209,8 @@ class Probing:
     def _source(self) -> SourceProbes | None:
         return None if self.settings.source is None else SourceProbes(self.settings, self.cache.manifest, self.out)
 
-    def _inputs(self) -> dict[str, Any]:
+    @cached_property
+    def _wanted(self) -> dict[str, Any]:
         """Extraction reads the first three, to tell whether the result still rests on the cache."""
         cache, manifest, settings = self.cache, self.cache.manifest, self.settings
         inputs = {"states": manifest.inputs, "activations": cache.identity, "words": Embeddings.made_from(cache)}
@@ -192,18 +230,9 @@ class Probing:
         controls = {key: getattr(settings, key) for key in _CONTROLS}
         return inputs | self._rungs.inputs | controls | {"seed": manifest.subject.seed}
 
-    def _config(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        source = {"source": str(self._source.result.folder)} if self._source else {}
-        options = {key: inputs[key] for key in ("baselines", "control", "code_length", "seed") if key in inputs}
-        about = {"activations": str(self.cache.folder), "layers": self.cache.layers}
-        return about | inputs.get("probe", {}) | options | source
-
-    def _write(self, result: StageResult, tables: Tables) -> None:
-        result.write(config=self._config(result.inputs), **tables)
-
     def _saved(self) -> SavedProbes:
         """Read the saved probes. The controls come only from a fit, so they are lost if its result is."""
-        saved, old, now = SavedProbes.read(self.folder), StageResult.read(self.folder), self._inputs()
+        saved, old, now = SavedProbes.read(self.folder), self.stored, self._wanted
         if saved.inputs["activations"] != self.cache.identity:
             raise ComposeError(f"{self.folder} was fitted on other activations or labels. Run `probes fit` again.")
         if not self.settings.describes(saved.inputs["probe"]):
@@ -256,7 +285,7 @@ class Probing:
         tables["predictions"] = predictions.sort_values("layer", kind="stable", ignore_index=True)
         if source is not None:
             tables |= source.with_overlap(module, tables["predictions"])
-        if saved is not None and (old := StageResult.read(self.folder)):
+        if saved is not None and (old := self.stored):
             tables |= {name: table for name, table in _tables(old).items() if name in _CONTROLS.values()}
         if validation is not None:
             tables |= Rungs(self.cache, inputs["baselines"]).tables(data.items, validation.query("chosen"))

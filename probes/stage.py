@@ -1,15 +1,14 @@
 """Probing as a stage: probes for a choice task, the cosine test for a similarity task."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
 from compose.activations import Activations, Manifest
-from compose.errors import notice
-from compose.job import Cost, Job
+from compose.job import Cost, Job, Stage, Work
 from compose.results.layout import folder_name
 from compose.results.stage_files import withdraw
 from compose.tasks import Task
@@ -34,7 +33,7 @@ def placement(device: str) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Probe(ProbeSettings):
+class Probe(ProbeSettings, Stage):
     """This stage of a study probes the job's cached hidden states.
 
     Args:
@@ -51,26 +50,33 @@ class Probe(ProbeSettings):
         return f"transfer-{folder_name(task)}{self.suffix}"
 
     @property
-    def runs_on_control(self) -> bool:
+    def control_for(self) -> Literal["probes"] | None:
+        return "probes" if self.fits_probes else None
+
+    @property
+    def fits_probes(self) -> bool:
         return self.source is None
+
+    def work(self, job: Job) -> Iterator[Work]:
+        is_control, folder = job.subject.setting.random_weights, job.folder / "activations"
+        if not job.task.is_probed:
+            if self.baselines and self.fits_probes and not is_control and unprobed.has_baseline(job.task):
+                yield unprobed.CandidatesBaseline(job)
+        elif Manifest.read(folder) is not None:
+            cache, options = Activations.open(folder, whole=False), placement(job.model.spec.device)
+            # The untrained model is itself a baseline, and the trained one's result has the others.
+            settings = replace(self, baselines=False, control=False, code_length=False) if is_control else self
+            if (work := Probing(cache, settings, job.out, options, self.memory_mb, job.alias)).applies:
+                yield work
 
     def run(self, job: Job) -> None:
         if job.task.is_probed:
             withdraw(job.folder / unprobed.FOLDER)  # from when it was not
-        elif self.baselines and self.source is None:
-            unprobed.write_candidates_baseline(job)
+        super().run(job)
+
+    def omissions(self, job: Job) -> Iterator[str]:
         if job.task.kind.predicts_number and self.suffix and not job.subject.setting.random_weights:
-            notice(f"{job.subject}: the {self.method} probe is skipped, because a number has only the ridge probe.")
-        folder = job.folder / "activations"
-        if not job.task.is_probed or Manifest.read(folder) is None:
-            return
-        cache, options = Activations.open(folder, whole=False), placement(job.model.spec.device)
-        # The untrained model is itself a baseline, and the trained one's result has the others.
-        bare = replace(self, baselines=False, control=False, code_length=False)
-        settings = bare if job.subject.setting.random_weights else self
-        probing = Probing(cache, settings, job.out, job.wandb, options, self.memory_mb, job.alias)
-        if probing.applies and not probing.keep_if_current():
-            probing.run(fit=True)
+            yield f"the {self.method} probe is skipped, because a number has only the ridge probe"
 
     def check_task(self, task: Task, earlier: Sequence[Task], out: Path) -> None:
         if self.source not in (None, task.name) and task.spec.trains_probe:

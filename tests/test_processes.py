@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -16,7 +17,7 @@ import torch
 from compose import Activations
 from compose.__main__ import main
 from compose.errors import ComposeError
-from compose.loops.processes import _cluster, launch
+from compose.job.processes import _cluster, launch
 from tests.study.harness import errors
 from tests.tiny import save_tiny
 
@@ -90,7 +91,7 @@ def test_two_processes_on_one_node(tiny_llama, alone, tmp_path):
     for stage, processes in (("shared", 2), ("plain", 1)):
         ran = [file.read_text().split() for file in folder(out).glob(f"{stage}-*.txt")]
         assert list(map(len, ran)) == [1] * 5 and len({pid for (pid,) in ran}) == processes
-        assert (folder(out) / f"{stage}.progress").read_text() == "5"
+        assert re.findall(rf"tiny-llama on mini-plane: {stage} .*?(\d+/\d+)", printed)[-1] == "5/5"
     ours, theirs = Activations.open(folder(out)), Activations.open(folder(alone))
     for layer in theirs.layers:
         torch.testing.assert_close(ours.layer(layer), theirs.layer(layer), rtol=1e-4, atol=1e-5)
@@ -139,7 +140,7 @@ AGREEING = """
 import json
 from pathlib import Path
 from compose.errors import ComposeError
-from compose.loops.processes import launch, on_first, rank_and_size, together
+from compose.job.processes import launch, on_first, rank_and_size, together
 
 def command():
     rank, seen = rank_and_size()[0], []

@@ -7,54 +7,47 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from compose.errors import ComposeError
-from compose.job import Cost, Job
-from compose.loops.chunks import ModelModule, run_chunks
-from compose.loops.processes import rank_and_size
+from compose.job import Cost, Job, JobWork, Stage
+from compose.job.processes import rank_and_size
 
 
 @dataclass(frozen=True)
 class Note:
     path: Path
 
+    def __len__(self):
+        return 1
 
-class Recorder(ModelModule):
+
+class Recording(JobWork):
     """The model's name says what befalls the second process."""
 
-    def __init__(self, model):
-        super().__init__()
-        self.model = model
+    def missing(self):
+        return [Note(self.job.folder / f"{self.name}-{number}.txt") for number in range(5)]
 
-    def test_step(self, batch):
-        is_second = rank_and_size()[0] == 1
-        if is_second and self.model.endswith("doomed"):
+    def compute(self, chunk, backbone, progress):
+        is_second, model = rank_and_size()[0] == 1, self.subject.model
+        if is_second and model.endswith("doomed"):
             raise ComposeError("this chunk is doomed.")
-        if is_second and "killed" in self.model:
+        if is_second and "killed" in model:
             os.kill(os.getpid(), signal.SIGKILL)
-        if self.model.endswith("killed-unnoticed"):
+        if model.endswith("killed-unnoticed"):
             time.sleep(120)
-        with batch.path.open("a") as file:
+        with chunk.path.open("a") as file:
             file.write(f"{os.getpid()}\n")
-        self.progress(1)
+        progress(1)
 
 
-def work_of(job):
-    return Recorder(job.subject.model), [Note(job.folder / f"{job.key}-{number}.txt") for number in range(5)]
+class Shared(Stage):
+    def work(self, job):
+        return [Recording(job, job.key)]
 
 
 class Plain:
-    """It has only `run` and `cost`."""
+    """It has only `run` and `cost`, so the other processes cannot know its chunks."""
 
     def run(self, job: Job) -> None:
-        done = []
-        job.folder.mkdir(parents=True, exist_ok=True)
-        run_chunks(job, *work_of(job), done.append)
-        with (job.folder / f"{job.key}.progress").open("a") as file:
-            file.write(str(round(sum(done))))
+        Shared().run(job)
 
     def cost(self, job: Job) -> Cost:
         return Cost()
-
-
-class Shared(Plain):
-    def chunks(self, job):
-        return work_of(job)

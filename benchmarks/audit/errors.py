@@ -9,12 +9,13 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from benchmarks.audit.planted_answers import PlantedAnswers
+from compose.job import runner
 from compose.results import StoredRun
 from compose.tracking.settings import Wandb
 from compose.verdicts import DRAWS, judge, needs_control
 from compose.verdicts.errors.rules import CLAIMS
 from probes.errors.answers import Answers
-from probes.errors.stage import Errors
+from probes.errors.stage import ErrorProbe, Errors
 
 ERROR_VERDICTS = ("only_difficulty", "cannot_tell", *CLAIMS)
 
@@ -81,5 +82,5 @@ def run_planted(planted: PlantedAnswers, out: Path, other_noise: float | None = 
 def probe_errors(folder: Path) -> Path:
     """Run the stage `errors` on the answers of the subject in `folder`."""
     if answers := Answers.read(folder):
-        Errors().probe(answers, folder / Errors.folder, Wandb(mode="disabled"), "cpu")
+        runner.run(ErrorProbe(answers, Errors().l2, "cpu"), Wandb(mode="disabled"))
     return folder

@@ -23,6 +23,7 @@ class Parser(ArgumentParser):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         self.flags: dict[str, Action] = {}
+        self.short_forms: dict[str, str] = {}
         self.commands: ActionSubCommands | None = None
         options["allow_abbrev"] = False
         super().__init__(*args, **options)
@@ -60,6 +61,7 @@ class Parser(ArgumentParser):
         raise SystemExit(2)
 
     def _rewritten(self, flag: str, values: list[str]) -> list[str]:
+        flag = self.short_forms.get(flag, flag)
         action = self.flags.get(flag)
         first = values[0] if values else ""
         # Some flags take a list or a single value, as in --trainer.devices 2 and --trainer.logger false.

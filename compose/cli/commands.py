@@ -14,6 +14,8 @@ from compose.cli.exits import exit_on_error
 from compose.cli.predict import predict
 from compose.cli.study_file import fetch_parser, run_parser, study_of
 from compose.errors import ComposeError
+from compose.study.config import Study
+from compose.study.rerun import Watch, current_summary
 
 _ABOUT = {
     "run": "Run every model on every task through every stage, then write the report.",
@@ -67,9 +69,18 @@ def _command_parser(name: str) -> Parser:
     return parser
 
 
+def run_unless_current(study: Study) -> None:
+    """Run a study, or print its summary if nothing has changed since it last ran to the end."""
+    if (summary := current_summary(study)) is not None:
+        print(summary)
+        return
+    from compose.study.runner import run_study
+
+    run_study(study, Watch.start(study))
+
+
 def _run(options: Namespace) -> None:
     from compose import study
-    from compose.study.rerun import run_unless_current
 
     # A process that has imported torch saves little by the shortcut, and its code may differ from the files'.
     (study.run_study if "torch" in sys.modules else run_unless_current)(study_of(options))
@@ -112,6 +123,6 @@ def _report(options: Namespace) -> None:
         print(summary(runs, options.reading))
         print(f"Report: {write_report(runs, out, options.reading)}")
     if options.wandb:
-        from compose.tracking.report import publish
+        from compose.report.wandb_report import publish
 
         print(f"W&B report: {publish(runs, options.wandb, options.reading)}")

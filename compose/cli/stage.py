@@ -41,6 +41,8 @@ def stage_parser(description: str) -> Parser:
     parser.add_argument("-c", "--config", action="config", help="A YAML file of flags.")
     parser.add_argument("--out", type=Path, help="The run folder.")
     parser.add_argument("--wandb", type=Wandb, default=Wandb())
+    parser.short_forms = {"--task": "--data.task", "--limit": "--data.limit"}
+    parser.add_argument_group("Short forms", "--task is --data.task, and --limit is --data.limit.")
     return parser
 
 
@@ -82,7 +84,7 @@ def _name_trainer_flags(parser: Parser) -> None:
 def _add_trainer_flags(parser: Parser, accelerator: str) -> None:
     from lightning import Trainer
 
-    from compose.loops.trainer import TRAINER_DEFAULTS
+    from compose.job.trainer import TRAINER_DEFAULTS
 
     parser.add_class_arguments(Trainer, "trainer", instantiate=False, fail_untyped=False, sub_configs=True)
     defaults = TRAINER_DEFAULTS | {"accelerator": accelerator}
@@ -93,7 +95,7 @@ def announce(out: Path, folders: list[Path], wandb: Wandb) -> None:
     """Rebuild the run's tables, and print and log the scores of the subjects in `folders`."""
     from compose.report import summary
     from compose.report.publishing import tabulated  # these bring pandas, which --help can do without
-    from compose.tracking.verdicts import log_verdicts
+    from compose.report.wandb_verdicts import log_verdicts
 
     wanted = {folder.resolve() for folder in folders}
     with tabulated(out) as run:

@@ -30,13 +30,13 @@ def estimate(plan: Plan) -> None:
                 untrained = plan.model(choice, draw=1)
                 work += [control_steps(steps, untrained, draw=1) for steps in work]
             steps = (step for of_task in work for step in of_task)
-            costs = [(getattr(stage, "folder", None), stage.cost(job)) for job, stage in steps]
+            costs = [(stage.control_for if stage.cache(job) else None, stage.cost(job)) for job, stage in steps]
             cost = sum((part for _, part in costs), Cost())
             rows.append((str(index), str(choice), f"{cost.tokens:,}", _size(cost.bytes), _size(download)))
             total, downloads = total + cost, downloads + download
-            extracted = [part.bytes for folder, part in costs if folder == "activations"]
+            extracted = [part.bytes for states_for, part in costs if states_for == "probes"]
             caches += [sum(extracted)] if study.transfer else extracted  # then all of a model's wait for its last task
-            answer_states += sum(part.bytes for folder, part in costs if folder == "answers")
+            answer_states += sum(part.bytes for states_for, part in costs if states_for == "errors")
     for task, _ in plan.tasks:
         print(_described(task))
     if rows:

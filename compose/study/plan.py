@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from compose import bundled
 from compose.conditions import Pooling
 from compose.errors import ComposeError, notice
-from compose.job import Job, Placed, Stage
+from compose.job import Job, Stage
+from compose.job.pipeline import Steps, pipeline
 from compose.models.families import ModelChoice, identified, read_family
 from compose.study.config import Study, TaskChoice
 from compose.study.stages import TRANSFERS, aliases, build_stage, stage_entries
@@ -20,9 +21,6 @@ from compose.tracking.settings import Wandb
 if TYPE_CHECKING:
     from compose.engine.lazy import LazyModel
 
-Steps = list[tuple[Job, Stage]]
-"""The stages of one model on one task under one condition, in order, each with its job."""
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -33,6 +31,8 @@ class Plan:
     models: dict[int, ModelChoice]
     """The models to run, by their place among all of the study's."""
     stages: dict[str, Stage]
+    aliases: dict[str, str]
+    """By key, what sets a stage's result apart from that of another of its class."""
     tasks: list[tuple[Task, list[str]]]
     """Each task, with the keys of its stages."""
 
@@ -56,7 +56,8 @@ class Plan:
         keys = [[key for key in stages if key not in skip] for skip in skips]
         for place, task in enumerate(tasks):
             _check_stages(study, task, {key: stages[key] for key in keys[place]}, tasks[:place])
-        return cls(study, study.name or study.out.resolve().name, models, stages, list(zip(tasks, keys, strict=True)))
+        name = study.name or study.out.resolve().name
+        return cls(study, name, models, stages, aliases(stages), list(zip(tasks, keys, strict=True)))
 
     @property
     def wandb(self) -> Wandb:
@@ -72,26 +73,19 @@ class Plan:
 
     def work(self, model: "LazyModel") -> Iterator[Steps]:
         """Yield the model's stages, task by task."""
-        study, alias, wandb = self.study, aliases(self.stages), self.wandb
+        study = self.study
         for chat in sorted({study.chat, study.chat or model.variant in study.chat_variants}):
             for task, keys in self.tasks:
-                stages = tuple(Placed(key, alias[key], self.stages[key]) for key in keys)
-                job = Job(study.out, model, task, chat, _pooling(study, task), study.overwrite, wandb, stages=stages)
+                job = Job(study.out, model, task, chat, _pooling(study, task), study.overwrite, self.wandb)
                 if keys:
-                    yield [(job.for_stage(key, alias[key]), self.stages[key]) for key in keys]
+                    yield pipeline(job, [(key, self.aliases[key], self.stages[key]) for key in keys])
 
 
 def control_steps(steps: Steps, untrained: "LazyModel", draw: int) -> Steps:
     """Return those of a model's steps that extract and probe its states, for one draw of random weights."""
     control = replace(steps[0][0], model=untrained, draw=draw)
-    kept = [(job, stage) for job, stage in steps if getattr(stage, "runs_on_control", False)]
-    kept = [(job, stage) for job, stage in kept if job.task.is_probed or serves_errors(stage)]
-    return [(control.for_stage(job.key, job.alias), stage) for job, stage in kept]
-
-
-def serves_errors(stage: Stage) -> bool:
-    """Say whether a stage is one of the two behind the probe of the model's own errors."""
-    return getattr(stage, "folder", None) in ("answers", "errors")
+    probes = ("probes", "errors") if control.task.is_probed else ("errors",)
+    return pipeline(control, [(job.key, job.alias, stage) for job, stage in steps if stage.control_for in probes])
 
 
 def chosen_models(study: Study) -> dict[int, ModelChoice]:
@@ -137,8 +131,7 @@ def _check_texts(study: Study, task: Task, probed: bool) -> None:
 def _check_stages(study: Study, task: Task, stages: dict[str, Stage], earlier: list[Task]) -> None:
     for name, stage in stages.items():
         try:
-            if hasattr(stage, "check_task"):
-                stage.check_task(task, earlier, study.out)
+            stage.check_task(task, earlier, study.out)
         except ComposeError as error:
             raise ComposeError(f"{error} Or give {task.name} `skip: [{name}]` under `tasks`.") from None
 

@@ -75,17 +75,8 @@ class Watch:
                 write_json(out / _RECORD, about | found)
 
 
-def run_unless_current(study: Study) -> None:
-    """Run a study, or print its summary if nothing has changed since it last ran to the end."""
-    if (summary := _current_summary(study)) is not None:
-        print(summary)
-        return
-    from compose.study.runner import run_study
-
-    run_study(study, Watch.start(study))
-
-
-def _current_summary(study: Study) -> str | None:
+def current_summary(study: Study) -> str | None:
+    """Return what the study printed when it last ran to the end, unless anything has changed since."""
     with suppress(Exception):  # a damaged record, a vanished file or a silent hub all mean a full run
         record = read_versioned(study.out / _RECORD, _FORMAT)
         if (

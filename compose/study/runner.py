@@ -1,4 +1,4 @@
-"""The study runner: every model on every task through every stage, one model in memory at a time.
+"""The order of a study's work: every model on every task through every stage, one model in memory at a time.
 
 Torch is imported only once the config and the data have been found sound.
 """
@@ -9,23 +9,25 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from compose.loops.processes import launch, on_first, together
+from compose.errors import notice
+from compose.job.pipeline import Steps, run_shared
+from compose.job.processes import launch, on_first, together
 from compose.models.families import ModelChoice
 from compose.results import StageResult
 from compose.study.caches import answered_by_all, prune_answer_states
 from compose.study.config import Study
 from compose.study.dry_run import estimate
 from compose.study.failures import Failures
-from compose.study.plan import Plan, Steps, chosen_models, control_steps
-from compose.study.steps import due_on_control, run_control, run_task, split_at_last_task
+from compose.study.plan import Plan, chosen_models, control_steps
+from compose.study.rerun import Watch
+from compose.study.steps import due_on_control, run_control, run_task
 from compose.verdicts import DRAWS
 
 if TYPE_CHECKING:
     from compose.engine.lazy import LazyModel
-    from compose.study.rerun import Watch
 
 
-def run_study(study: Study, watch: "Watch | None" = None) -> None:
+def run_study(study: Study, watch: Watch | None = None) -> None:
     """Run what is unfinished and write the report. If a model or task fails, the others go on and it is named last.
 
     A `watch` is told when the run has left everything current.
@@ -38,7 +40,7 @@ def run_study(study: Study, watch: "Watch | None" = None) -> None:
     launch(partial(_run_models, study, watch), study.devices, study.num_nodes, study.device_map)
 
 
-def _run_models(study: Study, watch: "Watch | None") -> None:
+def _run_models(study: Study, watch: Watch | None) -> None:
     """Every process runs this. Whatever reads or writes the run folder goes inside `on_first` or `run_shared`."""
     plan, failures = Plan.of(study), Failures()
     sound: dict[int, list[Steps]] = {index: [] for index in plan.models}
@@ -50,7 +52,7 @@ def _run_models(study: Study, watch: "Watch | None") -> None:
         if work := sound.pop(index):
             with failures.of(choice):
                 together(partial(_run_model, plan, choice, failures, work))
-    on_first(partial(_finish, plan))
+    _finish(plan, failures, folders)
     on_first(partial(_publish, plan, folders, None if failures.happened else watch))
     failures.raise_any()
 
@@ -60,7 +62,7 @@ def _check_model(plan: Plan, choice: ModelChoice, failures: Failures, sound: lis
 
     def check(steps: Steps) -> None:
         for job, stage in steps:  # now, or a run that a later stage refuses would already have changed the folder
-            job.refuse_to_replace(StageResult.read(job.stage_folder(getattr(stage, "folder", job.key))))
+            job.refuse_to_replace(StageResult.read(job.stage_folder(stage.folder or job.key)))
             with suppress(NotImplementedError):  # a user's stage need not be able to estimate its work
                 stage.cost(job)
 
@@ -71,20 +73,17 @@ def _check_model(plan: Plan, choice: ModelChoice, failures: Failures, sound: lis
 
 
 def _run_model(plan: Plan, choice: ModelChoice, failures: Failures, work: list[Steps]) -> None:
-    from compose.loops.chunks import run_shared
-
     study, model, done = plan.study, work[0][0][0].model, []
     with _released(model):
         for steps in work:
             with failures.of(choice, steps[0][0].task.name):
-                now, waiting = split_at_last_task(steps)
-                if now:
-                    run_shared(partial(run_task, study, now, study.prune and not waiting), now)
+                if now := [(job, stage) for job, stage in steps if not stage.waits_for_tasks]:
+                    run_shared(partial(run_task, study, now, study.prune and len(now) == len(steps)), now)
                 done.append(steps)
             if on_first(lambda: model.fails_to_load):
                 return
         for steps in done:
-            if waiting := split_at_last_task(steps)[1]:
+            if waiting := [(job, stage) for job, stage in steps if stage.waits_for_tasks]:
                 with failures.of(choice, steps[0][0].task.name):
                     run_shared(partial(run_task, study, steps, study.prune, waiting), steps)
     for draw in range(1, DRAWS + 1) if study.random_weights is not False else ():
@@ -108,21 +107,42 @@ def _released(model: "LazyModel") -> Iterator["LazyModel"]:
         model.release()
 
 
-def _finish(plan: Plan) -> None:
+def _finish(plan: Plan, failures: Failures, folders: list[Path]) -> None:
     """Let the stages compare the models that have run so far, and then prune the states that were kept for that."""
+    study = plan.study
+
+    def compare() -> list[str]:
+        return [str(cache) for stage in plan.stages.values() for cache in stage.finish(study.out, study.device)]
+
     # Listed first, since another job may finish its model meanwhile, and has yet to compare it.
-    answered = answered_by_all(plan) if plan.study.prune else []
-    for stage in plan.stages.values():
-        if hasattr(stage, "finish"):
-            stage.finish(plan.study.out, plan.study.device)
-    for folder in answered:
-        prune_answer_states(folder)
+    answered = on_first(lambda: list(map(str, answered_by_all(plan))) if study.prune else [])
+    needed = list(map(Path, on_first(compare)))
+    if own := [cache for cache in needed if not set(cache.parents).isdisjoint(folders)]:
+        for choice in plan.models.values():
+            with failures.of(choice):
+                together(partial(_refill, plan, choice, own))
+        needed = list(map(Path, on_first(compare)))
+    for states in dict.fromkeys(cache.parent for cache in needed):
+        notice(f"the other models are not compared with {states}, which was pruned. Run a study of all these models.")
+    on_first(lambda: [prune_answer_states(Path(folder)) for folder in answered])
 
 
-def _publish(plan: Plan, folders: list[Path], watch: "Watch | None") -> None:
+def _refill(plan: Plan, choice: ModelChoice, pruned: list[Path]) -> None:
+    """Compute again those of the `pruned` caches that are this model's."""
+    from compose.activations import unprune
+
+    with _released(plan.model(choice)) as model:
+        for job, stage in (step for steps in plan.work(model) for step in steps):
+            if caches := [cache for cache in pruned if cache.parent == stage.cache(job)]:
+                for cache in caches:
+                    on_first(partial(unprune, cache))
+                run_shared(partial(stage.run, job), [(job, stage)])
+
+
+def _publish(plan: Plan, folders: list[Path], watch: Watch | None) -> None:
     from compose.report import summary
     from compose.report.publishing import current_report, has_results, tabulated
-    from compose.tracking.verdicts import log_verdicts
+    from compose.report.wandb_verdicts import log_verdicts
 
     study = plan.study
     if not has_results(study.out):

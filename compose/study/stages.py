@@ -1,19 +1,40 @@
 """A study's stages, built from `configs/stages.yaml` and the study's changes to it."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import yaml
 from jsonargparse import ArgumentError, ArgumentParser
 
 from compose import bundled
 from compose.errors import ComposeError
-from compose.job import Stage
+from compose.job import Cost, Job, Stage
 from compose.study.config import Study
 
 Entries = dict[str, dict[str, Any] | None]
 """By key and in order, each stage's `class_path` and `init_args`, or None where it is off."""
 TRANSFERS = "transfers"
 """The key of the stage that --transfer adds."""
+
+
+class Runnable(Protocol):
+    """All that a study needs of a user's class."""
+
+    def run(self, job: Job) -> None: ...
+
+    def cost(self, job: Job) -> Cost: ...
+
+
+class _Adapted(Stage):
+    """A user's class that is no `Stage`, with the defaults of one."""
+
+    def __init__(self, own: Runnable) -> None:
+        self.own = own
+
+    def run(self, job: Job) -> None:
+        self.own.run(job)
+
+    def cost(self, job: Job) -> Cost:
+        return self.own.cost(job)
 
 
 def stage_entries(study: Study) -> Entries:
@@ -54,12 +75,13 @@ def build_stage(name: str, entry: dict[str, Any]) -> Stage:
     """Build a stage from its `class_path`. That way, nothing in this package imports a stage."""
     bundled.import_stage_packages()
     parser = ArgumentParser(exit_on_error=False)
-    parser.add_argument("--stage", type=Stage)
+    parser.add_argument("--stage", type=Runnable)
     try:
-        return parser.instantiate(parser.parse_object({"stage": entry})).stage
+        stage = parser.instantiate(parser.parse_object({"stage": entry})).stage
     except ArgumentError as error:
         reason = bundled.name_clash(str(entry["class_path"])) or " ".join(str(error).split())
         raise ComposeError(f'the stage "{name}" cannot be built: {reason}') from None
+    return stage if isinstance(stage, Stage) else _Adapted(stage)
 
 
 def aliases(stages: dict[str, Stage]) -> dict[str, str]:
@@ -68,7 +90,13 @@ def aliases(stages: dict[str, Stage]) -> dict[str, str]:
     Of the stages that would write the same folder, one keeps it: the one whose key is the folder's name, or else
     the first. Each of the others is known by its key.
     """
-    folders = {key: getattr(stage, "folder", key) for key, stage in stages.items()}
+    folders = {key: stage.folder or key for key, stage in stages.items()}
     keepers = {folder: key for key, folder in reversed(folders.items())}
     keepers |= {folder: key for key, folder in folders.items() if key == folder}
+    for key, folder in folders.items():
+        if keepers[folder] != key and not stages[key].repeatable:
+            raise ComposeError(
+                f'the stage "{key}" would write the same files as "{keepers[folder]}". '
+                "Keep one of them, and give it all the options that you need."
+            )
     return {key: "" if keepers[folder] == key else key for key, folder in folders.items()}

@@ -1,15 +1,14 @@
 """The stages of one model on one task, run in order: with their cache's place, its pruning, and the control."""
 
-from pathlib import Path
 from typing import Literal
 
 from compose.errors import notice, stop_if_asked
-from compose.job import Stage
+from compose.job.pipeline import Steps
 from compose.results.stage_files import MARKER, tables_lock
 from compose.results.table import read_results
+from compose.storage import is_stored
 from compose.study.caches import ACTIVATIONS, ANSWER_STATES, answer_caches, link_to_scratch, prune_answer_states
 from compose.study.config import Study
-from compose.study.plan import Steps, serves_errors
 from compose.verdicts import needs_control
 
 
@@ -19,19 +18,18 @@ def due_on_control(steps: Steps, draw: int, demanded: bool) -> list[str]:
     The probe and the error probe each get the draw if their verdict rests on it, or to keep an earlier one current.
     """
     job = steps[0][0]
-    able = [(job.key, stage) for job, stage in steps if getattr(stage, "runs_on_control", False)]
     control = job.subject.under(random_weights=draw).folder(job.out)
 
     def is_due(name: Literal["probes", "errors"]) -> bool:
-        if not any(getattr(stage, "folder", "").startswith(name) for _, stage in able):
+        if not any(stage.fits_probes and stage.control_for == name for _, stage in steps):
             return False
         if any(control.glob(f"{name}*/{MARKER}")):
             return True
         with tables_lock(job.out):
             return any(job.folder.glob(f"{name}*/{MARKER}")) and needs_control(job.folder, name)
 
-    due = {of_errors: demanded or is_due("errors" if of_errors else "probes") for of_errors in (False, True)}
-    return [key for key, stage in able if due[serves_errors(stage)]]
+    due = [name for name in ("probes", "errors") if demanded or is_due(name)]
+    return [job.key for job, stage in steps if stage.control_for in due]
 
 
 def run_control(study: Study, steps: Steps, demanded: bool) -> None:
@@ -40,7 +38,7 @@ def run_control(study: Study, steps: Steps, demanded: bool) -> None:
         folder = steps[0][0].folder
         was_kept = any(folder.glob(f"{ACTIVATIONS}/shard-*.h5")) and any(folder.glob(f"probes*/{MARKER}"))
         run_task(study, steps, study.prune or not (demanded or was_kept))
-        if (study.prune or not demanded) and (folder / "errors" / MARKER).is_file():
+        if (study.prune or not demanded) and is_stored(folder / "errors" / MARKER):
             prune_answer_states(folder)
 
 
@@ -54,7 +52,7 @@ def run_task(study: Study, steps: Steps, prunes: bool, remaining: Steps | None =
     job = steps[0][0]
     for path in [] if remaining else read_results(job.folder, "*")[1]:
         notice(f"{path} is damaged or missing. If its stage is part of this study, it runs again.")
-    filled = _filled(steps)
+    filled = [cache for own, stage in steps if (cache := stage.cache(own))]
     if study.scratch:
         for cache in filled:
             link_to_scratch(cache, study.out, study.scratch)
@@ -71,26 +69,8 @@ def run_task(study: Study, steps: Steps, prunes: bool, remaining: Steps | None =
             for pruned in answer_caches(job.folder) if folder.name == ANSWER_STATES else [folder]:
                 unprune(pruned)
     # A cache that nothing has read yet is what the user asked for, and stays.
-    if prunes and any(_is_probe(stage) for _, stage in steps):
+    if prunes and any(stage.fits_probes and stage.control_for == "probes" for _, stage in steps):
         prune(job.folder / ACTIVATIONS)
-
-
-def split_at_last_task(steps: Steps) -> tuple[Steps, Steps]:
-    """Split a task's steps into those that run in its turn, and those that wait for the model's other tasks."""
-    waiting = [step for step in steps if getattr(step[1], "waits_for_tasks", False)]
-    return [step for step in steps if not getattr(step[1], "waits_for_tasks", False)], waiting
-
-
-def _filled(steps: Steps) -> list[Path]:
-    """The folders of hidden states that these steps fill."""
-    job, stages = steps[0][0], {getattr(stage, "folder", None): stage for _, stage in steps}
-    extracts = ACTIVATIONS in stages and job.task.is_probed
-    answers = "answers" in stages and (job.task.kind.writes_answers or getattr(stages["answers"], "choices", False))
-    return [job.folder / ACTIVATIONS] * extracts + [job.folder / ANSWER_STATES] * answers
-
-
-def _is_probe(stage: Stage) -> bool:
-    return getattr(stage, "folder", "").startswith("probes")
 
 
 def _run_stages(steps: Steps) -> None:
@@ -101,4 +81,4 @@ def _run_stages(steps: Steps) -> None:
         stage.run(job)
         steps[0][0].store_notes()  # by one job, so that they are worked out once
         if not job.subject.setting.random_weights:
-            write_recipe(job, job.stage_folder(getattr(stage, "folder", job.key)))
+            write_recipe(job, job.stage_folder(stage.folder or job.key))

@@ -1,1 +1,1 @@
-"""Weights & Biases: the runs that stages log, and the report that compares them."""
+"""The Weights & Biases runs that stages log."""

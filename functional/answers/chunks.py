@@ -13,8 +13,7 @@ from compose.engine.answers import Answer
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.engine.steps import Progress
-from compose.loops.chunks import ModelModule
-from compose.storage import DELETE_PART, atomic_write, reading
+from compose.job.parts import write_part
 from compose.tasks import Questions, Task
 
 _Asked = tuple[list[Answer], dict[str, object]]
@@ -45,6 +44,9 @@ class AnswerChunk:
         """Whether any of its files is still to be written."""
         return self.given is None or bool(self.shards)
 
+    def __len__(self) -> int:
+        return len(self.asked.items)
+
     def tokens(self, encoder: Encoder) -> int:
         """Count at most how many tokens `compute` takes. This fails on any text that `compute` would fail on."""
         contexts, room = self.asked.contexts, self.task.spec.max_new_tokens
@@ -68,7 +70,7 @@ class AnswerChunk:
         if self.given is None:
             tokens = [np.array(answer.tokens, dtype=np.int64) for answer in answers]
             scores = [np.asarray(answer.log_probabilities, dtype=np.float32) for answer in answers]
-            _write(self.part, pd.DataFrame(columns | {"tokens": tokens, "log_probabilities": scores}))
+            write_part(self.part, pd.DataFrame(columns | {"tokens": tokens, "log_probabilities": scores}))
 
     def _written(self, backbone: Backbone, layers: list[int] | None, progress: Progress) -> _Asked:
         spec, prompts = self.task.spec, self.asked.contexts
@@ -102,6 +104,9 @@ class TruthChunk:
     outputs: list[str]
     path: Path
 
+    def __len__(self) -> int:
+        return len(self.asked.items)
+
     def tokens(self, encoder: Encoder) -> int:
         """Count the tokens that `compute` takes."""
         encoder = self._adapted(encoder)
@@ -112,28 +117,10 @@ class TruthChunk:
         """Score "true" against "false", and write the file."""
         backbone, asked = replace(backbone, encoder=self._adapted(backbone.encoder)), self.asked
         scores = backbone.score_choices(asked.contexts, asked.candidates, ends=True, progress=progress)
-        _write(self.path, pd.DataFrame({"p_true": torch.stack(scores).double().softmax(dim=1)[:, 0].numpy()}))
+        write_part(self.path, pd.DataFrame({"p_true": torch.stack(scores).double().softmax(dim=1)[:, 0].numpy()}))
 
     def _adapted(self, encoder: Encoder) -> Encoder:
         """An answer that spells a special token stays text, as a cell does."""
         cells = replace(self.task, cells=self.task.cells.loc[self.asked.items.index]).literal_cells
         written = self.outputs if not self.task.spec.special_tokens else []
         return encoder.for_cells([*cells, *written], self.task.spec.templates)
-
-
-class ChunkModule(ModelModule):
-    """A Lightning module whose step computes one chunk."""
-
-    def test_step(self, batch: AnswerChunk | TruthChunk) -> None:
-        batch.compute(self.backbone, self.progress)
-
-
-def read_part(path: Path, asked: Questions) -> pd.DataFrame:
-    """Read the file of a finished chunk, under the index of its items."""
-    with reading(path, DELETE_PART):
-        return pd.read_parquet(path, page_checksum_verification=True).set_axis(asked.items.index)
-
-
-def _write(path: Path, table: pd.DataFrame) -> None:
-    with atomic_write(path) as partial:
-        table.to_parquet(partial, index=False, write_page_checksum=True)

@@ -14,9 +14,14 @@ from compose.storage import fingerprint, write_lock
 _CARRIER = "word:"
 
 
+def has_embeddings(cache: Activations, rows: pd.DataFrame) -> bool:
+    """Say whether those of these rows are stored."""
+    return Embeddings.made_from(cache) == fingerprint(_words(rows))
+
+
 def store_embeddings(job: Job, cache: Activations, rows: pd.DataFrame) -> None:
-    """Write them beside the cache, unless they are there. Each row has two words: its question, and its answer."""
-    columns = [without_template(rows["question"].tolist()), rows["output"].tolist()]
+    """Write them beside the cache, unless they are there."""
+    columns = _words(rows)
     if Embeddings.made_from(cache) == (identity := fingerprint(columns)):
         return
     number, distinct = pd.factorize(np.array(columns, dtype=object).T.ravel())
@@ -30,3 +35,8 @@ def store_embeddings(job: Job, cache: Activations, rows: pd.DataFrame) -> None:
     found = Embeddings(words, np.cumsum([0, *map(len, pieces)]), tokens, ids, vectors, np.zeros(words.shape, bool))
     with write_lock(Embeddings.path(cache).parent):
         found.write(cache, identity)
+
+
+def _words(rows: pd.DataFrame) -> list[list[str]]:
+    """Each row has two words: its question, and its answer."""
+    return [without_template(rows["question"].tolist()), rows["output"].tolist()]

@@ -9,23 +9,23 @@ import pandas as pd
 
 from compose.activations import Activations, Manifest
 from compose.activations.answers import FOLDER, POSITIONS, probed_rows, state_folders
-from compose.activations.manifest import ITEMS, MANIFEST
-from compose.activations.pruning import is_pruned, mark_pruned, unprune
+from compose.activations.claiming import claim, is_claimed, make_folder
+from compose.activations.pruning import is_pruned
 from compose.engine.backbone import choose_layers
-from compose.errors import ComposeError
 from compose.job import Job
-from compose.loops.trainer import sorted_chunks
+from compose.job.parts import read_part
+from compose.job.trainer import sorted_chunks
 from compose.results import StageResult
-from compose.results.stage_files import withdraw, write_table
-from compose.storage import fingerprint, refuse_other_inputs, write_lock
+from compose.results.stage_files import withdraw
+from compose.storage import fingerprint, is_stored, refuse_other_inputs, write_lock
 from compose.tasks import Prompt, Questions, questions
 from compose.tasks.p_true import truth_questions
 from compose.tasks.templates import fill
-from functional.answers.chunks import AnswerChunk, TruthChunk, read_part
+from functional.answers.chunks import AnswerChunk, TruthChunk
 
 
 @dataclass(frozen=True)
-class Plan:
+class AnswerPlan:
     """The caches and the chunks of one job. The first template is asked on every split, and others on test items."""
 
     job: Job
@@ -91,21 +91,26 @@ class Plan:
         """List every chunk of answers as it stands now, finished or not."""
         size = self.caches[0].manifest.shard_size if self.caches else self.shard_size
         first, *others = ([asked[index] for index in sorted_chunks(asked.contexts, size)] for asked in self.asked)
-        stored = [(cache, _holds(cache), self._stays_pruned(cache)) for cache in self.caches]
+        stored = [(cache, is_claimed(cache), self._stays_pruned(cache)) for cache in self.caches]
         chunks = []
         for number, chunk in enumerate(map(self._chunk, first)):
             shards = []
             for cache, is_same, stays_pruned in stored:
                 path = cache.folder / cache.manifest.shards[number]
-                if chunk.given is None or not (stays_pruned or (is_same and path.is_file())):
+                if chunk.given is None or not (stays_pruned or (is_same and is_stored(path))):
                     shards.append((path, cache.manifest))
             chunks.append(replace(chunk, shards=tuple(shards)))
         return chunks + [self._chunk(asked) for of_template in others for asked in of_template]
 
-    def truth_chunks(self, chunks: list[AnswerChunk], stand_in: str | None = None) -> list[TruthChunk]:
+    @cached_property
+    def answered(self) -> list[AnswerChunk]:
+        """The chunks once the model has been asked. In an estimate, some still lack their answers."""
+        return self.chunks()
+
+    def truth_chunks(self, stand_in: str | None = None) -> list[TruthChunk]:
         """List the questions about the first template's answers. Those not yet given need a `stand_in`."""
         job, found = self.job, []
-        for chunk in chunks if self.caches and not self.is_control else ():
+        for chunk in self.answered if self.caches and not self.is_control else ():
             items, given = chunk.asked.items, chunk.given
             if chunk.asked.prompt != self.asked[0].prompt or (given is None and not stand_in):
                 continue
@@ -117,15 +122,11 @@ class Plan:
     def claim(self) -> None:
         """Make the folders the planned caches. Shards with other values go, and so does the result that had them."""
         for cache, stays_pruned in [(cache, self._stays_pruned(cache)) for cache in self.caches]:
-            _make(cache.folder.parent)
+            make_folder(cache.folder.parent)
             with write_lock(cache.folder):
-                if not (_holds(cache) or stays_pruned):
+                if not (is_claimed(cache) or stays_pruned):
                     withdraw(self.folder)
-                    for stale in [cache.folder / MANIFEST, *cache.folder.glob("shard-*.h5")]:
-                        stale.unlink(missing_ok=True)
-                (mark_pruned if stays_pruned else unprune)(cache.folder)
-                write_table(cache.folder / ITEMS, cache.items)  # groups and slices may change while the values stay
-                cache.manifest.write(cache.folder)
+                claim(cache, stays_pruned)
 
     def _rendered(self, prompt: Prompt, splits: Any) -> Questions:
         task = self.job.task
@@ -146,32 +147,15 @@ class Plan:
         part = self._part(asked.prompt, asked.items["item"].tolist(), asked.contexts, self._settings(asked))
         if self.trained_rows is not None:
             return AnswerChunk(self.job.task, asked, part, given=self.trained_rows.loc[asked.items.index])
-        return AnswerChunk(self.job.task, asked, part, given=read_part(part, asked) if part.is_file() else None)
+        given = read_part(part, asked.items.index) if is_stored(part) else None
+        return AnswerChunk(self.job.task, asked, part, given=given)
 
     def _part(self, *content: Any) -> Path:
         return self.folder / "parts" / f"{fingerprint([self.job.model_inputs, *content])}.parquet"
 
     def _stays_pruned(self, cache: Activations) -> bool:
         """A cache that a cleaner took off the scratch disk counts as pruned, if its result is finished."""
-        if _holds(cache):
+        if is_claimed(cache):
             return is_pruned(cache.folder)
         result = StageResult.read(self.folder) if cache.folder.parent.is_symlink() else None
         return result is not None and cache.manifest.fingerprint in result.inputs["caches"]
-
-
-def _holds(cache: Activations) -> bool:
-    """Whether the cache's folder was made from the planned inputs."""
-    old = Manifest.read(cache.folder)
-    return old is not None and (old.inputs, old.shard_size) == (cache.manifest.inputs, cache.manifest.shard_size)
-
-
-def _make(folder: Path) -> None:
-    try:
-        folder.resolve().mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        if not folder.is_symlink():
-            raise
-        raise ComposeError(
-            f"{folder} links to {folder.resolve()}, which cannot be made ({error.strerror}). "
-            "Mount that disk, or delete the link."
-        ) from None

@@ -8,11 +8,12 @@ import pandas as pd
 
 from compose import metrics
 from compose.job import Job
+from compose.job.parts import read_part
 from compose.results import Score
 from compose.statistics import mean_estimate
 from compose.tasks.marking import marks
 from compose.tasks.matching import normalised
-from functional.answers.chunks import AnswerChunk, TruthChunk, read_part
+from functional.answers.chunks import AnswerChunk, TruthChunk
 from functional.scorer import VIEW
 
 CONFIDENCES = ("mean_probability", "least_probability", "p_true", "probability")
@@ -26,10 +27,10 @@ def answer_table(job: Job, chunks: list[AnswerChunk], truths: list[TruthChunk]) 
     for chunk in chunks:
         asked = chunk.asked
         shown = asked.items.assign(prompt=asked.prompt, text=list(map(job.encoder.render, asked.contexts)))
-        by_prompt.setdefault(asked.prompt, []).append(shown.join(read_part(chunk.part, asked)))
+        by_prompt.setdefault(asked.prompt, []).append(shown.join(read_part(chunk.part, asked.items.index)))
     tables = [pd.concat(parts).sort_index().assign(p_true=np.nan) for parts in by_prompt.values()]
     for truth in truths:
-        tables[0].update(read_part(truth.path, truth.asked))
+        tables[0].update(read_part(truth.path, truth.asked.items.index))
     by_item, task = pd.concat(tables), job.task
     table = by_item.reset_index(drop=True)
     probabilities = [np.exp(row.astype(float)) for row in table["log_probabilities"]]

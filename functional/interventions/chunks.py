@@ -64,6 +64,9 @@ class EditChunk:
     is_test: bool
     """Otherwise its states only train fresh probes."""
 
+    def __len__(self) -> int:
+        return len(self.cases)
+
     @cached_property
     def trials(self) -> ChunkTrials:
         """Every edit of every case, but no patching of a case that has no partner."""

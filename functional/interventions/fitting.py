@@ -11,7 +11,8 @@ from compose.engine.edit.trials import EditedTokens
 from compose.engine.prefix_tree import ints
 from compose.engine.steps import Span
 from compose.job import Job
-from compose.loops.trainer import progress_bar
+from compose.job.trainer import progress_bar
+from compose.storage import is_stored
 from functional.interventions.asked import rows_in
 from functional.interventions.cases import Case
 from functional.interventions.directions import Moments, Site, save_geometries
@@ -25,7 +26,7 @@ _MOST_BYTES = 2**31
 def fit_directions(job: Job, plan: EditPlan, probe: FittedProbe) -> None:
     """Write each fold's file of directions, unless it is there."""
     for fold in plan.folds:
-        if not fold.directions.is_file():
+        if not is_stored(fold.directions):
             save_geometries(fold.directions, _moments(job, plan, probe, fold), plan.draws, job.task.seed)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from compose.engine.backbone import choose_layers
 from compose.errors import ComposeError
 from compose.job import Job
-from compose.storage import fingerprint
+from compose.storage import fingerprint, is_stored
 from compose.tasks import ProbeTexts
 from functional.interventions.asked import Asked, Split, count_folds
 from functional.interventions.cases import Case, locate, sample, with_donors
@@ -88,7 +88,7 @@ class EditPlan:
     @property
     def missing(self) -> list[EditChunk]:
         """The chunks that are still to be written."""
-        return [part for part in self.parts if not part.path.is_file()]
+        return [part for part in self.parts if not is_stored(part.path)]
 
 
 def _layers(settings: EditSettings, probe: FittedProbe | None, depth: int) -> list[int]:

@@ -13,7 +13,7 @@ from compose.activations import Activations
 from compose.activations.answers import POSITIONS
 from compose.activations.saved_probes import FoldProbes, State
 from compose.errors import ComposeError, stop_if_asked
-from compose.loops.trainer import progress_bar
+from compose.job.trainer import progress_bar
 from probes.errors.answers import ErrorItems
 from probes.items import Fold
 from probes.memory import within_memory

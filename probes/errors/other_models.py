@@ -1,70 +1,123 @@
 """Other models' states, trained on one model's errors. What they find is which questions are hard."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+from lightning.pytorch.loggers import Logger
 
-from compose.activations.pruning import MARK, is_pruned
-from compose.errors import notice
-from compose.results import StageResult
+from compose.job import Outcome, Work, runner
+from compose.results import StageResult, Subject
 from compose.results.agreement import is_outdated, resting_on
 from compose.results.stage_files import MARKER, withdraw
-from compose.storage import file_lock
+from compose.storage import is_stored
+from compose.tracking.settings import Wandb
 from compose.verdicts.errors import ANSWERS, ERRORS, OTHER_MODELS, other_models
 from probes.errors.answers import Answers
 from probes.errors.fitting import fit_probes
 from probes.errors.scores import method_scores, validation_table
 
 
-def compare_models(out: Path, device: str) -> None:
-    """Bring every pair of models in a run folder up to date. Jobs that end together take turns."""
+def compare_models(out: Path, device: str) -> list[Path]:
+    """Bring every pair of models in a run folder up to date, and return the pruned caches that a pair waits for."""
     markers = sorted(out.glob(f"*/*/*/{ANSWERS}/{MARKER}"))
     found = {answers.result.folder: answers for m in markers if (answers := Answers.read(m.parents[1]))}
+    needed: list[Path] = []
     for ours in found.values():
         folder = ours.result.folder.with_name(OTHER_MODELS)
         others = other_models(ours.result.subject, [answers.result for answers in found.values()])
         probed = StageResult.read(folder.with_name(ERRORS)) if others or folder.exists() else None
         if probed and not is_outdated(probed):
-            with file_lock(folder.with_name(f".{OTHER_MODELS}.lock")):
-                _compare(ours, {name: found[result.folder] for name, result in others.items()}, probed, device)
+            work = OtherModels(ours, {name: found[result.folder] for name, result in others.items()}, probed, device)
+            runner.run(work, Wandb())
+            needed += [cache for theirs in work.lacking.values() for cache in _pruned(theirs)]
+    return needed
 
 
-def _compare(ours: Answers, others: dict[str, Answers], probed: StageResult, device: str) -> None:
-    """Fit the models that the stored result lacks. One that has since left the run folder keeps its rows."""
-    folder, subject = ours.result.folder.with_name(OTHER_MODELS), ours.result.subject
-    inputs = {key: probed.inputs[key] for key in ("answers", "probe")} | resting_on(folder, ours.result)
-    old = StageResult.read(folder)
-    if old and any(old.inputs.get(key) != value for key, value in inputs.items()):
-        old = None
-        withdraw(folder)
-    if probed.inputs["too_few"]:
-        return
-    models, fitted = dict(old.inputs["models"]) if old else {}, {}
-    for name, theirs in others.items():
-        made_from = {"weights": theirs.result.subject.weights, "states": theirs.states_identity}
-        if models.get(name) == made_from:
-            continue
-        if pruned := [cache.folder for cache in theirs.caches if is_pruned(cache.folder)]:
-            notice(
-                f"{subject} is not compared with {name}, whose states were pruned. Delete {pruned[0] / MARK}, and "
-                "run a study of both models."
-            )
-            continue
-        title = f"{subject}: error probes on the states of {theirs.result.subject}"
-        rows = fit_probes(theirs.caches, ours.items, probed.inputs["probe"]["l2"], device, title).rows
-        models[name], fitted[name] = made_from, rows.query("chosen").drop(columns="chosen").assign(method=name)
-    if fitted:
-        test = _with_kept([rows.query("split == 'test'") for rows in fitted.values()], old, "predictions")
-        validation = _with_kept([validation_table(fitted.values())], old, "validation")
-        scores = list(method_scores(test, probed.inputs["prompt"]))
-        result = StageResult(folder, subject, inputs | {"models": models}, scores)
-        result.write(test, {"models": sorted(models)} | inputs["probe"], validation=validation)
+@dataclass
+class OtherModels(Work):
+    """The other models' probes of one model's errors. One that has since left the run folder keeps its rows."""
+
+    ours: Answers
+    others: dict[str, Answers]
+    probed: StageResult
+    """The model's own error probe."""
+    device: str
+
+    waits_for_lock = True
+    logged_as = None
+
+    @property
+    def subject(self) -> Subject:
+        return self.ours.result.subject
+
+    @property
+    def folder(self) -> Path:
+        return self.ours.result.folder.with_name(OTHER_MODELS)
+
+    @cached_property
+    def inputs(self) -> dict[str, Any]:
+        return self._shared | {"models": self._compared | {name: _made_from(one) for name, one in self._due.items()}}
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return {"models": sorted(self.inputs["models"])} | self._shared["probe"]
+
+    @cached_property
+    def lacking(self) -> dict[str, Answers]:
+        """The models that the stored result has not seen as they are now."""
+        others = {} if self.probed.inputs["too_few"] else self.others
+        return {name: theirs for name, theirs in others.items() if self._compared.get(name) != _made_from(theirs)}
+
+    def prepare(self) -> None:
+        if self._kept is None:
+            withdraw(self.folder)
+
+    def assemble(self, logger: Logger | None) -> Outcome | None:
+        if not self.inputs["models"]:
+            return None
+        fitted = []
+        for name, theirs in self._due.items():
+            title = f"{self.subject}: error probes on the states of {theirs.result.subject}"
+            rows = fit_probes(theirs.caches, self.ours.items, self._shared["probe"]["l2"], self.device, title).rows
+            fitted.append(rows.query("chosen").drop(columns="chosen").assign(method=name))
+        test = self._with_kept([rows.query("split == 'test'") for rows in fitted], "predictions")
+        validation = self._with_kept([validation_table(fitted)] if fitted else [], "validation")
+        return Outcome(list(method_scores(test, self.probed.inputs["prompt"])), test, {"validation": validation})
+
+    @cached_property
+    def _shared(self) -> dict[str, Any]:
+        """What every model's rows depend on."""
+        return {key: self.probed.inputs[key] for key in ("answers", "probe")} | resting_on(
+            self.folder, self.ours.result
+        )
+
+    @cached_property
+    def _kept(self) -> StageResult | None:
+        old = self.stored
+        return old if old and all(old.inputs.get(key) == value for key, value in self._shared.items()) else None
+
+    @property
+    def _compared(self) -> dict[str, Any]:
+        return self._kept.inputs["models"] if self._kept else {}
+
+    @cached_property
+    def _due(self) -> dict[str, Answers]:
+        return {name: theirs for name, theirs in self.lacking.items() if not _pruned(theirs)}
+
+    def _with_kept(self, new: Sequence[pd.DataFrame], name: str) -> pd.DataFrame:
+        stored = [self._kept.predictions(name)] if self._kept else []
+        kept = [rows[~rows["method"].isin(self._due)] for rows in stored]
+        return pd.concat([*kept, *new]).sort_values(["method", "item"])
 
 
-def _with_kept(new: Sequence[pd.DataFrame], old: StageResult | None, name: str) -> pd.DataFrame:
-    rows = pd.concat(new)
-    if old:
-        stored = old.predictions(name)
-        rows = pd.concat([stored[~stored["method"].isin(rows["method"])], rows])
-    return rows.sort_values(["method", "item"])
+def _made_from(answers: Answers) -> dict[str, str]:
+    return {"weights": answers.result.subject.weights, "states": answers.states_identity}
+
+
+def _pruned(answers: Answers) -> list[Path]:
+    """The caches that lack shards, as they also do while they are being filled again."""
+    return [c.folder for c in answers.caches if not all(is_stored(c.folder / name) for name in c.manifest.shards)]

@@ -1,21 +1,20 @@
 """The stage that probes whether a model's answers were right."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from lightning.pytorch.loggers import Logger
 
 from compose.activations import Embeddings
 from compose.activations.saved_probes import SavedProbes
 from compose.errors import ComposeError
-from compose.job import Cost, Job
-from compose.results import StageResult
+from compose.job import Job, Outcome, Stage, Work
+from compose.results import Subject
 from compose.results.agreement import resting_on
 from compose.results.stage_files import withdraw
-from compose.storage import write_lock
-from compose.tracking.logger import log_scores, tracked
-from compose.tracking.settings import Wandb
 from compose.verdicts.errors import ERRORS
 from probes import baselines
 from probes.errors.answers import Answers
@@ -29,7 +28,7 @@ from probes.stage import default_accelerator
 
 
 @dataclass(frozen=True)
-class Errors:
+class Errors(Stage):
     """This stage of a study probes the states of the stage `answers` for whether each answer was right.
 
     Args:
@@ -39,53 +38,42 @@ class Errors:
     l2: list[float] = field(default_factory=lambda: list(STRENGTHS))
 
     folder = ERRORS
-    runs_on_control = True
+    control_for = "errors"
+    fits_probes = True
+    repeatable = False
 
     def __post_init__(self) -> None:
         check_strengths(self.l2)
 
-    def run(self, job: Job) -> None:
-        if answers := Answers.read(job.folder):
-            self.probe(answers, job.folder / ERRORS, job.wandb, job.model.spec.device)
+    def work(self, job: Job) -> list["ErrorProbe"]:
+        answers = Answers.read(job.folder)
+        return [ErrorProbe(answers, self.l2, _fitting_device(job.model.spec.device))] if answers else []
 
-    def cost(self, job: Job) -> Cost:
-        if job.alias:
-            raise ComposeError(f'the stage "{job.alias}" would write the same files as `{ERRORS}`. Keep one of them.')
-        return Cost()
-
-    def finish(self, out: Path, device: str) -> None:
+    def finish(self, out: Path, device: str) -> list[Path]:
         """Once the models have run, train each one's states on the others' errors."""
-        compare_models(out, _fitting_device(device))
+        return compare_models(out, _fitting_device(device))
 
-    def probe(self, answers: Answers, folder: Path, wandb: Wandb, device: str) -> None:
-        """Write the result into `folder`, unless the one there still stands."""
-        subject, inputs = answers.result.subject, self._inputs(answers, folder)
-        old = StageResult.read(folder)
-        if old and (old.inputs, old.subject) == (inputs, subject) and (inputs["too_few"] or _has_weights(folder)):
-            return
-        config = {"l2": self.l2, "layers": inputs["layers"]}
-        for cache in [] if inputs["too_few"] else answers.caches:
-            cache.check_whole()
-        with write_lock(folder), tracked(wandb, folder.parents[3], subject, folder.name, config) as logger:
-            rungs, probes = _rungs(answers), None
-            tables = {name: rows.query("split == 'test'") for name, rows in rungs.items()}
-            scores = [score for rows in tables.values() for score in method_scores(rows, inputs["prompt"])]
-            predictions = shown = answers.items.table.iloc[:0]
-            if not inputs["too_few"]:
-                title = f"{subject}: error probes"
-                probes = fit_probes(answers.caches, answers.items, self.l2, _fitting_device(device), title)
-                chosen, predictions = probes.rows.query("chosen"), probes.rows.query("split == 'test'")
-                tables["validation"] = validation_table([chosen.assign(method="probe"), *rungs.values()])
-                scores, shown = [*probe_scores(predictions, inputs["prompt"]), *scores], chosen.drop(columns="chosen")
-            withdraw(folder)
-            made_from = inputs | {"states": answers.caches[0].manifest.inputs}
-            SavedProbes(probes.folds if probes else [], made_from).write(folder)
-            StageResult(folder, subject, inputs, scores).write(predictions, config, **tables)
-            log_scores(logger, subject, scores, shown)
 
-    def _inputs(self, answers: Answers, folder: Path) -> dict[str, Any]:
-        question = answers.caches[0]
-        return resting_on(folder, answers.result) | {
+@dataclass
+class ErrorProbe(Work):
+    """The probe of one model's errors on one task, and its baselines."""
+
+    answers: Answers
+    l2: list[float]
+    device: str
+
+    @property
+    def subject(self) -> Subject:
+        return self.answers.result.subject
+
+    @property
+    def folder(self) -> Path:
+        return self.answers.result.folder.with_name(ERRORS)
+
+    @cached_property
+    def inputs(self) -> dict[str, Any]:
+        answers, question = self.answers, self.answers.caches[0]
+        return resting_on(self.folder, answers.result) | {
             "layers": question.layers,
             "activations": answers.states_identity,
             "prompt": question.manifest.prompt,
@@ -96,8 +84,34 @@ class Errors:
             "baselines_version": baselines.VERSION,
         }
 
+    @property
+    def config(self) -> dict[str, Any]:
+        return {"l2": self.l2, "layers": self.inputs["layers"]}
 
-def _rungs(answers: Answers) -> dict[str, pd.DataFrame]:
+    def can_keep(self) -> bool:
+        return bool(self.inputs["too_few"]) or _has_weights(self.folder)
+
+    def prepare(self) -> None:
+        for cache in [] if self.inputs["too_few"] else self.answers.caches:
+            cache.check_whole()
+
+    def assemble(self, logger: Logger | None) -> Outcome:
+        answers, prompt = self.answers, self.inputs["prompt"]
+        compared, folds = _baselines(answers), []
+        tables = {name: rows.query("split == 'test'") for name, rows in compared.items()}
+        scores = [score for rows in tables.values() for score in method_scores(rows, prompt)]
+        predictions = shown = answers.items.table.iloc[:0]
+        if not self.inputs["too_few"]:
+            probes = fit_probes(answers.caches, answers.items, self.l2, self.device, f"{self.subject}: error probes")
+            chosen, predictions, folds = probes.rows.query("chosen"), probes.rows.query("split == 'test'"), probes.folds
+            tables["validation"] = validation_table([chosen.assign(method="probe"), *compared.values()])
+            scores, shown = [*probe_scores(predictions, prompt), *scores], chosen.drop(columns="chosen")
+        withdraw(self.folder)
+        SavedProbes(folds, self.inputs | {"states": answers.caches[0].manifest.inputs}).write(self.folder)
+        return Outcome(scores, predictions, tables, shown)
+
+
+def _baselines(answers: Answers) -> dict[str, pd.DataFrame]:
     """Fit what the probe is compared with. The untrained model is itself a baseline, and has none."""
     if answers.result.subject.setting.random_weights or not (answers.table["split"] == "test").any():
         return {}

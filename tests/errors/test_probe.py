@@ -112,24 +112,14 @@ def test_a_finished_result_needs_no_states_but_lost_weights_do(folder, caplog):
         probe_errors(folder)
 
 
-def test_a_later_model_joins_the_comparison(folder, planted, caplog):
+def test_a_later_model_joins_the_comparison(folder, planted):
     out, old = folder.parents[2], StageResult.read(folder / "other-models")
     replace(planted, model="third").write(out)
-    for cache in state_folders(replace(planted, model="pruned").write(out)):
+    for cache in (pruned := state_folders(replace(planted, model="pruned").write(out))):
         prune(cache)
-    Errors().finish(out, "cpu")
+    assert set(Errors().finish(out, "cpu")) == set(pruned)
     kept, added = StageResult.read(folder / "other-models").scores
     assert ([kept], added.method) == (old.scores, "other_model:third")
-    assert "is not compared with" in caplog.text
-
-
-@pytest.mark.xfail(strict=True, reason="nothing reads a pruned model's states again for a model that comes later")
-def test_a_pruned_model_is_compared_as_in_a_fresh_folder(folder, planted):
-    for cache in state_folders(replace(planted, model="pruned").write(folder.parents[2])):
-        prune(cache)
-    Errors().finish(folder.parents[2], "cpu")
-    methods = {score.method for score in StageResult.read(folder / "other-models").scores}
-    assert methods == {"other_model:other", "other_model:pruned"}
 
 
 def test_a_comparison_on_other_answers_is_withdrawn(folder, planted):

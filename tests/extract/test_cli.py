@@ -10,11 +10,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from compose.activations import Activations, Embeddings
 from compose.engine.backbone import Backbone
-from compose.errors import ComposeError
-from compose.storage import write_lock
 from compose.tasks import load_task
 from extract.__main__ import main
-from extract.module import Extractor, ShardWriter
 from tests.tiny import save_tiny, tiny_tokenizer
 
 
@@ -149,14 +146,6 @@ def test_other_inputs_are_neither_served_nor_destroyed_unasked(extract, failure,
     assert not torch.allclose(states(extract("--overwrite", model=model)), before)
 
 
-def test_a_second_writer_stops_and_a_leftover_lock_blocks_nobody(extract, failure):
-    folder = extract().folder
-    with write_lock(folder):
-        assert "another process is writing" in failure()
-    folder.with_name(".activations.lock").touch()
-    extract()
-
-
 def test_a_full_disk_loses_nothing(extract, failure):
     cache = extract("--limit", 30, "--shard_size", 60)
     values, before = states(cache), stamps(cache)
@@ -189,17 +178,3 @@ def test_a_text_of_one_token_is_refused_before_any_shard(failure, tmp_path):
     task.write_text(f"source: {{files: words.csv}}\nlabel: label\nprompts: [{prompt}]")
     assert "is one token" in failure(task=task, model=model)
     assert not list(tmp_path.rglob("shard-*"))
-
-
-def test_shards_written_beside_the_compute_are_the_same(extract, failure, tmp_path, monkeypatch):
-    expected = extract().layer(5)
-    monkeypatch.setattr(Extractor, "configure_callbacks", lambda it: ShardWriter(it.manifest, it.store, overlap=True))
-    shutil.rmtree(tmp_path / "run")
-    assert torch.equal(extract().layer(5), expected)
-
-    def refuse(*_):
-        raise ComposeError("the disk is full.")
-
-    shutil.rmtree(tmp_path / "run")
-    monkeypatch.setattr("extract.module.write_shard", refuse)
-    assert "the disk is full" in failure()

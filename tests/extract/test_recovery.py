@@ -156,12 +156,8 @@ def test_a_study_runs_an_own_probe_and_a_transfer_on_candidates_and_folds(tiny_l
     assert baselines["prediction"].equals(baselines["label"])
 
 
-@pytest.mark.parametrize("dry_run", [True, False])
-def test_a_second_extract_stage_is_refused(tiny_llama, tmp_path, dry_run, capsys):
-    stages = dict.fromkeys(["logprob", "mcq", "probes"])
-    stages["deep"] = {"class_path": "extract.stage.Extract", "init_args": {"layers": [3]}}
-    study = Study([tiny_llama], ["mini-plane"], tmp_path, stages=stages, limit=6, dry_run=dry_run, overwrite=True)
-    with pytest.raises(ComposeError):
-        run_study(study)
-    assert '"deep" would write the same cache' in capsys.readouterr().err
-    assert not list(tmp_path.glob("*/*/*/activations"))
+def test_a_second_extract_stage_is_refused_before_any_model_is_read(tmp_path):
+    stages = {"deep": {"class_path": "extract.stage.Extract", "init_args": {"layers": [3]}}}
+    with pytest.raises(ComposeError, match='"deep" would write the same files as "extract"'):
+        run_study(Study(["absent"], ["mini-plane"], tmp_path, stages=stages, limit=6, overwrite=True))
+    assert not list(tmp_path.iterdir())

@@ -23,6 +23,7 @@ from compose.results import Run, StageResult
 from compose.verdicts.use import Scope
 from functional.interventions import fitting
 from functional.interventions.asked import rows_in
+from functional.interventions.editing import ChunkEditor
 from functional.interventions.stage import Intervene
 from probes.items import _folds
 from tests.engine.waits import counting_waits
@@ -191,16 +192,16 @@ def test_directions_fitted_a_few_at_a_time_are_the_same(crossed, monkeypatch):
 @pytest.mark.parametrize("pack_size", [16, 4096])
 def test_the_host_waits_for_the_device_only_when_a_chunk_is_done(crossed, tmp_path, pack_size):
     job = replace(crossed.job, model=LazyModel(replace(crossed.job.model.spec, pack_size=pack_size)))
-    plan, (module, _) = plan_of(job, STAGE), STAGE.chunks(job)
-    module.backbone, module.progress = job.backbone(), unwatched
-    Editor.of(module.backbone)
-    with counting_waits(module.backbone.network.model) as waits:
-        module.on_test_start()
+    (work,), backbone = STAGE.work(job), job.backbone()
+    plan = work.plan
+    Editor.of(backbone)
+    with counting_waits(backbone.network.model) as waits:
+        editor = ChunkEditor(plan, work.probe, backbone)
         moments = {(site, LAYER): fitting.Moments(32, 3) for site in ("probed", "before", "last")}
         waits.clear()  # the directions are uploaded once
         fitting._add_tokens(job, plan, plan.folds[0], moments)
         assert not waits
-        module.test_step(replace(plan.parts[0], path=tmp_path / "part"))
+        editor.run(replace(plan.parts[0], path=tmp_path / "part"), unwatched)
     assert [(place.split(":")[0], count) for place, count in waits.items()] == [("sweep.py", 1)] * 2, waits
 
 

@@ -1,5 +1,6 @@
 """Caches with planted states, written without a model."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from compose.activations import Activations, Embeddings, Manifest, write_shard
 from compose.activations.manifest import ITEMS
+from compose.job import runner
 from compose.results import StageResult, Subject
 from compose.results.stage_files import write_table
 from compose.tracking.settings import Wandb
@@ -66,13 +68,20 @@ def embeddings_of(words, tokens, vectors, repeated=False):
 def probing(cache, memory_mb=512, **settings):
     """Without the baselines and the control unless they are asked for, as they take most of the time."""
     given = ProbeSettings(**{"baselines": False, "control": False} | settings)
-    return Probing(cache, given, cache.folder.parents[3], Wandb(), {}, memory_mb)
+    return Probing(cache, given, cache.folder.parents[3], {}, memory_mb)
 
 
 def probed(cache, fit=True, **settings):
     work = probing(cache, **settings)
-    work.run(fit)
+    runner.run(replace(work, mode="fit" if fit else "test"), Wandb())
     return StageResult.read(work.folder)
+
+
+def kept(work):
+    """Whether the stored probes stand. If they do, all that goes with them is brought up to date."""
+    if work.needs_no_states:
+        runner.run(work, Wandb())
+    return work.needs_no_states
 
 
 def score(result, method, metric="accuracy", layer=None):

@@ -16,7 +16,7 @@ from probes.data import ShardData
 from probes.linear import LinearProbe
 from probes.network import NetworkModule
 from probes.settings import ProbeSettings, Training
-from tests.probes.caches import LAYERS, planted, probed, probing, score, table, write_cache
+from tests.probes.caches import LAYERS, kept, planted, probed, probing, score, table, write_cache
 
 MLP = {"class_path": "probes.mlp.MLP", "init_args": {"hidden": 4}}
 
@@ -97,7 +97,7 @@ def test_a_subclass_of_the_linear_probe_is_a_probe_of_ones_own(cache):
     weight = load_file(result.folder / "weights.safetensors")["weight"]
     assert result.folder.name == "probes-firstfeature" and score(result, "firstfeature_best").layer == 5
     assert weight[1, 1, 0] < -0.1 and np.abs(weight[..., 1:]).max() < 1e-5
-    assert probing(cache, module=module).keep_if_current()
+    assert kept(probing(cache, module=module))
     with pytest.raises(ComposeError, match=r"not a subclass of probes\.network\.NetworkModule"):
         probed(cache, module=module, network=MLP)
 

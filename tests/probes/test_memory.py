@@ -5,8 +5,10 @@ import pytest
 import torch
 
 from compose.errors import ComposeError
-from compose.loops.trainer import quiet_trainer
+from compose.job import runner
+from compose.job.trainer import quiet_trainer
 from compose.results import StageResult
+from compose.tracking.settings import Wandb
 from probes import probing as module
 from probes.linear import LinearProbe
 from probes.memory import within_memory
@@ -30,7 +32,7 @@ def test_probes_take_fewer_layers_and_then_the_cpu_for_the_same_result(tmp_path,
 
     monkeypatch.setattr(module, "quiet_trainer", pretended)
     monkeypatch.setattr(LinearProbe, "fit_layers", fitting)
-    (work := replace(probing(tight), trainer_options={"accelerator": "cuda", "devices": [0]})).run(fit=True)
+    runner.run(work := replace(probing(tight), trainer_options={"accelerator": "cuda", "devices": [0]}), Wandb())
     assert attempts == [("cuda", 3), ("cuda", 1), *[("cpu", 1)] * 3] and "fitted on the CPU" in caplog.text
     np.testing.assert_allclose(logits_of(StageResult.read(work.folder).predictions()), logits_of(expected), atol=1e-3)
 

@@ -6,7 +6,7 @@ from sklearn.metrics import log_loss
 
 from compose.errors import ComposeError
 from probes.settings import Training
-from tests.probes.caches import logits_of, probed, probing, score, table, write_cache
+from tests.probes.caches import kept, logits_of, probed, probing, score, table, write_cache
 
 MLP = {"class_path": "probes.mlp.MLP", "init_args": {"hidden": 16}}
 QUICK = Training(learning_rate=0.05, batch_size=100, max_epochs=25, patience=3)
@@ -59,8 +59,8 @@ def test_training_is_seeded_stops_early_and_keeps_the_best_epoch(tmp_path):
 def test_any_module_will_do(xor, path):
     settings = {"network": {"class_path": path}, "name": "mine", "training": Training(batch_size=199, max_epochs=1)}
     assert score(probed(xor, **settings), "mine_best").n == 100
-    assert probing(xor, **settings).keep_if_current()
-    assert not probing(xor, **settings | {"training": QUICK}).keep_if_current()
+    assert kept(probing(xor, **settings))
+    assert not kept(probing(xor, **settings | {"training": QUICK}))
 
 
 @pytest.mark.parametrize(
@@ -95,6 +95,6 @@ def test_an_edit_beside_the_class_counts_and_weights_that_do_not_fit_are_explain
     monkeypatch.setattr("edited_probe.HIDDEN", 30)
     with pytest.raises(ComposeError, match="saved weights do not fit"):
         probed(xor, fit=False, **settings)
-    assert probing(xor, **settings).keep_if_current()
+    assert kept(probing(xor, **settings))
     (tmp_path / "edited_probe.py").write_text(code.format(30))
-    assert not probing(xor, **settings).keep_if_current()
+    assert not kept(probing(xor, **settings))

@@ -14,7 +14,7 @@ from compose.activations.token_log_probabilities import part_paths, write_part
 from compose.results import StageResult
 from probes.solver import STRENGTHS
 from probes.token_probabilities import features
-from tests.probes.caches import embeddings_of, logits_of, planted, probed, probing, score, table, write_cache
+from tests.probes.caches import embeddings_of, kept, logits_of, planted, probed, probing, score, table, write_cache
 
 
 def write_log_probabilities(cache, rows):
@@ -121,7 +121,7 @@ def test_missing_log_probabilities_are_announced_and_later_added_without_the_sta
 
     def renewed(rows):
         write_log_probabilities(cache, rows)
-        assert probing(cache, baselines=True, control=True).keep_if_current()
+        assert kept(probing(cache, baselines=True, control=True))
         return StageResult.read(result.folder)
 
     without = renewed(None)
@@ -135,11 +135,11 @@ def test_baselines_of_an_older_version_or_a_deleted_file_are_fitted_again(tmp_pa
     cache = write_cache(tmp_path, items, planted(items["label"]))
     result = probed(cache, baselines=True)
     (result.folder / "baselines.parquet").unlink()
-    assert probing(cache, baselines=True).keep_if_current() and len(result.predictions("baselines")) == 60
+    assert kept(probing(cache, baselines=True)) and len(result.predictions("baselines")) == 60
     content = json.loads((result.folder / "result.json").read_text())
     del content["inputs"]["baselines_version"]
     (result.folder / "result.json").write_text(json.dumps(content | {"scores": []}))
-    assert probing(cache, baselines=True).keep_if_current() and StageResult.read(result.folder) == result
+    assert kept(probing(cache, baselines=True)) and StageResult.read(result.folder) == result
 
 
 def test_a_cross_validated_result_without_validation_rows_gets_them_once_its_states_are_back(tmp_path, caplog):
@@ -150,9 +150,9 @@ def test_a_cross_validated_result_without_validation_rows_gets_them_once_its_sta
     written = weights.stat().st_mtime_ns
     (result.folder / "validation.parquet").unlink()
     mark_pruned(cache.folder)
-    assert probing(cache).keep_if_current() and "has no validation predictions" in caplog.text
+    assert kept(probing(cache)) and "has no validation predictions" in caplog.text
     unprune(cache.folder)
-    assert probing(cache).keep_if_current() and weights.stat().st_mtime_ns == written
+    assert kept(probing(cache)) and weights.stat().st_mtime_ns == written
     np.testing.assert_allclose(logits_of(result.predictions("validation")), logits_of(validation), atol=1e-5)
 
 

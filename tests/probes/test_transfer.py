@@ -4,7 +4,7 @@ from safetensors.numpy import load_file
 
 from compose.errors import ComposeError
 from probes.settings import Training
-from tests.probes.caches import logits_of, planted, probed, probing, score, table, write_cache
+from tests.probes.caches import kept, logits_of, planted, probed, probing, score, table, write_cache
 
 
 @pytest.fixture(scope="module")
@@ -68,9 +68,9 @@ def test_a_cross_validated_source_is_averaged_and_a_refit_makes_the_result_stale
     expected = np.mean([applied(path, 1, cache.layer(5, "test")) for path in folds], axis=0)
     found = probed(cache, source="source").predictions().query("chosen")
     np.testing.assert_allclose(logits_of(found), expected, atol=1e-5)
-    assert probing(cache, source="source").keep_if_current() and not probing(source, source="source").applies
+    assert kept(probing(cache, source="source")) and not probing(source, source="source").applies
     probed(source, l2=[1.0])
-    assert not probing(cache, source="source").keep_if_current()
+    assert not kept(probing(cache, source="source"))
 
 
 def test_ones_own_probe_transfers(tmp_path):

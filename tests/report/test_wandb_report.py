@@ -12,11 +12,10 @@ from wandb_workspaces.reports.v2 import interface
 
 from compose.__main__ import main
 from compose.errors import ComposeError
-from compose.report import page
+from compose.report import page, wandb_report
+from compose.report.wandb_report import build, publish
 from compose.results import Run
-from compose.tracking import report as wandb_report
 from compose.tracking.records import RunRecord
-from compose.tracking.report import build, publish
 from tests.report.offline_runs import read_runs
 from tests.report.synthetic import Made, make_run
 

@@ -13,8 +13,8 @@ import functional.__main__
 import probes.__main__
 from compose.__main__ import main
 from compose.cli.study_file import run_parser, study_of
+from compose.report.wandb_report import build
 from compose.results import Run
-from compose.tracking.report import build
 from tests.report.offline_runs import files_with, read_runs
 
 SECRET = "zqxé"

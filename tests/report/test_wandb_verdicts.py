@@ -9,10 +9,10 @@ import wandb
 import wandb_workspaces.reports.v2 as wr
 
 from compose.errors import ComposeError
+from compose.report.wandb_report import build
+from compose.report.wandb_verdicts import log_verdicts
 from compose.tracking import session
-from compose.tracking.report import build
 from compose.tracking.settings import Wandb
-from compose.tracking.verdicts import log_verdicts
 from tests.report.offline_runs import read_runs
 from tests.verdicts.made import Made, judged, right
 

@@ -16,9 +16,9 @@ from compose.activations.choice_scores import Query, ScoreStore
 from compose.activations.saved_probes import FoldProbes, SavedProbes
 from compose.activations.shards import read_arrays, write_arrays
 from compose.errors import DamagedError, UnreadableError
+from compose.job.parts import read_part
 from compose.results import Run, Score, StageResult, Subject
 from compose.storage import reading
-from functional.answers.chunks import read_part
 from functional.interventions.directions import load_tensors
 
 SUBJECT = Subject("tiny", "", "", "task", "default", "accuracy", ("no", "yes"), "", "weights", "items")

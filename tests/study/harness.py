@@ -7,6 +7,7 @@ import random
 import signal
 import sys
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 
 import pandas as pd
@@ -133,6 +134,47 @@ class Fork:
             os.dup2(self._saying.fileno(), stream)
         sys.stdout = sys.stderr = os.fdopen(2, "w", buffering=1)
         action()
+
+
+def _on_progress(out, tick):
+    """Call `tick` at every step of a study: each change to its folder, and each pass of its model. For forks only."""
+
+    def audit(event, args):
+        writes = event in ("os.rename", "os.remove") or (event == "open" and (args[2] or 0) & (os.O_WRONLY | os.O_RDWR))
+        if writes and out in Path(str(args[0])).parts:
+            tick()
+
+    def forward(module, *_):
+        if isinstance(module, torch.nn.Embedding):
+            tick()
+
+    sys.addaudithook(audit)
+    torch.nn.modules.module.register_module_forward_hook(forward)
+
+
+def count_steps(out: str, action: Callable[[], object]) -> int:
+    """Run `action` in a fork, and count its steps in the folder named `out`."""
+
+    def counted():
+        steps = count()
+        _on_progress(out, steps.__next__)
+        action()
+        print(f"\n{next(steps)}")
+
+    code, said = Fork(counted).wait()
+    assert code == 0, said
+    return int(said.split()[-1])
+
+
+def kill_at(moment: int, out: str, action: Callable[[], object]) -> Callable[[], None]:
+    """Make an action for a fork, which dies at one of the steps that `count_steps` counts."""
+
+    def killed():
+        steps = count()
+        _on_progress(out, lambda: os.kill(os.getpid(), signal.SIGKILL) if next(steps) == moment else None)
+        action()
+
+    return killed
 
 
 def errors(printed: str) -> list[str]:

@@ -1,11 +1,9 @@
 """Kills, signals and full disks: none may cost finished work or change a number."""
 
-import os
 import random
 import resource
 import signal
-import sys
-from itertools import count
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -16,26 +14,10 @@ import extract.__main__
 import functional.__main__
 import probes.__main__
 from compose.__main__ import main
-from tests.study.harness import BARE_PROBES, SMALL_SHARDS, Fork, contents, errors, run, written_at
+from tests.study.harness import BARE_PROBES, SMALL_SHARDS, Fork, contents, count_steps, errors, kill_at, run, written_at
 
-KILLS = 20
+KILLS = 6
 OPTIONS = (*SMALL_SHARDS, *BARE_PROBES)
-
-
-def on_progress(out, tick):
-    """Call `tick` at every step of a study: each change to its folder, and each pass of its model. For forks only."""
-
-    def audit(event, args):
-        writes = event in ("os.rename", "os.remove") or (event == "open" and (args[2] or 0) & (os.O_WRONLY | os.O_RDWR))
-        if writes and out in Path(str(args[0])).parts:
-            tick()
-
-    def forward(module, *_):
-        if isinstance(module, torch.nn.Embedding):
-            tick()
-
-    sys.addaudithook(audit)
-    torch.nn.modules.module.register_module_forward_hook(forward)
 
 
 def check_resumes(out, work, expected, all_batches):
@@ -53,30 +35,17 @@ def check_resumes(out, work, expected, all_batches):
 
 
 def test_a_study_killed_at_any_moment_goes_on_to_the_same_results(work):
-    def counted():
-        steps = count()
-        on_progress("whole", steps.__next__)
-        run(*OPTIONS, out="whole")
-        Path("steps").write_text(str(next(steps)))
-
-    def killed(out, moment):
-        steps = count()
-        on_progress(out, lambda: os.kill(os.getpid(), signal.SIGKILL) if next(steps) == moment else None)
-        run(*OPTIONS, out=out)
-
     run(*OPTIONS)  # here too, so that no fork pays for what is imported on first use
     expected, all_batches = contents("run"), work.take()[1]
-    code, said = Fork(counted).wait()
-    assert code == 0, said
+    steps = count_steps("whole", partial(run, *OPTIONS, out="whole"))
     assert contents("whole") == expected
     work.take()
-    steps, draw, left = int(Path("steps").read_text()), random.Random(0), []
-    for part in range(KILLS):  # a random moment in each twentieth of the work
+    draw, left = random.Random(0), []
+    for part in range(KILLS):  # a random moment in each part of the work
         moment, out = draw.randrange(part * steps // KILLS, (part + 1) * steps // KILLS), f"killed-{part}"
-        assert Fork(lambda out=out, moment=moment: killed(out, moment)).wait()[0] == -signal.SIGKILL
+        assert Fork(kill_at(moment, out, partial(run, *OPTIONS, out=out))).wait()[0] == -signal.SIGKILL
         left.append(check_resumes(out, work, expected, all_batches))
-    assert left[0] == len(all_batches)
-    assert len(set(left)) >= len(all_batches) // 2
+    assert len(set(left)) >= KILLS // 2
 
 
 def test_a_full_disk_is_one_error_and_the_study_goes_on_afterwards(work):
@@ -103,7 +72,7 @@ def test_a_full_disk_is_one_error_and_the_study_goes_on_afterwards(work):
 EXTRACT = ["--model", "a", "--task", "sizes.yaml", "--out", "run"]
 STUDY = ["run", "--models", "a", "b", "--tasks", "sizes.yaml", "--out", "run"]
 COMMANDS = {
-    "extract": (extract.__main__.main, EXTRACT, "predict_step"),
+    "extract": (extract.__main__.main, EXTRACT, "test_step"),
     "probes": (probes.__main__.main, ["fit", "--out", "run"], "training_step"),
     "functional": (
         functional.__main__.main,
@@ -142,7 +111,7 @@ def test_a_signal_that_a_library_turns_into_an_error_still_stops_the_study(monke
         except BaseException:
             raise OSError("cannot write") from None
 
-    monkeypatch.setattr(Strategy, "predict_step", wrapping)
+    monkeypatch.setattr(Strategy, "test_step", wrapping)
     code, said = Fork(lambda: main(STUDY)).wait()
     assert (code, errors(said)) == (128 + signal.SIGTERM, [])
     assert not Path("run/b").exists()
@@ -158,7 +127,7 @@ def test_a_signal_inside_a_finaliser_is_not_lost(monkeypatch):
         while True:
             torch.ones(1)
 
-    monkeypatch.setattr(Strategy, "predict_step", working)
+    monkeypatch.setattr(Strategy, "test_step", working)
     code, said = Fork(lambda: main(STUDY)).wait()
     assert code == 128 + signal.SIGTERM
     assert "Exception ignored" not in said

@@ -10,9 +10,9 @@ import compose
 from compose.errors import ComposeError
 from compose.report.comparison import Comparison
 from compose.report.sections.overview import overview
+from compose.report.wandb_verdicts import verdict_logs
 from compose.results import StoredRun
 from compose.results.notes import read_notes
-from compose.tracking.verdicts import verdict_logs
 from extract.__main__ import main as extract
 from functional.__main__ import main as functional
 from probes.__main__ import main as probes

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from compose import bundled
+from compose.cli.commands import run_unless_current
 from compose.errors import ComposeError
 from compose.study import Study, rerun, runner
 
@@ -26,7 +27,7 @@ def altered(name):
 
 
 def test_a_rerun_is_skipped_only_while_nothing_has_changed(monkeypatch, capsys):
-    rerun.run_unless_current(STUDY)
+    run_unless_current(STUDY)
     summary, runs = capsys.readouterr().out, []
 
     def pretended(study, watch):
@@ -36,7 +37,7 @@ def test_a_rerun_is_skipped_only_while_nothing_has_changed(monkeypatch, capsys):
 
     monkeypatch.setattr(runner, "run_study", pretended)
     Path("run/my.log").write_text("A file of the user's changes nothing.")
-    rerun.run_unless_current(STUDY)
+    run_unless_current(STUDY)
     assert (runs, capsys.readouterr().out) == ([], summary)
     changes = [
         *(lambda name=name: altered(name) for name in ("sizes-train.csv", "a/model.safetensors", "run/results.csv")),
@@ -49,17 +50,17 @@ def test_a_rerun_is_skipped_only_while_nothing_has_changed(monkeypatch, capsys):
     ]
     for count, change in enumerate(changes, start=1):
         change()
-        rerun.run_unless_current(STUDY)
-        rerun.run_unless_current(STUDY)
+        run_unless_current(STUDY)
+        run_unless_current(STUDY)
         assert len(runs) == count
-    rerun.run_unless_current(replace(STUDY, limit=8))
+    run_unless_current(replace(STUDY, limit=8))
     assert runs[-1].limit == 8
 
 
 def test_a_failure_and_code_of_the_users_get_no_shortcut():
     Path("b/model.safetensors").write_bytes(b"not weights")
     with pytest.raises(ComposeError, match="b failed"):
-        rerun.run_unless_current(replace(STUDY, models=["a", "b"]))
+        run_unless_current(replace(STUDY, models=["a", "b"]))
     assert Path("run/results.csv").is_file() and not Path("run/.current").exists()
     assert rerun.Watch.start(replace(STUDY, stages={"mine": {"class_path": "mine.Stage"}})) is None
 

@@ -13,10 +13,10 @@ from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry, probe_method
 from compose.report.names import axis_title, clip, sentence_case
 from compose.report.series import run_names
+from compose.report.wandb_verdicts import VerdictLog, verdict_logs
 from compose.results import StageResult, StoredRun
 from compose.tracking.account import logged_in, wandb_setting
 from compose.tracking.records import ANSWER, CALIBRATED, PROBED, RunRecord, versus
-from compose.tracking.verdicts import VerdictLog, verdict_logs
 from compose.verdicts import FLAGS, judge
 
 _TARGET = re.compile(r"([^/\\#?%:\s]+)/([^/\\#?%:\s][^/\\#?%:]*)")

@@ -1,13 +1,13 @@
-"""What the study runner and the stages know of each other."""
+"""One model on one task under one condition, as a stage gets it."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from copy import copy
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -26,6 +26,7 @@ from compose.tasks.notes import Note
 from compose.tracking.settings import Wandb
 
 if TYPE_CHECKING:
+    from compose.activations.choice_scores import Query
     from compose.engine.backbone import Backbone
     from compose.engine.encoding import Encoder
     from compose.engine.lazy import LazyModel
@@ -34,12 +35,15 @@ _BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True)
-class Placed:
-    """A stage with its place in a study: the `key` and the `alias` that its job gets."""
+class SharedPass:
+    """What the runner gathers for one stage from the job's others. Each is worked out only when it is asked for."""
 
-    key: str
-    alias: str
-    stage: "Stage"
+    requests: Callable[[], Collection["Query"]] = list
+    """What is going to be asked later, and may be scored in this stage's pass."""
+    promised: Callable[[], Collection["Query"]] = list
+    """What a pass before this stage's is going to score."""
+    layers: Callable[[], list[int] | None] = lambda: None
+    """The layers that the probes are going to read, if the job extracts them."""
 
 
 @dataclass(frozen=True)
@@ -59,33 +63,17 @@ class Job:
     """The key, in the study, of the stage that gets this job."""
     alias: str = ""
     """The key again, if another stage of the study would write the same folder. The result then goes by it."""
-    stages: tuple[Placed, ...] = ()
-    """All the stages that a study runs on this job, in order. A stage's own command gives none."""
-    checked: set[str] = field(default_factory=set, init=False, compare=False)
-    """The hashes of the texts that have been found to fit the model, which no stage need tokenise again to check."""
+    shared: SharedPass = SharedPass()
+    trainer_options: Mapping[str, Any] = field(default_factory=dict)
+    """The user's arguments for the Lightning `Trainer` that takes chunks through the model."""
+    checked: set[Path] = field(default_factory=set, init=False, compare=False)
+    """The chunks whose texts have been found to fit the model, and need not be tokenised again to check."""
 
-    def for_stage(self, key: str, alias: str) -> "Job":
+    def for_stage(self, key: str, alias: str, shared: SharedPass = SharedPass()) -> "Job":
         """The same job for one stage of a study."""
         job = copy(self)  # unlike a new one, a copy need not hash the task again
-        vars(job).update(key=key, alias=alias, subject=self.subject)
+        vars(job).update(key=key, alias=alias, shared=shared, subject=self.subject)
         return job
-
-    def earlier_stages(self) -> list[tuple["Job", "Stage"]]:
-        """The stages that the study runs on this job before the one that has it, each with its own job."""
-        return self._steps(self.stages[: self._place])
-
-    def later_stages(self) -> list[tuple["Job", "Stage"]]:
-        """The stages that the study runs on this job after the one that has it, each with its own job."""
-        return self._steps(self.stages[self._place + 1 :])
-
-    @property
-    def _place(self) -> int:
-        return next((place for place, one in enumerate(self.stages) if one.key == self.key), len(self.stages))
-
-    def _steps(self, stages: Iterable[Placed]) -> list[tuple["Job", "Stage"]]:
-        is_control = self.model.spec.random_weights is not None
-        running = (one for one in stages if not is_control or getattr(one.stage, "runs_on_control", False))
-        return [(self.for_stage(one.key, one.alias), one.stage) for one in running]
 
     @cached_property
     def subject(self) -> Subject:
@@ -196,7 +184,7 @@ class Job:
         """Say so if the task takes repeats out of training, and the stored states are of rows that it no longer has."""
         taken_out = [note.text for note in self.task.notes if note.flag == TAKEN_OUT]
         cached = self.folder / "activations" / "items.parquet"
-        if not (taken_out and cached.is_file()) or read_table(cached)["item"].isin(self.task.items["item"]).all():
+        if not (taken_out and is_stored(cached)) or read_table(cached)["item"].isin(self.task.items["item"]).all():
             return None
         return (
             f"{cached.parent} was made with other training rows, so its probes may have learnt from held-out ones. "
@@ -221,33 +209,3 @@ class Job:
 def _blocks(table: pd.DataFrame) -> Iterator[list[list[Any]]]:
     """A table's rows as lists, some thousands at a time, since lists take several times the table's memory."""
     return (table[start : start + _BLOCK_ROWS].to_numpy().tolist() for start in range(0, len(table), _BLOCK_ROWS))
-
-
-@dataclass(frozen=True)
-class Cost:
-    """The work that is still to do."""
-
-    tokens: int = 0
-    bytes: int = 0
-
-    def __add__(self, other: "Cost") -> "Cost":
-        return Cost(self.tokens + other.tokens, self.bytes + other.bytes)
-
-
-class Stage(Protocol):
-    """One step of a study. Any class with `run` and `cost` is a stage, and it may also have:
-
-    - `folder`: the name of the folder that it writes. By default that is its key.
-    - `runs_on_control`: true if it also runs on the model with random weights.
-    - `check_task(task, earlier, out)`: called for each task, with the tasks before it, before any work.
-    - `waits_for_tasks`: true if it runs only once the model has been through all of the study's tasks.
-    - `finish(out, device)`: called once after the last model, before the report.
-    - `wants(job)`: the `Query` of each scoring that it has still to do, which an earlier stage may do in its own pass.
-    - `offers(job)`: those of the later stages' queries that its pass is going to score.
-    """
-
-    def run(self, job: Job) -> None:
-        """Do what is not yet done. A stage that does not apply to the job does nothing."""
-
-    def cost(self, job: Job) -> Cost:
-        """Check the job and estimate it, with no weights and without writing anything."""

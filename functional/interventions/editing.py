@@ -1,43 +1,35 @@
-"""The Lightning loop of the interventions."""
+"""Running every edit of one chunk's items."""
 
 from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
+from compose.engine.backbone import Backbone
 from compose.engine.edit.editor import Editor
 from compose.engine.edit.tables import firsts
 from compose.engine.edit.trials import Change, Trials
 from compose.engine.prefix_tree import ints
-from compose.loops.chunks import ModelModule
+from compose.engine.steps import Progress
 from functional.interventions.chunks import EditChunk, Group
-from functional.interventions.directions import Geometries, load_geometries, save_tensors
+from functional.interventions.directions import load_geometries, save_tensors
 from functional.interventions.plan import EditPlan
 from functional.interventions.probe import FittedProbe
 
 
-class EditModule(ModelModule):
-    """A Lightning module whose step runs every edit of one chunk's items, and stores the outcomes."""
+class ChunkEditor:
+    """An editor holds the directions on the model's device, so that they are uploaded once for all chunks."""
 
-    def __init__(self, plan: EditPlan, probe: FittedProbe) -> None:
-        super().__init__()
-        self.plan, self.probe = plan, probe
-        self.geometries: list[Geometries] = []
-        self.normals: dict[int, Tensor] = {}
+    def __init__(self, plan: EditPlan, probe: FittedProbe, backbone: Backbone) -> None:
+        self.plan, self.backbone, device = plan, backbone, backbone.network.device
+        self.geometries = [load_geometries(fold.directions, device) for fold in plan.folds]
+        self.normals = {layer: probe.normals[layer].to(device) for layer in plan.layers}
 
-    def on_test_start(self) -> None:
-        device = self.backbone.network.device
-        self.geometries = [load_geometries(fold.directions, device) for fold in self.plan.folds]
-        self.normals = {layer: self.probe.normals[layer].to(device) for layer in self.plan.layers}
-
-    def on_test_end(self) -> None:
-        self.geometries, self.normals = [], {}  # a module outlives its loop, and would keep the device's memory
-
-    def test_step(self, batch: EditChunk) -> None:
+    def run(self, batch: EditChunk, progress: Progress) -> None:
+        """Run the chunk's edits, and store the outcomes."""
         groups = list(batch.groups())
         items, trials = [case.item for case in batch.cases], self._changed(batch, groups)
-        outcomes = Editor.of(self.backbone).run(items, trials, self.progress)
+        outcomes = Editor.of(self.backbone).run(items, trials, progress)
         order = np.argsort(np.concatenate([group.places for group in groups]))
         scores = torch.cat([found.scores for found in outcomes])[order]
         slots = [firsts(batch.n_read)[group.places, None] + np.arange(len(group.kind.read)) for group in groups]

@@ -1,0 +1,160 @@
+"""The stage's work, in order: the answers, the model's own rating of each, and their marks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from lightning.pytorch.loggers import Logger
+
+from compose.activations.answers import FOLDER
+from compose.engine.backbone import Backbone
+from compose.engine.steps import Progress
+from compose.errors import ComposeError
+from compose.job import Cost, Job, JobWork, Outcome, Work
+from compose.results import Subject
+from compose.results.agreement import resting_on
+from compose.storage import fingerprint, is_stored
+from compose.tasks.marking import marking_function
+from functional.answers.chunks import AnswerChunk, TruthChunk
+from functional.answers.embeddings import has_embeddings, store_embeddings
+from functional.answers.plan import AnswerPlan
+from functional.answers.table import CONFIDENCES, answer_table, open_scores
+
+_BYTES_PER_ITEM = 500
+_STAND_IN = "a short answer"
+"""This takes the place of an answer that is not yet written, when the cost of asking about it is estimated."""
+
+C = TypeVar("C", AnswerChunk, TruthChunk)
+
+
+class _Questioning(JobWork[C]):
+    """Work that only stores what the model says. `Marking` makes the result of it, and logs that."""
+
+    logged_as = None
+
+    def __init__(self, plan: AnswerPlan) -> None:
+        super().__init__(plan.job, FOLDER)
+        self.plan = plan
+
+    def compute(self, chunk: C, backbone: Backbone, progress: Progress) -> None:
+        chunk.compute(backbone, progress)
+
+
+class Answering(_Questioning[AnswerChunk]):
+    """The answers, and the states from which they came."""
+
+    _has_room = False
+
+    def missing(self) -> list[AnswerChunk]:
+        return [chunk for chunk in self.plan.chunks() if chunk.is_due]
+
+    def cost(self, chunk: AnswerChunk) -> Cost:
+        if chunk.given is None and not self._has_room:
+            _check_room(self.job)
+            self._has_room = True
+        states = sum(len(manifest.inputs["layers"]) for _, manifest in chunk.shards)
+        size = 4 * states * self.job.model.checkpoint.width + _BYTES_PER_ITEM
+        return Cost(chunk.tokens(self.job.encoder), len(chunk) * size)
+
+    def prepare(self) -> None:
+        self.plan.claim()
+
+
+class SelfRating(_Questioning[TruthChunk]):
+    """The model's probability that each of its answers is true."""
+
+    title = "p_true"
+
+    def missing(self, stand_in: str | None = None) -> list[TruthChunk]:
+        return list({one.path: one for one in self.plan.truth_chunks(stand_in) if not is_stored(one.path)}.values())
+
+    def foreseen(self) -> list[TruthChunk]:
+        return self.missing(_STAND_IN)
+
+    def cost(self, chunk: TruthChunk) -> Cost:
+        return Cost(chunk.tokens(self.job.encoder))
+
+
+@dataclass
+class Marking(Work):
+    """The result. The answers are marked in every run, as a user's function may have changed."""
+
+    plan: AnswerPlan
+    p_true: bool
+    options: dict[str, Any]
+
+    @property
+    def subject(self) -> Subject:
+        return self.plan.job.subject
+
+    @property
+    def folder(self) -> Path:
+        return self.plan.folder
+
+    @cached_property
+    def inputs(self) -> dict[str, Any]:
+        plan = self.plan
+        inputs = plan.job.model_inputs | {"caches": [cache.manifest.fingerprint for cache in plan.caches]}
+        if plan.is_control and plan.trained:
+            return inputs | resting_on(plan.folder, plan.trained)
+        plain = self._table.drop(columns=["tokens", "log_probabilities"])
+        answers = fingerprint([name, plain[name].tolist()] for name in plain)
+        return inputs | {"answers": answers, "marking": plan.job.task.spec.marking}
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return self.options | self.plan.job.config
+
+    @property
+    def logged_as(self) -> str | None:
+        return FOLDER if self._is_scored else None
+
+    def can_keep(self) -> bool:
+        return not self._keeps_words or has_embeddings(self.plan.caches[0], self._probed)
+
+    def prepare(self) -> None:
+        if self._keeps_words:
+            store_embeddings(self.plan.job, self.plan.caches[0], self._probed)
+
+    def assemble(self, logger: Logger | None) -> Outcome:
+        return Outcome(open_scores(self._table.query("split == 'test'")) if self._is_scored else [], self._table)
+
+    @property
+    def _is_scored(self) -> bool:
+        return self.plan.job.task.kind.writes_answers and not self.plan.is_control
+
+    @property
+    def _keeps_words(self) -> bool:
+        return bool(self.plan.caches) and not self.plan.is_control
+
+    @property
+    def _probed(self) -> pd.DataFrame:
+        return self._table[: len(self.plan.job.task.items)]
+
+    @cached_property
+    def _table(self) -> pd.DataFrame:
+        plan = self.plan
+        if (rows := plan.trained_rows) is None:
+            return answer_table(plan.job, plan.answered, plan.truth_chunks() if self.p_true else [])
+        return rows.assign(**{name: np.nan for name in CONFIDENCES if name in rows}).drop(columns="log_probabilities")
+
+
+def _check_room(job: Job) -> None:
+    """Refuse a task whose limit on new tokens, and not the model, would decide most of the marks."""
+    task, limit = job.task, job.task.spec.max_new_tokens
+    if not task.kind.writes_answers or marking_function(task):  # a function may accept any text
+        return
+    test = task.items[task.items["split"] == "test"]
+    needed = []
+    for row in task.rows(test.index):
+        spellings = [space + text for text in task.kind.accepted(row) for space in ("", " ")]
+        needed.append(min(map(len, job.encoder.tokenizer(spellings, add_special_tokens=False)["input_ids"])))
+    if 2 * (too_long := sum(count > limit for count in needed)) > len(test):
+        raise ComposeError(
+            f"{too_long:,} of the {len(test):,} test items of {task.name} have no accepted text that {job.model.spec} "
+            f"can write in {limit} tokens ({task.where(test['item'].iloc[np.argmax(needed)])} takes {max(needed)}). "
+            f"Set `max_new_tokens` to at least {max(needed)} in {task.file.name}, or accept shorter texts."
+        )
