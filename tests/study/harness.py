@@ -40,8 +40,8 @@ LOGPROB_ONLY = ("--stages.extract", "null", "--stages.probes", "null", "--stages
 
 def write_task(folder: Path, name: str = "sizes") -> None:
     draw = random.Random(name)
-    for split, count in SIZES.items():
-        nouns = ["".join(draw.choices("abcdefg", k=5)) for _ in range(count // 2)]
+    for split, total in SIZES.items():
+        nouns = ["".join(draw.choices("abcdefg", k=5)) for _ in range(total // 2)]
         rows = [(size, noun, label) for noun in nouns for label, size in enumerate(["huge", "tiny"])]
         pd.DataFrame(rows, columns=["size", "noun", "label"]).to_csv(folder / f"{name}-{split}.csv", index=False)
     (folder / f"{name}.yaml").write_text(TASK.format(name=name))

@@ -1,14 +1,14 @@
 """A stage that is one file of the user's, and a comparison of models that waits for pruned states."""
 
-import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from compose import Backbone
 from compose.results import StageResult
-from tests.study.harness import LOGPROB_ONLY, run, scores, written_at
+from tests.study.harness import LOGPROB_ONLY, SIZES, run, scores, written_at
 
 OWN = (*LOGPROB_ONLY, "--stages.surprisal", "{class_path: tests.job.surprisal.Surprisal, init_args: {chunk_size: 5}}")
 ERRORS = (*LOGPROB_ONLY, "--stages.logprob", "null", "--errors", "--random_weights", "false")
@@ -22,7 +22,7 @@ def test_a_stage_in_one_file_reaches_the_table_and_the_report(work):
     expected = -Backbone.load("a").score(pairs).mean().item()
     (row,) = scores().query("method == 'surprisal'").itertuples()
     assert (row.metric, row.value, row.n) == ("nats", pytest.approx(expected, rel=1e-4), 12)
-    assert re.search(rf"surprisal.{{0,400}}{expected:.1f}"[:-1], Path("run/report.html").read_text(), re.I | re.S)
+    assert f"{row.value:.3f}" in Path("run/report.html").read_text()
     before, _ = written_at(), work.take()
     run(*OWN)
     assert (work.take(), written_at()) == (([], []), before)
@@ -32,6 +32,12 @@ def test_a_pruned_model_is_compared_as_in_a_fresh_folder(work, capsys):
     def compared(out, model):
         return StageResult.read(Path(out, model, "sizes/default/other-models"))
 
+    for split in SIZES:  # with labels that the texts do not give away, each model is right about half of the time
+        rows = pd.read_csv(f"sizes-{split}.csv")
+        rows = pd.concat(rows.assign(noun=rows["noun"] + end) for end in "xyz")
+        rows.assign(label=np.random.default_rng(0).integers(2, size=len(rows))).to_csv(
+            f"sizes-{split}.csv", index=False
+        )
     run(*ERRORS, *QUICK, "--prune")
     run(*ERRORS, *QUICK, "--prune", models="b")
     assert "not compared with run/a/sizes/default/answer-states, which was pruned" in capsys.readouterr().err

@@ -8,6 +8,7 @@ from compose.report.names import metric_title
 from compose.report.published import published
 from compose.report.sections.layers import layer_figure, layer_table
 from compose.report.sections.numbers import number_blocks
+from compose.report.sections.own_stages import own_stage_table
 from compose.report.sections.slices import auroc_table, breakdown_figure, slice_table
 from compose.report.transfers import in_matrix_alone
 
@@ -34,6 +35,7 @@ def _task(comparison: Comparison, task: TaskResults) -> Section | None:
         *(slice_table(comparison, task, column) for column in task.slices),
         *(auroc_table(task, [column], folded=True) for column in task.slices if column not in shown),
         layer_table(task),
+        own_stage_table(task),
     ]
     if task.kind.writes_answers:  # its scores have a section of their own, but its description must still be read
         return Section(task.facts.title, prose) if (prose := list(filter(None, blocks))) else None
