@@ -16,7 +16,7 @@ from compose.tasks.checks import check_classes
 from probes import unprobed
 from probes.items import Items
 from probes.network import NetworkProbe
-from probes.probing import Probing, probe_module
+from probes.probing import Probing, fits_target, probe_module
 from probes.settings import MEMORY_MB, ProbeSettings
 from probes.transfer import check_planned, fitted_sources
 
@@ -75,8 +75,9 @@ class Probe(ProbeSettings, Stage):
         super().run(job)
 
     def omissions(self, job: Job) -> Iterator[str]:
-        if job.task.kind.predicts_number and self.suffix and not job.subject.setting.random_weights:
-            yield f"the {self.method} probe is skipped, because a number has only the ridge probe"
+        if not fits_target(self, is_number := job.task.kind.predicts_number) and not job.subject.setting.random_weights:
+            target = "a number" if is_number else "classes"
+            yield f"the {self.method} probe is skipped, because it cannot predict {target}"
 
     def check_task(self, task: Task, earlier: Sequence[Task], out: Path) -> None:
         if self.source not in (None, task.name) and task.spec.trains_probe:
@@ -90,6 +91,7 @@ class Probe(ProbeSettings, Stage):
             items = Items(task.items, task.classes, task.metric, task.kind)
             if self.source is None:
                 items.check_trainable(task.name)
-            if isinstance(module := probe_module(self, {}), NetworkProbe):
-                module.build(job.model.checkpoint.width, items.outputs)
+            fits_target(self, False)  # builds an estimator, whose faults then show before any model runs
+            if isinstance(module := probe_module(self, {}, False), NetworkProbe):
+                module.network.build(job.model.checkpoint.width, items.outputs)
         return Cost()

@@ -1,4 +1,4 @@
-"""Two CPU processes give what one gives. They are real processes, since Lightning starts them from the command."""
+"""Two CPU processes give what one gives. Lightning starts those of one node, and nodes are forks, which start faster."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +15,13 @@ import pandas as pd
 import pytest
 import torch
 
+import extract.__main__
+import functional.__main__
 from compose import Activations
 from compose.__main__ import main
 from compose.errors import ComposeError
-from compose.job.processes import _cluster, launch
-from tests.study.harness import errors
+from compose.job.processes import _cluster, launch, on_first, rank_and_size, together
+from tests.study.harness import Fork, errors
 from tests.tiny import save_tiny
 
 STAGES = {
@@ -31,26 +34,28 @@ NO_STAGES = dict.fromkeys(["extract", "probes", "logprob", "mcq", "interventions
 LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 
 
-def start(*args, cwd=None, **env):
-    env = os.environ | LOOPBACK | env | {"PYTHONPATH": str(Path(__file__).parents[1]), "CUDA_VISIBLE_DEVICES": ""}
-    command = [sys.executable, "-m", *map(str, args)]
-    return subprocess.Popen(command, env=env, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+def on_one_node(args):
+    """The exit code and the output of a study in two processes. The output ends only once both have."""
+    env = os.environ | LOOPBACK | {"PYTHONPATH": str(Path(__file__).parents[1]), "CUDA_VISIBLE_DEVICES": ""}
+    command = [sys.executable, "-m", "compose", *args, "--devices", "2"]
+    done = subprocess.run(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=600)
+    assert "Traceback" not in done.stdout, done.stdout
+    return done.returncode, done.stdout
 
 
-def finish(*commands):
-    """Each command's exit code and output. The output ends only once all of its processes have."""
-    try:
-        printed = [command.communicate(timeout=300)[0] for command in commands]
-    finally:
-        for command in commands:
-            command.kill()
-    assert not any("Traceback" in text for text in printed), printed
-    return [command.returncode for command in commands], printed
-
-
-def free_port():
+def on_two_nodes(action, variables=lambda rank: {"NODE_RANK": rank}):
+    """The exit codes and the outputs of `action`, which gets the node's rank."""
     with socket.create_server(("127.0.0.1", 0)) as free:
-        return str(free.getsockname()[1])
+        port = str(free.getsockname()[1])
+
+    def node(rank):
+        os.environ.update(LOOPBACK | variables(rank) | {"MASTER_PORT": port})
+        torch.cuda.is_available = lambda: False  # a fork cannot use CUDA
+        action(rank)
+
+    codes, printed = zip(*(fork.wait() for fork in [Fork(partial(node, rank)) for rank in "01"]), strict=True)
+    assert not any("Traceback" in text for text in printed), printed
+    return list(codes), printed
 
 
 def study(out, *models, stages=STAGES):
@@ -83,10 +88,10 @@ def alone(tiny_llama, tmp_path_factory):
 def test_two_processes_on_one_node(tiny_llama, alone, tmp_path):
     doomed, out = shutil.copytree(tiny_llama, tmp_path / "doomed"), tmp_path / "run"
     arguments = study(out, doomed, tiny_llama, stages=STAGES | WITNESSES)
-    codes, (printed,) = finish(start("compose", *arguments, "--devices", 2))
+    code, printed = on_one_node(arguments)
 
     # A failure in the second process fails its model alone, and both go on to the next.
-    assert codes == [1] and printed.count("process 1: this chunk is doomed.") == 1, printed
+    assert code == 1 and printed.count("process 1: this chunk is doomed.") == 1, printed
     assert len(errors(printed)) == 2 and printed.count("Scores: ") == 1
     for stage, processes in (("shared", 2), ("plain", 1)):
         ran = [file.read_text().split() for file in folder(out).glob(f"{stage}-*.txt")]
@@ -109,9 +114,8 @@ def srun_in_salloc(rank, tasks):
 
 
 def test_two_nodes_under_srun_in_an_interactive_job(tiny_llama, alone, tmp_path):
-    args = ["functional", "test", "--model.name", tiny_llama, "--data.task", "mini-plane", "--data.limit", 21]
-    args, port = [*args, "--out", tmp_path, "--trainer.num_nodes", 2], free_port()
-    codes, printed = finish(*(start(*args, **srun_in_salloc(rank, 2), MASTER_PORT=port) for rank in "01"))
+    args = f"test --model.name {tiny_llama} --task mini-plane --limit 21 --out {tmp_path} --trainer.num_nodes 2"
+    codes, printed = on_two_nodes(lambda _: functional.__main__.main(args.split()), partial(srun_in_salloc, tasks=2))
     assert codes == [0, 0] and "Scores: " not in printed[1], printed
     assert_same_predictions(tmp_path, alone, "logprob")
 
@@ -119,30 +123,36 @@ def test_two_nodes_under_srun_in_an_interactive_job(tiny_llama, alone, tmp_path)
 def test_a_node_with_other_weights_computes_nothing(tmp_path):
     for rank in "01":
         save_tiny(tmp_path / rank / "model", seed=int(rank), num_hidden_layers=1)
-    args = ["extract", "--model", "model", "--task", "mini-plane", "--limit", 21, "--shard_size", 13]
-    args, port = [*args, "--out", tmp_path / "run", "--num_nodes", 2], free_port()
-    codes, printed = finish(*(start(*args, cwd=tmp_path / rank, NODE_RANK=rank, MASTER_PORT=port) for rank in "01"))
+
+    def node(rank):
+        os.chdir(tmp_path / rank)
+        args = "--model model --task mini-plane --limit 21 --shard_size 13 --out ../run --num_nodes 2"
+        extract.__main__.main(args.split())
+
+    codes, printed = on_two_nodes(node)
     (line,) = errors("".join(printed))
     assert codes[0] == 1 and "process 1: the weights or the data differ" in line
     assert len(list(tmp_path.rglob("shard-*.h5"))) == 3  # of five
 
 
-@pytest.mark.parametrize("name", ["killed", "killed-unnoticed"])
-def test_a_killed_process_is_one_line(tiny_llama, tmp_path, name):
-    """The first process finds out as it waits for the other, or Lightning does while the first is still at work."""
-    arguments = study(tmp_path / "run", shutil.copytree(tiny_llama, tmp_path / name), stages=NO_STAGES | WITNESSES)
-    codes, (printed,) = finish(start("compose", *arguments, "--devices", 2))
+def killed_study(tiny_llama, tmp_path, name):
+    return study(tmp_path / "run", shutil.copytree(tiny_llama, tmp_path / name), stages=NO_STAGES | WITNESSES)
+
+
+def test_a_killed_process_that_the_first_waits_for_is_one_line(tiny_llama, tmp_path):
+    args = [*killed_study(tiny_llama, tmp_path, "killed"), "--num_nodes", "2"]
+    (code, _), (printed, _) = on_two_nodes(lambda _: main(args))
     (line,) = errors(printed)
-    assert codes == [1] and "another process was killed" in line and "gloo" not in printed
+    assert code == 1 and "another process was killed" in line and "gloo" not in printed
 
 
-AGREEING = """
-import json
-from pathlib import Path
-from compose.errors import ComposeError
-from compose.job.processes import launch, on_first, rank_and_size, together
+def test_a_killed_process_that_lightning_notices_first_is_one_line(tiny_llama, tmp_path):
+    code, printed = on_one_node(killed_study(tiny_llama, tmp_path, "killed-unnoticed"))
+    (line,) = errors(printed)
+    assert code == 1 and "another process was killed" in line and "gloo" not in printed
 
-def command():
+
+def agree(folder):
     rank, seen = rank_and_size()[0], []
 
     def attempt(action):
@@ -163,15 +173,11 @@ def command():
     attempt(lambda: fail_on(0))
     attempt(fail_early)
     attempt(lambda: "in step")
-    Path(f"{rank}.json").write_text(json.dumps(seen))
-
-launch(command, devices=2)
-"""
+    (folder / f"{rank}.json").write_text(json.dumps(seen))
 
 
 def test_processes_agree_on_decisions_and_failures(tmp_path):
-    (tmp_path / "agreeing.py").write_text(AGREEING)
-    assert finish(start("agreeing", cwd=tmp_path))[0] == [0]
+    assert on_two_nodes(lambda _: launch(partial(agree, tmp_path), num_nodes=2))[0] == [0, 0]
     first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in "01")
     assert first == [{"rank": 0}, "no.", "process 1: no.", "process 1: no.", "in step"]
     assert second == [{"rank": 0}, "process 0: no.", "no.", "in step"]
