@@ -79,8 +79,8 @@ class Probing(Work):
             return not (self.settings.suffix or self.settings.source or self.alias)
         return self._source is None or self._source.saved.inputs["activations"] != self.cache.identity
 
-    @property
-    def folder(self) -> Path:
+    @cached_property
+    def folder(self) -> Path:  # type: ignore[override]
         """The result is written into this folder."""
         name = f"transfer-{folder_name(self._source.task)}" if self._source else "probes"
         name = "cosine" if self._is_cosine else name + self.settings.suffix
@@ -88,8 +88,8 @@ class Probing(Work):
             folder_name(f"{name}-{self.alias}") if self.alias else name
         )
 
-    @property
-    def subject(self) -> Subject:
+    @cached_property
+    def subject(self) -> Subject:  # type: ignore[override]
         return self.cache.manifest.subject
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Two CPU processes give what one gives. Lightning starts those of one node, and nodes are forks, which start faster."""
+"""Two CPU processes give what one gives. Lightning starts those of one node. Nodes are forks, which is faster."""
 
 import json
 import os

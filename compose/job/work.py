@@ -1,6 +1,5 @@
 """What a stage hands to the runner: what a result depends on, its chunks, and how they make the result."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -42,21 +41,14 @@ class Outcome:
     """The rows for W&B's table of items, if not the `predictions`."""
 
 
-class Work(ABC):
+class Work:
     """One result. The runner locks its folder, and has it assembled unless the stored one has the same `inputs`."""
 
     waits_for_lock = False
     """Whether several jobs come to do this work, and take turns. Otherwise the second one stops with an error."""
 
-    @property
-    @abstractmethod
-    def subject(self) -> Subject:
-        """The model, the task and the condition."""
-
-    @property
-    @abstractmethod
-    def folder(self) -> Path:
-        """Where the result goes."""
+    def __init__(self, subject: Subject, folder: Path) -> None:
+        self.subject, self.folder = subject, folder
 
     @property
     def inputs(self) -> dict[str, Any] | None:
@@ -87,7 +79,7 @@ class Work(ABC):
         """Say whether a stored result with the same inputs will do. It does not if it has lost a file, for one."""
         return True
 
-    def prepare(self) -> None:  # noqa: B027 (optional)
+    def prepare(self) -> None:
         """Make the first changes to the folder. By now the texts have been checked, and the model is loaded."""
 
     def assemble(self, logger: "Logger | None") -> Outcome | None:
@@ -114,15 +106,8 @@ class JobWork(Work, Generic[C]):
     """Work on a job, whose chunks go through its model. It replaces no result of other weights, items or seed."""
 
     def __init__(self, job: Job, name: str) -> None:
+        super().__init__(job.subject, job.stage_folder(name))
         self.job, self.name = job, name
-
-    @property
-    def subject(self) -> Subject:
-        return self.job.subject
-
-    @property
-    def folder(self) -> Path:
-        return self.job.stage_folder(self.name)
 
     @property
     def config(self) -> dict[str, Any]:

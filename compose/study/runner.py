@@ -124,7 +124,8 @@ def _finish(plan: Plan, failures: Failures, folders: list[Path]) -> None:
         needed = list(map(Path, on_first(compare)))
     for states in dict.fromkeys(cache.parent for cache in needed):
         notice(f"the other models are not compared with {states}, which was pruned. Run a study of all these models.")
-    on_first(lambda: [prune_answer_states(Path(folder)) for folder in answered])
+    for folder in answered:
+        on_first(partial(prune_answer_states, Path(folder)))
 
 
 def _refill(plan: Plan, choice: ModelChoice, pruned: list[Path]) -> None:

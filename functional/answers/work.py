@@ -1,8 +1,6 @@
 """The stage's work, in order: the answers, the model's own rating of each, and their marks."""
 
-from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,7 +12,6 @@ from compose.engine.backbone import Backbone
 from compose.engine.steps import Progress
 from compose.errors import ComposeError
 from compose.job import Cost, Job, JobWork, Outcome, Work
-from compose.results import Subject
 from compose.results.agreement import resting_on
 from compose.storage import fingerprint, is_stored
 from compose.tasks.marking import marking_function
@@ -78,21 +75,14 @@ class SelfRating(_Questioning[TruthChunk]):
         return Cost(chunk.tokens(self.job.encoder))
 
 
-@dataclass
 class Marking(Work):
     """The result. The answers are marked in every run, as a user's function may have changed."""
 
-    plan: AnswerPlan
-    p_true: bool
-    options: dict[str, Any]
-
-    @property
-    def subject(self) -> Subject:
-        return self.plan.job.subject
-
-    @property
-    def folder(self) -> Path:
-        return self.plan.folder
+    def __init__(self, plan: AnswerPlan, p_true: bool, options: dict[str, Any]) -> None:
+        super().__init__(plan.job.subject, plan.folder)
+        self.plan, self.p_true, self.options = plan, p_true, options
+        self._is_scored = plan.job.task.kind.writes_answers and not plan.is_control
+        self._keeps_words = plan.job.task.spec.trains_probe and not plan.is_control
 
     @cached_property
     def inputs(self) -> dict[str, Any]:
@@ -121,14 +111,6 @@ class Marking(Work):
 
     def assemble(self, logger: Logger | None) -> Outcome:
         return Outcome(open_scores(self._table.query("split == 'test'")) if self._is_scored else [], self._table)
-
-    @property
-    def _is_scored(self) -> bool:
-        return self.plan.job.task.kind.writes_answers and not self.plan.is_control
-
-    @property
-    def _keeps_words(self) -> bool:
-        return bool(self.plan.caches) and not self.plan.is_control
 
     @property
     def _probed(self) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """Other models' states, trained on one model's errors. What they find is which questions are hard."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import pandas as pd
 from lightning.pytorch.loggers import Logger
 
 from compose.job import Outcome, Work, runner
-from compose.results import StageResult, Subject
+from compose.results import StageResult
 from compose.results.agreement import is_outdated, resting_on
 from compose.results.stage_files import MARKER, withdraw
 from compose.storage import is_stored
@@ -37,26 +36,18 @@ def compare_models(out: Path, device: str) -> list[Path]:
     return needed
 
 
-@dataclass
 class OtherModels(Work):
     """The other models' probes of one model's errors. One that has since left the run folder keeps its rows."""
-
-    ours: Answers
-    others: dict[str, Answers]
-    probed: StageResult
-    """The model's own error probe."""
-    device: str
 
     waits_for_lock = True
     logged_as = None
 
-    @property
-    def subject(self) -> Subject:
-        return self.ours.result.subject
-
-    @property
-    def folder(self) -> Path:
-        return self.ours.result.folder.with_name(OTHER_MODELS)
+    def __init__(self, ours: Answers, others: dict[str, Answers], probed: StageResult, device: str) -> None:
+        super().__init__(ours.result.subject, ours.result.folder.with_name(OTHER_MODELS))
+        self.ours, self.probed, self.device = ours, probed, device
+        self.others = {} if probed.inputs["too_few"] else others
+        self._shared: dict[str, Any] = {key: probed.inputs[key] for key in ("answers", "probe")}
+        self._shared |= resting_on(self.folder, ours.result)
 
     @cached_property
     def inputs(self) -> dict[str, Any]:
@@ -69,8 +60,7 @@ class OtherModels(Work):
     @cached_property
     def lacking(self) -> dict[str, Answers]:
         """The models that the stored result has not seen as they are now."""
-        others = {} if self.probed.inputs["too_few"] else self.others
-        return {name: theirs for name, theirs in others.items() if self._compared.get(name) != _made_from(theirs)}
+        return {name: one for name, one in self.others.items() if self._compared.get(name) != _made_from(one)}
 
     def prepare(self) -> None:
         if self._kept is None:
@@ -87,13 +77,6 @@ class OtherModels(Work):
         test = self._with_kept([rows.query("split == 'test'") for rows in fitted], "predictions")
         validation = self._with_kept([validation_table(fitted)] if fitted else [], "validation")
         return Outcome(list(method_scores(test, self.probed.inputs["prompt"])), test, {"validation": validation})
-
-    @cached_property
-    def _shared(self) -> dict[str, Any]:
-        """What every model's rows depend on."""
-        return {key: self.probed.inputs[key] for key in ("answers", "probe")} | resting_on(
-            self.folder, self.ours.result
-        )
 
     @cached_property
     def _kept(self) -> StageResult | None:

@@ -13,7 +13,6 @@ from compose.activations.saved_probes import SavedProbes
 from compose.errors import ComposeError
 from compose.estimators.strengths import STRENGTHS, check_strengths
 from compose.job import Job, Outcome, Stage, Work
-from compose.results import Subject
 from compose.results.agreement import resting_on
 from compose.results.stage_files import withdraw
 from compose.verdicts.errors import ERRORS
@@ -54,21 +53,12 @@ class Errors(Stage):
         return compare_models(out, _fitting_device(device))
 
 
-@dataclass
 class ErrorProbe(Work):
     """The probe of one model's errors on one task, and its baselines."""
 
-    answers: Answers
-    l2: list[float]
-    device: str
-
-    @property
-    def subject(self) -> Subject:
-        return self.answers.result.subject
-
-    @property
-    def folder(self) -> Path:
-        return self.answers.result.folder.with_name(ERRORS)
+    def __init__(self, answers: Answers, l2: list[float], device: str) -> None:
+        super().__init__(answers.result.subject, answers.result.folder.with_name(ERRORS))
+        self.answers, self.l2, self.device = answers, l2, device
 
     @cached_property
     def inputs(self) -> dict[str, Any]:

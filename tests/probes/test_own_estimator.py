@@ -16,7 +16,7 @@ from compose import Activations, ComposeError, load_probe
 from compose.results import StageResult
 from compose.study import Study, run_study
 from tests.estimators import nearest_mean
-from tests.probes.caches import logits_of, planted, probed, probing, score, table, write_cache
+from tests.probes.caches import kept, logits_of, planted, probed, probing, score, table, write_cache
 from tests.study.harness import write_task
 from tests.tiny import save_tiny
 
@@ -63,9 +63,9 @@ def test_it_gets_the_controls_and_transfers(tmp_path):
     assert load_file(result.folder / "weights.safetensors")["centres"].shape == (3, 3, 8)
     assert score(result, "nearestmean_control", layer=5).value < 0.6 < score(result, "nearestmean_best").value
     assert score(result, "nearestmean", "code_length", 5).value < 0.6
-    assert probing(cache, estimator=NEAREST, control=True, code_length=True).keep_if_current()
+    assert kept(probing(cache, estimator=NEAREST, control=True, code_length=True))
     sharper = NEAREST | {"init_args": {"sharpness": 2}}
-    assert not probing(cache, estimator=sharper, control=True, code_length=True).keep_if_current()
+    assert not kept(probing(cache, estimator=sharper, control=True, code_length=True))
 
     other = write_cache(tmp_path, items, theirs, task="other")
     rows = probed(other, fit=False, estimator=NEAREST, source="task").predictions().query("chosen")
