@@ -16,7 +16,7 @@ from torchmetrics import MeanMetric
 
 from compose.errors import ComposeError
 from compose.estimators.fitting import State
-from compose.loops.trainer import chunk_loader, quiet_trainer
+from compose.job.trainer import chunk_loader, quiet_trainer
 from compose.prediction.networks import user_class
 from compose.prediction.own_probes import PREFIX, Network, applied
 from probes.items import Fold, Items

@@ -14,7 +14,7 @@ from compose.activations.answers import POSITIONS
 from compose.activations.saved_probes import FoldProbes, validated
 from compose.errors import stop_if_asked
 from compose.estimators.fitting import State, best, converged
-from compose.loops.trainer import progress_bar
+from compose.job.trainer import progress_bar
 from probes.errors.answers import ErrorItems
 from probes.items import Fold
 from probes.memory import within_memory

@@ -58,6 +58,14 @@ def test_the_mlp_example_and_transfer(cache, tmp_path, capsys):
     assert "model on other: transfer:addone-mlp_best has accuracy" in capsys.readouterr().out
 
 
+def test_a_task_is_chosen_by_its_name_or_file_and_a_limit_is_never_ignored(cache, tmp_path, capsys):
+    other = write_cache(tmp_path, cache.items, planted(cache.items["label"]), task="other")
+    flags = ["fit", "--out", str(tmp_path), "--model.baselines", "false", "--model.control", "false"]
+    assert "has 40 train items, more than --limit" in failure(capsys, *flags, "--task", "other", "--limit", 39)
+    main([*flags, "--task=configs/tasks/addone.yaml", "--limit", "{train: 40}"])
+    assert score(result_of(cache), "linear_best").n == 20 and result_of(other) is None
+
+
 def test_faults_get_one_line(cache, tmp_path, capsys):
     out = ["--out", tmp_path, "--model.baselines", "false"]
     assert "Run `python -m probes fit` first" in failure(capsys, "test", *out)
