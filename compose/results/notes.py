@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from compose.errors import DamagedError, Note
-from compose.storage import read_versioned, write_json
+from compose.storage import is_stored, read_versioned, write_json
 
 _FILE = "notes.json"
 _FORMAT = 1
@@ -16,10 +16,10 @@ _FORMAT = 1
 
 def read_notes(folder: Path) -> list[Note]:
     """Read the notes in a subject's folder. A damaged file must not pass for data with nothing to say about it."""
+    if not is_stored(folder / _FILE):
+        return []
     try:
         return [Note(**note) for note in read_versioned(folder / _FILE, _FORMAT)["notes"]]
-    except FileNotFoundError:
-        return []
     except (DamagedError, KeyError, TypeError):
         return [Note("notes_damaged", f"{folder / _FILE} is damaged. Run its command again, which writes only that.")]
 

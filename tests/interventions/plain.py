@@ -39,7 +39,7 @@ class Plain:
     def margin(self, item, layer, change, at=None):
         head = self.tokens(self.contexts[item])
         edit = (layer, at or range(len(head) - 1, len(head)), change)
-        words = ("False", "True") if self.job.chat else (" False", " True")
+        words = [word.strip() if self.job.chat else word for word in self.job.task.spec.prompts[0].choices.values()]
         wholes = (head + self.model.tokenizer(word, add_special_tokens=False).input_ids for word in words)
         first, second = (self.model.score(whole, len(head), *edit) for whole in wholes)
         return pytest.approx(float(second - first), abs=2e-3)
@@ -47,7 +47,7 @@ class Plain:
     def word(self, item):
         """The positions of the adjective, where it last stands."""
         context, task = self.contexts[item], self.job.task
-        adjective = task.cells["Adj"][task.items["item"] == item].item()
+        adjective = task.cells[task.spec.words[0]][task.items["item"] == item].item()
         before = context[: context.rindex(f" {adjective} ")]
         start = len(self.tokens(before))
         # The tiny tokenizer may leave the space before a word as a token of its own.

@@ -186,7 +186,7 @@ def test_the_probe_reads_what_it_read_in_its_own_stage(done):
 
 
 def test_chat_and_word_pooling_steer_the_tokens_that_the_probe_read(tmp_path, tiny_llama, probed):
-    job = probed(tmp_path, tiny_llama, "mini-plane", [3], limit=36, chat=True, pooling=Pooling("word", "Adj"))
+    job = probed(tmp_path, tiny_llama, "mini-addone", [3], limit=36, chat=True, pooling=Pooling("word", "adjective"))
     replace(STAGE, layers=None, steer=["mean"], erase=["item"], patch=[], test_items=8).run(job)
     row = result_of(job).predictions().query("method == 'steer_mean' and strength > 0").iloc[0]
     plain, (x, y) = Plain(job), training_states(job)

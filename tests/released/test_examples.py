@@ -108,7 +108,10 @@ def test_the_stage_commands_give_the_releases_scores(workplace):
     keys = ["task", "condition", "view", "method", "prompt", "layer", "slice", "metric"]
     old, new = (pd.read_csv(f"{run}/results.csv", dtype=dict.fromkeys(keys, str)) for run in (FORMAT_1 / "run", "a"))
     old = old.query("task == 'sizes' and condition == 'default' and view in ['probe', 'behaviour', 'intervention']")
-    both = old[~old["method"].str.startswith("mlp")].merge(new, on=keys, how="left", validate="one_to_one")
+    # The release patched the template's own "small" in "Is the small cat small?", and not the row's.
+    both = old[~old["method"].str.startswith(("mlp", "patch_word"))].merge(
+        new, on=keys, how="left", validate="one_to_one"
+    )
     assert both["view"].nunique() == 3
     assert both["value_y"].tolist() == pytest.approx(both["value_x"].tolist(), abs=2e-3)
 

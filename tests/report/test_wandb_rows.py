@@ -39,7 +39,7 @@ TASKS = {
         "pairs": ["noun"],
         "prompts": [{"context": ASKED, "choices": {UP: f" {UP}", DOWN: f" {DOWN}"}}],
     },
-    "written": {"kind": "open", "correct": "way", "max_new_tokens": 6, "prompts": [{"context": ASKED}]},
+    "written": {"kind": "open", "correct": "way", "max_new_tokens": 10, "prompts": [{"context": ASKED}]},
 }
 
 

@@ -133,12 +133,11 @@ def test_a_transfer_finds_its_source_in_an_earlier_run():
     assert "transfer:sizes_best" in set(scores()["method"])
 
 
-def test_a_study_warns_of_leaks_but_not_in_built_in_tasks(capsys):
+def test_a_study_whose_test_rows_are_all_its_training_rows_is_refused(capsys, fails):
     run("--dry_run", *LOGPROB_ONLY, tasks="sizes.yaml mini-addone")
     assert "note:" not in capsys.readouterr().err
     shutil.copy("sizes-train.csv", "sizes-test.csv")
-    run(*LOGPROB_ONLY)
-    assert "note: sizes: test rows that the probe also meets in training or validation: 24" in capsys.readouterr().err
+    assert "every training row of sizes is also held out" in errors(fails(run, *LOGPROB_ONLY))[-1]
 
 
 def test_a_fault_in_a_task_is_not_laid_on_a_model(fails):

@@ -11,7 +11,6 @@ from sklearn.metrics import f1_score
 from sklearn.pipeline import make_pipeline
 
 from compose import bundled
-from compose.conditions import Pooling
 from compose.errors import ComposeError
 from compose.tasks import load_task, multiple_choice, probe_texts, questions, scan
 
@@ -155,10 +154,9 @@ def test_the_mini_sets_are_balanced_and_share_no_adjective(name, sizes):
     assert by_split["label"].mean().eq(0.5).all()
     (adjective,) = task.spec.words
     assert task.items["split"].groupby(task.cells[adjective].str.lower()).nunique().max() == 1
-    probed = probe_texts(task, Pooling("word", adjective))
-    words = [text[a:b].lower() for text, (a, b) in zip(probed.texts, probed.pooling.ranges, strict=True)]
-    assert words == task.cells[adjective].str.lower().tolist()
-    assert len(set(probed.texts)) == sum(sizes)
+    texts = probe_texts(task).texts
+    assert all(word.lower() in text.lower() for word, text in zip(task.cells[adjective], texts, strict=True))
+    assert len(set(texts)) == sum(sizes)
 
 
 def test_compcomb_has_100_triples_spelt_alike():

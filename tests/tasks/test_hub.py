@@ -22,6 +22,10 @@ ADDONE = {
 }
 
 
+def addone(*splits):
+    return {name: ADDONE | {"premise": [f"{name}: {text}" for text in ADDONE["premise"]]} for name in splits}
+
+
 @pytest.fixture
 def hub(monkeypatch):
     """Makes the hub hand over these splits, or raise. Returns the calls that it gets."""
@@ -47,7 +51,7 @@ def hub(monkeypatch):
 
 @pytest.mark.parametrize("names", ["train dev test", "train validation test", "Training val testing"])
 def test_addone_from_the_hub_keeps_its_three_splits(hub, names):
-    calls = hub(dict.fromkeys(names.split(), ADDONE))
+    calls = hub(addone(*names.split()))
     task = load_task("addone")
     assert task.items["item"].tolist() == [f"{split}/{n}" for split in ("train", "validation", "test") for n in (1, 2)]
     assert calls == [("pietrolesci/add_one_rte", {})]
@@ -56,11 +60,11 @@ def test_addone_from_the_hub_keeps_its_three_splits(hub, names):
 
 
 def test_no_split_is_dropped_or_chosen_silently(hub):
-    hub(dict.fromkeys(["train", "dev", "validation", "test", "test_hard"], ADDONE))
+    hub(addone("train", "dev", "validation", "test", "test_hard"))
     task = load_task("addone")
     assert "(validation)" in task.where("validation/1")
     assert any("dev, test_hard, which are not used" in note.text for note in task.notes)
-    hub(dict.fromkeys(["train", "dev", "valid", "test"], ADDONE))
+    hub(addone("train", "dev", "valid", "test"))
     with pytest.raises(ComposeError, match="Say which is which"):
         load_task("addone")
 
@@ -119,10 +123,10 @@ def test_a_missing_class_label_is_not_the_class_named_minus_one(hub, load):
 
 
 def test_the_real_library_keeps_dev_and_class_names_in_the_hubs_layout(load, monkeypatch, tmp_path):
-    rows = datasets.Dataset.from_dict({"text": ["a", "b"], "label": [1, 0]})
-    rows = rows.cast_column("label", datasets.ClassLabel(names=["no", "yes"]))
     (tmp_path / "copy" / "data").mkdir(parents=True)
     for split in ("train", "dev", "test"):
+        rows = datasets.Dataset.from_dict({"text": [f"{split} a", f"{split} b"], "label": [1, 0]})
+        rows = rows.cast_column("label", datasets.ClassLabel(names=["no", "yes"]))
         rows.to_parquet(tmp_path / "copy" / "data" / f"{split}-00000-of-00001.parquet")
     monkeypatch.setenv("COMPOSE_DATA", str(tmp_path))
     task = load(source=HUB | {"local": "copy"})

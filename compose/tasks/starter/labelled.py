@@ -74,7 +74,9 @@ def labelled_text(columns: Columns) -> Draft:
 def _texts(columns: Columns, label: str | None) -> str:
     free = columns.showable(name for name in columns.free if name != label)
     worded = columns.worded(free)
-    texts = columns.running(free) or [name for name in worded if not columns.is_category(name)] or worded or free
+    texts = columns.running(free) or [name for name in worded if not columns.is_category(name)]
+    # A few recurring words would make the same rows again and again, so a group's word is shown beside them.
+    texts = texts or ([*worded, *columns.worded(filter(None, [columns.group]))] if worded else free)
     if not texts:
         raise ComposeError(f"{columns.table.origin} has no column of text beside its label. Add the text to judge.")
     return columns.lines(texts)
