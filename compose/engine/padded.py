@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from compose.engine.answers import Draft, Stopping
+from compose.engine.answers import DraftAnswer, Stopping
 from compose.engine.greedy import continue_greedily
 from compose.engine.hooked import Found, HookedModel
 from compose.engine.prefix_tree import Tokens
@@ -43,9 +43,9 @@ class Padded:
 
     def greedy(
         self, prompts: Sequence[Tokens], stopping: Stopping, layers: Sequence[int], progress: Progress
-    ) -> list[Draft]:
+    ) -> list[DraftAnswer]:
         """Generate greedily, in batches of one length, since padding on the left would enter a recurrent state."""
-        network, drafts, latest = self.network, [Draft(prompt, stopping) for prompt in prompts], Found({})
+        network, drafts, latest = self.network, [DraftAnswer(prompt, stopping) for prompt in prompts], Found({})
 
         def keep(layer: int, hidden: Tensor) -> Tensor:
             latest.states[layer] = hidden[:, -1].to(network.device, torch.float32, copy=True)
@@ -68,6 +68,23 @@ class Padded:
             "input_ids": self.network.tensor(pad_sequence(rows, batch_first=True)),
             "attention_mask": self.network.tensor(pad_sequence([torch.ones_like(r) for r in rows], batch_first=True)),
         }
+
+
+@dataclass
+class OneByOne(Padded):
+    """A way of batching that gives each whole text a pass of its own, as a user's hook may expect."""
+
+    size: int = 1
+
+    def steps(self, spans: Sequence[Span]) -> Iterator[Step]:
+        first_read = np.cumsum([0, *map(len, spans)])
+        readers: dict[tuple[int, ...], list[int]] = {}
+        for number, span in enumerate(spans):
+            readers.setdefault((*span.tokens, *span.rest), []).append(number)
+        for text, numbers in readers.items():
+            reads = [np.arange(first_read[i], first_read[i + 1]) for i in numbers]
+            at = [np.arange(spans[i].start, spans[i].stop) for i in numbers]
+            yield Step(self._inputs([text]) | {"use_cache": False}, np.concatenate(reads), np.concatenate(at))
 
 
 def merged(spans: Sequence[Span]) -> list[list[int]]:

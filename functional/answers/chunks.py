@@ -9,14 +9,14 @@ import torch
 
 from compose import metrics
 from compose.activations import Manifest, write_shard
-from compose.engine.answers import Answer
+from compose.engine.answers import ModelAnswer
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.engine.steps import Progress
 from compose.job.parts import write_part
 from compose.tasks import Questions, Task
 
-_Asked = tuple[list[Answer], dict[str, object]]
+_Asked = tuple[list[ModelAnswer], dict[str, object]]
 """The engine's answers, and the columns that say what they were."""
 
 
