@@ -14,7 +14,7 @@ from compose.results import StageResult
 from compose.results.notes import read_notes, write_notes
 from compose.tasks import split_limits
 from compose.tasks.spec import find_task, read_spec
-from probes.probing import Probing
+from probes.work import ProbeWork
 
 
 def run(command: StageCommand) -> None:
@@ -25,23 +25,23 @@ def run(command: StageCommand) -> None:
     caches = _caches(command.flags.out, data.task, data.model, data.activations)
     _check_limit(caches, data.limit)
     out = command.flags.out or _run_of(caches[0])
-    work = [Probing(cache, settings, out, command.trainer_options, data.memory_mb) for cache in caches]
-    if not (work := [probing for probing in work if probing.applies]):
+    works = [ProbeWork(cache, settings, out, command.trainer_options, data.memory_mb) for cache in caches]
+    if not (works := [work for work in works if work.applies]):
         raise ComposeError(
             "there is nothing to probe: a similarity task has only the cosine test, only a regressor fits a number "
             "and it fits nothing else, and a probe is not transferred to its own task. "
             "Choose another --data.task."
         )
-    for probing in work:
-        if is_pruned(probing.cache.folder) and probing.needs_no_states:
-            notice(f"{probing.subject} is pruned and its result is current, so that is kept.")
+    for work in works:
+        if is_pruned(work.cache.folder) and work.needs_no_states:
+            notice(f"{work.subject} is pruned and its result is current, so that is kept.")
         else:
-            probing = replace(probing, mode="fit" if fit else "test")
-        runner.run(probing, command.wandb)
-        write_notes(probing.folder.parent, read_notes(probing.cache.folder.parent))  # the cache may be another run's
-    announce(out, [probing.folder.parent for probing in work], command.wandb)
+            work = replace(work, mode="fit" if fit else "test")
+        runner.run(work, command.wandb)
+        write_notes(work.folder.parent, read_notes(work.cache.folder.parent))  # the cache may be another run's
+    announce(out, [work.folder.parent for work in works], command.wandb)
     if settings.suffix or settings.source:  # the table leads with the linear probe
-        for result in filter(None, (StageResult.read(probing.folder) for probing in work)):
+        for result in filter(None, (StageResult.read(work.folder) for work in works)):
             for score in result.scores:
                 if score.method.endswith("_best") and score.metric == result.subject.metric and not score.slice:
                     print(

@@ -11,9 +11,9 @@ from compose.job import Job, Stage, runner
 from compose.results import StageResult, Subject
 from compose.results.stage_files import MARKER
 from compose.results.transfers import SEEN_SHARE
-from probes.probing import Probing
 from probes.stage import Probe, placement
 from probes.transfer import Misfit
+from probes.work import ProbeWork
 
 
 @dataclass
@@ -79,7 +79,7 @@ def _test(job: Job, probe: Probe, source: Path, target: Path) -> ComposeError | 
     if Manifest.read(target / "activations") is None:
         return None
     cache, options = Activations.open(target, whole=False), placement(job.model.spec.device)
-    work = Probing(cache, replace(probe, source=str(source)), job.out, options, probe.memory_mb)
+    work = ProbeWork(cache, replace(probe, source=str(source)), job.out, options, probe.memory_mb)
     try:
         if work.applies:
             runner.run(work if _has_overlap(work.folder) else replace(work, mode="test"), job.wandb)

@@ -16,9 +16,9 @@ from compose.tasks.checks import check_classes
 from probes import unprobed
 from probes.items import Items
 from probes.network import NetworkProbe
-from probes.probing import Probing, fits_target, probe_module
 from probes.settings import MEMORY_MB, ProbeSettings
 from probes.transfer import check_planned, fitted_sources
+from probes.work import ProbeWork, fits_target, probe_module
 
 
 def default_accelerator() -> str:
@@ -66,7 +66,7 @@ class Probe(ProbeSettings, Stage):
             cache, options = Activations.open(folder, whole=False), placement(job.model.spec.device)
             # The untrained model is itself a baseline, and the trained one's result has the others.
             settings = replace(self, baselines=False, control=False, code_length=False) if is_control else self
-            if (work := Probing(cache, settings, job.out, options, self.memory_mb, job.alias)).applies:
+            if (work := ProbeWork(cache, settings, job.out, options, self.memory_mb, job.alias)).applies:
                 yield work
 
     def run(self, job: Job) -> None:

@@ -27,6 +27,7 @@ from tests.tiny import save_tiny
 STAGES = {
     "extract": {"init_args": {"shard_size": 13}},
     "probes": {"init_args": {"baselines": False, "control": False, "l2": [1.0]}},
+    "mcq": {"init_args": {"max_new_tokens": 2}},
     "interventions": {"init_args": {"layers": [5], "strengths": [1], "controls": 1, "patch": []}},
 }
 WITNESSES = {"shared": {"class_path": "tests.witness.Shared"}, "plain": {"class_path": "tests.witness.Plain"}}

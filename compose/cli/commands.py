@@ -74,7 +74,7 @@ def run_unless_current(study: Study) -> None:
     if (summary := current_summary(study)) is not None:
         print(summary)
         return
-    from compose.study.runner import run_study
+    from compose.study.schedule import run_study
 
     run_study(study, Watch.start(study))
 

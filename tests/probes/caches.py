@@ -12,8 +12,8 @@ from compose.job import runner
 from compose.results import StageResult, Subject
 from compose.results.stage_files import write_table
 from compose.tracking.settings import Wandb
-from probes.probing import Probing
 from probes.settings import ProbeSettings
+from probes.work import ProbeWork
 
 LAYERS = [0, 5, 10]
 
@@ -68,7 +68,7 @@ def embeddings_of(words, tokens, vectors, repeated=False):
 def probing(cache, memory_mb=512, **settings):
     """Without the baselines and the control unless they are asked for, as they take most of the time."""
     given = ProbeSettings(**{"baselines": False, "control": False} | settings)
-    return Probing(cache, given, cache.folder.parents[3], {}, memory_mb)
+    return ProbeWork(cache, given, cache.folder.parents[3], {}, memory_mb)
 
 
 def probed(cache, fit=True, **settings):

@@ -9,7 +9,7 @@ from compose.job import runner
 from compose.job.trainer import quiet_trainer
 from compose.results import StageResult
 from compose.tracking.settings import Wandb
-from probes import probing as module
+from probes import work as module
 from probes.linear import LinearProbe
 from probes.memory import within_memory
 from tests.probes.caches import logits_of, planted, probed, probing, table, write_cache

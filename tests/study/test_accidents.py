@@ -17,7 +17,8 @@ from compose.__main__ import main
 from tests.study.harness import BARE_PROBES, SMALL_SHARDS, Fork, contents, count_steps, errors, kill_at, run, written_at
 
 KILLS = 6
-OPTIONS = (*SMALL_SHARDS, *BARE_PROBES)
+SHORT_ANSWERS = ("--stages.mcq", "{init_args: {max_new_tokens: 1, both_orders: false}}")
+OPTIONS = (*SMALL_SHARDS, *BARE_PROBES, *SHORT_ANSWERS)
 
 
 def check_resumes(out, work, expected, all_batches):

@@ -59,7 +59,7 @@ def call(line):
         ("extract --model a --out run", "required: task"),
         ("functional test --model.name a", "required: test.data.task"),
         ("functional test --model a", "Give a name as --model.name"),
-        ("functional test --task sizes.yaml", "The nearest is --data.task"),
+        ("functional test --data_task sizes.yaml", "The nearest is --data.task"),
         (f"{ASK} --model.device cpu --trainer.accelerator gpu", "--trainer.accelerator gpu is not --model.device cpu"),
         ("probes fit --out run --seed_everything 1", "there is no flag --seed_everything"),
     ],

@@ -11,7 +11,7 @@ import pytest
 from compose import bundled
 from compose.cli.commands import run_unless_current
 from compose.errors import ComposeError
-from compose.study import Study, rerun, runner
+from compose.study import Study, rerun, schedule
 
 STAGES = {"probes": {"init_args": {"baselines": False, "control": False, "l2": [1.0]}}, "logprob": None, "mcq": None}
 STUDY = Study(["a"], ["sizes.yaml"], "run", stages=STAGES, report=False, random_weights=False)
@@ -35,7 +35,7 @@ def test_a_rerun_is_skipped_only_while_nothing_has_changed(monkeypatch, capsys):
         watch.before_tables()
         watch.record(summary.rstrip("\n"))
 
-    monkeypatch.setattr(runner, "run_study", pretended)
+    monkeypatch.setattr(schedule, "run_study", pretended)
     Path("run/my.log").write_text("A file of the user's changes nothing.")
     run_unless_current(STUDY)
     assert (runs, capsys.readouterr().out) == ([], summary)

@@ -25,6 +25,7 @@ from compose.results.layout import folder_name
 from compose.results.stage_files import withdraw
 from compose.storage import fingerprint
 from compose.tasks.kinds import KINDS
+from probes.comparisons import Comparisons, read_embeddings
 from probes.cosine import cosine_predictions, token_overlap
 from probes.data import ShardData, layers_within
 from probes.items import Items
@@ -32,7 +33,6 @@ from probes.linear import LinearProbe
 from probes.memory import within_memory
 from probes.module import ProbeModule
 from probes.network import NetworkProbe
-from probes.rungs import Rungs, read_embeddings
 from probes.scores import Tables, cosine_scores, probe_scores, training_size, transfer_scores
 from probes.settings import ProbeSettings
 from probes.transfer import SourceProbes
@@ -57,7 +57,7 @@ def fits_target(settings: ProbeSettings, is_number: bool) -> bool:
 
 
 @dataclass(frozen=True)
-class Probing(Work):
+class ProbeWork(Work):
     """Fits probes on a cache, and scores them in the run folder `out`."""
 
     cache: Activations
@@ -155,7 +155,7 @@ class Probing(Work):
     def _missing_tables(self) -> set[str]:
         if self.stored is None or self._is_cosine or self._source:
             return set()
-        missing = set(self._rungs.table_names) - set(_whole_tables(self.stored))
+        missing = set(self._comparisons.table_names) - set(_whole_tables(self.stored))
         if "validation" in missing and "cv_fold" in self.cache.items and is_pruned(self.cache.folder):
             missing.remove("validation")  # these rows need the states, and no shard is computed unasked
             notice(
@@ -172,7 +172,7 @@ class Probing(Work):
             saved = self._saved() if any(self.folder.glob("weights*")) else None
             tested = self._within_memory(saved, self.inputs, logger)
             return {name: rows for name, rows in tested.items() if name not in _CONTROLS.values()} | controls
-        return {"predictions": tables["predictions"], **controls, **self._rungs.tables(self._items, probe)}
+        return {"predictions": tables["predictions"], **controls, **self._comparisons.tables(self._items, probe)}
 
     def _outcome(self, tables: Tables) -> Outcome:
         classes, prompt, predictions = len(self.subject.classes), self.cache.manifest.prompt, tables["predictions"]
@@ -198,8 +198,8 @@ class Probing(Work):
         return ShardData(self.cache).items
 
     @cached_property
-    def _rungs(self) -> Rungs:
-        return Rungs(self.cache, self.settings.baselines)
+    def _comparisons(self) -> Comparisons:
+        return Comparisons(self.cache, self.settings.baselines)
 
     @property
     def _is_cosine(self) -> bool:
@@ -237,7 +237,7 @@ class Probing(Work):
             inputs["source"] = fingerprint([self._source.saved.inputs])
             return inputs | (resting_on(self.folder, source) if in_run else {})
         controls = {key: getattr(settings, key) for key in _CONTROLS}
-        return inputs | self._rungs.inputs | controls | {"seed": manifest.subject.seed}
+        return inputs | self._comparisons.inputs | controls | {"seed": manifest.subject.seed}
 
     def _saved(self) -> SavedProbes:
         """Read the saved probes. The controls come only from a fit, so they are lost if its result is."""
@@ -247,7 +247,7 @@ class Probing(Work):
         if not self.settings.describes(saved.inputs["probe"]):
             raise ComposeError(f"{self.folder} holds another network than this config's. Run `probes fit` again.")
         inputs = old.inputs if old else saved.inputs | {"control": False, "code_length": False}
-        inputs = inputs | Rungs(self.cache, inputs["baselines"]).inputs
+        inputs = inputs | Comparisons(self.cache, inputs["baselines"]).inputs
         return replace(saved, inputs=inputs | {key: now[key] for key in ("prompt", "labels")})
 
     def _fit(self, module: ProbeModule, data: ShardData, logger: Logger | None) -> None:
@@ -263,8 +263,8 @@ class Probing(Work):
     def _within_memory(self, saved: SavedProbes | None, inputs: dict[str, Any], logger: Logger | None) -> Tables:
         def attempt(together: int, on_cpu: bool) -> Tables:
             moved = {"accelerator": "cpu", "devices": 1} if on_cpu and not starts_on_cpu else {}
-            probing = replace(self, trainer_options={**self.trainer_options, **moved}) if moved else self
-            return probing._probe_tables(saved, inputs, logger, together)
+            work = replace(self, trainer_options={**self.trainer_options, **moved}) if moved else self
+            return work._probe_tables(saved, inputs, logger, together)
 
         starts_on_cpu = self.trainer_options.get("accelerator", "cpu") == "cpu"
         together = layers_within(self.cache, self.memory_mb)
@@ -297,7 +297,7 @@ class Probing(Work):
         if saved is not None and (old := self.stored):
             tables |= {name: table for name, table in _tables(old).items() if name in _CONTROLS.values()}
         if validation is not None:
-            tables |= Rungs(self.cache, inputs["baselines"]).tables(data.items, validation.query("chosen"))
+            tables |= Comparisons(self.cache, inputs["baselines"]).tables(data.items, validation.query("chosen"))
         if saved is None and source is None:  # last, so that the old result stands for as long as it can
             withdraw(self.folder)
             SavedProbes(module.probes, inputs).write(self.folder)

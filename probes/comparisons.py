@@ -21,15 +21,15 @@ _VALIDATION_COLUMNS = ["item", "group", "label", "cv_fold", "method", "predictio
 
 
 @dataclass(frozen=True)
-class Rungs:
-    """The rungs are the classifiers beside a probe. Unless they are `wanted`, only its validation rows are kept."""
+class Comparisons:
+    """The classifiers beside a probe. Unless they are `wanted`, only its validation rows are kept."""
 
     cache: Activations
     wanted: bool
 
     @property
     def inputs(self) -> dict[str, Any]:
-        """The rungs are made from these, and the probes' weights from none of them."""
+        """They are made from these, and the probes' weights from none of them."""
         found = {"baselines": self.wanted, "words": Embeddings.made_from(self.cache)}
         if not self.wanted:
             return found
@@ -52,7 +52,7 @@ class Rungs:
         return ["validation", *["baselines"] * self.wanted, *[METHOD] * self._has_probabilities]
 
     def tables(self, items: Items, probe: pd.DataFrame | None) -> dict[str, pd.DataFrame]:
-        """Fit the rungs. The table `validation` has their validation rows, and is made if the `probe` has its own."""
+        """Fit the classifiers. The table `validation` has their validation rows, and is made if the `probe` has its own."""
         fitted, is_number = {}, items.kind.predicts_number
         if self.wanted:
             embeddings = read_embeddings(self.cache, "lexical"), Embeddings.read(self.cache, whole_text=True)
