@@ -63,7 +63,7 @@ class Extract(Stage):
         if continues and job.task.is_probed and not any(self.work(job)):
             yield "no probe, as its first template cannot be split into a turn and a reply"
 
-    def cache(self, job: Job) -> Path | None:
+    def states_folder(self, job: Job) -> Path | None:
         return job.folder / self.folder if job.task.is_probed else None
 
     def serves(self, job: Job) -> list[Query]:

@@ -32,10 +32,6 @@ C = TypeVar("C", AnswerChunk, Scoring)
 class ScorerStage(Scorer, Stage):
     """This mixin makes a scorer a stage of a study."""
 
-    @property
-    def folder(self) -> str:
-        return self.name
-
     def obstacle(self, job: Job) -> str | None:
         """Say why the job's model or task cannot be asked in this way, or return None if it can."""
         kind = job.model.kind
@@ -64,6 +60,8 @@ class ScorerStage(Scorer, Stage):
 class LogProbability(LogProbScorer, ScorerStage):
     """The stage that compares the summed log-probabilities of each item's candidates."""
 
+    folder = LogProbScorer.name
+
     def work(self, job: Job) -> list["CandidateScoring"]:
         return [CandidateScoring(job, self)] if self.applies(job) else []
 
@@ -75,6 +73,8 @@ class LogProbability(LogProbScorer, ScorerStage):
 @dataclass(frozen=True)
 class MultipleChoice(MultipleChoiceScorer, ScorerStage):
     """The stage that shows lettered options, and reads the answer that the model generates."""
+
+    folder = MultipleChoiceScorer.name
 
     def work(self, job: Job) -> list["Generation"]:
         return [Generation(job, self)] if self.applies(job) else []

@@ -52,7 +52,7 @@ class Comparisons:
         return ["validation", *["baselines"] * self.wanted, *[METHOD] * self._has_probabilities]
 
     def tables(self, items: Items, probe: pd.DataFrame | None) -> dict[str, pd.DataFrame]:
-        """Fit the classifiers. The table `validation` has their validation rows, and is made if the `probe` has its own."""
+        """Fit them. The table `validation` has their validation rows, and is made if the `probe` has its own."""
         fitted, is_number = {}, items.kind.predicts_number
         if self.wanted:
             embeddings = read_embeddings(self.cache, "lexical"), Embeddings.read(self.cache, whole_text=True)

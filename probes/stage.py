@@ -43,18 +43,18 @@ class Probe(ProbeSettings, Stage):
     memory_mb: int = MEMORY_MB
 
     @property
-    def folder(self) -> str:
+    def folder(self) -> str:  # type: ignore[override]
         if self.source is None:
             return f"probes{self.suffix}"
         task = next((result.subject.task for result in fitted_sources(self)), self.source)
         return f"transfer-{folder_name(task)}{self.suffix}"
 
     @property
-    def control_for(self) -> Literal["probes"] | None:
+    def control_for(self) -> Literal["probes"] | None:  # type: ignore[override]
         return "probes" if self.fits_probes else None
 
     @property
-    def fits_probes(self) -> bool:
+    def fits_probes(self) -> bool:  # type: ignore[override]
         return self.source is None
 
     def work(self, job: Job) -> Iterator[Work]:

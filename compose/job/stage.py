@@ -20,25 +20,16 @@ class Stage:
     A study also takes any other class with `run` and `cost`, which then has the defaults for the rest.
     """
 
+    folder = ""
+    """The name of the folder that it writes. If this is empty, its key stands in."""
     repeatable = True
     """Whether a study may have two of these stages that would write the same folder."""
     waits_for_tasks = False
     """Whether it runs only once the model has been through all of the study's tasks."""
-
-    @property
-    def folder(self) -> str:
-        """The name of the folder that it writes. If this is empty, its key stands in."""
-        return ""
-
-    @property
-    def control_for(self) -> Literal["probes", "errors"] | None:
-        """The probe whose untrained control needs this stage too, if there is one."""
-        return None
-
-    @property
-    def fits_probes(self) -> bool:
-        """Whether it is the stage that fits that probe."""
-        return False
+    control_for: Literal["probes", "errors"] | None = None
+    """The probe whose untrained control needs this stage too, if there is one."""
+    fits_probes = False
+    """Whether it is the stage that fits that probe."""
 
     def work(self, job: Job) -> Iterable[Work]:
         """Yield the job's work in order, and write nothing. A stage that does not apply to the job has none."""
@@ -66,7 +57,7 @@ class Stage:
         """Compare the models once they have run. Return the pruned caches that the comparison still needs."""
         return []
 
-    def cache(self, job: Job) -> Path | None:
+    def states_folder(self, job: Job) -> Path | None:
         """Name the folder of hidden states that the stage fills for this job, which may go to the scratch disk."""
         return None
 

@@ -30,7 +30,7 @@ def estimate(plan: Plan) -> None:
                 untrained = plan.model(choice, draw=1)
                 work += [control_steps(steps, untrained, draw=1) for steps in work]
             steps = (step for of_task in work for step in of_task)
-            costs = [(stage.control_for if stage.cache(job) else None, stage.cost(job)) for job, stage in steps]
+            costs = [(stage.control_for if stage.states_folder(job) else None, stage.cost(job)) for job, stage in steps]
             cost = sum((part for _, part in costs), Cost())
             rows.append((str(index), str(choice), f"{cost.tokens:,}", _size(cost.bytes), _size(download)))
             total, downloads = total + cost, downloads + download

@@ -134,7 +134,7 @@ def _refill(plan: Plan, choice: ModelChoice, pruned: list[Path]) -> None:
 
     with _released(plan.model(choice)) as model:
         for job, stage in (step for steps in plan.work(model) for step in steps):
-            if caches := [cache for cache in pruned if cache.parent == stage.cache(job)]:
+            if caches := [cache for cache in pruned if cache.parent == stage.states_folder(job)]:
                 for cache in caches:
                     on_first(partial(unprune, cache))
                 run_shared(partial(stage.run, job), [(job, stage)])

@@ -52,7 +52,7 @@ def run_task(study: Study, steps: Steps, prunes: bool, remaining: Steps | None =
     job = steps[0][0]
     for path in [] if remaining else read_results(job.folder, "*")[1]:
         notice(f"{path} is damaged or missing. If its stage is part of this study, it runs again.")
-    filled = [cache for own, stage in steps if (cache := stage.cache(own))]
+    filled = [cache for own, stage in steps if (cache := stage.states_folder(own))]
     if study.scratch:
         for cache in filled:
             link_to_scratch(cache, study.out, study.scratch)

@@ -73,7 +73,7 @@ class Answer(Stage):
     def check_task(self, task: Task, earlier: Sequence[Task], out: Path) -> None:
         marking_function(task)
 
-    def cache(self, job: Job) -> Path | None:
+    def states_folder(self, job: Job) -> Path | None:
         return job.folder / STATES if self._is_for(job.task) else None
 
     def _is_for(self, task: Task) -> bool:
