@@ -17,6 +17,8 @@ from compose.errors import ComposeError, DamagedError, first_line, no_room, unre
 
 DELETE_PART = "Delete that one file and run the same command: the rest is kept."
 
+_SECOND = 10**9
+
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
@@ -122,6 +124,28 @@ def fingerprint(values: Iterable[Any]) -> str:
     for value in values:
         digest.update(json.dumps(value, sort_keys=True).encode() + b"\n")
     return digest.hexdigest()[:32]
+
+
+def sha256(path: Path) -> str:
+    """Hash a file's content."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def file_state(path: Path) -> list[int]:
+    """Describe a file by what any write to it changes. The last entry is the time of its last change."""
+    # Unlike the time of modification, that of the last change cannot be put back by `cp -p` or `touch`.
+    status = path.stat()
+    return [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def is_settled(state: list[int], now: int) -> bool:
+    """Say whether a write after `now` would show in this `file_state`.
+
+    A second write within one tick of the file system's clock, which may be two seconds, leaves the times as they are.
+    """
+    changed = state[-1]
+    return changed + (_SECOND // 50 if changed % _SECOND else 2 * _SECOND) < now
 
 
 def refuse_other_inputs(folder: Path, old: dict[str, Any], new: dict[str, Any]) -> None:

@@ -13,11 +13,10 @@ import transformers
 from compose.errors import ComposeError
 from compose.models.adapter import Adapter
 from compose.models.devices import find_device
-from compose.models.digests import sha256
 from compose.models.files import ModelFiles
 from compose.models.source import ModelSource, end_tokens_in
 from compose.models.spec import ModelSpec
-from compose.storage import fingerprint
+from compose.storage import fingerprint, sha256
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
 _GIVE_TOKENIZER = "Name the model that it was trained from with --tokenizer, or save the tokenizer beside the weights."

@@ -14,8 +14,8 @@ from huggingface_hub import errors as hub_errors
 from huggingface_hub import hf_hub_download, snapshot_download
 
 from compose.errors import ComposeError, first_line
-from compose.models.digests import remembered_sha256, sha256
-from compose.storage import fingerprint
+from compose.models.digests import remembered_sha256
+from compose.storage import fingerprint, sha256
 
 _WEIGHT_FILES = ("*.safetensors", "pytorch_model*.bin", "adapter_model.bin")
 _HUB_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # some repositories hold a second copy by another name

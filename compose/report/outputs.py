@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from compose.errors import ComposeError
-from compose.storage import atomic_write, read_versioned, write_json
+from compose.storage import atomic_write, read_versioned, sha256, write_json
 
 _RECORD = ".report.json"
 _FORMAT = 1
@@ -18,9 +18,9 @@ def replace_files(out: Path, files: Mapping[str, bytes]) -> None:
     for path in [*out.glob("figures/*"), *out.glob("tables/*")]:
         name = path.relative_to(out).as_posix()
         stale = name in earlier and name not in files and path.is_file()
-        if stale and _digest(path.read_bytes()) == earlier[name]:  # an edited file is the user's
+        if stale and sha256(path) == earlier[name]:  # an edited file is the user's
             path.unlink()
-    written = {name: _digest(content) for name, content in files.items()}
+    written = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     write_json(out / _RECORD, {"format": _FORMAT, "files": written})
     for name, content in files.items():
         with atomic_write(out / name) as partial:
@@ -32,7 +32,3 @@ def _recorded(out: Path) -> dict[str, str]:
         return dict(read_versioned(out / _RECORD, _FORMAT)["files"])
     except (OSError, ComposeError, KeyError, TypeError, ValueError):
         return {}  # without a record, nothing is known to be the report's own
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()

@@ -1,6 +1,5 @@
 """A run folder's own files: its tables and its report, which several jobs may come to write at once."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +9,7 @@ from compose.results import StoredRun
 from compose.results.notes import read_notes
 from compose.results.stage_files import MARKER, tables_lock
 from compose.results.table import describe_study
-from compose.storage import fingerprint, write_text
+from compose.storage import fingerprint, sha256, write_text
 from compose.verdicts import judge
 
 _PAGE = "report.html"
@@ -53,5 +52,5 @@ def _state(run: StoredRun, page: Path) -> str:
     results = ((vars(result.subject), result.inputs, list(map(vars, result.scores))) for result in run.results)
     notes = [list(map(vars, read_notes(folder))) for folder in sorted({r.folder.parent for r in run.results})]
     code = sorted(file for file in (bundled.HOME / "compose").rglob("*") if file.suffix in (".py", ".html", ".css"))
-    digests = [hashlib.sha256(file.read_bytes()).hexdigest() for file in (page, *code)]
+    digests = [sha256(file) for file in (page, *code)]
     return fingerprint([run.name, run.reading, run.mismatches(), notes, digests, *results])

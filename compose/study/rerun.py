@@ -4,7 +4,6 @@ A run that ends with everything current records the state of all that it read, a
 every file as it was, it would do nothing, and so it only prints the summary again. Any doubt leads to a full run.
 """
 
-import hashlib
 import json
 import os
 import sys
@@ -16,12 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from compose import bundled
-from compose.storage import fingerprint, read_versioned, write_json
+from compose.storage import file_state, fingerprint, is_settled, read_versioned, sha256, write_json
 from compose.study.config import Study
 
 _RECORD = ".current"
 _FORMAT = 1
-_SECOND = 10**9
 _VARIABLES = ("COMPOSE_", "HF_", "TRANSFORMERS_", "WANDB_")
 _OWN_CODE = {"class_path", "network", "module", "source"}
 """These keys under `stages` bring in code or folders that may depend on anything."""
@@ -82,7 +80,7 @@ def current_summary(study: Study) -> str | None:
         if (
             record["outputs"] == _states(_outputs(study.out))
             and record["inputs"] == _inputs(study, Sources(**record["sources"]))[0]
-            and all(_digest(Path(file)) == digest for file, digest in record["recent"].items())
+            and all(sha256(Path(file)) == digest for file, digest in record["recent"].items())
         ):
             return record["summary"]
     return None
@@ -166,25 +164,13 @@ def _files(path: Path) -> Iterator[Path]:
 
 
 def _states(files: Iterable[Path]) -> str:
-    return fingerprint(sorted([str(file), _state(file)] for file in files))
+    return fingerprint(sorted([str(file), file_state(file)] for file in files))
 
 
 def _recent(files: Iterable[Path]) -> dict[str, str]:
-    """Hash the files that changed within the last tick of their file system's clock, which may be two seconds."""
-    now, changed = time.time_ns(), {file: _state(file)[-1] for file in files}
-    ticks = {file: _SECOND // 50 if at % _SECOND else 2 * _SECOND for file, at in changed.items()}
-    return {str(file): _digest(file) for file, at in changed.items() if at + ticks[file] >= now}
-
-
-def _state(file: Path) -> list[int]:
-    # Unlike the time of modification, that of the last change cannot be put back.
-    status = file.stat()
-    return [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-
-
-def _digest(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+    """Hash the files that changed within the last tick of their file system's clock."""
+    now = time.time_ns()
+    return {str(file): sha256(file) for file in files if not is_settled(file_state(file), now)}
 
 
 def _brings_code(entry: object) -> bool:

@@ -1,11 +1,11 @@
 """The files behind a source's `url`: downloaded once, or found under COMPOSE_DATA, and always checked."""
 
-import hashlib
 import os
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from compose.errors import ComposeError, first_line, no_room
+from compose.storage import sha256
 from compose.tasks.entries import Source
 
 
@@ -23,9 +23,8 @@ def _file(url: str, name: str, checksum: str, local: str | None) -> Path:
     if copies := os.environ.get("COMPOSE_DATA"):
         path = Path(copies).expanduser() / copy
         if path.is_file():
-            with path.open("rb") as stream:
-                if hashlib.file_digest(stream, "sha256").hexdigest() != checksum:
-                    raise ComposeError(f"{path} does not have the `sha256` of the task file. Replace it with {url}.")
+            if sha256(path) != checksum:
+                raise ComposeError(f"{path} does not have the `sha256` of the task file. Replace it with {url}.")
             return path
         if local:
             raise ComposeError(
