@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from compose.estimators.strengths import STRENGTHS
 from compose.statistics import metric_value
 from compose.statistics.choices import choose
 from compose.tasks.kinds import Kind
+from compose.tasks.splits import Split, count_folds, rows_in
 
 Index = NDArray[np.integer]
 
@@ -154,8 +156,7 @@ class NumberItems(Items):
 
 
 def _folds(table: pd.DataFrame) -> list[Fold]:
+    splits = get_args(Split)
     if "cv_fold" not in table or table.empty:
-        return [Fold(-1, *(np.flatnonzero(table["split"] == split) for split in ("train", "validation", "test")))]
-    count = int(table["cv_fold"].max()) + 1
-    ahead = [(table["cv_fold"].to_numpy() - number) % count for number in range(count)]
-    return [Fold(number, *map(np.flatnonzero, (by > 1, by == 1, by == 0))) for number, by in enumerate(ahead)]
+        return [Fold(-1, *(rows_in(table, split) for split in splits))]
+    return [Fold(fold, *(rows_in(table, split, fold) for split in splits)) for fold in range(count_folds(table))]

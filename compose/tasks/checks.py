@@ -11,6 +11,7 @@ from compose.errors import ComposeError, Note
 from compose.tasks.items import Task
 from compose.tasks.matching import contains
 from compose.tasks.readers.table import column_key, find_column
+from compose.tasks.splits import count_folds, rows_in
 from compose.tasks.templates import fill
 
 _HIDDEN = "[\x00-\x08\x0b-\x1f\xa0\xad\u200b\u202f\ufeff\ufffd]"
@@ -49,11 +50,7 @@ def _small_classes(task: Task) -> Iterator[str]:
     if not (task.kind.has_fixed_classes and task.spec.trains_probe):
         return
     items = task.items
-    if "cv_fold" in items:  # one fold is tested, and the next one tunes the probe
-        count = items["cv_fold"].max() + 1
-        trained = [set(items["label"][(items["cv_fold"] - fold) % count > 1]) for fold in range(count)]
-    else:
-        trained = [set(items["label"][items["split"] == "train"])]
+    trained = [set(items["label"].iloc[rows_in(items, "train", fold)]) for fold in range(count_folds(items))]
     for number in sorted(set(range(len(task.classes))) - set.intersection(*trained)):
         members = items[items["label"] == number]
         yield (

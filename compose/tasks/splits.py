@@ -1,5 +1,7 @@
 """The splits, folds and samples that a task's source does not bring."""
 
+from typing import Literal
+
 import numpy as np
 import pandas as pd
 
@@ -7,6 +9,8 @@ from compose.errors import ComposeError
 from compose.tasks import sampling
 from compose.tasks.sources import WHOLE
 from compose.tasks.spec import TaskSpec
+
+Split = Literal["train", "validation", "test"]
 
 SMALL = 1000
 """A single table with fewer rows is cross-validated, as a fifth of it would be too few to test on."""
@@ -37,6 +41,20 @@ def cv_folds(spec: TaskSpec, items: pd.DataFrame, seed: int) -> np.ndarray:
     if folds.max() < 2:
         raise _too_few(spec, "to make the three folds that train, tune and test a probe")
     return folds
+
+
+def count_folds(items: pd.DataFrame) -> int:
+    """Count the probes at each layer: one for each fold of a cross-validated task, and otherwise one."""
+    return int(items["cv_fold"].max()) + 1 if "cv_fold" in items else 1
+
+
+def rows_in(items: pd.DataFrame, split: Split, fold: int | None = None) -> np.ndarray:
+    """Find the rows that serve the probe of a `fold` as this split. With no `fold`, find every test item."""
+    if "cv_fold" not in items or fold is None:
+        return np.flatnonzero(items["split"] == split)
+    # One fold is tested, and the next one tunes the probe.
+    ahead = (items["cv_fold"].to_numpy() - fold) % count_folds(items)
+    return np.flatnonzero({"train": ahead > 1, "validation": ahead == 1, "test": ahead == 0}[split])
 
 
 def completed(spec: TaskSpec, items: pd.DataFrame, seed: int) -> pd.DataFrame:

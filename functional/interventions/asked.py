@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -15,21 +14,6 @@ from compose.tasks import ProbeTexts, Task, questions
 from compose.tasks.templates import fill
 from compose.verdicts.use import Scope
 from functional.interventions.settings import EditSettings, rates_options
-
-Split = Literal["train", "validation", "test"]
-
-
-def count_folds(items: pd.DataFrame) -> int:
-    """Count the probes at each layer: one for each fold of a cross-validated task, and otherwise one."""
-    return int(items["cv_fold"].max()) + 1 if "cv_fold" in items else 1
-
-
-def rows_in(items: pd.DataFrame, split: Split, fold: int | None = None) -> Ints:
-    """Find the rows that serve the probe of a `fold` as this split. With no `fold`, find every test item."""
-    if "cv_fold" not in items or fold is None:
-        return np.flatnonzero(items["split"] == split)
-    ahead = (items["cv_fold"].to_numpy() - fold) % count_folds(items)
-    return np.flatnonzero({"train": ahead > 1, "validation": ahead == 1, "test": ahead == 0}[split])
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from compose.engine.prefix_tree import Ints
 from compose.errors import ComposeError, TextError
 from compose.job import Job
 from compose.tasks import word_ranges
-from functional.interventions.asked import Asked, Split, rows_in
+from compose.tasks.splits import Split, rows_in
+from functional.interventions.asked import Asked
 
 CHUNK_ITEMS = 64
 _CELL_ITEMS = 8

@@ -13,7 +13,7 @@ from compose.engine.steps import Span
 from compose.job import Job
 from compose.job.trainer import progress_bar
 from compose.storage import is_stored
-from functional.interventions.asked import rows_in
+from compose.tasks.splits import rows_in
 from functional.interventions.cases import Case
 from functional.interventions.directions import Moments, Site, save_geometries
 from functional.interventions.plan import EditPlan, FoldPlan

@@ -11,7 +11,8 @@ from compose.errors import ComposeError
 from compose.job import Job
 from compose.storage import fingerprint, is_stored
 from compose.tasks import ProbeTexts
-from functional.interventions.asked import Asked, Split, count_folds
+from compose.tasks.splits import Split, count_folds
+from functional.interventions.asked import Asked
 from functional.interventions.cases import Case, locate, sample, with_donors
 from functional.interventions.chunks import Edit, EditChunk
 from functional.interventions.probe import FittedProbe

@@ -13,7 +13,7 @@ from compose.job import Job
 from compose.results import StageResult
 from compose.storage import fingerprint
 from compose.tasks import ProbeTexts
-from functional.interventions.asked import count_folds, rows_in
+from compose.tasks.splits import count_folds, rows_in
 from functional.interventions.cases import has_two_classes
 from functional.interventions.settings import EditSettings, rates_options
 

@@ -21,9 +21,9 @@ from compose.job import Cost
 from compose.report.comparison import Comparison
 from compose.report.sections.interventions import interventions
 from compose.results import StageResult
+from compose.tasks.splits import rows_in
 from compose.verdicts.use import Scope
 from functional.interventions import fitting
-from functional.interventions.asked import rows_in
 from functional.interventions.editing import ChunkEditor
 from functional.interventions.stage import Intervene
 from probes.items import _folds

@@ -97,8 +97,7 @@ class Choice(Kind):
                 f'the first prompt of {spec.name} has "{min(unseen)}" only in its choices, so a probe of its '
                 "context would not see the whole item. Add `probe_text`, or set `probe: false`."
             )
-        # Stripped, so that the probed token is the one from which the answer is predicted.
-        return items.assign(text=[context.rstrip() for context in contexts]), pooling
+        return super().probed(spec, items, cells, pooling, contexts, candidates)
 
 
 def _refuse(origin: Origin, cells: pd.Series, classes: tuple[str, ...], names: dict[str, str], setting: str) -> None:

@@ -152,7 +152,6 @@ class Kind(ABC):
 
     # Probed texts
 
-    @abstractmethod
     def probed(
         self,
         spec: TaskKeys,
@@ -163,6 +162,8 @@ class Kind(ABC):
         candidates: Iterable[list[str]],
     ) -> tuple[pd.DataFrame, Pooling]:
         """Return a row with its `text` for each state to store, and the tokens to read."""
+        # Stripped, so that the probed token is the one from which the answer is predicted.
+        return items.assign(text=[context.rstrip() for context in contexts]), pooling
 
     def words(self, rows: pd.DataFrame, named: list[list[str]], texts: list[str]) -> list[list[str]]:
         """Choose the columns of words that the baselines get, from the `named` columns and the probed texts."""

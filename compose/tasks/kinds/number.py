@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from compose.conditions import Pooling
 from compose.errors import ComposeError
 from compose.tasks.keys import TaskKeys
 from compose.tasks.kinds.kind import Kind
@@ -63,14 +62,3 @@ class Number(Kind):
                 "Add rows with other numbers, or raise any limit."
             )
         return items
-
-    def probed(
-        self,
-        spec: TaskKeys,
-        items: pd.DataFrame,
-        cells: pd.DataFrame,
-        pooling: Pooling,
-        contexts: Iterable[str],
-        candidates: Iterable[list[str]],
-    ) -> tuple[pd.DataFrame, Pooling]:
-        return items.assign(text=[context.rstrip() for context in contexts]), pooling

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from compose.conditions import Pooling
 from compose.errors import ComposeError
 from compose.tasks import pointers
 from compose.tasks.entries import Prompt
@@ -90,17 +88,6 @@ class Open(Kind):
         """The first accepted text is the answer that a worked example shows."""
         is_spaced = prompt is None or (prompt.example or prompt.context)[-1:].isspace()
         return [("" if is_spaced else " ") + self.accepted(row)[0]]
-
-    def probed(
-        self,
-        spec: TaskKeys,
-        items: pd.DataFrame,
-        cells: pd.DataFrame,
-        pooling: Pooling,
-        contexts: Iterable[str],
-        candidates: Iterable[list[str]],
-    ) -> tuple[pd.DataFrame, Pooling]:
-        return items.assign(text=list(contexts)), pooling
 
 
 def _is_cut(text: str, stops: list[str]) -> bool:

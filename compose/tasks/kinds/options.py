@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import cache
 from itertools import chain, compress, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -23,9 +22,6 @@ from compose.tasks.kinds.kind import Row, folded_rows
 from compose.tasks.labels import NO_LABEL, classes_among, label_key
 from compose.tasks.readers.table import InvalidRows, Table, column_key, find_column, folded
 from compose.tasks.templates import columns_of, fill
-
-if TYPE_CHECKING:
-    pass
 
 _OPTIONS = "the row's options"
 """This column is added to the rows. It holds a JSON list that starts with the right option, or else what is wrong."""

@@ -35,7 +35,7 @@ class Similarity(Kind):
         return ("first", "second")
 
     def shown(self, spec: TaskKeys, row: Row, label: int) -> Row:
-        anchor, near, far = (row[column] for column in (spec.anchor, spec.near, spec.far))
+        anchor, near, far = (row[str(column)] for column in (spec.anchor, spec.near, spec.far))
         first, second = (far, near) if label else (near, far)
         return row | {"anchor": anchor, "first": first, "second": second}
 

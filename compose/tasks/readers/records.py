@@ -17,10 +17,7 @@ _ENTRIES = 'As `metadata`, it needs an entry for each file, as in {"rows": {"top
 
 def read_json(path: Path, text: str, layout: Layout, size: int | None) -> Iterator[Table]:
     """Read an array of objects, which may stand under a key of an object if no other such array does."""
-    try:
-        content = _decoded(text)
-    except (ValueError, RecursionError) as error:
-        raise ComposeError(f"{path} is not JSON ({first_line(error)}). {_SHAPE}") from None
+    content = _whole(path, text, _SHAPE)
     entries = content if isinstance(content, dict) else {}
     arrays = [key for key, rows in entries.items() if isinstance(rows, list) and rows and isinstance(rows[0], dict)]
     if len(arrays) > 1:
@@ -48,10 +45,7 @@ def read_json_lines(path: Path, lines: Iterable[str], layout: Layout, size: int 
 
 def read_entries(path: Path, text: str) -> dict[str, dict[str, str]]:
     """Read one JSON object whose entries are objects, and return the cells of each under its key."""
-    try:
-        content = _decoded(text)
-    except (ValueError, RecursionError) as error:
-        raise ComposeError(f"{path} is not JSON ({first_line(error)}). {_ENTRIES}") from None
+    content = _whole(path, text, _ENTRIES)
     if not (isinstance(content, dict) and all(isinstance(entry, dict) for entry in content.values())):
         raise ComposeError(f"{path} is not an object of objects. {_ENTRIES}")
     return dict(zip(content, Table.of(Origin(str(path)), content.values()).cells.to_dict("records"), strict=True))
@@ -83,6 +77,13 @@ def tables(
         yield Table.of(Origin(str(path), unit, numbers), islice(objects(numbers), size), layout)
         if len(numbers) != size:
             return
+
+
+def _whole(path: Path, text: str, fix: str) -> Any:
+    try:
+        return _decoded(text)
+    except (ValueError, RecursionError) as error:
+        raise ComposeError(f"{path} is not JSON ({first_line(error)}). {fix}") from None
 
 
 def _decoded(text: str) -> Any:
