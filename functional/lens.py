@@ -49,12 +49,12 @@ def lens_table(read: pd.DataFrame, answers: pd.DataFrame, layers: Sequence[int],
     return pd.concat(tables, ignore_index=True)
 
 
-def lens_scores(table: pd.DataFrame, classes: int) -> list[Score]:
+def lens_scores(table: pd.DataFrame) -> list[Score]:
     """Score each layer as the model's answers are scored, and say how often it gives its commonest answer."""
     prompt, scores = table["prompt"].iloc[0], []
     for layer in table["layer"].unique().tolist():
         rows = table[table["layer"] == layer]
-        scores += metrics.class_scores(rows, classes, LENS, LENS, prompt, layer, logits="scores")
+        scores += metrics.class_scores(rows, LENS, LENS, prompt, layer, logits="scores")
         habits = habit_scores(rows, LENS, ["prediction"], {})
         scores += [replace(score, view=LENS, layer=layer) for score in habits if score.prompt == prompt]
     return scores

@@ -172,7 +172,7 @@ class CandidateScoring(Asking[Scoring]):
             notice(f"{self.subject}: the lens is skipped, because {reason}.")
             return outcome
         table = lens_table(self.passes[LENS], self.passes["asked"], lens_layers(self.job), classes)
-        return replace(outcome, scores=outcome.scores + lens_scores(table, classes), tables={LENS: table})
+        return replace(outcome, scores=outcome.scores + lens_scores(table), tables={LENS: table})
 
     @cached_property
     def _with_known(self) -> list[Scoring]:

@@ -23,18 +23,18 @@ def probe_scores(tables: Tables, classes: int, method: str, prompt: str) -> list
     test = tables["predictions"].query("split == 'test'")
     chosen, scores = test[test["chosen"]], []
     for layer, rows in test.groupby("layer"):
-        scores += metrics.class_scores(rows, classes, "probe", method, prompt, int(layer), logits="logits")
+        scores += metrics.class_scores(rows, "probe", method, prompt, int(layer), logits="logits")
     layer = int(chosen["layer"].mode().iloc[0])
     if chosen["layer"].nunique() == 1:
         scores += [replace(score, method=f"{method}_best") for score in scores if score.layer == layer]
     else:  # the folds chose differently, and the commonest choice is named
-        scores += metrics.class_scores(chosen, classes, "probe", f"{method}_best", prompt, layer, logits="logits")
+        scores += metrics.class_scores(chosen, "probe", f"{method}_best", prompt, layer, logits="logits")
     scores += metrics.baselines(chosen, classes)
     for name, rows in tables["baselines"].groupby("method") if "baselines" in tables else []:
-        scores += metrics.class_scores(rows, classes, "baseline", name, logits="logits")
+        scores += metrics.class_scores(rows, "baseline", name, logits="logits")
     if "token_probabilities" in tables:
         rows = tables["token_probabilities"]
-        scores += metrics.class_scores(rows, classes, "behaviour", "token_probabilities", logits="logits")
+        scores += metrics.class_scores(rows, "behaviour", "token_probabilities", logits="logits")
     if "control" in tables:
         scores += _control_scores(tables["control"], test, method, prompt)
     for layer, rows in tables["code"].groupby("layer") if "code" in tables else []:
@@ -43,7 +43,7 @@ def probe_scores(tables: Tables, classes: int, method: str, prompt: str) -> list
     return scores
 
 
-def transfer_scores(tables: Tables, scores: list[Score], classes: int, method: str) -> list[Score]:
+def transfer_scores(tables: Tables, scores: list[Score], method: str) -> list[Score]:
     """Add to a transferred probe's `scores` the share of test items it saw, its scores without them, and `inverted`."""
     plain = TransferScores.of(scores, method)
     like, added = replace(next(iter(plain.by_metric.values())), low=None, high=None), []
@@ -52,7 +52,7 @@ def transfer_scores(tables: Tables, scores: list[Score], classes: int, method: s
         added.append(replace(like, metric=SEEN_SHARE, value=share))
         if share and len(unseen) >= _FEWEST_UNSEEN:
             whole = unseen.drop(columns=[name for name in unseen if name.startswith("slice:")])
-            found = _unseen_scores(whole, classes, like)
+            found = _unseen_scores(whole, like)
             if len(found) == len(plain.by_metric):  # a single class would have no AUROC, and a misleading accuracy
                 added += [replace(score, metric=UNSEEN + score.metric) for score in found]
     standing = TransferScores.of([*scores, *added], method)
@@ -61,9 +61,9 @@ def transfer_scores(tables: Tables, scores: list[Score], classes: int, method: s
     return added
 
 
-def _unseen_scores(rows: pd.DataFrame, classes: int, like: Score) -> list[Score]:
+def _unseen_scores(rows: pd.DataFrame, like: Score) -> list[Score]:
     """Score the rows. Those of several probes are ranked by their `standardised` logits."""
-    about = (classes, "probe", like.method, like.prompt, like.layer)
+    about = ("probe", like.method, like.prompt, like.layer)
     if "standardised" not in rows:
         return metrics.class_scores(rows, *about, logits="logits")
     found = metrics.class_scores(rows, *about, logits="standardised")

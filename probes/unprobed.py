@@ -49,9 +49,7 @@ class CandidatesBaseline(JobWork):
         task, rows = self.job.task, self.rows.assign(cv_fold=self._folds[pd.factorize(self.rows["item"])[0]])
         items = Items(rows, task.classes, task.metric, task.kind)
         test = candidate_predictions(items, rows["text"].tolist()).query("split == 'test'")
-        return Outcome(
-            metrics.class_scores(test, len(task.classes), "baseline", CANDIDATES_ONLY, logits="logits"), test
-        )
+        return Outcome(metrics.class_scores(test, "baseline", CANDIDATES_ONLY, logits="logits"), test)
 
     @cached_property
     def _folds(self) -> NDArray | None:

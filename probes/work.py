@@ -181,7 +181,7 @@ class ProbeWork(Work):
         else:
             scores = probe_scores(tables, classes, self._method, prompt)
             if self._source:
-                scores += transfer_scores(tables, scores, classes, self._method)
+                scores += transfer_scores(tables, scores, self._method)
             else:
                 scores.append(training_size(self._items, self._method, prompt))
             shown = predictions.query("chosen").drop(columns="chosen")

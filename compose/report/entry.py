@@ -145,10 +145,10 @@ class Entry:
         """Return a score of the free answers to `written_prompt`."""
         return self.answer("open", metric, prompt=self.written_prompt)
 
-    def error_score(self, method: str, slice: str = "") -> Score | None:
+    def error_score(self, method: str) -> Score | None:
         """Return the AUROC with which the error `probe`, `confidence` or a baseline tells right answers from wrong."""
         scores = (score for stage in self.stages for score in stage.scores if score.view == "errors")
-        return next((s for s in scores if (s.method, s.metric, s.slice) == (method, "auroc", slice)), None)
+        return next((s for s in scores if (s.method, s.metric, s.slice) == (method, "auroc", "")), None)
 
     def strongest_on_errors(self) -> tuple[str, float] | None:
         """Return the name and AUROC of the baseline that the error probe has to beat."""
@@ -180,9 +180,9 @@ class Entry:
         levels = {BASELINES[method]: level for method, level in self.baselines(metric).items()}
         return max(levels.items(), key=lambda level: level[1], default=None)
 
-    def curve(self, metric: str, method: str = "", slice: str = "") -> dict[int, Score]:
+    def curve(self, metric: str, method: str = "") -> dict[int, Score]:
         """Return the scores of `method` by layer, in order. By default it is the leading probe or the cosine test."""
-        scores = {score.layer or 0: score for score in self._scores.get((method or self.probe, metric, slice), [])}
+        scores = {score.layer or 0: score for score in self._scores.get((method or self.probe, metric, ""), [])}
         return dict(sorted(scores.items()))
 
     def probed(self, metric: str, slice: str = "") -> Score | None:

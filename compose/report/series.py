@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from compose.conditions import Condition
+from compose.models.families import VARIANTS
 from compose.report.names import clip, one_line, short_names
 from compose.results import StoredRun, Subject
-
-VARIANTS = ("base", "instruct", "large")
 
 # Okabe and Ito's colour-blind-safe hues, with Tol's indigo in place of a yellow that fades on white.
 _HUES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#332288", "#56b4e9", "#555555")

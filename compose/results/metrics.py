@@ -22,7 +22,6 @@ _OF_CLASSES = ("accuracy", "balanced_accuracy", "weighted_f1")
 
 def class_scores(
     table: pd.DataFrame,
-    classes: int,
     view: str,
     method: str,
     prompt: str = "",
@@ -66,13 +65,11 @@ def share_scores(
     return scores
 
 
-def scores_by_slice(
-    items: pd.DataFrame, measure: Measure, view: str, method: str, prompt: str = "", layer: int | None = None
-) -> list[Score]:
+def scores_by_slice(items: pd.DataFrame, measure: Measure, view: str, method: str, prompt: str = "") -> list[Score]:
     """Apply `measure` to all the items, and to each value of their `slice:` columns."""
     parts = [(name, items[rows]) for name, rows in _slices(items)]
     return [
-        Score(view, method, metric, value, _count(part), prompt, layer, name)
+        Score(view, method, metric, value, _count(part), prompt, slice=name)
         for name, part in parts
         for metric, value in measure(part).items()
     ]

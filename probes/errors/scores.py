@@ -38,5 +38,5 @@ def _auroc(rows: pd.DataFrame, method: str, prompt: str, layer: int | None) -> l
 
 
 def _by_slice(rows: pd.DataFrame, method: str, prompt: str, layer: int | None) -> list[Score]:
-    scores = metrics.class_scores(rows, 2, VIEW, method, prompt, layer, logits="logits")
+    scores = metrics.class_scores(rows, VIEW, method, prompt, layer, logits="logits")
     return [score for score in scores if score.metric == "auroc"]

@@ -29,7 +29,7 @@ def f1(rows):
 
 def test_scores_by_slice_with_their_intervals():
     rows = table()
-    scores = by_name(metrics.class_scores(rows, 2, "probe", "linear", "1", 5, logits="logits"))
+    scores = by_name(metrics.class_scores(rows, "probe", "linear", "1", 5, logits="logits"))
     assert {name for name, _ in scores} == {"", "kind=early", "kind=positive"}
     assert ("kind=positive", "auroc") not in scores
     whole, early = scores["", "weighted_f1"], scores["kind=early", "auroc"]
@@ -41,8 +41,8 @@ def test_scores_by_slice_with_their_intervals():
 
 
 def test_an_item_asked_in_two_orders_counts_once():
-    once = by_name(metrics.class_scores(table(), 2, "behaviour", "mcq_strict"))["", "accuracy"]
-    twice = by_name(metrics.class_scores(pd.concat([table()] * 2), 2, "behaviour", "mcq_strict"))["", "accuracy"]
+    once = by_name(metrics.class_scores(table(), "behaviour", "mcq_strict"))["", "accuracy"]
+    twice = by_name(metrics.class_scores(pd.concat([table()] * 2), "behaviour", "mcq_strict"))["", "accuracy"]
     assert twice.n == 120 and twice.low <= once.low + 0.003
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from compose.report.plots import canvas
 from compose.report.plots.canvas import MARGIN, Slot
-from compose.report.plots.style import GREY, INK, NARROW
+from compose.report.plots.style import CHANCE_LINE, CHOSEN, GREY, INK, NARROW
 from compose.results import Score
 
 _LEFT = 0.6
@@ -20,8 +20,6 @@ _GAP = 0.7
 _LEAST_COVERAGE = 0.05
 """Below this share of the items, an accuracy rests on too few of them to be drawn."""
 _MOST_POINTS = 400
-_FLOOR: dict[str, Any] = {"color": "#999999", "linewidth": 1, "linestyle": (0, (3, 3))}
-_CHOSEN: dict[str, Any] = {"marker": "o", "markersize": 10, "fillstyle": "none", "linestyle": "none"}
 _CONFIDENCE: dict[str, Any] = {"color": INK, "linewidth": 1.1}
 _BASELINE: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": (0, (6, 2, 1, 2))}
 
@@ -49,7 +47,7 @@ def draw_errors(narrow: bool, curves: ErrorCurves, colour: str) -> Canvas:
         [canvas.key(name, **pen) for name, pen in pens[0].items() if shown.get(name, 0) is not None],
         [canvas.key(name, **pen) for key, (name, pen) in pens[1].items() if key in curves.accuracies],
     ]
-    keys[1].append(canvas.key("never abstaining", **_FLOOR))
+    keys[1].append(canvas.key("never abstaining", **CHANCE_LINE))
     figure, (layers, coverage) = canvas.lay_out(
         [Slot("Telling right from wrong", 2.2, keys=keys[0]), Slot("Answering only the surest", 2.2, keys=keys[1])],
         [],
@@ -68,10 +66,10 @@ def _layer_pens(colour: str) -> dict[str, dict[str, Any]]:
     return {
         "at the answer": {"color": colour, "marker": "o"},
         "at the question": {"color": colour, "marker": "s", "markerfacecolor": "white", "linestyle": (0, (3, 1.5))},
-        "chosen": {"color": colour} | _CHOSEN,
+        "chosen": {"color": colour} | CHOSEN,
         "confidence": _CONFIDENCE,
         "strongest baseline": _BASELINE,
-        "chance": _FLOOR,
+        "chance": CHANCE_LINE,
     }
 
 
@@ -101,7 +99,7 @@ def _draw_coverage(
     kept = np.unique(np.linspace(np.ceil(_LEAST_COVERAGE * n), n, _MOST_POINTS).round().astype(int))
     for name, accuracy in accuracies.items():
         axes.plot(kept / n, accuracy[kept - 1], **pens[name][1])
-    axes.axhline(accuracies["probe"][-1], **_FLOOR)
+    axes.axhline(accuracies["probe"][-1], **CHANCE_LINE)
     axes.set(xlabel="Coverage: the share of questions answered", ylabel="Accuracy", xlim=(0, 1))
     axes.set_ylim(max(0, axes.get_ylim()[0] - 0.05), 1.02)
     axes.xaxis.set_major_formatter(PercentFormatter(1))

@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from compose.report.names import clip
 from compose.report.plots import canvas
 from compose.report.plots.canvas import MARGIN, Slot
-from compose.report.plots.style import GREY, INK, NARROW
+from compose.report.plots.style import CHANCE_LINE, CHOSEN, GREY, INK, NARROW
 from compose.report.series import Series
 from compose.results import Score
 
@@ -28,7 +28,6 @@ _LEFT = 0.55
 _MINUS_SIGN = 0.12
 _GAP = 0.7
 _COLUMN = 0.46
-_CHOSEN: dict[str, Any] = {"marker": "o", "markersize": 10, "fillstyle": "none", "linestyle": "none"}
 # What depends on the task alone is grey or black. What depends on the model has no colour here, and takes the model's.
 _LINES: dict[str, tuple[str, dict[str, Any]]] = {
     "lens": ("lens", {"linewidth": 1, "marker": "d", "markersize": 5, "markerfacecolor": "white", "zorder": 2.5}),
@@ -43,7 +42,7 @@ _LINES: dict[str, tuple[str, dict[str, Any]]] = {
     "best_guess": ("best blind guess", {"color": INK, "linewidth": 0.6, "linestyle": (0, (1, 4))}),
     "group_majority": ("group's label", {"color": INK, "linewidth": 0.8, "linestyle": (0, (6, 2, 1, 2))}),
     "constant": ("constant answer", {"color": "#cfcfcf", "linewidth": 4, "solid_capstyle": "butt", "zorder": 1}),
-    "chance": ("chance", {"color": "#999999", "linewidth": 1, "linestyle": (0, (3, 3))}),
+    "chance": ("chance", CHANCE_LINE),
 }
 
 
@@ -137,7 +136,7 @@ def _draw_panel(axes: Axes, curves: Sequence[Curve], depth: int | None, width: f
         every = max(1, len(curve.points) // 10)
         axes.plot(*_xy(curve.points, last), markevery=every, zorder=3, linewidth=1.8, **canvas.pen(look))
         if curve.chosen and curve.chosen.layer is not None:
-            canvas.point(axes, curve.chosen.layer / last, curve.chosen, _CHOSEN | {"color": look.colour})
+            canvas.point(axes, curve.chosen.layer / last, curve.chosen, CHOSEN | {"color": look.colour})
         for method, points in curve.controls.items():
             axes.plot(*_xy(points, last), color=look.colour, markevery=every, **_LINES[method][1])
         for method, level in curve.levels.items():
@@ -176,7 +175,7 @@ def _keys(view: str, curves: Sequence[Curve]) -> list[Artist]:
     used = {method for curve in curves for method in (*curve.levels, *curve.controls)}
     keys = [canvas.key(view, color=GREY, marker="o", linewidth=1.8)]
     if any(curve.chosen and curve.chosen.layer is not None for curve in curves):
-        keys.append(canvas.key("chosen layer", color=GREY, **_CHOSEN))
+        keys.append(canvas.key("chosen layer", color=GREY, **CHOSEN))
     colour = curves[0].series.look.colour  # a model's colour shows that these lines are one for each model
     return keys + [
         canvas.key(name, **{"color": colour} | style) for key, (name, style) in _LINES.items() if key in used

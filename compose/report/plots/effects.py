@@ -11,15 +11,12 @@ from matplotlib.ticker import MaxNLocator
 
 from compose.report.plots import canvas
 from compose.report.plots.canvas import MARGIN, Slot
-from compose.report.plots.style import GREY, INK, NARROW
+from compose.report.plots.style import CHANCE_LINE, GREY, INK, NARROW
 from compose.results import Score
 
 _LEFT = 0.68
 _UNJUDGED = "#f1f1f1"
-_LEVELS: tuple[dict[str, Any], ...] = (
-    {"color": "#999999", "linewidth": 1, "linestyle": (0, (3, 3))},
-    {"color": INK, "linewidth": 0.9},
-)
+_LEVELS: tuple[dict[str, Any], ...] = (CHANCE_LINE, {"color": INK, "linewidth": 0.9})
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ GREY = "#777777"
 NARROW = 3.8
 """The width at which text keeps its size on a phone."""
 SIZE = 8.5
+CHANCE_LINE: dict[str, Any] = {"color": "#999999", "linewidth": 1, "linestyle": (0, (3, 3))}
+CHOSEN: dict[str, Any] = {"marker": "o", "markersize": 10, "fillstyle": "none", "linestyle": "none"}
 
 _OTHER_SCRIPTS = ("Noto Sans CJK", "WenQuanYi Zen Hei", "Droid Sans Fallback", "Microsoft YaHei", "Arial Unicode MS")
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
+from compose.models.families import VARIANTS
 from compose.report import tables
 from compose.report.blocks import Cell, Figure, Heading, Mark, Paragraph, ReportTable, Section, Terms, section
 from compose.report.comparison import Comparison, TaskResults
@@ -13,7 +14,7 @@ from compose.report.plots.strips import CONSTANT, Strip, strip_figure
 from compose.report.published import Role, published
 from compose.report.sections.layers import layer_figure
 from compose.report.sections.slices import auroc_table
-from compose.report.series import VARIANTS, Series
+from compose.report.series import Series
 from compose.results import Score
 
 _ALONE = {
