@@ -8,7 +8,7 @@ import pandas as pd
 
 from compose.job import Job
 from compose.job.parts import read_part
-from compose.storage import DELETE_PART, fingerprint, is_stored, reading
+from compose.storage import DELETE_PART, fingerprint, reading
 from compose.tasks import Questions
 from functional.scorer import Scorer
 
@@ -27,7 +27,7 @@ class AnswerChunk:
 
 def part_places(job: Job, scorer: Scorer, parts: str = "parts") -> Callable[[str], Path]:
     """Make the function that says where the chunk with a given hash is stored, or is to be."""
-    folder = job.stage_folder(scorer.name) / parts
+    folder = job.stage_folder(scorer.folder) / parts
     # A name stands for its content, so a chunk that another condition or stage has stored serves this one too.
     paths = [*job.folder.parent.glob(f"*/*/{parts}/*.parquet"), *folder.glob("*.parquet")]
     stored = {path.stem: path for path in paths}
@@ -46,11 +46,6 @@ def plan_chunks(job: Job, scorer: Scorer) -> list[AnswerChunk]:
                 name = fingerprint([job.model_inputs, settings, *texts])
                 chunks.append(AnswerChunk(place(name), pass_name, asked))
     return chunks
-
-
-def unwritten(chunks: list[AnswerChunk]) -> list[AnswerChunk]:
-    """Select the chunks that are still to be asked. Those with the same texts are one file, and are asked once."""
-    return list({chunk.path: chunk for chunk in chunks if not is_stored(chunk.path)}.values())
 
 
 def read_passes(job: Job, scorer: Scorer, chunks: list[AnswerChunk]) -> dict[str, pd.DataFrame]:

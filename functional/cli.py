@@ -18,7 +18,8 @@ from compose.tasks.marking import marking_function
 from functional.answers.stage import Answer
 from functional.interventions.probe import obstacle
 from functional.interventions.stage import Intervene
-from functional.stage import LogProbability, MultipleChoice, ScorerStage
+from functional.scorer import Scorer
+from functional.stage import LogProbability, MultipleChoice
 
 
 def run(command: StageCommand) -> None:
@@ -44,7 +45,7 @@ def run(command: StageCommand) -> None:
     launch(work, devices, options["num_nodes"], spec.device_map)
 
 
-def _scorer(flags: Namespace) -> ScorerStage:
+def _scorer(flags: Namespace) -> Scorer:
     scorers = {"logprob": build(LogProbability, flags), "mcq": build(MultipleChoice, flags)}
     for name, scorer in scorers.items():
         for option, value in vars(scorer).items():
@@ -53,7 +54,7 @@ def _scorer(flags: Namespace) -> ScorerStage:
     return scorers[flags.method]
 
 
-def _writer(scorer: ScorerStage | Intervene) -> Answer:
+def _writer(scorer: Scorer | Intervene) -> Answer:
     """An open task has one way of being asked, which its file describes."""
     if scorer != LogProbability():
         raise ComposeError(
@@ -63,7 +64,7 @@ def _writer(scorer: ScorerStage | Intervene) -> Answer:
     return Answer()
 
 
-def _check_applies(stage: ScorerStage | Intervene | Answer, job: Job) -> None:
+def _check_applies(stage: Scorer | Intervene | Answer, job: Job) -> None:
     """A study passes over a stage that does not apply, but here it is all that the user asked for."""
     task = job.task
     if isinstance(stage, Intervene):

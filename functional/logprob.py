@@ -23,7 +23,7 @@ _SUFFIXES = ("", "_calibrated", "_length", "_pmi")  # of the methods' names, and
 class LogProbScorer(LogProbSettings, Scorer):
     """This scorer takes the candidate with the highest summed log-probability as the answer."""
 
-    name: ClassVar[str] = "logprob"
+    folder = "logprob"
     output: ClassVar[str] = "scores"
 
     def can_ask(self, prompt: Prompt, chat: bool) -> bool:

@@ -11,6 +11,7 @@ import pandas as pd
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.engine.steps import Progress
+from compose.job import Job
 from compose.results import Score, metrics
 from compose.statistics.choices import UNREADABLE
 from compose.tasks import Prompt, Questions, Task, multiple_choice
@@ -26,7 +27,7 @@ _ORDERS = ("as_written", "reversed")
 class MultipleChoiceScorer(MultipleChoiceSettings, Scorer):
     """This scorer shows the model lettered options, and reads the first line that it generates."""
 
-    name: ClassVar[str] = "mcq"
+    folder = "mcq"
     output: ClassVar[str] = "output"
     generates: ClassVar[bool] = True
 
@@ -34,8 +35,10 @@ class MultipleChoiceScorer(MultipleChoiceSettings, Scorer):
     def settings(self) -> dict[str, Any]:
         return {"max_new_tokens": self.max_new_tokens}
 
-    def unsuited(self, task: Task) -> str | None:
-        return why_not_lettered(task) if task.spec.prompts else None
+    def obstacle(self, job: Job) -> str | None:
+        if not job.model.kind.can_generate:
+            return f"{job.model.kind.description} cannot generate text"
+        return why_not_lettered(job.task) if job.task.spec.prompts else None
 
     def passes(self, task: Task, prompt: Prompt) -> dict[str, list[Questions]]:
         reversals = [False, True] if self.both_orders and _is_reversible(task) else [False]

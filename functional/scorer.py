@@ -1,13 +1,14 @@
 """What a way of asking the model must provide, and the scores that all of them share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import pandas as pd
 
 from compose.engine.encoding import Encoder
+from compose.job import Job, Stage
 from compose.job.trainer import sorted_chunks
 from compose.results import Score, metrics
 from compose.tasks import Prompt, Questions, Task
@@ -19,10 +20,9 @@ _CHUNK_ITEMS = 512
 _SAMPLE_CHUNK_ITEMS = 128
 
 
-class Scorer(ABC):
-    """A way of asking the model and scoring its answers. A subclass is a dataclass of the user's options."""
+class Scorer(Stage, ABC):
+    """A stage that asks the model in one way and scores it. A subclass is a dataclass of the user's options."""
 
-    name: ClassVar[str]
     output: ClassVar[str]
     """The column that holds the model's raw output."""
     generates: ClassVar[bool] = False
@@ -32,9 +32,25 @@ class Scorer(ABC):
         """The options that shape the raw output to a given text. Changing another costs no stored output."""
         return {}
 
-    def unsuited(self, task: Task) -> str | None:
-        """Say why the task cannot be asked in this way, or return None if it can."""
+    def obstacle(self, job: Job) -> str | None:
+        """Say why the job's model or task cannot be asked in this way, or return None if it can."""
         return None
+
+    def omissions(self, job: Job) -> Iterator[str]:
+        if job.task.kind.writes_answers:
+            return
+        if reason := self.obstacle(job):
+            yield f"{self.folder} is skipped, because {reason}"
+            return
+        for prompt in job.task.spec.prompts:
+            if not self.can_ask(prompt, job.chat):
+                name = job.stage_folder(self.folder).name
+                yield f"{name} skips prompt template {prompt.name}, which is not a turn and a reply"
+
+    def applies(self, job: Job) -> bool:
+        """Say whether anything is asked. An open task is asked by the stage `answers`."""
+        has_prompt = any(self.can_ask(prompt, job.chat) for prompt in job.task.spec.prompts)
+        return not (job.task.kind.writes_answers or self.obstacle(job)) and has_prompt
 
     def can_ask(self, prompt: Prompt, chat: bool) -> bool:
         """Say whether a prompt template can be asked in this way."""

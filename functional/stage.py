@@ -1,6 +1,5 @@
 """The stages that ask the model: which chunks are still to be asked, and the result that all of them make."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -12,12 +11,12 @@ from compose.activations.choice_scores import Query, ScoreStore
 from compose.engine.backbone import Backbone
 from compose.engine.steps import Progress
 from compose.errors import notice
-from compose.job import Cost, Job, JobWork, Outcome, Stage
+from compose.job import Cost, Job, JobWork, Outcome
 from compose.job.parts import write_part
 from compose.job.runner import is_current
 from compose.results import metrics
 from compose.storage import fingerprint, is_stored
-from functional.answer_chunks import AnswerChunk, part_places, plan_chunks, read_passes, unwritten
+from functional.answer_chunks import AnswerChunk, part_places, plan_chunks, read_passes
 from functional.lens import LENS, lens_layers, lens_scores, lens_table, missing_lens
 from functional.logprob import LogProbScorer
 from functional.mcq import MultipleChoiceScorer
@@ -29,38 +28,9 @@ _BYTES_PER_ITEM = 200
 C = TypeVar("C", AnswerChunk, Scoring)
 
 
-class ScorerStage(Scorer, Stage):
-    """This mixin makes a scorer a stage of a study."""
-
-    def obstacle(self, job: Job) -> str | None:
-        """Say why the job's model or task cannot be asked in this way, or return None if it can."""
-        kind = job.model.kind
-        if self.generates and not kind.can_generate:
-            return f"{kind.description} cannot generate text"
-        return self.unsuited(job.task)
-
-    def omissions(self, job: Job) -> Iterator[str]:
-        if job.task.kind.writes_answers:
-            return
-        if reason := self.obstacle(job):
-            yield f"{self.name} is skipped, because {reason}"
-            return
-        for prompt in job.task.spec.prompts:
-            if not self.can_ask(prompt, job.chat):
-                name = job.stage_folder(self.name).name
-                yield f"{name} skips prompt template {prompt.name}, which is not a turn and a reply"
-
-    def applies(self, job: Job) -> bool:
-        """Say whether anything is asked. An open task is asked by the stage `answers`."""
-        has_prompt = any(self.can_ask(prompt, job.chat) for prompt in job.task.spec.prompts)
-        return not (job.task.kind.writes_answers or self.obstacle(job)) and has_prompt
-
-
 @dataclass(frozen=True)
-class LogProbability(LogProbScorer, ScorerStage):
+class LogProbability(LogProbScorer):
     """The stage that compares the summed log-probabilities of each item's candidates."""
-
-    folder = LogProbScorer.name
 
     def work(self, job: Job) -> list["CandidateScoring"]:
         return [CandidateScoring(job, self)] if self.applies(job) else []
@@ -71,10 +41,8 @@ class LogProbability(LogProbScorer, ScorerStage):
 
 
 @dataclass(frozen=True)
-class MultipleChoice(MultipleChoiceScorer, ScorerStage):
+class MultipleChoice(MultipleChoiceScorer):
     """The stage that shows lettered options, and reads the answer that the model generates."""
-
-    folder = MultipleChoiceScorer.name
 
     def work(self, job: Job) -> list["Generation"]:
         return [Generation(job, self)] if self.applies(job) else []
@@ -84,7 +52,7 @@ class Asking(JobWork[C]):
     """One way of asking, on every prompt template of a job."""
 
     def __init__(self, job: Job, scorer: Scorer) -> None:
-        super().__init__(job, scorer.name)
+        super().__init__(job, scorer.folder)
         self.scorer, self.chunks = scorer, plan_chunks(job, scorer)
 
     @cached_property
@@ -124,7 +92,8 @@ class Generation(Asking[AnswerChunk]):
     scorer: MultipleChoiceScorer
 
     def missing(self) -> list[AnswerChunk]:
-        return unwritten(self.chunks)
+        # Chunks with the same texts are one file, and are asked once.
+        return list({chunk.path: chunk for chunk in self.chunks if not is_stored(chunk.path)}.values())
 
     def compute(self, chunk: AnswerChunk, backbone: Backbone, progress: Progress) -> None:
         write_part(chunk.path, pd.DataFrame({self.scorer.output: self.scorer.ask(backbone, chunk.asked, progress)}))
