@@ -145,7 +145,7 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
     tables = spec.task_kind.prepared(spec, file, tables)
     notes = list(dict.fromkeys(note for table in tables.values() for note in table.notes))
     origins = {split: table.origin for split, table in tables.items()}
-    spec = spec.task_kind.settled(spec, file, tables.values())
+    spec = spec.model_copy(update=spec.task_kind.settled(spec, file, tables.values()))
     items, cells = labelled_rows(spec, file, tables, skipped, notes)
     refuse_slips(spec.templates, [*cells, *spec.task_kind.template_names], file.name)
     if skipped:

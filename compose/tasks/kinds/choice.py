@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from numpy.typing import NDArray
@@ -41,9 +42,9 @@ class Choice(Kind):
     def classes(self, spec: TaskKeys) -> tuple[str, ...]:
         return tuple(spec.prompts[0].choices if spec.prompts else spec.classes)
 
-    def settled(self, spec: TaskKeys, file: Path, tables: Iterable[Table]) -> TaskKeys:
+    def settled(self, spec: TaskKeys, file: Path, tables: Iterable[Table]) -> dict[str, Any]:
         if self.classes(spec):
-            return spec
+            return {}
         labels: list[str] = []
         for table in tables:
             column = find_column(table.origin, table.cells, str(spec.label), f"`label` in {file.name}")
@@ -55,7 +56,7 @@ class Choice(Kind):
                 f'"{spec.label}" has {len(classes):,} different labels, and a probe needs 2 to '
                 f"{_MOST_FOUND_CLASSES:,}. Correct `label` in {file.name}, or list the `classes`."
             )
-        return spec.model_copy(update={"classes": classes})
+        return {"classes": classes}
 
     def read_labels(self, spec: TaskKeys, file: Path, table: Table) -> NDArray:
         classes, cells = self.classes(spec), table.cells[spec.label]

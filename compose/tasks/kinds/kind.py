@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -108,9 +108,9 @@ class Kind(ABC):
         """Return each split's rows, with any column that the kind works out from them."""
         return tables
 
-    def settled(self, spec: TaskKeys, file: Path, tables: Iterable[Table]) -> TaskKeys:
-        """Return the task's keys, completed with what its file leaves to the rows to say."""
-        return spec
+    def settled(self, spec: TaskKeys, file: Path, tables: Iterable[Table]) -> dict[str, Any]:
+        """Return the keys that the task's file leaves to the rows to say."""
+        return {}
 
     # Items and questions
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,13 +34,13 @@ class Number(Kind):
     def classes(self, spec: TaskKeys) -> tuple[str, ...]:
         return (str(spec.label),)
 
-    def settled(self, spec: TaskKeys, file: Path, tables: Iterable[Table]) -> TaskKeys:
+    def settled(self, spec: TaskKeys, file: Path, tables: Iterable[Table]) -> dict[str, Any]:
         if spec.decimal:
-            return spec
+            return {}
         tables, setting = list(tables), f"`label` in {file.name}"
         columns = [table.cells[find_column(table.origin, table.cells, str(spec.label), setting)] for table in tables]
         mark = decimal_mark(tables, pd.concat(columns, keys=range(len(tables))), file.name)
-        return spec if mark == "." else spec.model_copy(update={"decimal": mark})
+        return {} if mark == "." else {"decimal": mark}
 
     def read_labels(self, spec: TaskKeys, file: Path, table: Table) -> NDArray:
         cells = table.cells[spec.label]

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cache
 from itertools import chain, compress, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -84,10 +85,10 @@ class Options(Candidates):
         rows = zip(correct, options, strict=True)
         return {split: _with_options(spec, reading, one, islice(rows, len(one.cells))) for split, one in tables.items()}
 
-    def settled(self, spec: TaskKeys, file: Path, tables: Iterable[Table]) -> TaskKeys:
+    def settled(self, spec: TaskKeys, file: Path, tables: Iterable[Table]) -> dict[str, Any]:
         entries = map(json.loads, chain.from_iterable(table.cells[_OPTIONS] for table in tables))
         most = max((len(entry) for entry in entries if isinstance(entry, list)), default=2)
-        return spec.model_copy(update={"classes": [f"option {place + 1}" for place in range(most)]})
+        return {"classes": [f"option {place + 1}" for place in range(most)]}
 
     def read_labels(self, spec: TaskKeys, file: Path, table: Table) -> NDArray:
         """Until `labelled`, a row's label is its number of options, by which the splits are stratified."""
