@@ -12,7 +12,7 @@ from lightning.pytorch.loggers import Logger
 
 from compose.activations import Activations, Embeddings
 from compose.activations.pruning import MARK, is_pruned
-from compose.activations.saved_probes import SavedProbes
+from compose.activations.saved_probes import WEIGHTS, SavedProbes
 from compose.errors import ComposeError, DamagedError, notice
 from compose.estimators.estimator import Regressor
 from compose.job import Outcome, Work
@@ -306,7 +306,7 @@ class ProbeWork(Work):
 
 def _has_damaged_weights(folder: Path) -> bool:
     try:
-        return any(folder.glob("weights*.safetensors")) and not SavedProbes.read(folder)
+        return any(folder.glob(WEIGHTS)) and not SavedProbes.read(folder)
     except DamagedError:
         return True
 

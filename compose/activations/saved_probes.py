@@ -16,6 +16,7 @@ from compose.estimators.fitting import State, best
 from compose.storage import atomic_write, reading
 
 FORMAT = "1"
+WEIGHTS = "weights*.safetensors"
 
 
 def validated(state: State, score: float, loss: float) -> State:
@@ -55,7 +56,7 @@ class SavedProbes:
 
     def write(self, folder: Path) -> None:
         """Replace the probes in a stage's folder with these."""
-        for stale in folder.glob("weights*.safetensors"):
+        for stale in folder.glob(WEIGHTS):
             stale.unlink()
         about = {"format": FORMAT, "folds": str(len(self.folds)), "inputs": json.dumps(self.inputs)}
         for path, probes in zip(_paths(folder, len(self.folds)), self.folds, strict=True):
@@ -80,7 +81,7 @@ def _paths(folder: Path, folds: int) -> list[Path]:
 
 
 def _about(folder: Path) -> dict[str, str]:
-    if (first := min(folder.glob("weights*.safetensors"), default=None)) is None:
+    if (first := min(folder.glob(WEIGHTS), default=None)) is None:
         raise ComposeError(f"{folder} holds no weights. Run `python -m probes fit` first.")
     with _opened(first) as file:
         return file.metadata()

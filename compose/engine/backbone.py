@@ -91,10 +91,6 @@ class Backbone:
         """Why this model has no lens, as a clause, or None if it has one."""
         return self.kind.lens_fault
 
-    def with_chat(self, chat: bool) -> "Backbone":
-        """Make a backbone on the same weights, with or without the chat template."""
-        return replace(self, encoder=replace(self.encoder, chat=chat))
-
     def score(self, pairs: Sequence[tuple[str, str]], *, progress: Progress = unwatched) -> Tensor:
         """Sum the log-probabilities of each (context, candidate) pair's candidate. The result is [pairs].
 

@@ -6,7 +6,7 @@ from typing import Any
 from torch import nn
 
 from compose.activations.answers import FOLDER as ANSWERS
-from compose.activations.saved_probes import SavedProbes
+from compose.activations.saved_probes import WEIGHTS, SavedProbes
 from compose.engine.backbone import Backbone
 from compose.errors import ComposeError
 from compose.prediction.error_probe import ErrorProbe
@@ -18,8 +18,6 @@ from compose.prediction.recipe import Recipe, probes_errors
 from compose.results import StageResult
 from compose.results.agreement import is_outdated
 from compose.results.stage_files import MARKER
-
-_WEIGHTS = "weights*.safetensors"
 
 
 def load_probe(
@@ -57,7 +55,7 @@ def _fitted(folder: Path) -> StageResult:
             f"{folder} is not a folder. Give RUN/MODEL/TASK/CONDITION, as in runs/a/MODEL/addone/default."
         )
     for place in (folder, *sorted(folder.glob("probes*")), folder / "errors"):
-        result, has_weights = StageResult.load(place), any(place.glob(_WEIGHTS))
+        result, has_weights = StageResult.load(place), any(place.glob(WEIGHTS))
         if result and (reason := result.inputs.get("too_few")):
             raise ComposeError(f"{place} holds no probe, because there are {reason}. Run the task with more items.")
         if has_weights and result is None:
@@ -69,7 +67,7 @@ def _fitted(folder: Path) -> StageResult:
             if probes_errors(result) and StageResult.read(place.with_name(ANSWERS)) and is_outdated(result):
                 raise ComposeError(f"{place} was fitted before its answers were marked anew. Run its study again.")
             return result
-    below = sorted({file.parent for depth in (2, 3, 4) for file in folder.glob("*/" * depth + _WEIGHTS)})
+    below = sorted({file.parent for depth in (2, 3, 4) for file in folder.glob("*/" * depth + WEIGHTS)})
     if below := [place for place in below if "random-weights" not in place.parent.name]:
         raise ComposeError(f"{folder} holds several stages' results. Give one probe: {', '.join(map(str, below[:8]))}.")
     raise ComposeError(

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from compose.activations.embeddings import own_texts
 from compose.activations.manifest import ITEMS
-from compose.activations.saved_probes import saved_inputs
+from compose.activations.saved_probes import WEIGHTS, saved_inputs
 from compose.errors import ComposeError, DamagedError, first_line
 from compose.job import Job
 from compose.results import StageResult
@@ -100,7 +100,7 @@ def asked_texts(task: Task, row: dict[str, str], context: str) -> list[str]:
 
 def write_recipe(job: Job, folder: Path) -> None:
     """Save the recipe beside the probe in `folder`, if there is one and the job's task still gives its texts."""
-    if not any(folder.glob("weights*.safetensors")) or (result := StageResult.read(folder)) is None:
+    if not any(folder.glob(WEIGHTS)) or (result := StageResult.read(folder)) is None:
         return
     task, old = job.task, Recipe.read(result)
     config = {key: job.config[key] for key in ("backbone", "task_file")} | {"pooling": str(job.pooling)}

@@ -1,6 +1,7 @@
 """What the engine must equal: transformers alone, in eager attention, on one unpadded sequence at a time."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -80,3 +81,8 @@ def assert_states(found: Tensor, expected: Tensor) -> None:
     """Each vector is within 1e-4 of the expected one, relative to its length."""
     assert (found.shape, found.dtype) == (expected.shape, torch.float32)
     assert ((found - expected).norm(dim=-1) / expected.norm(dim=-1)).max() < 1e-4
+
+
+def with_chat(lm, chat=True):
+    """A backbone on the same weights, with or without the chat template."""
+    return replace(lm, encoder=replace(lm.encoder, chat=chat))

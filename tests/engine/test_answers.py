@@ -7,7 +7,7 @@ from transformers import GenerationConfig
 from compose import Backbone, ComposeError
 from compose.engine.answers import DraftAnswer, Stopping
 from tests.engine import test_encoder_decoder, test_masked
-from tests.engine.reference import Reference, assert_scores, assert_states
+from tests.engine.reference import Reference, assert_scores, assert_states, with_chat
 from tests.engine.test_backbone import embedding, outputs_of, positions
 from tests.tiny import END, START, save_tiny, tiny_tokenizer
 
@@ -63,7 +63,7 @@ def test_a_cut_off_answer_takes_one_more_step_and_no_second_pass(llama, plain):
 
 def test_a_chat_answer_follows_the_template(llama, plain):
     prompt = "<s><|user|>\nA gun</s><|assistant|>\n"
-    (answer,) = llama.with_chat(True).answer(["A gun"], 3, layers=LAYERS)
+    (answer,) = with_chat(llama).answer(["A gun"], 3, layers=LAYERS)
     assert answer.tokens == plain.new_tokens(prompt, 3)
     assert_read_plainly(answer, plain, prompt)
 

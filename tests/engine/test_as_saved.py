@@ -17,7 +17,7 @@ from compose.engine.lazy import LazyModel
 from compose.models import digests, files
 from compose.models.checkpoint import Checkpoint
 from compose.models.spec import ModelSpec
-from tests.engine.reference import Reference, assert_scores, assert_states
+from tests.engine.reference import Reference, assert_scores, assert_states, with_chat
 from tests.tiny import ARCHITECTURES, CHAT_TEMPLATE, START, save_tiny, tiny_tokenizer
 
 PAIRS = [("A fake", " gun is a gun"), ("A fake", " car"), ("The red car is", " a car")]
@@ -160,7 +160,7 @@ def test_the_text_model_inside_a_multimodal_wrapper(wrapper, text_model, llama_f
     assert_scores(lm.score(PAIRS), plain.scores(PAIRS, START))
     assert_states(lm.hidden_states(TEXTS, range(7)), plain.last_states(TEXTS, START))
     assert lm.generate(TEXTS, 3) == plain.generate(TEXTS, 3, START)
-    assert lm.with_chat(True).encoder.render("A") == "<s><|user|>\nA</s><|assistant|>\n"
+    assert with_chat(lm).encoder.render("A") == "<s><|user|>\nA</s><|assistant|>\n"
     before = identity(tmp_path)
     (tmp_path / "chat_template.json").write_text(json.dumps({"chat_template": "{{ messages[0].content }}"}))
     assert identity(tmp_path) != before

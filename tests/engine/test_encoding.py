@@ -5,7 +5,7 @@ import torch
 
 from compose import Backbone
 from compose.errors import ComposeError, TextError
-from tests.engine.reference import Reference, assert_scores, assert_states
+from tests.engine.reference import Reference, assert_scores, assert_states, with_chat
 from tests.tiny import CHAT_TEMPLATE, END, START, save_tiny, tiny_tokenizer
 
 WRAPS = {"BOS": f"{START} $A", "no BOS": "$A", "BOS and EOS": f"{START} $A {END}"}
@@ -99,9 +99,9 @@ def test_the_context_is_the_users_turn_and_the_candidate_opens_the_reply(chat, c
 
 
 def test_chat_can_be_switched_without_changing_the_original(llama, plain):
-    chatting = llama.with_chat(True)
+    chatting = with_chat(llama)
     assert_scores(chatting.score([("A", " gun")]), plain.scores([("<s><|user|>\nA</s><|assistant|>\n", "gun")]))
-    for lm in (llama, chatting.with_chat(False)):
+    for lm in (llama, with_chat(chatting, False)):
         assert_scores(lm.score([("A", " gun")]), plain.scores([("<s>A", " gun")]))
 
 
@@ -174,7 +174,7 @@ def test_a_words_vector_is_the_mean_of_its_own_tokens(chat, copy, plain):
 def test_a_mean_in_chat_leaves_out_the_templates_tokens(llama, plain):
     header = "<s><|user|>\n"
     expected = plain.states(header + "user")[len(plain.tokens(header)) :].mean(0)
-    assert_states(llama.with_chat(True).hidden_states(["user"], range(7), pooling="mean")[0], expected)
+    assert_states(with_chat(llama).hidden_states(["user"], range(7), pooling="mean")[0], expected)
 
 
 @pytest.mark.parametrize(("pooling", "message"), [("max", 'not "max"'), ([(0, 1)], "1 ranges for 2 texts")])

@@ -15,7 +15,7 @@ from compose.errors import ComposeError
 from compose.models import files
 from compose.models.checkpoint import Checkpoint
 from compose.models.spec import ModelSpec
-from tests.engine.reference import Reference, assert_scores, assert_states
+from tests.engine.reference import Reference, assert_scores, assert_states, with_chat
 from tests.tiny import START
 
 TEXTS = [f"The {word} car is a car" for word in ("red", "old", "fake", "small")]
@@ -131,7 +131,7 @@ def test_passes_shrink_when_memory_runs_out(either, caplog):
         lm, done = Backbone.load(either, device="cpu", pack_size=64), []
         lm.network.model.get_input_embeddings().register_forward_pre_hook(small_device)
         run(lm, done.append)
-        assert lm.with_chat(True).pack_size < 64 and sum(done) == pytest.approx(8)
+        assert with_chat(lm).pack_size < 64 and sum(done) == pytest.approx(8)
     assert answers == [plain.generate(texts, 3, START)]
     assert "ran out of memory" in caplog.text
 
