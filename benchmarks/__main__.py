@@ -20,7 +20,7 @@ from benchmarks.made_up import SHAPES, save_random_llama
 from benchmarks.race import Outcome
 from benchmarks.table import Results, cells
 from benchmarks.workloads import Setting
-from compose.onednn import cpu_name
+from compose.models.onednn import cpu_name
 
 # A part is imported when it runs, so that the others work where little is installed.
 PARTS = {

@@ -17,7 +17,7 @@ from benchmarks.race import Disagreement, timed
 from benchmarks.table import Figures
 from benchmarks.workloads import PLANE
 from compose.engine.encoding import count_nodes
-from compose.onednn import use_faster_products
+from compose.models.onednn import use_faster_products
 
 _OPERANDS = {"aten::mm": 0, "aten::addmm": 1, "aten::addmm_": 1, "aten::_addmm_activation": 1}
 """For torch's own products, the place of the left operand. The right one follows it."""

@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from compose.activations import Activations
     from compose.engine.backbone import Backbone
     from compose.errors import ComposeError
-    from compose.prediction.loading import load_probe
     from compose.report.run import Run
+    from compose.study.prediction.loading import load_probe
 
 __all__ = ["Activations", "Backbone", "ComposeError", "Run", "load_probe"]
 
@@ -18,7 +18,7 @@ _HOMES = {
     "Backbone": "compose.engine.backbone",
     "ComposeError": "compose.errors",
     "Run": "compose.report.run",
-    "load_probe": "compose.prediction.loading",
+    "load_probe": "compose.study.prediction.loading",
 }
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import inspect
 import json
 import os
 import secrets
@@ -124,6 +125,14 @@ def fingerprint(values: Iterable[Any]) -> str:
     for value in values:
         digest.update(json.dumps(value, sort_keys=True).encode() + b"\n")
     return digest.hexdigest()[:32]
+
+
+def code_fingerprint(found: type) -> str:
+    """A hash of the code of a user's class, as a saved probe records it."""
+    try:  # the whole module, for the constants and functions that the class uses
+        return fingerprint([inspect.getsource(inspect.getmodule(found) or found)])
+    except (OSError, TypeError):  # compiled, or typed into an interpreter
+        return ""
 
 
 def sha256(path: Path) -> str:

@@ -13,10 +13,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from compose.activations import Activations, Embeddings
-from compose.activations.embeddings import extreme_texts, in_blocks, own_texts, template_lengths
+from compose.activations.embeddings import extreme_texts, in_blocks, own_texts
 from compose.conditions import Pooling
 from compose.engine.encoding import Encoder
 from compose.job import Job
+from compose.results.texts import template_lengths
 from compose.storage import fingerprint, write_lock
 from compose.tasks import ProbeTexts
 from compose.tasks.readers.table import find_column

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from compose.activations import Embeddings
-from compose.activations.embeddings import between_template
+from compose.results.texts import between_template
 from probes import lexical
 from probes.items import Fold, Index, Items
 from probes.number_baselines import NumberModels, character_ngrams, group_means

@@ -15,8 +15,8 @@ from torchmetrics.classification import MulticlassAccuracy, MulticlassF1Score
 from compose.activations.saved_probes import FoldProbes, validated
 from compose.errors import ComposeError
 from compose.estimators.fitting import State, best, converged, raw_logits, standardise
+from compose.estimators.own_probes import own_estimator
 from compose.estimators.solver import Centred
-from compose.prediction.own_probes import own_estimator
 from probes.controls import control_task, online_code
 from probes.data import ShardData
 from probes.items import Fold, Index

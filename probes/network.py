@@ -16,9 +16,9 @@ from torchmetrics import MeanMetric
 
 from compose.errors import ComposeError
 from compose.estimators.fitting import State
+from compose.estimators.own_probes import PREFIX, Network, applied
+from compose.estimators.user_classes import user_class
 from compose.job.trainer import chunk_loader, quiet_trainer
-from compose.prediction.networks import user_class
-from compose.prediction.own_probes import PREFIX, Network, applied
 from probes.items import Fold, Items
 from probes.module import ProbeModule, Refit, class_metrics
 from probes.settings import ProbeSettings, Training

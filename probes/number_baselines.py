@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 from torch import Tensor
 
 from compose.activations import Embeddings
-from compose.activations.embeddings import without_template
+from compose.results.texts import without_template
 from probes import lexical
 from probes.items import Fold, Index, Items
 from probes.surface import Surface

@@ -7,7 +7,8 @@ from typing import Any
 
 from compose.errors import ComposeError
 from compose.estimators.strengths import STRENGTHS, check_strengths
-from compose.prediction.networks import class_identity
+from compose.estimators.user_classes import user_class
+from compose.storage import code_fingerprint
 
 MEMORY_MB = 512
 
@@ -101,11 +102,11 @@ class ProbeSettings:
         """The fitted probes depend on these settings, which are given as they will be read back from JSON."""
         found: dict[str, Any] = {} if self._own else {"l2": self.l2}
         for key, named in self._own.items():
-            found[key] = class_identity(named["class_path"]) | {"init_args": named.get("init_args") or {}}
+            found[key] = _class_identity(named["class_path"]) | {"init_args": named.get("init_args") or {}}
         if self.network:
             found["training"] = asdict(self.training)
         try:
-            return json.loads(json.dumps(found | ({"module": class_identity(self.module)} if self.module else {})))
+            return json.loads(json.dumps(found | ({"module": _class_identity(self.module)} if self.module else {})))
         except TypeError:
             raise ComposeError("the probe's `init_args` hold an object. Give numbers, text and lists.") from None
 
@@ -116,3 +117,7 @@ class ProbeSettings:
     @property
     def _own(self) -> dict[str, dict[str, Any]]:
         return {key: named for key in ("network", "estimator") if (named := getattr(self, key)) is not None}
+
+
+def _class_identity(path: str) -> dict[str, Any]:
+    return {"class_path": path, "code": code_fingerprint(user_class(path, object))}

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction import FeatureHasher
 
-from compose.activations.embeddings import without_template
+from compose.results.texts import without_template
 
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han put no spaces between words: there, a character is a word.
 _UNSPACED = r"\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"

@@ -12,7 +12,7 @@ from compose.activations import Activations, Manifest
 from compose.activations.saved_probes import FoldProbes, SavedProbes
 from compose.errors import ComposeError, notice
 from compose.estimators.fitting import best
-from compose.prediction.recipe import Recipe
+from compose.job.recipe import Recipe
 from compose.results import StageResult, Subject
 from compose.results.layout import folder_name
 from compose.tasks import Task

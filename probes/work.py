@@ -15,10 +15,10 @@ from compose.activations.pruning import MARK, is_pruned
 from compose.activations.saved_probes import WEIGHTS, SavedProbes
 from compose.errors import ComposeError, DamagedError, notice
 from compose.estimators.estimator import Regressor
+from compose.estimators.own_probes import own_estimator
+from compose.estimators.user_classes import user_class
 from compose.job import Outcome, Work
 from compose.job.trainer import progress_bar, quiet_trainer
-from compose.prediction.networks import user_class
-from compose.prediction.own_probes import own_estimator
 from compose.results import StageResult, Subject, migration
 from compose.results.agreement import BESIDE_PROBES, resting_on
 from compose.results.layout import folder_name

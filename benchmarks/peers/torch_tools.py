@@ -18,7 +18,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForCausalLM
 
 from benchmarks.peers.peer import Pairs, Peer, Stop, Tokens, first_predicting, summed
-from compose.onednn import use_faster_products
+from compose.models.onednn import use_faster_products
 
 Reader = Callable[[Tensor, Tensor, list[int]], list[Tensor]]
 """From tokens [batch, length] and each row's last position to a [batch, width] for each layer."""

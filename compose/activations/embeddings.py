@@ -1,7 +1,6 @@
 """The tokens of each item's words and their input embeddings: what the baselines know of the model."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -10,7 +9,6 @@ from numpy.typing import NDArray
 
 from compose.activations.cache import Activations
 from compose.activations.shards import opened, read_arrays, write_arrays
-from compose.prefixes import common_length
 from compose.storage import is_stored
 
 _BLOCK_ROWS = 4096
@@ -77,24 +75,3 @@ def own_texts(items: pd.DataFrame) -> list[str]:
     if "own_start" not in items:
         return items["text"].tolist()
     return [text[start:] for text, start in zip(items["text"], items["own_start"], strict=True)]
-
-
-def without_template(texts: Sequence[str]) -> list[str]:
-    """Cut from texts the beginning and the end that they all share, such as an instruction. No word is split."""
-    return [text.strip() for text in between_template(texts)]
-
-
-def between_template(texts: Sequence[str]) -> list[str]:
-    """Cut texts as `without_template` does, but keep the spaces at their ends, which may give a label away."""
-    start, cut = template_lengths(texts)
-    return [text[start : len(text) - cut] for text in texts]
-
-
-def template_lengths(texts: Sequence[str]) -> tuple[int, int]:
-    """Count the characters that `between_template` cuts from the start of every text, and from its end."""
-    start = _common_words(texts)
-    return start, _common_words([text[start:][::-1] for text in texts])
-
-
-def _common_words(texts: Sequence[str]) -> int:
-    return len(re.sub(r"\w{1,40}\Z", "", texts[0][: common_length(texts)]))

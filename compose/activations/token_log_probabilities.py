@@ -14,7 +14,7 @@ from compose.activations.embeddings import extreme_texts, own_texts
 from compose.activations.manifest import Manifest
 from compose.activations.shards import opened, read_arrays, write_arrays
 from compose.conditions import Chars
-from compose.prefixes import common_length
+from compose.results.texts import common_length
 from compose.storage import fingerprint, is_stored
 
 _REST_OF_SENTENCE = re.compile(r"[^.!?\n\u3002\uff01\uff1f]*\w")

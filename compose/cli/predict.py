@@ -56,8 +56,8 @@ def predict(
     options = {"device": device, "device_map": device_map, "pack_size": pack_size, "tokenizer": tokenizer}
     options = {name: value for name, value in options.items() if value is not None}
     with redirect_stdout(sys.stderr):  # a model's or a network's own code may print
-        from compose.prediction.files import predicted_csv
-        from compose.prediction.loading import load_probe
+        from compose.cli.predicted_csv import predicted_csv
+        from compose.study.prediction.loading import load_probe
 
         probe = load_probe(folder, model, cv_fold=cv_fold, trust_remote_code=trust_remote_code, **options)
         pieces = predicted_csv(probe, rows, names)

@@ -13,7 +13,7 @@ from torch import Tensor
 from compose.errors import ComposeError
 from compose.estimators.lbfgs import LinearFit, minimise
 from compose.estimators.strengths import check_strengths
-from compose.onednn import onednn_linear, suits_this_cpu
+from compose.models.onednn import onednn_linear, suits_this_cpu
 
 _TOLERANCE = 1e-8
 _MAX_ITERATIONS = 1000

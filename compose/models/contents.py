@@ -52,7 +52,7 @@ def checksum(model: nn.Module) -> list[Any]:
 
 def _settings(model: nn.Module) -> Iterator[tuple[str, str, str]]:
     for name, module in model.named_modules():
-        kind = next(kind for kind in type(module).__mro__ if kind.__module__ != "compose.onednn")
+        kind = next(kind for kind in type(module).__mro__ if kind.__module__ != "compose.models.onednn")
         yield name, kind.__name__, _attributes(module)
 
 

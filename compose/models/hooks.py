@@ -13,7 +13,7 @@ from torch import nn
 Table = dict[int, Callable[..., Any]]
 
 _TRUSTED = (
-    *("builtins.", "torch.", "transformers.", "kernels.", "peft.", "bitsandbytes.", "compose.onednn."),
+    *("builtins.", "torch.", "transformers.", "kernels.", "peft.", "bitsandbytes.", "compose.models.onednn."),
     "transformers_modules.",  # the code that comes with a model
     *("accelerate.hooks.", "accelerate.big_modeling."),  # these only move tensors between devices
 )

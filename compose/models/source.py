@@ -10,8 +10,8 @@ import transformers
 from torch import nn
 
 from compose.models.devices import find_device, spread
+from compose.models.onednn import use_faster_products
 from compose.models.spec import ModelSpec
-from compose.onednn import use_faster_products
 
 
 class ModelSource(ABC):

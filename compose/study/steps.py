@@ -74,7 +74,7 @@ def run_task(study: Study, steps: Steps, prunes: bool, remaining: Steps | None =
 
 
 def _run_stages(steps: Steps) -> None:
-    from compose.prediction.recipe import write_recipe
+    from compose.job.recipe import write_recipe
 
     for job, stage in steps:
         stop_if_asked()

@@ -5,9 +5,9 @@ from collections import Counter
 
 import numpy as np
 
-from compose.prefixes import common_length
 from compose.results import StageResult
 from compose.results.predictions import read_rows
+from compose.results.texts import between_template
 
 # From Thai on come the scripts that put no spaces between words.
 _BEGUN_WORD = re.compile(r"[^\W\u0e00-\U0010ffff]{1,40}\Z")
@@ -21,18 +21,7 @@ def recurring_options(asked: StageResult) -> float:
     once = np.unique(table["item"].to_numpy(), return_index=True)[1]
     offered = table["candidates"].take(once).to_pylist()
     if "n_options" in table.column_names:  # a template has put each option into a text, which may name the row
-        offered = list(map(_without_template, offered))
+        offered = [between_template(texts, _BEGUN_WORD) for texts in offered]
     options = [set(map(str.strip, texts)) for texts in offered]
     offers = Counter(text for texts in options for text in texts)
     return float(np.mean([sum(offers[text] > 1 for text in texts) / len(texts) for texts in options]))
-
-
-def _without_template(texts: list[str]) -> list[str]:
-    start = _shared_start(texts)
-    end = _shared_start([text[start:][::-1] for text in texts])
-    return [text[start : len(text) - end] for text in texts]
-
-
-def _shared_start(texts: list[str]) -> int:
-    """Count the characters that all texts start with, less a word in which they part, as "Paris" and "Prague" do."""
-    return len(_BEGUN_WORD.sub("", texts[0][: common_length(texts)]))

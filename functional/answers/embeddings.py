@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from compose.activations import Activations, Embeddings
-from compose.activations.embeddings import without_template
 from compose.engine.encoding import Encoder
 from compose.job import Job
+from compose.results.texts import without_template
 from compose.storage import fingerprint, write_lock
 
 _CARRIER = "word:"

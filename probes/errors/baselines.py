@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from compose.activations import Embeddings
-from compose.activations.embeddings import between_template
 from compose.errors import notice
+from compose.results.texts import between_template
 from compose.tasks.kinds import KINDS
 from compose.verdicts.errors import RIGHT_ANSWER
 from probes.baselines import TextModels, baseline_predictions, majority

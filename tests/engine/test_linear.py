@@ -3,7 +3,8 @@
 import pytest
 import torch
 
-from compose import Backbone, onednn
+from compose import Backbone
+from compose.models import onednn
 from tests.engine.reference import Reference, assert_scores, assert_states
 from tests.tiny import START, save_tiny
 

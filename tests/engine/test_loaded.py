@@ -10,8 +10,9 @@ import torch
 import transformers
 from torch import nn
 
-from compose import Backbone, ComposeError, onednn
+from compose import Backbone, ComposeError
 from compose.engine.edit import steering_sweep
+from compose.models import onednn
 from tests.engine import test_encoder_decoder, test_masked
 from tests.engine.reference import Reference, assert_scores, assert_states
 from tests.tiny import START, save_tiny

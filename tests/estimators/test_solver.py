@@ -5,7 +5,7 @@ from scipy.special import logsumexp
 from sklearn.linear_model import LogisticRegression
 
 from compose.errors import ComposeError
-from compose.onednn import has_onednn
+from compose.models.onednn import has_onednn
 from probes import fit_linear
 
 L2 = [1e-3, 1e-1, 10.0]

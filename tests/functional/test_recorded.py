@@ -13,7 +13,7 @@ from compose import ComposeError
 from compose.engine.lazy import LazyModel
 from compose.models.precision import Precision
 from compose.models.spec import ModelSpec
-from compose.prediction.model import fitted_model
+from compose.study.prediction.model import fitted_model
 from functional.answers.stage import Answer
 from functional.stage import LogProbability, MultipleChoice
 from tests.functional.test_answers import ROWS, job_in

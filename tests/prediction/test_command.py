@@ -8,7 +8,7 @@ import pytest
 
 from compose import load_probe
 from compose.__main__ import main
-from compose.prediction import rows as reading
+from compose.study.prediction import rows as reading
 from compose.tasks.readers.files import RowFile
 from compose.tasks.readers.table import Layout
 

@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 
-from compose.activations.embeddings import without_template
+from compose.results.texts import without_template
 from compose.tasks import load_task, probe_texts
 from compose.tasks.kinds import KINDS
 from probes import lexical, patterns

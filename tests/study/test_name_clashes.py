@@ -8,7 +8,7 @@ from types import ModuleType
 import pytest
 
 from compose import ComposeError, bundled
-from compose.prediction.networks import user_class
+from compose.estimators.user_classes import user_class
 from compose.study.stages import build_stage
 
 

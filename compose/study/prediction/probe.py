@@ -12,10 +12,10 @@ from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.engine.lazy import LazyModel
 from compose.errors import ComposeError
-from compose.prediction.folds import FoldEnsemble
-from compose.prediction.recipe import Recipe
-from compose.prediction.rows import RowReader, Rows, alone, tables_of
+from compose.job.recipe import Recipe
 from compose.results import Subject
+from compose.study.prediction.folds import FoldEnsemble
+from compose.study.prediction.rows import RowReader, Rows, alone, tables_of
 from compose.tasks import Task
 from compose.tasks.readers.table import Table
 

@@ -16,7 +16,7 @@ from compose.activations.embeddings import own_texts
 from compose.activations.manifest import ITEMS
 from compose.activations.saved_probes import WEIGHTS, saved_inputs
 from compose.errors import ComposeError, DamagedError, first_line
-from compose.job import Job
+from compose.job.job import Job
 from compose.results import StageResult
 from compose.results.stage_files import read_table
 from compose.storage import fingerprint, read_versioned, reading, write_json

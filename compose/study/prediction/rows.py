@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from compose.errors import ComposeError
-from compose.prediction.recipe import Recipe
+from compose.job.recipe import Recipe
 from compose.tasks import Task
 from compose.tasks.readers.table import Layout, Origin, Table, column_key, find_column
 from compose.tasks.rows import blanks_emptied

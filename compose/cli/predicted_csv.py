@@ -10,8 +10,8 @@ import pandas as pd
 from tqdm import tqdm
 
 from compose.errors import ComposeError, notice
-from compose.prediction.probe import Probe
 from compose.results.table import as_csv
+from compose.study.prediction.probe import Probe
 from compose.tasks.readers.files import RowFile
 from compose.tasks.readers.table import Layout
 

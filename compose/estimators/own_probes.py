@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from compose.errors import ComposeError, first_line
 from compose.estimators.estimator import Estimator
 from compose.estimators.fitting import State
-from compose.prediction.networks import user_class
+from compose.estimators.user_classes import user_class
 
 PREFIX = "network."
 

@@ -9,15 +9,15 @@ from compose.activations.answers import FOLDER as ANSWERS
 from compose.activations.saved_probes import WEIGHTS, SavedProbes
 from compose.engine.backbone import Backbone
 from compose.errors import ComposeError
-from compose.prediction.error_probe import ErrorProbe
-from compose.prediction.folds import FoldEnsemble
-from compose.prediction.label_probe import LabelProbe
-from compose.prediction.model import fitted_model
-from compose.prediction.probe import Probe
-from compose.prediction.recipe import Recipe, probes_errors
+from compose.job.recipe import Recipe, probes_errors
 from compose.results import StageResult
 from compose.results.agreement import is_outdated
 from compose.results.stage_files import MARKER
+from compose.study.prediction.error_probe import ErrorProbe
+from compose.study.prediction.folds import FoldEnsemble
+from compose.study.prediction.label_probe import LabelProbe
+from compose.study.prediction.model import fitted_model
+from compose.study.prediction.probe import Probe
 
 
 def load_probe(

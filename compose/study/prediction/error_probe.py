@@ -10,9 +10,9 @@ from compose.engine.answers import ModelAnswer
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.errors import ComposeError
-from compose.prediction.probe import Probe
-from compose.prediction.recipe import asked_texts, item_key
+from compose.job.recipe import asked_texts, item_key
 from compose.statistics.choices import choose, padded
+from compose.study.prediction.probe import Probe
 from compose.tasks import Questions, Task
 from compose.tasks.prompts import Examples, candidates_of
 from compose.tasks.templates import columns_of

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from compose.activations.saved_probes import SavedProbes
 from compose.errors import ComposeError
 from compose.estimators.fitting import Forward, linear, raw_logits
-from compose.prediction.networks import class_identity, user_class
-from compose.prediction.own_probes import Network, own_estimator
+from compose.estimators.own_probes import Network, own_estimator
+from compose.estimators.user_classes import user_class
+from compose.storage import code_fingerprint
 
 
 class FoldEnsemble:
@@ -48,7 +49,7 @@ def _forward(about: dict[str, Any]) -> Forward:
         if "module" in about:
             _check_stays_linear(about["module"]["class_path"])
         return linear
-    if class_identity(path := own["class_path"])["code"] != own["code"]:
+    if code_fingerprint(user_class(path := own["class_path"], object)) != own["code"]:
         raise ComposeError(
             f"the module of {path} has changed since this probe was fitted. Restore it, or run the study again."
         )

@@ -9,9 +9,9 @@ import numpy as np
 from compose.conditions import Pooling
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
-from compose.prediction.probe import Probe
-from compose.prediction.recipe import item_key
+from compose.job.recipe import item_key
 from compose.statistics.choices import choose
+from compose.study.prediction.probe import Probe
 from compose.tasks import ProbeTexts, Task, probe_texts
 from compose.tasks.templates import columns_of
 
