@@ -9,7 +9,7 @@ from functools import cached_property
 import pandas as pd
 
 from compose.activations.embeddings import own_texts
-from compose.tasks.readers.table import folded
+from compose.tasks.spelling import folded
 
 ALL_FOLDS = -1
 

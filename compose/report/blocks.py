@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import groupby
 
-from compose.report.plots.saving import Draw, Images, save_all
 from compose.report.series import Series
 
 
@@ -95,19 +93,6 @@ class ReportTable(ReportBlock):
         """Each title above the headings with the number of columns that it spans; empty without any."""
         titles = [heading.group for heading in self.headings]
         return [(title, len(list(same))) for title, same in groupby(titles)] if any(titles) else []
-
-
-@dataclass(frozen=True)
-class Figure(ReportBlock):
-    """A figure, which is drawn only once its `images` are asked for."""
-
-    name: str
-    caption: str
-    draw: Draw
-
-    @cached_property
-    def images(self) -> Images:
-        return save_all(self.draw)
 
 
 @dataclass(frozen=True)

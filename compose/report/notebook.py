@@ -2,10 +2,10 @@
 
 from base64 import b64encode
 
-from compose.report.blocks import Figure, Verdicts
+from compose.report.blocks import Verdicts
 from compose.report.comparison import Comparison
 from compose.report.page import build_sections, template
-from compose.report.plots.saving import save_png
+from compose.report.plots.saving import Figure, save_png
 from compose.results import StoredRun
 
 _DPI = 150

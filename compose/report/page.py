@@ -8,11 +8,12 @@ from jinja2 import PackageLoader, StrictUndefined, Template
 from jinja2.sandbox import SandboxedEnvironment
 
 from compose.errors import notice
-from compose.report.blocks import Figure, ReportTable, Section
+from compose.report.blocks import ReportTable, Section
 from compose.report.comparison import Comparison
 from compose.report.latex import to_latex
 from compose.report.names import file_stem, numbered
 from compose.report.outputs import replace_files
+from compose.report.plots.saving import Figure
 from compose.report.sections.answers import free_answers
 from compose.report.sections.disagreements import disagreements
 from compose.report.sections.errors import errors

@@ -10,7 +10,8 @@ from compose.conditions import Pooling
 from compose.errors import ComposeError, Note
 from compose.tasks.items import Task
 from compose.tasks.matching import contains
-from compose.tasks.readers.table import column_key, find_column
+from compose.tasks.readers.table import find_column
+from compose.tasks.spelling import column_key
 from compose.tasks.splits import count_folds, rows_in
 from compose.tasks.templates import fill
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from compose.errors import ComposeError, Note
-from compose.tasks.readers.table import folded
 from compose.tasks.spec import TaskSpec
+from compose.tasks.spelling import folded
 
 TAKEN_OUT = "repeats_taken_out"
 """The flag of held-out rows whose copies were taken out of training."""

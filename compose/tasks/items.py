@@ -14,11 +14,12 @@ from compose.storage import fingerprint
 from compose.tasks import sampling, splits
 from compose.tasks.groups import with_repeats_together, without_leaks
 from compose.tasks.kinds import Kind
-from compose.tasks.readers.table import Origin, column_key, refuse_row
+from compose.tasks.readers.table import Origin, refuse_row
 from compose.tasks.rows import labelled_rows
 from compose.tasks.selection import selected
 from compose.tasks.sources import read_source
 from compose.tasks.spec import TaskSpec, find_task, read_spec
+from compose.tasks.spelling import column_key
 from compose.tasks.templates import refuse_slips
 
 SPLITS = ("train", "validation", "test")

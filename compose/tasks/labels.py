@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from compose.tasks.readers.table import folded
+from compose.tasks.spelling import folded
 
 NO_LABEL = "-1"
 """How `datasets` marks a row whose label is unknown or withheld."""

@@ -6,7 +6,7 @@ from functools import lru_cache
 import regex
 
 from compose.tasks.notation import plain, value
-from compose.tasks.readers.table import folded
+from compose.tasks.spelling import folded
 
 Words = tuple[str, ...]
 

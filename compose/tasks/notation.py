@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import regex
 
-from compose.tasks.readers.table import folded
+from compose.tasks.spelling import folded
 
 MINUS = "\N{MINUS SIGN}"
 """This is the minus of a formula. A number's own sign is a hyphen, and is part of the number."""

@@ -13,7 +13,7 @@ import pandas as pd
 
 from compose.errors import ComposeError
 from compose.tasks.labels import NO_LABEL, label_key
-from compose.tasks.readers.table import column_key, folded
+from compose.tasks.spelling import column_key, folded
 
 Reading = Literal["text", "letter", "position_from_0", "position_from_1", "column", "list"]
 """How `correct` is read. Accepted texts are a `text` or a `list`, and the others point at an option."""

@@ -10,9 +10,10 @@ import pandas as pd
 from compose.errors import ComposeError, Note
 from compose.tasks.groups import linked_groups
 from compose.tasks.labels import NO_LABEL, class_of, label_key
-from compose.tasks.readers.table import InvalidRows, Origin, Table, find_column, folded
+from compose.tasks.readers.table import InvalidRows, Origin, Table, find_column
 from compose.tasks.selection import meeting
 from compose.tasks.spec import TaskSpec
+from compose.tasks.spelling import folded
 from compose.tasks.templates import optional_columns
 
 _SORTING_KEYS = ("slices", "subsets", "hold_out")

@@ -10,8 +10,9 @@ import pandas as pd
 from compose.errors import ComposeError
 from compose.tasks.entries import Conditions
 from compose.tasks.labels import class_of
-from compose.tasks.readers.table import Origin, Table, column_key, find_column
+from compose.tasks.readers.table import Origin, Table, find_column
 from compose.tasks.spec import TaskSpec
+from compose.tasks.spelling import column_key
 from compose.tasks.templates import columns_of, fill
 
 

@@ -16,8 +16,9 @@ from compose.tasks.readers.decoding import read_text
 from compose.tasks.readers.downloads import downloaded
 from compose.tasks.readers.files import RowFile
 from compose.tasks.readers.records import read_entries
-from compose.tasks.readers.table import Layout, OnInvalid, Origin, Table, column_key, find_column, folded, refuse_row
+from compose.tasks.readers.table import Layout, OnInvalid, Origin, Table, find_column, refuse_row
 from compose.tasks.spec import TaskSpec
+from compose.tasks.spelling import column_key, folded
 
 WHOLE = "rows"
 """The name of a source's only table, when it has no splits."""

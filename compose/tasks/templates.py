@@ -8,7 +8,7 @@ from jinja2 import StrictUndefined, TemplateSyntaxError, meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from compose.errors import ComposeError, first_line
-from compose.tasks.readers.table import column_key
+from compose.tasks.spelling import column_key
 
 _ENVIRONMENT = ImmutableSandboxedEnvironment(undefined=StrictUndefined, keep_trailing_newline=True)
 _ENVIRONMENT.globals.clear()  # `range` and `dict` may be columns; `lipsum` is random

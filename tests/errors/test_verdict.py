@@ -9,8 +9,9 @@ import pytest
 
 from benchmarks.audit.errors import probe_errors, run_planted
 from benchmarks.audit.planted_answers import PlantedAnswers
-from compose.report.blocks import Figure, Paragraph, ReportTable
+from compose.report.blocks import Paragraph, ReportTable
 from compose.report.comparison import Comparison
+from compose.report.plots.saving import Figure
 from compose.report.sections.errors import errors
 from compose.results import StageResult, StoredRun
 from compose.results.stage_files import write_table

@@ -3,10 +3,10 @@ from dataclasses import dataclass
 import pytest
 
 from compose.report import blocks
-from compose.report.blocks import Figure, ReportTable, Section
+from compose.report.blocks import ReportTable, Section
 from compose.report.comparison import Comparison
 from compose.report.plots import canvas
-from compose.report.plots.saving import Drawing, Images
+from compose.report.plots.saving import Drawing, Figure, Images
 from compose.report.plots.style import styled
 
 

@@ -12,8 +12,9 @@ from sklearn.metrics import r2_score, roc_auc_score
 
 from compose import Run
 from compose.report import summary
-from compose.report.blocks import Figure, ReportTable, Verdicts
+from compose.report.blocks import ReportTable, Verdicts
 from compose.report.comparison import Comparison
+from compose.report.plots.saving import Figure
 from compose.report.sections.overview import overview
 from compose.study import Study, run_study
 from tests.tiny import save_tiny

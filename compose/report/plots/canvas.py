@@ -18,7 +18,7 @@ from matplotlib.lines import Line2D
 from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 
-from compose.report.blocks import Figure
+from compose.report.plots.saving import Figure
 from compose.report.plots.style import INK, SIZE
 from compose.report.series import Look
 from compose.results import Score

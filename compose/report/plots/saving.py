@@ -1,14 +1,16 @@
-"""Saving a figure in every format."""
+"""A figure of the report, and saving it in every format."""
 
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from io import BytesIO
 from typing import Any
 
 from matplotlib.figure import Figure as Canvas
 
+from compose.report.blocks import ReportBlock
 from compose.report.plots.style import NARROW, styled
 
 Draw = Callable[[bool], Canvas]
@@ -35,6 +37,19 @@ class Images:
     wide: Drawing
     narrow: Drawing | None
     lacks_glyphs: bool
+
+
+@dataclass(frozen=True)
+class Figure(ReportBlock):
+    """A figure, which is drawn only once its `images` are asked for."""
+
+    name: str
+    caption: str
+    draw: Draw
+
+    @cached_property
+    def images(self) -> Images:
+        return save_all(self.draw)
 
 
 def save_all(draw: Draw) -> Images:

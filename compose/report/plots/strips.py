@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.patches import Patch
 
-from compose.report.blocks import Figure
 from compose.report.plots import canvas
 from compose.report.plots.canvas import MARGIN, Slot
+from compose.report.plots.saving import Figure
 from compose.report.plots.style import INK, NARROW
 from compose.report.series import Series
 from compose.results import Score

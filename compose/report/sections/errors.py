@@ -6,12 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from compose.report import tables
-from compose.report.blocks import Cell, Figure, Heading, Paragraph, ReportBlock, ReportTable, Section, section
+from compose.report.blocks import Cell, Heading, Paragraph, ReportBlock, ReportTable, Section, section
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
 from compose.report.names import sentence_case
 from compose.report.plots import canvas
 from compose.report.plots.coverage import ErrorCurves, draw_errors
+from compose.report.plots.saving import Figure
 from compose.results import Score, StageResult
 from compose.statistics.abstention import accuracy_by_coverage
 from compose.verdicts import Verdict

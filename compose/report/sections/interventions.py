@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 
 from compose.report import tables
-from compose.report.blocks import Cell, Figure, Heading, Paragraph, ReportBlock, ReportTable, Section, Terms, section
+from compose.report.blocks import Cell, Heading, Paragraph, ReportBlock, ReportTable, Section, Terms, section
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
 from compose.report.plots import canvas
 from compose.report.plots.effects import Effect, EffectPanel, draw_effects
+from compose.report.plots.saving import Figure
 from compose.results import Score, StageResult
 from compose.verdicts.use import JUDGED_DEPTH, MARGIN, Scope, use_verdict
 

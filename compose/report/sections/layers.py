@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 from compose.report import tables
-from compose.report.blocks import Figure, Heading, ReportTable
+from compose.report.blocks import Heading, ReportTable
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry, control_method
 from compose.report.names import axis_title, metric_title, probe_title, sentence_case
 from compose.report.plots import canvas
 from compose.report.plots.curves import LOWEST, TOKENS, Curve, draw_curves
+from compose.report.plots.saving import Figure
 from compose.results import Score
 
 _LENS = (

@@ -1,11 +1,12 @@
 """A task that predicts a number: predicted against true, and both metrics for every rung and slice."""
 
 from compose.report import tables
-from compose.report.blocks import Figure, Heading, ReportTable
+from compose.report.blocks import Heading, ReportTable
 from compose.report.comparison import TaskResults
 from compose.report.entry import BASELINES, Entry
 from compose.report.names import axis_title, clip, metric_title, sentence_case
 from compose.report.plots import canvas
+from compose.report.plots.saving import Figure
 from compose.report.plots.scatter import Cloud, draw_clouds
 
 _METRICS = ("r2", "spearman")

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from compose.report import tables
-from compose.report.blocks import Cell, Figure, Heading, Mark, Paragraph, ReportTable, Section, Verdicts, section
+from compose.report.blocks import Cell, Heading, Mark, Paragraph, ReportTable, Section, Verdicts, section
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
 from compose.report.names import axis_title
+from compose.report.plots.saving import Figure
 from compose.report.plots.strips import BEST, CALIBRATED, CHOICE, SAYS, TOKENS, WRITTEN, Strip, strip_figure
 from compose.report.sections.models import model_notes
 from compose.report.sections.own_errors import own_errors

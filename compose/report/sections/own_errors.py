@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from compose.report.blocks import Figure, Section, Verdicts, section
+from compose.report.blocks import Section, Verdicts, section
 from compose.report.comparison import Comparison
 from compose.report.entry import Entry
+from compose.report.plots.saving import Figure
 from compose.report.plots.strips import CONFIDENCE, ERROR_PROBE, Strip, strip_figure
 
 

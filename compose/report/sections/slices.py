@@ -6,10 +6,11 @@ These are accuracies whatever the headline metric: a slice often holds one class
 from collections.abc import Sequence
 
 from compose.report import tables
-from compose.report.blocks import Figure, ReportTable
+from compose.report.blocks import ReportTable
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry, value
 from compose.report.names import sentence_case
+from compose.report.plots.saving import Figure
 from compose.report.plots.strips import CHOICE, CONSTANT, SAYS, Strip, strip_figure
 from compose.report.published import SliceFacts, published
 

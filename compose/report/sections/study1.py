@@ -6,10 +6,11 @@ from statistics import fmean
 
 from compose.models.families import VARIANTS
 from compose.report import tables
-from compose.report.blocks import Cell, Figure, Heading, Mark, Paragraph, ReportTable, Section, Terms, section
+from compose.report.blocks import Cell, Heading, Mark, Paragraph, ReportTable, Section, Terms, section
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
 from compose.report.names import axis_title
+from compose.report.plots.saving import Figure
 from compose.report.plots.strips import CONSTANT, Strip, strip_figure
 from compose.report.published import Role, published
 from compose.report.sections.layers import layer_figure

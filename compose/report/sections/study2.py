@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from compose.report import tables
-from compose.report.blocks import Cell, Figure, Heading, Paragraph, ReportTable, Section, section
+from compose.report.blocks import Cell, Heading, Paragraph, ReportTable, Section, section
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import COSINE_CHANCE, Entry, value
 from compose.report.names import axis_title, clip
 from compose.report.plots import canvas
 from compose.report.plots.radar import draw_radar
+from compose.report.plots.saving import Figure
 from compose.report.plots.strips import CHANCE, CONSTANT, Strip, StripPanel, strip_figure
 from compose.report.published import Role, published
 from compose.report.sections.slices import breakdown_figure

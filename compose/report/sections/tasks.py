@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from compose.report import tables
-from compose.report.blocks import Figure, Heading, Paragraph, ReportTable, Section, section
+from compose.report.blocks import Heading, Paragraph, ReportTable, Section, section
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
 from compose.report.names import metric_title
+from compose.report.plots.saving import Figure
 from compose.report.published import published
 from compose.report.sections.layers import layer_figure, layer_table
 from compose.report.sections.numbers import number_blocks

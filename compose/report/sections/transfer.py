@@ -1,11 +1,12 @@
 """Whether a probe carries over to other tasks: a heat map for each model, and the table behind it."""
 
 from compose.report import tables
-from compose.report.blocks import Cell, Figure, Heading, Paragraph, ReportBlock, ReportTable, Section, section
+from compose.report.blocks import Cell, Heading, Paragraph, ReportBlock, ReportTable, Section, section
 from compose.report.comparison import Comparison
 from compose.report.names import axis_title, clip, metric_title
 from compose.report.plots import canvas
 from compose.report.plots.heat_map import draw_heat_map
+from compose.report.plots.saving import Figure
 from compose.report.transfers import Matrix, accuracy_metric, matrices
 from compose.results.transfers import UNSEEN, TransferScores
 

@@ -12,10 +12,11 @@ import pandas as pd
 from compose.errors import ComposeError
 from compose.job.recipe import Recipe
 from compose.tasks import Task
-from compose.tasks.readers.table import Layout, Origin, Table, column_key, find_column
+from compose.tasks.readers.table import Layout, Origin, Table, find_column
 from compose.tasks.rows import blanks_emptied
 from compose.tasks.selection import selected
 from compose.tasks.sources import WHOLE
+from compose.tasks.spelling import column_key
 from compose.tasks.templates import columns_of, optional_columns
 
 Rows: TypeAlias = pd.DataFrame | Iterable[Mapping[str, Any]]

@@ -12,7 +12,8 @@ from compose.errors import ComposeError
 from compose.tasks.keys import TaskKeys
 from compose.tasks.kinds.kind import Kind, folded_rows
 from compose.tasks.labels import NO_LABEL, class_of, classes_among, label_key
-from compose.tasks.readers.table import InvalidRows, Origin, Table, column_key, find_column, folded
+from compose.tasks.readers.table import InvalidRows, Origin, Table, find_column
+from compose.tasks.spelling import column_key, folded
 from compose.tasks.templates import columns_of
 
 _MOST_FOUND_CLASSES = 1000

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from compose.conditions import Pooling
 from compose.tasks.entries import Prompt
 from compose.tasks.keys import TaskKeys
-from compose.tasks.readers.table import Table, folded
+from compose.tasks.readers.table import Table
+from compose.tasks.spelling import folded
 from compose.tasks.templates import columns_of, fill
 
 if TYPE_CHECKING:

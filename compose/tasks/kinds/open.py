@@ -14,7 +14,8 @@ from compose.tasks import pointers
 from compose.tasks.entries import Prompt
 from compose.tasks.keys import TaskKeys
 from compose.tasks.kinds.kind import Kind, Row
-from compose.tasks.readers.table import InvalidRows, Table, column_key, find_column, folded
+from compose.tasks.readers.table import InvalidRows, Table, find_column
+from compose.tasks.spelling import column_key, folded
 from compose.tasks.templates import columns_of, fill
 
 MARKINGS = {

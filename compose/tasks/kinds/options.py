@@ -21,7 +21,8 @@ from compose.tasks.keys import TaskKeys
 from compose.tasks.kinds.candidates import Candidates
 from compose.tasks.kinds.kind import Row, folded_rows
 from compose.tasks.labels import NO_LABEL, classes_among, label_key
-from compose.tasks.readers.table import InvalidRows, Table, column_key, find_column, folded
+from compose.tasks.readers.table import InvalidRows, Table, find_column
+from compose.tasks.spelling import column_key, folded
 from compose.tasks.templates import columns_of, fill
 
 _OPTIONS = "the row's options"

@@ -15,7 +15,8 @@ import pandas as pd
 
 from compose.errors import ComposeError, Note
 from compose.tasks.readers import table
-from compose.tasks.readers.table import Layout, Origin, Table, check_row, column_key
+from compose.tasks.readers.table import Layout, Origin, Table, check_row
+from compose.tasks.spelling import column_key
 
 NumberedRow = tuple[int, list[str]]
 

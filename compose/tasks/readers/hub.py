@@ -17,7 +17,8 @@ from datasets.data_files import SPLIT_KEYWORDS
 
 from compose.errors import ComposeError, Note, first_line
 from compose.tasks.entries import Source
-from compose.tasks.readers.table import Layout, Origin, Table, check_row, column_key
+from compose.tasks.readers.table import Layout, Origin, Table, check_row
+from compose.tasks.spelling import column_key
 
 # Left to itself, the reader turns `null`, `NA` and `007` into other values, and shifts the columns
 # of a row with one cell too many.

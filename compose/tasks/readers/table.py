@@ -1,7 +1,6 @@
 """A table of text, which knows where each of its rows came from."""
 
 import difflib
-import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -12,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from compose.errors import ComposeError, Note
+from compose.tasks.spelling import column_key, folded
 
 MAX_BYTES = 500_000_000
 MAX_ROWS = 2_000_000
@@ -175,17 +175,6 @@ def check_row(origin: Origin, index: int, cells: Iterable[str] = ()) -> None:
         raise ComposeError(f"{origin} has more than the limit of {MAX_ROWS:,} rows. Save a sample of them.")
     if sum(map(len, cells)) > MAX_ROW_LENGTH:
         raise ComposeError(f"{origin.at(index)} is longer than the limit of {MAX_ROW_LENGTH:,} characters. Shorten it.")
-
-
-def folded(text: str) -> str:
-    """Remove the differences that a writer seldom means: letter case, spacing and composed letters."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-
-def column_key(name: str) -> str:
-    """Normalise a column's name, so that `Sentence 1`, ` sentence-1` and `sentence_1` are one column."""
-    kept = (char if unicodedata.category(char)[0] in "LMN" else " " for char in folded(name))
-    return "_".join("".join(kept).split()) or name
 
 
 def find_column(origin: Origin | str, cells: pd.DataFrame, name: str, setting: str) -> str:

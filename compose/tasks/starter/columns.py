@@ -9,8 +9,9 @@ import pandas as pd
 from compose.errors import ComposeError
 from compose.tasks.labels import classes_among
 from compose.tasks.numerals import value_of
-from compose.tasks.readers.table import UNREAD, Table, column_key, find_column, folded
+from compose.tasks.readers.table import UNREAD, Table, find_column
 from compose.tasks.sources import find_split_column, split_of
+from compose.tasks.spelling import column_key, folded
 from compose.tasks.starter.draft import reference, title, variable
 
 QUESTIONS = ("question", "question_stem", "stem", "query", "q", "problem")

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from compose.tasks.readers.table import column_key
+from compose.tasks.spelling import column_key
 
 _RESERVED = {"true", "false", "none", "not", "self"}
 _COMMENTS = {

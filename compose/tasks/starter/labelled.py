@@ -2,8 +2,8 @@
 
 from compose.errors import ComposeError
 from compose.tasks.labels import NO_LABEL, label_key
-from compose.tasks.readers.table import column_key
 from compose.tasks.spec import UNDECIDED
+from compose.tasks.spelling import column_key
 from compose.tasks.starter.columns import MOST_CLASSES, Columns
 from compose.tasks.starter.draft import Draft, literal, title, variable
 

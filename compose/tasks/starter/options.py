@@ -3,8 +3,8 @@
 import re
 
 from compose.tasks import pointers
-from compose.tasks.readers.table import column_key, folded
 from compose.tasks.spec import UNDECIDED
+from compose.tasks.spelling import column_key, folded
 from compose.tasks.starter.columns import ALIASES, ANSWERS, LISTS, MOST_CLASSES, PASSAGES, QUESTIONS, Columns
 from compose.tasks.starter.draft import Draft, variable
 

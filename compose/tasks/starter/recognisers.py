@@ -3,8 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from compose.tasks.readers.table import column_key, lacks_header
+from compose.tasks.readers.table import lacks_header
 from compose.tasks.spec import UNDECIDED
+from compose.tasks.spelling import column_key
 from compose.tasks.starter.columns import PASSAGES, Columns, is_identifier
 from compose.tasks.starter.draft import Draft, variable
 from compose.tasks.starter.labelled import entailment, labelled_text, number
