@@ -9,7 +9,7 @@ from compose.results import StageResult
 
 def finished(stage, job):
     stage.run(job)
-    return StageResult.read(job.folder / stage.name)
+    return StageResult.read(job.folder / stage.folder)
 
 
 def values(result, method, prompt="mean", slice=""):

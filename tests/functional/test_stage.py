@@ -18,7 +18,7 @@ from tests.functional.outcome import finished, values
 STAGES = [LogProbability(), MultipleChoice(max_new_tokens=2)]
 
 
-@pytest.mark.parametrize("stage", STAGES, ids=lambda stage: stage.name)
+@pytest.mark.parametrize("stage", STAGES, ids=lambda stage: stage.folder)
 def test_a_new_template_alone_is_asked(new_job, asked, stage):
     before = finished(stage, new_job(prompts=TEMPLATES[:1]))
     asked.clear()
@@ -100,7 +100,7 @@ def test_a_damaged_part_is_named_and_alone_asked_again(new_job, asked, damage):
 
 
 @pytest.mark.parametrize("split", ["test", "validation"])
-@pytest.mark.parametrize("stage", STAGES, ids=lambda stage: stage.name)
+@pytest.mark.parametrize("stage", STAGES, ids=lambda stage: stage.folder)
 def test_too_long_a_text_names_its_row_before_anything_is_asked(new_job, asked, tmp_path, stage, split):
     rows = pd.read_csv(tmp_path / f"{split}.csv")
     rows.loc[6, "adjective"] = "z " * 2000  # the eighth row, counting the header
