@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from compose.activations import Manifest, write_shard
 from compose.activations.choice_scores import Query, ScoreStore
 from compose.activations.token_log_probabilities import own_ranges, write_part
-from compose.engine.backbone import Backbone, ChoiceScores, TokenScores
+from compose.engine.backbone import Backbone
+from compose.engine.side_requests import ChoiceScores, TokenScores
 from compose.engine.steps import Progress, Span
 from compose.job.job import Job
 from compose.job.work import Cost, Write

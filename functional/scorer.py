@@ -7,10 +7,9 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from compose import metrics
 from compose.engine.encoding import Encoder
 from compose.job.trainer import sorted_chunks
-from compose.results import Score
+from compose.results import Score, metrics
 from compose.tasks import Prompt, Questions, Task
 from functional.calibration import sample_order
 

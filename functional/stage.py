@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 import pandas as pd
 from lightning.pytorch.loggers import Logger
 
-from compose import metrics
 from compose.activations.choice_scores import Query, ScoreStore
 from compose.engine.backbone import Backbone
 from compose.engine.steps import Progress
@@ -16,6 +15,7 @@ from compose.errors import notice
 from compose.job import Cost, Job, JobWork, Outcome, Stage
 from compose.job.parts import write_part
 from compose.job.runner import is_current
+from compose.results import metrics
 from compose.storage import fingerprint, is_stored
 from functional.answer_chunks import AnswerChunk, part_places, plan_chunks, read_passes, unwritten
 from functional.lens import LENS, lens_layers, lens_scores, lens_table, missing_lens

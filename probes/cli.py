@@ -10,7 +10,7 @@ from compose.cli.stage import StageCommand, announce
 from compose.errors import ComposeError, notice
 from compose.job import runner
 from compose.models.families import ModelChoice, identified
-from compose.results import StageResult
+from compose.results import Headline, StageResult
 from compose.results.notes import read_notes, write_notes
 from compose.tasks import split_limits
 from compose.tasks.spec import find_task, read_spec
@@ -42,11 +42,8 @@ def run(command: StageCommand) -> None:
     announce(out, [work.folder.parent for work in works], command.wandb)
     if settings.suffix or settings.source:  # the table leads with the linear probe
         for result in filter(None, (StageResult.read(work.folder) for work in works)):
-            for score in result.scores:
-                if score.method.endswith("_best") and score.metric == result.subject.metric and not score.slice:
-                    print(
-                        f"{result.subject}: {score.method} has {score.metric} {score.value:.4f} at layer {score.layer}."
-                    )
+            if score := Headline(result).score(result.subject.metric):
+                print(f"{result.subject}: {score.method} has {score.metric} {score.value:.4f} at layer {score.layer}.")
 
 
 def _caches(out: Path | None, task: str | None, model: str | None, activations: Path | None) -> list[Activations]:

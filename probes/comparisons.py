@@ -9,6 +9,7 @@ import pandas as pd
 from compose.activations import Activations, Embeddings, TokenLogProbabilities
 from compose.activations.embeddings import own_texts
 from compose.errors import ComposeError, notice
+from compose.results.schema import validation_table
 from compose.storage import fingerprint
 from probes import baselines
 from probes.items import Items
@@ -17,7 +18,6 @@ from probes.token_probabilities import METHOD, token_probability_predictions
 NOT_AVAILABLE = "not available"
 _OPENING, _CLOSING = "\u2045", "\u2046"
 """Texts hardly ever have these brackets, and `surface` takes each for a word."""
-_VALIDATION_COLUMNS = ["item", "group", "label", "cv_fold", "method", "prediction", "logits"]
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,7 @@ class Comparisons:
         tables = {name: rows.query("split == 'test'") for name, rows in fitted.items()}
         if probe is not None:
             parts = [probe.assign(method="probe"), *(rows.query("split == 'validation'") for rows in fitted.values())]
-            # Only `cv_fold` can be missing, and is then -1.
-            tables["validation"] = pd.concat(rows.reindex(columns=_VALIDATION_COLUMNS, fill_value=-1) for rows in parts)
+            tables["validation"] = validation_table(parts)
         return tables
 
     def _texts(self) -> list[str]:
@@ -95,7 +94,7 @@ class Comparisons:
 
     @cached_property
     def _candidates(self) -> list[str]:
-        """Each row's candidate without its context. Extraction adds the column to an older cache."""
+        """Each row's candidate without its context, if the cache says where that starts."""
         rows = self.cache.items
         if "candidate_start" not in rows:
             return []

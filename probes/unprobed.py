@@ -7,8 +7,8 @@ import pandas as pd
 from lightning.pytorch.loggers import Logger
 from numpy.typing import NDArray
 
-from compose import metrics
 from compose.job import Job, JobWork, Outcome
+from compose.results import metrics
 from compose.results.stage_files import withdraw
 from compose.storage import fingerprint
 from compose.tasks import Task, sampling

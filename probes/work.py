@@ -19,7 +19,7 @@ from compose.job import Outcome, Work
 from compose.job.trainer import progress_bar, quiet_trainer
 from compose.prediction.networks import user_class
 from compose.prediction.own_probes import own_estimator
-from compose.results import StageResult, Subject
+from compose.results import StageResult, Subject, migration
 from compose.results.agreement import BESIDE_PROBES, resting_on
 from compose.results.layout import folder_name
 from compose.results.stage_files import withdraw
@@ -312,12 +312,9 @@ def _has_damaged_weights(folder: Path) -> bool:
 
 
 def _validation_rows(tables: Tables) -> pd.DataFrame | None:
-    """Find a stored probe's validation rows. A cross-validated result of format 1 has none."""
     if "validation" in tables:
         return tables["validation"].query("method == 'probe'")
-    rows = tables["predictions"]
-    rows = rows[(rows["split"] == "validation") & rows["layer"].isin(rows.loc[rows["chosen"], "layer"])]
-    return rows if len(rows) else None
+    return migration.validation_rows(tables["predictions"])
 
 
 def _tables(result: StageResult) -> dict[str, pd.DataFrame]:

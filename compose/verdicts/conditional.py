@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from compose.results.predictions import Predictions
 from compose.statistics.stacking import stacked_bits
 from compose.verdicts.evidence import TOKENS, Evidence
-from compose.verdicts.predictions import Predictions
 
 Classifier = tuple[Predictions | None, Predictions | None]
 """Predictions of the validation items, and of the test items."""
@@ -44,7 +44,7 @@ def _added(evidence: Evidence, others: Sequence[Classifier]) -> NDArray | None:
 
 
 def added_bits(others: Sequence[Classifier], probe: Classifier) -> NDArray | None:
-    """Return the bits [test items] that `probe` adds to the others, or None if one lacks its logits, as in format 1."""
+    """Return the bits [test items] that `probe` adds to the others, or None if one lacks its logits."""
     classifiers = [*others, probe]
     complete = [(held, test) for held, test in classifiers if held and test and held.logits and test.logits]
     if len(complete) < len(classifiers):

@@ -99,9 +99,11 @@ def test_the_studies_go_on_without_a_pass_of_the_model(run, passes):
 
 
 def test_the_saved_probes_give_the_recorded_predictions(run, passes):
-    shutil.rmtree("tasks")  # a probe's folder is enough by itself
+    alone = {name: shutil.copytree(run / "tiny" / name, name.replace("/", "-")) for name in PREDICTED}
+    for folder in ("tasks", run):  # a probe's folder is enough by itself
+        shutil.rmtree(folder)
     for folder, recorded in PREDICTED.items():
-        found = load_probe(run / "tiny" / folder).predict(recorded["rows"])
+        found = load_probe(alone[folder]).predict(recorded["rows"])
         found, wanted = pd.json_normalize(found.to_dict("records")), pd.json_normalize(recorded["predicted"])
         pd.testing.assert_frame_equal(found[wanted.columns], wanted, rtol=0, atol=1e-4, obj=folder)
     assert passes  # so the hook would also have seen a study's

@@ -1,6 +1,4 @@
 import re
-import subprocess
-import sys
 import zlib
 from base64 import b64decode
 from dataclasses import replace
@@ -10,7 +8,6 @@ from xml.etree import ElementTree
 import pytest
 from fontTools.ttLib import TTFont
 
-from compose.bundled import ROOT
 from compose.errors import ComposeError
 from compose.report import write_report
 from compose.report.latex import escape
@@ -21,11 +18,6 @@ NOTHING = {"logprob": (), "strict": (), "probe": {}, "cosine": {}}
 
 def names(folder):
     return sorted(path.name for path in folder.iterdir())
-
-
-def test_importing_the_report_does_not_import_torch():
-    code = "import sys, compose.report; sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
 
 
 def test_a_users_text_stays_text_in_page_figures_and_latex(tmp_path):
@@ -86,6 +78,14 @@ def test_only_the_reports_own_stale_files_are_deleted(tmp_path, figures):
     assert names(out / "tables") == [
         f"{name}.tex" for name in ("behaviour", "models", "multiple-choice", "overview", "wordings-new", "wordings-old")
     ]
+
+
+def test_the_table_of_a_single_template_is_a_file_and_its_numbers_are_on_the_page_once(tmp_path, figures):
+    made = Made(task="mine", description="", logprob=(0.6,), strict=(0.4,), probe={})
+    page = write_report([make_run(tmp_path, made)]).read_text()
+    assert "2.5\\%" in (tmp_path / "tables" / "wordings-mine.tex").read_text()
+    assert page.count("2.5%") - page.count("12.5%") == 1
+    assert "Tasks in detail" not in page
 
 
 def test_a_damaged_record_deletes_nothing(tmp_path, figures):

@@ -10,11 +10,11 @@ import wandb_workspaces.reports.v2 as wr
 import yaml
 from wandb_workspaces.reports.v2 import interface
 
+from compose import Run
 from compose.__main__ import main
 from compose.errors import ComposeError
 from compose.report import page, wandb_report
 from compose.report.wandb_report import build, publish
-from compose.results import Run
 from compose.tracking.records import RunRecord
 from tests.report.offline_runs import read_runs
 from tests.report.synthetic import Made, make_run
