@@ -49,7 +49,7 @@ def wandb_run(settings: Wandb, out: Path, subject: Subject, stage: str, config: 
         "id": record.id,
         "resume": "allow" if resumed else None,
         "name": f"{subject}: {stage}",
-        "dir": out,
+        "dir": out.resolve(),  # W&B's service keeps the working directory that it started in
         "project": settings.project,
         "entity": settings.entity,
         "group": group,
