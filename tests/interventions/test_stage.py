@@ -334,7 +334,7 @@ def test_results_reach_the_tables_the_report_and_wandb(done):
     assert sum(b"intervention/erase_item/auroc_drop_excess" in log for log in logs) == 1
     blocks = list(interventions(Comparison.of([Run.open(done.out)])).walk())
     (figure,) = (block for block in blocks if block.kind == "Figure")
-    assert all(word in figure.wide.svg for word in (b"Steering", b"Erasure", b"Patching", b"random directions"))
+    assert all(word in figure.images.wide.svg for word in (b"Steering", b"Erasure", b"Patching", b"random directions"))
     table = next(block for block in blocks if block.kind == "ReportTable")
     (row,) = (row for row in table.rows if (row.group, row.cells[0].text) == ("Patching: last token", "Effect"))
     assert row.cells[-1].text == "+1.000"

@@ -95,7 +95,7 @@ def test_a_transfer_whose_overlap_is_unknown_is_not_shown_as_clean(tmp_path):
     probed(write_cache(tmp_path, fitted, planted(fitted["label"], [4]), task="target"), source="source")
     run = StoredRun.open(tmp_path)
     figure = transfer(Comparison.of([run])).blocks[1]
-    assert "may be inflated" in figure.caption and figure.wide.svg.count("†<".encode()) == 1
+    assert "may be inflated" in figure.caption and figure.images.wide.svg.count("†<".encode()) == 1
     assert "overlap not checked" in summary([run])
 
 

@@ -2,10 +2,9 @@ from dataclasses import dataclass
 
 import pytest
 
-from compose.report import blocks
 from compose.report.blocks import ReportTable, Section
 from compose.report.comparison import Comparison
-from compose.report.plots import canvas
+from compose.report.plots import canvas, saving
 from compose.report.plots.saving import Drawing, Figure, Images
 from compose.report.plots.style import styled
 
@@ -46,7 +45,7 @@ def figures(monkeypatch):
             drawn[name] = draw(False, *data, **named)
         return Figure(name, caption, lambda _: drawn[name])
 
-    monkeypatch.setattr(blocks, "save_all", lambda _: Images(b"png", b"pdf", Drawing(b"<svg/>", 1, 1), None, False))
+    monkeypatch.setattr(saving, "save_all", lambda _: Images(b"png", b"pdf", Drawing(b"<svg/>", 1, 1), None, False))
     monkeypatch.setattr(canvas, "render", render)
     return drawn
 

@@ -44,7 +44,7 @@ def test_every_probe_meets_every_task_that_it_fits_however_they_arrive(work, cap
     assert not list(Path("run").rglob("shard-*"))
 
     figure, table = transfer(Comparison.of([StoredRun.open("run")])).blocks[1:]
-    assert (len(table.rows), figure.wide.svg.count(b">inverted?<")) == (9, 4)
+    assert (len(table.rows), figure.images.wide.svg.count(b">inverted?<")) == (9, 4)
 
     work.take()
     before = written_at()
