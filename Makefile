@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 DEVICE ?= cpu
 MODEL ?= HuggingFaceTB/SmolLM2-135M
 
-.PHONY: demo test lint pytest audit bench gpu-check
+.PHONY: demo test lint pytest audit bench gpu-check reference
 
 demo: .venv/installed
 	$(BIN)/python -m compose run --config configs/studies/demo.yaml
@@ -21,6 +21,9 @@ lint: .venv/installed-test
 
 pytest: .venv/installed-test
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+reference: .venv/installed
+	$(BIN)/python docs/make_reference.py
 
 audit: .venv/installed
 	$(BIN)/python -m benchmarks.audit $(ARGS)

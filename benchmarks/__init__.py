@@ -1,1 +1,1 @@
-"""Compose beside the tools that it replaces. Run `make bench`; docs/performance.md has the method."""
+"""Compose beside the tools that it replaces. Run `make bench`; docs/results.md has the method."""

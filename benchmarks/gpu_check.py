@@ -1,6 +1,9 @@
 """`python -m benchmarks.gpu_check`: the GPU tests and the benchmark of a 7B model's shape, within a time limit.
 
 It imports only the standard library, so that it writes its file of results whatever else is missing or fails.
+
+It installs nothing, and needs only torch, transformers, accelerate, scikit-learn, pandas, h5py and pytest, and 14 GB of
+disk. In bfloat16, values need agree only within 0.1, and three answers in four in their first four characters.
 """
 
 import os

@@ -1,4 +1,9 @@
-"""Timing rivals fairly on a machine whose speed drifts: checked first, then in alternating runs."""
+"""Timing rivals fairly on a machine whose speed drifts: checked first, then in alternating runs.
+
+The contenders take turns on the same items, and only ratios compare. Tokenising counts for everyone, and loading or
+converting a model for nobody. Apart from the usual tool, a peer that took over 1.3 times the fastest peer's time is
+timed only once. Batch sizes are tried upwards until one is 10% slower.
+"""
 
 import gc
 import sys

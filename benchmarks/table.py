@@ -1,4 +1,4 @@
-"""The results of the benchmarks: saved as each comes, and written as the tables of docs/performance.md."""
+"""The results of the benchmarks: saved as each comes, and written as the tables of docs/results.md."""
 
 import json
 from dataclasses import asdict, dataclass, field

@@ -72,7 +72,23 @@ class Note:
     """What a reader of a task's scores must know about its data. It is stored and shown with them."""
 
     flag: str
-    """Its kind, as the column `flags` names it, such as `rows_left_out`."""
+    """The flag of a note on the data, whose text is in the report and in `compose show`:
+
+    - `repeats_taken_out`: copies of test or validation rows were taken out of training.
+    - `leak_in_probe`: the stored states predate that. Rerun with `--overwrite`.
+    - `repeated_rows`, `conflicting_labels`: a text recurs, or has several labels.
+    - `rows_left_out`, `unused_splits`: part of the source is not used.
+    - `repeated_options`, `options_in_order`: a row repeats an option, or keeps their order.
+    - `merged_labels`: labels differ only in letter case.
+    - `shared_groups`: train and test share groups.
+    - `missing_class`: a split lacks a class.
+    - `one_right_answer`: one text is right in at least 90% of the test items.
+    - `outlier`: one number holds most of the variance.
+    - `label_in_prompt`, `answer_in_question`: the prompt gives the answer away.
+    - `no_question`, `no_space`: a prompt asks nothing, or has no space before its choices.
+    - `hidden_characters`: cells hold unusual spaces or invisible characters.
+    - `notes_damaged`: `notes.json` cannot be read.
+    """
     text: str
     """Whole sentences, with the count and the place of one example."""
 

@@ -1,4 +1,7 @@
-"""One bias per class, which takes a model's liking for an answer out of its log-probabilities."""
+"""One bias per class, which takes a model's liking for an answer out of its log-probabilities.
+
+With two classes every threshold is tried. With more, the classes take turns, which may end at a local optimum.
+"""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,7 @@
-"""Asking by multiple choice: lettered options in both orders, and the first line that the model generates."""
+"""Asking by multiple choice: lettered options in both orders, and the first line that the model generates.
+
+Options that all items share come before the item, so that they are computed only once.
+"""
 
 from dataclasses import dataclass
 from functools import partial

@@ -1,4 +1,4 @@
-"""The Python page's examples run, and the links between the pages lead somewhere."""
+"""The manual's Python examples run, and the links between the pages lead somewhere."""
 
 import re
 import shutil
@@ -8,11 +8,13 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from sklearn.linear_model import LogisticRegression
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from compose import Activations, bundled
+from compose import Activations, Run, bundled
 from compose.activations import Pruned
+from compose.study import Study, run_study
 
 DOCS = bundled.ROOT / "docs"
 PAGES = [
@@ -59,13 +61,43 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in DOCS.glob("*.md") if f"(docs/{page.name})" not in prose(PAGES[0])] == []
 
 
-def test_the_python_examples_run(tiny_llama, tmp_path, monkeypatch):
+@pytest.fixture
+def name(tiny_llama, tmp_path, monkeypatch):
+    """A folder of the model's name is found before the hub, so the pages run unedited."""
     monkeypatch.chdir(tmp_path)
-    name = "HuggingFaceTB/SmolLM2-135M"
-    shutil.copytree(tiny_llama, name)  # a folder of that name is found before the hub, so the page runs unedited
+    return shutil.copytree(tiny_llama, "HuggingFaceTB/SmolLM2-135M")
+
+
+def blocks(page, language):
+    return [block for found, block in FENCED.findall(page.read_text(encoding="utf-8")) if found == language]
+
+
+def run_python(page):
     made = {}
-    for _, block in FENCED.findall((DOCS / "python.md").read_text(encoding="utf-8")):
+    for block in blocks(page, "python"):
         exec(block, made)
+    return made
+
+
+def test_the_readme_probes_a_loaded_model(name):
+    made = run_python(PAGES[0])
+    assert made["states"].shape[:2] == (40, 2)
+    assert made["probe"].score(made["states"], ["one"] * 20 + ["many"] * 20) == 1
+
+
+def test_the_manuals_own_stage_and_probe_run_in_a_study(name, tmp_path, monkeypatch):
+    source = blocks(DOCS / "architecture.md", "python") + blocks(DOCS / "probes.md", "python")
+    (tmp_path / "from_the_manual.py").write_text("\n".join(source))
+    monkeypatch.syspath_prepend(tmp_path)
+    (study,) = blocks(DOCS / "probes.md", "yaml")
+    stages = yaml.safe_load(study.replace("mine.", "from_the_manual."))["stages"]
+    stages |= {"count": {"class_path": "from_the_manual.Count"}, "probes": None, "logprob": None, "mcq": None}
+    run_study(Study([name], ["mini-addone"], "a", limit=20, stages=stages, random_weights=False, report=False))
+    assert {"count", "nearestmean_best"} <= set(Run.open("a").table["method"])
+
+
+def test_the_python_examples_run(name):
+    made = run_python(DOCS / "python.md")
 
     tokens = AutoTokenizer.from_pretrained(name)("A fake gun", return_tensors="pt")
     plain = AutoModelForCausalLM.from_pretrained(name)(tokens["input_ids"], output_hidden_states=True).hidden_states

@@ -2,6 +2,8 @@
 
 As in the server, slots share each batch, and a slot keeps what its next text has in common with its last. Each slot
 gets a run of the sorted texts, which is the best order for that. The server itself cannot score a given continuation.
+
+Its micro-batch keeps the default of 512 tokens, since sizes from 128 to 1,536 scored equally fast.
 """
 
 from collections.abc import Callable, Generator, Sequence

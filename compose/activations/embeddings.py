@@ -1,4 +1,8 @@
-"""The tokens of each item's words and their input embeddings: what the baselines know of the model."""
+"""The tokens of each item's words and their input embeddings: what the baselines know of the model.
+
+In tokens.h5, `words` numbers each row's named words, and `repeated` says whether each occurs twice. Word i has the
+tokens `tokens[starts[i]:starts[i + 1]]`, and `vectors` holds the input embeddings of the sorted `ids`.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

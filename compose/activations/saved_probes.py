@@ -1,4 +1,10 @@
-"""Fitted probes, and the safetensors files in which a probe stage saves them."""
+"""Fitted probes, and the safetensors files in which a probe stage saves them.
+
+For each entry of `layers`, weights.safetensors (or weights-fold-K) holds `mean`, `inverse_std`, `weight` [classes,
+width], `bias`, `l2`, `validation_score` and `validation_loss`, and `best_layer` is the chosen one. A user's estimator
+has its own tensors, and a network `network.<parameter>`, `outputs` and `epoch`. An error probe's rows are the
+question's state followed by the answer's: `position` says which half has weights (0 is the question).
+"""
 
 import json
 from collections.abc import Iterator

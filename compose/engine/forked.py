@@ -2,6 +2,9 @@
 
 Such a layer sums up all earlier tokens in one state, from which no mask can take any out. So a large branch of the
 prefix tree is run once, and the model's cache is then copied for each sequence below it.
+
+In transformers, the layers of Mamba and Jamba resume from a cache only one token at a time, so they fork only where
+that halves the work, and not in generation.
 """
 
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,8 @@
-"""One forward pass of a transformers model, read only where it is wanted."""
+"""One forward pass of a transformers model, read only where it is wanted.
+
+Layer k is the output of block k, also in Mamba and RWKV, for which transformers' own list leaves out the embeddings and
+is one off. The projections are left apart, and torch.compile is not used: neither paid on a CPU.
+"""
 
 import inspect
 from collections.abc import Callable, Collection, Iterator, Sequence

@@ -1,4 +1,8 @@
-"""The check at load: does this model give the same values packed as it does plainly?"""
+"""The check at load: does this model give the same values packed as it does plainly?
+
+The prefix tree falls back to forking the cache, and that to padded batches. In half precision, a mixture of experts may
+route a token differently when packed, and then fails the check.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 
 class ChunkModule(LightningModule):
-    """A module whose step computes one chunk. With `overlap`, a thread writes it while the next is computed."""
+    """A module whose step computes one chunk. With `overlap`, a thread writes it while the next is computed.
+
+    A `Backbone` is never its submodule: Lightning would move it after every run, and break `device_map`.
+    """
 
     def __init__(self, step: Callable[[Chunk], Write | None], overlap: bool) -> None:
         super().__init__()

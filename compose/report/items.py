@@ -1,4 +1,9 @@
-"""The test items of one model on one task, with what each stage made of them side by side and in words."""
+"""The test items of one model on one task, with what each stage made of them side by side and in words.
+
+`text` is the prompt that the probe read, or else the first. `answer`, `calibrated`, `multiple_choice` and `probe` are
+predictions by name, and `answer_right` and so on mark them. `error_probe` is that probe's probability that the answer
+is right. A similarity task has two rows a triple, one for each order.
+"""
 
 from collections.abc import Sequence
 

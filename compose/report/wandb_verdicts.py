@@ -1,4 +1,8 @@
-"""A W&B run for each subject's gaps and verdict, which no stage can log, as they are derived from several."""
+"""A W&B run for each subject's gaps and verdict, which no stage can log, as they are derived from several.
+
+A rerun logs a subject again, under a new id, only if a value has changed. A model that finishes later can change an
+earlier one's verdict, which running the whole study again then logs.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace

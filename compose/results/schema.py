@@ -1,4 +1,24 @@
-"""The columns of the per-item tables of probes, baselines and answers. A name has one type in all of them."""
+"""The columns of the per-item tables of probes, baselines and answers. A name has one type in all of them.
+
+- `item`, `split`, `group`, `cv_fold`, `slice:COLUMN`: which item. `test/12` is the twelfth data row of the source's
+  test split, and `rows/12` that of a single table.
+- `label`, `prediction`: a number, or an index into `subject.classes` of `result.json`. -1 is an unreadable answer.
+- `n_options`, `right_text`: for options from the row. `logits` and `scores` are minus infinity beyond them.
+- `method`, `layer`, `chosen`: what predicted, and whether validation chose that layer.
+- `prompt`, `order`, `text`, `candidates`: what was asked. Order 1 is reversed.
+- `tie`, `output`, `right`: whether a draw decided, what the model wrote, and its mark.
+
+Some tables have further columns:
+- mcq: `prediction_contains`, `position` (0 is A) and `follows_position`.
+- answers: `question`, `tokens`, `log_probabilities`, `cut_off`, the measures of confidence, and `accepted` and the
+  marks, or for choices `probability`. The first template has every split, in the caches' row order.
+- errors: `position`. There `label` is 1 where the answer was right. In the control task it is the random label.
+- cosine: `anchor`, `near`, `far`, `cos_near`, `cos_far` and `correct` (0.5 for a baseline's tie), also `_centred`.
+- code: `items`, `bits` and `uniform_bits` for each block.
+- transfer: `seen`. Its table `unseen` has the rows behind the `unseen_` metrics, which `standardised` may rank.
+- interventions: `strength`, `control` (0 for the edit itself), `donor`, `margin` and `rival`; and in `readings`,
+  `read_layer` and `logit`. A judged option is the item `test/12/3`, where 3 is its place from 0.
+"""
 
 from collections.abc import Iterable
 

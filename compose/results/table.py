@@ -28,6 +28,25 @@ COLUMNS = [
     "high",
     "n",
 ]
+"""Each row of results.csv is one score.
+
+- `model`, `family`, `variant`, `task`, `condition`: what was tested.
+- `view`: `behaviour`, `lens`, `probe`, `similarity`, `baseline`, `gap`, `errors` or `intervention`.
+- `method`: for answers `logprob`, `logprob_calibrated`, `logprob_length`, `logprob_pmi`, `mcq_strict`, `mcq_contains`,
+  `open`, `open_exact`, `open_contains`, `best_showing` or `token_probabilities`; for probes `linear` by layer,
+  `linear_best`, and likewise `transfer:TASK`; or a baseline, gap or edit.
+- `prompt`: a template's name, `mean` over the templates, or `probe_text`.
+- `layer`: 0 is the embedding output, and k the output of block k.
+- `slice`: `column=value`, or empty for the whole test split.
+- `metric`: one that ends in `_spread` is a standard deviation over the templates.
+- `value`, `low`, `high`, `n`: the score, its 95% interval if it has one, and the number of items.
+
+An undefined score has no row. Shares, spreads, `constant` and `chance` have no interval, and slices have one only for
+AUROC and the cosine test. For the gap `over_baseline`, `prompt` names the baseline, and for the best showing it holds
+`method/template`. The gaps `raw`, `calibrated` and `best_wording` also have the shares `both_right`,
+`only_probe_right`, `only_answer_right` and `both_wrong`. The error probe's gaps start with `errors_`, and a contrast
+ends in `_vs_base`. A transfer also has `seen_share`, `unseen_<metric>` and `inverted`.
+"""
 
 _STUDY_FILE = "study.json"
 _FORMAT = 1

@@ -27,22 +27,39 @@ class Source(TaskFileEntry):
     """A source says where a task's rows are: in files, at an address, on the hub, or made by a generator."""
 
     files: dict[Literal["train", "validation", "test"], str] | str | list[str] | None = None
+    """A path, a list of paths, or one for each split, relative to the task file."""
     url: str | None = None
+    """A file to download once into the Hugging Face cache, or a folder that ends in `/`."""
     sha256: _Checksum | dict[str, _Checksum] | None = None
+    """The download's checksum, or `{FILE: CHECKSUM}` for a folder."""
     file_column: str | None = None
+    """A new column that holds each row's file name, without the suffix."""
     metadata: str | None = None
+    """A listed JSON file whose entry for each other file adds columns to that file's rows."""
     split_column: str | None = None
+    """The column that says `train`, `validation` or `test`. A probed task finds one, unless this is `false`."""
     columns: Names = []
+    """The columns' names, for a file with no header."""
     sheet: str | None = None
+    """A workbook's sheet. By default the one with the task's columns."""
     encoding: str | None = None
+    """Needed for text that is not Unicode, as in `cp1252`."""
     hub: str | None = None
+    """A Hugging Face data set."""
     revision: str | None = None
+    """The hub data set's commit, tag or branch."""
     config: str | None = None
+    """The hub data set's configuration."""
     splits: dict[Literal["train", "validation", "test"], str] | None = None
+    """The source's names of the splits, as in `{train: train, test: validation}`."""
     generator: Literal["scan", "scan-swapped"] | None = None
+    """Generates SCAN's commands."""
     local: str | None = None
+    """The folder of a copy under `COMPOSE_DATA`."""
     fields: dict[Literal["train", "validation", "test"], str] | None = None
+    """Each split's field, where a data set is one JSON object."""
     folds: PositiveInt = 1
+    """`{fold}` in `fields` runs from 1 to this."""
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
@@ -90,8 +107,11 @@ class Sets(TaskFileEntry):
     """A set is a run of consecutive rows that belong together, one for each member."""
 
     column: str
+    """A new column that holds each row's member."""
     members: list[str] = Field(min_length=2)
+    """The names of a set's rows, in order."""
     ask: str | None = None
+    """Only this member is an item. Its prompts can use the others' cells, as in `{{ IT1_seq }}`."""
 
     @model_validator(mode="after")
     def _asks_a_member(self) -> Self:
@@ -104,11 +124,20 @@ class Prompt(TaskFileEntry):
     """A prompt template has a context, and the candidates that may continue it: `choices`, or each `option`."""
 
     context: str
+    """The text before the answer.
+
+    A column that is used only under its own test, as in `{% if passage %}{{ passage }}{% endif %}`, may be empty.
+    """
     choices: dict[str, str] = Field({}, min_length=2)
+    """Each label's continuation, with any leading space."""
     option: str | None = None
+    """Replaces `choices` in a task with `options`, and may use `{{ option }}`."""
     name: str = ""
+    """The name in the results. By default its number."""
     example: str | None = None
+    """Another context for worked examples."""
     mid_sentence: bool | None = None
+    """The choices finish a sentence, so `--chat` skips the template. Guessed from the context's end."""
 
     @property
     def columns(self) -> frozenset[str]:

@@ -1,4 +1,9 @@
-"""The marking `sole`: an answer is right if it plainly states an accepted text, and gives no rival to it."""
+"""The marking `sole`: an answer is right if it plainly states an accepted text, and gives no rival to it.
+
+Plainly means that the rest of its clause is words of the question, neutral words, or a description such as "The capital
+is". A rival is an accepted text of any other row, another number, or the opposite of yes, no, true or false. Any
+working before "the answer is" or `####` is ignored.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum

@@ -67,7 +67,18 @@ class Judged:
 
     @property
     def table(self) -> pd.DataFrame:
-        """The verdicts, as verdicts.csv has them."""
+        """The verdicts, as verdicts.csv has them.
+
+        - `model`, `family`, `variant`, `task`, `condition`: what was tested.
+        - `verdict`: `knows_and_says`, `says_more`, `needs_calibrating`, `in_probabilities`, `knows_not_says`,
+          `only_words` or `cannot_tell`.
+        - `use`: `used`, `present_unused` or `cannot_tell`.
+        - `errors`: `in_confidence`, `predicts_errors`, `knows_when_wrong`, `only_difficulty`, `too_few` or
+          `cannot_tell`.
+        - `sentence`, `use_sentence`, `errors_sentence`: each verdict with its numbers.
+        - `survives_correction`: whether `verdict` holds after correcting for the run's number of verdicts.
+        - `flags`: warnings, and notes on the data.
+        """
         rows = [
             [
                 *(getattr(v.subject, column) for column in SUBJECT_COLUMNS),

@@ -1,4 +1,4 @@
-"""Does the model use what the probe reads? The rules are set out in docs/interventions.md."""
+"""Does the model use what the probe reads? The rules are set out in docs/methods.md."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace

@@ -1,4 +1,9 @@
-"""What the model is asked while it is edited, and where in each question the probe's direction is applied."""
+"""What the model is asked while it is edited, and where in each question the probe's direction is applied.
+
+Where the probe read a `probe_text`, the edit acts on its last quotation in the question, or else on the question's last
+token. The probe's direction stays, and means, spread and erasers are fitted again on those tokens. An option's state
+comes too late to change its own probability, so a question is put after the right option and a wrong one.
+"""
 
 import re
 from dataclasses import dataclass, replace

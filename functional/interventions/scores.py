@@ -1,4 +1,11 @@
-"""Each effect beside its control, with paired intervals over groups."""
+"""Each effect beside its control, with paired intervals over groups.
+
+A slope is the least-squares change of the margin for a unit of strength, in standard deviations of the unedited margin,
+and `movement` is the same over absolute changes. A random direction has no right way round, so its effect counts as if
+it always pointed the right way. With more than two classes, the margin is against a random rival, and AUROC is the mean
+of each class against the rest. A metric also comes with `_control`, and with `_excess` for its paired difference from
+that. The slice `interval=corrected` holds the verdict's intervals.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

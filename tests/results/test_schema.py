@@ -16,7 +16,7 @@ def test_every_released_table_fits_and_every_column_is_used_and_documented():
     for path, table in tables.items():
         schema.check(table, str(path))
     assert set(schema.COLUMNS) <= {column for table in tables.values() for column in table}
-    assert [column for column in schema.COLUMNS if f"`{column}`" not in (ROOT / "docs/files.md").read_text()] == []
+    assert [column for column in schema.COLUMNS if f"`{column}`" not in (ROOT / "docs/reference.md").read_text()] == []
 
 
 @pytest.mark.parametrize(

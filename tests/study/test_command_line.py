@@ -153,8 +153,8 @@ def test_a_flag_overrides_the_config_on_either_side(line):
 def test_the_manual_lists_every_setting_of_a_study():
     from compose.study.config import Study
 
-    manual = (bundled.ROOT / "docs/commands.md").read_text()
-    assert [name for name in Study.__dataclass_fields__ if f"`{name}`" not in manual] == []
+    manual = (bundled.ROOT / "docs/reference.md").read_text().partition("### compose run")[2].partition("###")[0]
+    assert [name for name in Study.__dataclass_fields__ if not re.search(f"^- `--{name}[`.]", manual, re.M)] == []
 
 
 @pytest.mark.parametrize("line", ["probes fit", "functional test"])

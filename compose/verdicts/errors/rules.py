@@ -1,4 +1,4 @@
-"""Which verdict on an error probe the intervals support. docs/errors.md states the same rules in words."""
+"""Which verdict on an error probe the intervals support. docs/methods.md states the same rules in words."""
 
 from dataclasses import dataclass, replace
 
