@@ -105,6 +105,8 @@ def _ruled(result: StageResult) -> UseVerdict:
     if Scope.of(result).tokens == "quoted" and (cut_off := [layer for layer in present if not layer.reaches]):
         return _cannot_tell(f"no edit at {_named(cut_off)} reaches the answers at all, not even a random one")
     if all(layer.is_inert and not layer.may_return for layer in present):
+        if (dtype := result.inputs.get("dtype", "float32")) != "float32":
+            return _cannot_tell(f"no effect was found, but {dtype} may round one away. Run it in float32")
         elsewhere = "" if Scope.of(result).tokens == "probed" else " The model may take the label from other tokens."
         return UseVerdict(
             "present_unused",

@@ -147,6 +147,11 @@ def test_a_probe_of_another_text_must_keep_half_its_lead_in_the_question(read, c
     assert verdict_of(layer_scores({"probe/auroc": read}), [own], tokens="last").code == code
 
 
+def test_half_precision_cannot_show_that_an_effect_is_absent():
+    found = [use_verdict(StageResult(None, None, {"dtype": "bfloat16"}, layer_scores(c))) for c in (_INERT, {})]
+    assert [verdict.code for verdict in found] == ["cannot_tell", "used"] and "float32" in found[0].sentence
+
+
 def test_edits_that_cannot_reach_the_answers_do_not_show_them_unused():
     assert verdict_of(layer_scores(_INERT), tokens="quoted").code == "present_unused"
     verdict = verdict_of(layer_scores(_INERT | {"movement": (1e-6, 0, 2e-6)}), tokens="quoted")
