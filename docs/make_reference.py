@@ -130,11 +130,12 @@ def blocks() -> Iterator[str]:
     for command in COMMANDS:
         yield from (f"### {command}", "\n".join(flags(parser_of(command), described)))
     yield from ("## Python", "\n".join(map(function, FUNCTIONS)))
-    yield from ("## Result files", "### results.csv", attribute_docs(table)["COLUMNS"][1])
+    yield from ("## Result files", "### results.csv", *attribute_docs(table)["COLUMNS"][1:])
     yield from ("### verdicts.csv", paragraphs(Judged.table.__doc__)[1], "[Methods](methods.md) defines the codes.")
     yield "### Flags of a verdict"
     yield "\n".join(f"- `{flag}`: the model {text}." for flag, text in FLAGS.items())
     yield from attribute_docs(Note)["flag"]
+    yield from ("### Run.items()", paragraphs(compose.Run.items.__doc__)[1])
     yield from ("### Per-item tables", paragraphs(schema.__doc__)[1])
     yield "[schema.py](../compose/results/schema.py) lists the columns that single stages add."
 

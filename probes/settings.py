@@ -76,6 +76,8 @@ class ProbeSettings:
             raise ComposeError(
                 "a probe with an `estimator` has no `network` or `module`. Give each a stage of its own."
             )
+        if self.estimator and self.l2 != list(STRENGTHS):
+            raise ComposeError("`l2` is the linear probe's. Give an `estimator` its options under its own `init_args`.")
         sizes = (training.batch_size, training.max_epochs, training.patience, training.learning_rate)
         if min(sizes) <= 0 or training.weight_decay < 0:
             raise ComposeError(f"the probe's training is {asdict(training)}. Give positive numbers.")

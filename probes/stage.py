@@ -26,9 +26,15 @@ def default_accelerator() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
+def fitting_device(device: str) -> str:
+    """Fit on the model's device, or on the CPU if that is no CUDA device."""
+    chosen = default_accelerator() if device == "auto" else device
+    return chosen if chosen.startswith("cuda") else "cpu"
+
+
 def placement(device: str) -> dict[str, Any]:
-    """Give the trainer's options for fitting on the model's device, or on the CPU if that is no CUDA device."""
-    kind, _, index = (default_accelerator() if device == "auto" else device).partition(":")
+    """Give the trainer's options for fitting beside a model on this device."""
+    kind, _, index = fitting_device(device).partition(":")
     return {"accelerator": "cuda", "devices": [int(index or 0)]} if kind == "cuda" else {"accelerator": "cpu"}
 
 

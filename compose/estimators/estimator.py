@@ -66,13 +66,14 @@ class Estimator(BaseEstimator, ABC):
                     raise ComposeError(f"{name} gives {logits.tolist()} for one row. Give {list(shape)} finite values.")
         return [[{key: value.detach() for key, value in state.items()} for state in states] for states in found]
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Fit on all rows, and keep the layer and candidate of lowest held-out loss. No fold splits one of `groups`."""
         x, y = self._layers(X, reset=True), column_or_1d(_numpy(y), warn=True)
         check_consistent_length(x[0], y, groups := _numpy(groups))
         y = self._targets(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
-        offered = self._offered(x, y, np.arange(len(y)))
-        place = best(self._cross_validated(x, y, groups)) if len(offered) > 1 else 0
+        with torch.autocast(x.device.type, enabled=False):
+            offered = self._offered(x, y, np.arange(len(y)))
+            place = best(self._cross_validated(x, y, groups)) if len(offered) > 1 else 0
         self.layer_, state = offered[place]
         self.state_ = {name: value.to("cpu", copy=True) for name, value in converged(state).items()}
         return self
@@ -87,7 +88,8 @@ class Estimator(BaseEstimator, ABC):
 
     def _offered(self, x: Tensor, y: NDArray, train: NDArray) -> list[tuple[int, State]]:
         x = x.index_select(1, torch.tensor(train, device=x.device))  # a copy, so the user's rows stay as they are
-        scales, found = standardise(x, len(y)), self.candidates(Centred(x), torch.tensor(y, device=x.device))
+        scales = standardise(x, len(y), one_unit=False)
+        found = self.candidates(Centred(x), torch.tensor(y, device=x.device))
         return [(layer, state | scales[layer]) for layer, states in enumerate(found) for state in states]
 
     def _cross_validated(self, x: Tensor, y: NDArray, groups: NDArray | None) -> list[tuple[float, float]]:
@@ -141,7 +143,8 @@ class Estimator(BaseEstimator, ABC):
     def _logits(self, X: Any) -> NDArray:
         check_is_fitted(self, "state_")
         x = self._layers(X, reset=False)[self.layer_].to(self.state_["mean"])
-        return raw_logits(self.forward, self.state_, x).numpy()
+        with torch.autocast("cpu", enabled=False):
+            return raw_logits(self.forward, self.state_, x).numpy()
 
     def _hyperplanes(self) -> tuple[NDArray, NDArray]:
         """The weights [outputs, width] and biases [outputs] on the scale that the rows were given in."""

@@ -13,15 +13,19 @@ Forward = Callable[[State, Tensor], Tensor]
 """Applies a probe to standardised rows [n, width], for logits [n, outputs]."""
 
 
-def standardise(x: Tensor, n: int) -> list[State]:
-    """Standardise [layers, rows, width] in place by its first `n` rows, and return each layer's scale."""
+def standardise(x: Tensor, n: int, one_unit: bool = True) -> list[State]:
+    """Standardise [layers, rows, width] in place by its first `n` rows, and return each layer's scale.
+
+    Features of `one_unit`, as hidden states are, take on one another's rounding. A user's columns may be of any size.
+    """
     scales = []
     for rows in x:
         mean = rows[:n].mean(dim=0)
         squares = torch.stack([(part - mean).square_().sum(dim=0) for part in rows[:n].split(1024)])  # with no copy
         std = (squares.sum(dim=0) / n).sqrt()
         # A feature that varies only by rounding is constant: scaled up, it would be pure noise.
-        inverse_std = torch.where(std > 1e-5 * mean.square().mean().sqrt(), 1 / std, 0)
+        rounding = 1e-5 * mean.square().mean().sqrt() if one_unit else 100 * torch.finfo(x.dtype).eps * mean.abs()
+        inverse_std = torch.where(std > rounding, 1 / std, 0)
         rows.sub_(mean).mul_(inverse_std)
         scales.append({"mean": mean, "inverse_std": inverse_std})
     return scales

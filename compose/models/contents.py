@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
+from functools import cache
 from inspect import isroutine
 from typing import Any
 
@@ -19,7 +20,7 @@ _IGNORED = {
 }
 _SCALARS = (int, float, str, Tensor)
 _BARE = nn.Module()
-_INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int32}
 
 
 def contents_digest(model: Any, tokenizer: Any, end_tokens: list[int]) -> str | None:
@@ -43,11 +44,22 @@ def contents_digest(model: Any, tokenizer: Any, end_tokens: list[int]) -> str | 
 
 
 def checksum(model: nn.Module) -> list[Any]:
-    """Sum up the weights and the adapters' state on their device, which is quick enough to do before every use."""
-    weights = (_dense(weight).flatten() for weight in model.parameters() if _is_readable(weight))
-    bits = (weight.view(_INTEGERS[weight.element_size()]) for weight in weights)
-    adapters = [_attributes(module) for module in model.modules() if _is_adapter(module)]
-    return [[part.sum(dtype=part.dtype).item() for part in bits], adapters]
+    """Sum up the weights on their device, and list the modules' settings. That is quick enough for every use."""
+    sums = [_weighted_sum(weight) for weight in model.parameters() if _is_readable(weight)]
+    # A module with buffers, such as a rotary embedding, may change its settings with the length of a text.
+    return [sums, [_attributes(one) for one in model.modules() if next(one.buffers(recurse=False), None) is None]]
+
+
+def _weighted_sum(weight: Tensor) -> list[int]:
+    """A plain sum of the bits would stay as it is when the values are reordered, negated or doubled."""
+    bits = _dense(weight).flatten().view(_INTEGERS[weight.element_size()])
+    factors = _factors(bits.device)
+    return torch.stack([(part * factors[: len(part)]).sum() for part in bits.split(len(factors))]).tolist()
+
+
+@cache
+def _factors(device: torch.device) -> Tensor:
+    return torch.randint(2**62, [2**18], generator=torch.Generator().manual_seed(0), device="cpu").to(device)
 
 
 def _settings(model: nn.Module) -> Iterator[tuple[str, str, str]]:

@@ -33,6 +33,9 @@ class Run(StoredRun):
     def items(self, task: str | None = None, model: str | None = None) -> pd.DataFrame:
         """Return a row for each test item, with its text, its label, the model's answer and the probe's prediction.
 
+        Its columns are `text`, `label`, `answer`, `calibrated`, `multiple_choice` and `probe`, the last four also with
+        `_right`; `error_probe`, the probability that the answer is right; and what the stage `answers` recorded.
+
         `task` and `model` keep the rows of one task or model, named as in `verdicts`.
         """
         subjects = list(gather(self.results, self.damaged).values())

@@ -46,6 +46,11 @@ AUROC and the cosine test. For the gap `over_baseline`, `prompt` names the basel
 `method/template`. The gaps `raw`, `calibrated` and `best_wording` also have the shares `both_right`,
 `only_probe_right`, `only_answer_right` and `both_wrong`. The error probe's gaps start with `errors_`, and a contrast
 ends in `_vs_base`. A transfer also has `seen_share`, `unseen_<metric>` and `inverted`.
+
+Under `errors`, `probe` is the chosen one of `probe_question` and `probe_answer`. Under `intervention`, `steer_probe`
+and `steer_mean` have `slope` and `movement`, `erase_probed` and `erase_item` have `auroc_drop` and `fresh_auroc`, and
+`patch_last` and `patch_word` have `recovered`. `_control` is a metric's control, and `_excess` their paired difference.
+The slice `interval=corrected` holds the intervals that the verdict rests on.
 """
 
 _STUDY_FILE = "study.json"

@@ -75,7 +75,7 @@ def build_stage(name: str, entry: dict[str, Any]) -> Stage:
     """Build a stage from its `class_path`. That way, nothing in this package imports a stage."""
     bundled.import_stage_packages()
     parser = ArgumentParser(exit_on_error=False)
-    parser.add_argument("--stage", type=Runnable)
+    parser.add_argument("--stage", type=Stage | Runnable)
     try:
         stage = parser.instantiate(parser.parse_object({"stage": entry})).stage
     except ArgumentError as error:

@@ -23,7 +23,7 @@ from probes.errors.confidence import confidence_predictions
 from probes.errors.fitting import fit_probes
 from probes.errors.other_models import compare_models
 from probes.errors.scores import method_scores, probe_scores, validation_table
-from probes.stage import default_accelerator
+from probes.stage import fitting_device
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,11 @@ class Errors(Stage):
 
     def work(self, job: Job) -> list["ErrorProbe"]:
         answers = Answers.read(job.folder)
-        return [ErrorProbe(answers, self.l2, _fitting_device(job.model.spec.device))] if answers else []
+        return [ErrorProbe(answers, self.l2, fitting_device(job.model.spec.device))] if answers else []
 
     def finish(self, out: Path, device: str) -> list[Path]:
         """Once the models have run, train each one's states on the others' errors."""
-        return compare_models(out, _fitting_device(device))
+        return compare_models(out, fitting_device(device))
 
 
 class ErrorProbe(Work):
@@ -114,8 +114,3 @@ def _has_weights(folder: Path) -> bool:
         return bool(SavedProbes.read(folder).folds)
     except ComposeError:
         return False
-
-
-def _fitting_device(device: str) -> str:
-    chosen = default_accelerator() if device == "auto" else device
-    return chosen if chosen.startswith("cuda") else "cpu"

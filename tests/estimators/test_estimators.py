@@ -180,3 +180,17 @@ def test_the_names_are_listed_and_load_on_first_use():
         "assert not {'datasets', 'jsonargparse', 'lightning', 'wandb'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_huge_column_hides_no_small_one_and_a_constant_one_gets_no_weight(dtype):
+    random, y = np.random.default_rng(0), np.arange(200) % 2
+    x = np.column_stack([y, random.normal(1e7, 1e5, 200), np.full(200, 0.1)]).astype(dtype)
+    with torch.autocast("cpu"):
+        probe = Logistic().fit(x, y)
+        assert probe.score(x, y) == 1 and probe.coef_[0, 2] == 0 and Ridge().fit(x, y).score(x, y) > 0.99
+
+
+def test_weights_of_rows_are_not_taken_for_groups():
+    with pytest.raises(TypeError):
+        Logistic().fit(np.eye(4), [0, 1, 0, 1], np.ones(4))

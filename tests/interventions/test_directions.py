@@ -148,7 +148,7 @@ def test_a_probe_of_another_text_must_keep_half_its_lead_in_the_question(read, c
 
 
 def test_half_precision_cannot_show_that_an_effect_is_absent():
-    found = [use_verdict(StageResult(None, None, {"dtype": "bfloat16"}, layer_scores(c))) for c in (_INERT, {})]
+    found = [use_verdict(StageResult(None, None, {"dtype": "bfloat16"}, [*layer_scores(c)])) for c in (_INERT, {})]
     assert [verdict.code for verdict in found] == ["cannot_tell", "used"] and "float32" in found[0].sentence
 
 

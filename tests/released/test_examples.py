@@ -16,9 +16,10 @@ import yaml
 
 from compose import Activations, Backbone, ComposeError, Run
 from compose.activations import prune
-from compose.job import Cost, Job
+from compose.job import Cost, Job, Stage
 from compose.report import summary
 from compose.study import Study, run_study
+from compose.study.stages import build_stage
 from compose.verdicts import judge
 from probes import fit_linear
 
@@ -121,3 +122,12 @@ def test_a_task_file_is_started_shown_and_fetched_for(workplace, capsys):
     assert "<|user|>" in capsys.readouterr().out
     command("compose fetch --models tiny --tasks mine.yaml")
     assert "tiny" in capsys.readouterr().out
+
+
+class Unannotated(Stage):
+    def run(self, job):
+        pass
+
+
+def test_a_subclass_of_stage_needs_no_annotations():
+    assert type(build_stage("own", {"class_path": f"{__name__}.Unannotated"})) is Unannotated

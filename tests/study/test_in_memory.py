@@ -11,6 +11,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from compose import Activations, Backbone, ComposeError, load_probe
+from compose.models.contents import checksum
 from compose.study import Study, run_study
 from tests.engine.reference import assert_states
 from tests.study.harness import scores
@@ -72,6 +73,24 @@ def test_every_stage_gives_the_same_text_by_text():
     named, loaded = (rows.drop(columns="model").reset_index(drop=True) for _, rows in scores().groupby("model"))
     assert all((LOADED / stage / "result.json").is_file() for stage in ("logprob", "interventions", "answers"))
     pd.testing.assert_series_equal(named["value"], loaded["value"], atol=1e-2)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda block: block.mlp.down_proj.weight.data.neg_(),
+        lambda block: block.mlp.down_proj.weight.data.mul_(4),
+        lambda block: block.mlp.down_proj.weight.data.copy_(block.mlp.down_proj.weight.data.flip(0)),
+        lambda block: setattr(block.input_layernorm, "variance_epsilon", 0.5),
+    ],
+    ids=["negated", "scaled", "reordered", "a setting"],
+)
+def test_an_edit_that_keeps_the_sum_of_the_bits_is_noticed(edit):
+    before = checksum(model := load())
+    model(torch.tensor([[1, 2, 3]]))
+    assert checksum(model) == before
+    edit(model.model.layers[0])
+    assert checksum(model) != before
 
 
 def test_the_cache_of_a_model_that_has_changed_is_never_served(capsys):
