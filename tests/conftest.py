@@ -1,10 +1,17 @@
 import gc
+import importlib.metadata
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
 
-_LONGEST = ("test_processes.py", "test_tutorial.py", "test_accidents.py")
+_LONGEST = ("test_processes.py", "test_tutorial.py", "test_accidents.py", "test_audit.py", "test_planted.py")
+
+gc.set_threshold(100_000)  # as a command does
+# Every Trainer looks for plugins in the files of all installed packages. Set here, before Lightning is imported.
+importlib.metadata.entry_points = cache(importlib.metadata.entry_points)
+os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # each core has its own worker
 
 
 def pytest_collection_modifyitems(items):
@@ -18,11 +25,21 @@ def pytest_collection_finish():
 
 
 def pytest_runtest_setup(item):
+    gc.collect()
+    gc.freeze()  # or each release would walk through all that earlier tests have imported or kept
     if item.get_closest_marker("gpu"):
         import torch
 
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_waiting_for_the_disk():
+    """Only a power cut could tell whether a file was synced. A killed process leaves the same files either way."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)  # which also refuses a closed file
+        yield
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -55,6 +72,20 @@ def tiny_llama(tmp_path_factory):
     from tests.tiny import save_tiny
 
     return str(save_tiny(tmp_path_factory.mktemp("models") / "tiny-llama"))
+
+
+@pytest.fixture
+def unsaved_figures(monkeypatch):
+    """The report's figures are drawn, wide and narrow, but not turned into files, which is the slow part."""
+    from compose.report.plots.saving import Drawing, Images
+    from compose.report.plots.style import styled
+
+    def only_draw(draw):
+        with styled():
+            draw(False), draw(True)
+        return Images(b"png", b"pdf", Drawing(b"<svg/>", 1, 1), None, False)
+
+    monkeypatch.setattr("compose.report.blocks.save_all", only_draw)
 
 
 _PUBLIC_DATA = os.environ.get("COMPOSE_DATA") and Path(os.environ["COMPOSE_DATA"]).resolve()

@@ -152,7 +152,7 @@ def test_the_saved_probes_are_tested_again_to_the_same_scores(run):
     check_scores(RUN, run, "view == 'probe'")
 
 
-def test_the_tables_and_the_report_are_rebuilt(run):
+def test_the_tables_and_the_report_are_rebuilt(run, unsaved_figures):
     main(["report", "run"])
     check_scores(RUN, run, STORED, ("value", "n", "low", "high"))
     old, new = (pd.read_csv(place / "verdicts.csv") for place in (RUN, run))

@@ -110,7 +110,7 @@ def test_too_long_a_text_names_its_row_before_anything_is_asked(new_job, asked, 
     assert not asked
 
 
-def test_a_study_sets_the_options(tiny_llama, write_task, tmp_path):
+def test_a_study_sets_the_options(tiny_llama, write_task, tmp_path, unsaved_figures):
     options = {"logprob": {"calibration_items": 0, "pmi": True}, "mcq": {"both_orders": False, "max_new_tokens": 1}}
     stages = {"extract": None, "probes": None} | {name: {"init_args": given} for name, given in options.items()}
     study = {"models": [tiny_llama], "tasks": [write_task()], "out": str(tmp_path / "run"), "stages": stages}
@@ -127,7 +127,7 @@ def run_study(tiny_llama, task, out, stages, *flags):
     return pd.read_csv(out / "results.csv", keep_default_na=False)
 
 
-def test_two_stages_of_one_class_keep_their_own_results(tiny_llama, write_task, tmp_path, asked):
+def test_two_stages_of_one_class_keep_their_own_results(tiny_llama, write_task, tmp_path, asked, unsaved_figures):
     stages = {
         "extract": None,
         "probes": None,

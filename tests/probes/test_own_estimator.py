@@ -30,7 +30,7 @@ def nearness(train, labels, test):
     return -euclidean_distances(scaler.transform(test), centres, squared=True)
 
 
-def test_a_study_takes_it_to_the_report_and_to_new_rows(tmp_path, monkeypatch):
+def test_a_study_takes_it_to_the_report_and_to_new_rows(tmp_path, monkeypatch, unsaved_figures):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "mine", raising=False)

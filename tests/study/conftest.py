@@ -1,4 +1,3 @@
-import gc
 import shutil
 
 import datasets
@@ -28,9 +27,7 @@ def workdir(study_files, tmp_path, monkeypatch):
         monkeypatch.setattr(library, "HF_HUB_OFFLINE", True)
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # as in a fork, so that sums are taken in the same order
-    gc.freeze()  # or the collection after each model walks through all that earlier tests have imported
     yield folder
-    gc.unfreeze()
     torch.set_num_threads(threads)
 
 

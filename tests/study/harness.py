@@ -15,8 +15,10 @@ import torch
 from safetensors.numpy import load_file
 
 from compose import Activations, Backbone
-from compose.__main__ import main
+from compose.cli.exits import exit_on_error
+from compose.cli.study_file import run_parser, study_of
 from compose.storage import fingerprint
+from compose.study import run_study
 
 TASK = """\
 name: {name}
@@ -36,6 +38,7 @@ SMALL_SHARDS = ("--stages.extract", f"{{init_args: {{shard_size: {SHARD_SIZE}}}}
 BARE_PROBES = ("--stages.probes", "{init_args: {baselines: false, control: false, l2: [1.0]}}")
 PROBES_ONLY = (*BARE_PROBES, "--stages.logprob", "null", "--stages.mcq", "null")
 LOGPROB_ONLY = ("--stages.extract", "null", "--stages.probes", "null", "--stages.mcq", "null")
+_PARSER = run_parser("")  # `main` builds one for every call
 
 
 def write_task(folder: Path, name: str = "sizes") -> None:
@@ -49,7 +52,9 @@ def write_task(folder: Path, name: str = "sizes") -> None:
 
 def run(*options: str, models: str = "a", tasks: str = "sizes.yaml", out: str | Path = "run") -> None:
     """`compose run`, without the report unless `options` ask for it."""
-    main(["run", "--models", *models.split(), "--tasks", *tasks.split(), "--out", str(out), "--report=false", *options])
+    flags = ["--models", *models.split(), "--tasks", *tasks.split(), "--out", str(out), "--report=false", *options]
+    with exit_on_error():
+        run_study(study_of(_PARSER.instantiate(_PARSER.parse_args(flags))))
 
 
 def scores(out: str | Path = "run") -> pd.DataFrame:

@@ -38,7 +38,7 @@ def shards(folder):
     return sorted(Path(folder).glob("shard-*.h5"))
 
 
-def test_jobs_of_an_array_fill_one_folder_at_once(monkeypatch):
+def test_jobs_of_an_array_fill_one_folder_at_once(monkeypatch, unsaved_figures):
     both_done, tabulated = multiprocessing.get_context("fork").Barrier(2), publishing.tabulated
 
     def together(*args):

@@ -22,7 +22,7 @@ def change(file, old, new):
     Path(file).write_text(text.replace(old, new))
 
 
-def test_three_kinds_of_model_give_one_report(work, capsys):
+def test_three_kinds_of_model_give_one_report(work, capsys, unsaved_figures):
     save_tiny(Path("bert"), "bert"), save_tiny(Path("t5"), "t5")
     main(["fetch", "--models", "bert", "t5"])
     run("--dry_run", models="a bert t5")

@@ -23,7 +23,7 @@ def words(count):
     return ["".join(letters) for letters in np.random.default_rng(0).choice(list("abcdefg "), (count, 8))]
 
 
-def test_a_number_that_the_states_hold_gets_the_control_and_no_claim_about_saying():
+def test_a_number_that_the_states_hold_gets_the_control_and_no_claim_about_saying(unsaved_figures):
     texts = [f"a{word}z" for word in words(400)]
     y = Backbone.load("a", device="cpu").hidden_states(texts, layers=[2])[:, 0, 0].numpy()
     verdict = study(texts, y, "--report=true")

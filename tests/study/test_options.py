@@ -46,7 +46,7 @@ def evidence():
     return found
 
 
-def test_uneven_options_get_every_rung_and_a_verdict():
+def test_uneven_options_get_every_rung_and_a_verdict(unsaved_figures):
     write_sums([2, 3, 5], 48, "words: [question]\n")
     run("--random_weights=true", "--report=true", tasks="sums.yaml")
     asked = pd.read_parquet("run/a/sums/default/logprob/predictions.parquet").query("split == 'test'")

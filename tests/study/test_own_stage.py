@@ -15,7 +15,7 @@ ERRORS = (*LOGPROB_ONLY, "--stages.logprob", "null", "--errors", "--random_weigh
 QUICK = ("--stages.answers", "{init_args: {p_true: false, layers: [2]}}", "--stages.errors", "{init_args: {l2: [1.0]}}")
 
 
-def test_a_stage_in_one_file_reaches_the_table_and_the_report(work):
+def test_a_stage_in_one_file_reaches_the_table_and_the_report(work, unsaved_figures):
     run(*OWN, "--report")
     rows = pd.read_csv("sizes-test.csv")
     pairs = [("Q:", f" Is the {size} {noun} small?") for size, noun, _ in rows.itertuples(index=False)]

@@ -256,7 +256,7 @@ def test_interventions_and_added_stages_run_before_the_cache_is_pruned():
     assert not list(Path("run").rglob("shard-*"))
 
 
-def test_report_compares_run_folders_and_leaves_their_own_pages(capsys):
+def test_report_compares_run_folders_and_leaves_their_own_pages(capsys, unsaved_figures):
     run(*LOGPROB_ONLY, out="first")
     run(*LOGPROB_ONLY, models="b", out="second")
     Path("second/results.csv").unlink()
