@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -27,10 +29,10 @@ def test_log_probabilities_are_those_of_a_plain_forward_pass(command, reference,
     table = result.predictions()
     assert table.groupby("split").size().to_dict() == {"test": 2 * 15, "validation": 2 * 9}
     assert table["text"][0] == "Is a red gun a gun?\nAnswer:"
+    score = cache(reference.score)  # the rows share their candidates, and so their priors
     for row in table.itertuples():
         plain, prior = (
-            np.array([reference.score(START + context, candidate) for candidate in row.candidates])
-            for context in (row.text, "")
+            np.array([score(START + context, candidate) for candidate in row.candidates]) for context in (row.text, "")
         )
         characters = [len(candidate) - 1 for candidate in row.candidates]
         assert row.scores == pytest.approx(plain, rel=1e-4)

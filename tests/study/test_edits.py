@@ -30,6 +30,21 @@ def files():
     return {path: path.read_bytes() for path in Path("run").glob("*/*/*/*/*") if path.is_file()}
 
 
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    """`run`, for a test that has changed nothing yet. Later tests with the same options get a copy of its folder."""
+    kept = {}
+
+    def run_or_copy(*options):
+        if options in kept:
+            shutil.copytree(kept[options], "run")
+        else:
+            run(*options)
+            kept[options] = shutil.copytree("run", tmp_path_factory.mktemp("first") / "run")
+
+    return run_or_copy
+
+
 @pytest.mark.parametrize(
     ("change", "stages", "what"),
     [
@@ -41,8 +56,8 @@ def files():
         (("sizes-train.csv", ",0", ",1"), PROBES_ONLY, "training labels or splits"),
     ],
 )
-def test_models_that_got_another_task_under_one_name_are_pointed_out(capsys, change, stages, what):
-    run(*stages)
+def test_models_that_got_another_task_under_one_name_are_pointed_out(first_run, capsys, change, stages, what):
+    first_run(*stages)
     edit(*change)
     run(*stages, models="b")
     assert f"a on sizes and b on sizes had different {what}," in capsys.readouterr().out
@@ -66,8 +81,8 @@ def test_what_is_not_run_again_after_new_training_labels_is_not_used():
 
 
 @pytest.mark.parametrize("change", ["seed", "labels"])
-def test_a_refused_run_changes_nothing(fails, change):
-    run(*NO_MCQ)
+def test_a_refused_run_changes_nothing(first_run, fails, change):
+    first_run(*NO_MCQ)
     before, seed = files(), "1" if change == "seed" else "0"
     if change == "labels":
         edit("sizes-test.csv", ",0", ",1")
@@ -126,9 +141,9 @@ def test_a_transfer_that_cannot_work_is_refused_before_any_work(fails, work, dry
     assert work.take() == ([], []) and not Path("run").exists()
 
 
-def test_a_transfer_finds_its_source_in_an_earlier_run():
+def test_a_transfer_finds_its_source_in_an_earlier_run(first_run):
+    first_run(*PROBES_ONLY)
     write_task(Path(), "more")
-    run(*PROBES_ONLY)
     run(*PROBES_ONLY, *probe_stage("moved", source="sizes"), tasks="more.yaml")
     assert "transfer:sizes_best" in set(scores()["method"])
 
