@@ -12,13 +12,13 @@ from lightning.pytorch.loggers import Logger
 
 from compose.activations import Activations, Embeddings
 from compose.activations.pruning import MARK, is_pruned
-from compose.activations.saved_probes import SavedProbes
+from compose.activations.saved_probes import WEIGHTS, SavedProbes
 from compose.errors import ComposeError, DamagedError, notice
 from compose.estimators.estimator import Regressor
+from compose.estimators.own_probes import own_estimator
+from compose.estimators.user_classes import user_class
 from compose.job import Outcome, Work
 from compose.job.trainer import progress_bar, quiet_trainer
-from compose.prediction.networks import user_class
-from compose.prediction.own_probes import own_estimator
 from compose.results import StageResult, Subject, migration
 from compose.results.agreement import BESIDE_PROBES, resting_on
 from compose.results.layout import folder_name
@@ -181,7 +181,7 @@ class ProbeWork(Work):
         else:
             scores = probe_scores(tables, classes, self._method, prompt)
             if self._source:
-                scores += transfer_scores(tables, scores, classes, self._method)
+                scores += transfer_scores(tables, scores, self._method)
             else:
                 scores.append(training_size(self._items, self._method, prompt))
             shown = predictions.query("chosen").drop(columns="chosen")
@@ -306,7 +306,7 @@ class ProbeWork(Work):
 
 def _has_damaged_weights(folder: Path) -> bool:
     try:
-        return any(folder.glob("weights*.safetensors")) and not SavedProbes.read(folder)
+        return any(folder.glob(WEIGHTS)) and not SavedProbes.read(folder)
     except DamagedError:
         return True
 

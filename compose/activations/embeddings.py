@@ -4,8 +4,7 @@ In tokens.h5, `words` numbers each row's named words, and `repeated` says whethe
 tokens `tokens[starts[i]:starts[i + 1]]`, and `vectors` holds the input embeddings of the sorted `ids`.
 """
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -14,7 +13,6 @@ from numpy.typing import NDArray
 
 from compose.activations.cache import Activations
 from compose.activations.shards import opened, read_arrays, write_arrays
-from compose.prefixes import common_length
 from compose.storage import is_stored
 
 _BLOCK_ROWS = 4096
@@ -81,24 +79,3 @@ def own_texts(items: pd.DataFrame) -> list[str]:
     if "own_start" not in items:
         return items["text"].tolist()
     return [text[start:] for text, start in zip(items["text"], items["own_start"], strict=True)]
-
-
-def without_template(texts: Sequence[str]) -> list[str]:
-    """Cut from texts the beginning and the end that they all share, such as an instruction. No word is split."""
-    return [text.strip() for text in between_template(texts)]
-
-
-def between_template(texts: Sequence[str]) -> list[str]:
-    """Cut texts as `without_template` does, but keep the spaces at their ends, which may give a label away."""
-    start, cut = template_lengths(texts)
-    return [text[start : len(text) - cut] for text in texts]
-
-
-def template_lengths(texts: Sequence[str]) -> tuple[int, int]:
-    """Count the characters that `between_template` cuts from the start of every text, and from its end."""
-    start = _common_words(texts)
-    return start, _common_words([text[start:][::-1] for text in texts])
-
-
-def _common_words(texts: Sequence[str]) -> int:
-    return len(re.sub(r"\w{1,40}\Z", "", texts[0][: common_length(texts)]))

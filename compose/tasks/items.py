@@ -14,11 +14,12 @@ from compose.storage import fingerprint
 from compose.tasks import sampling, splits
 from compose.tasks.groups import with_repeats_together, without_leaks
 from compose.tasks.kinds import Kind
-from compose.tasks.readers.table import Origin, column_key, refuse_row
+from compose.tasks.readers.table import Origin, refuse_row
 from compose.tasks.rows import labelled_rows
 from compose.tasks.selection import selected
 from compose.tasks.sources import read_source
 from compose.tasks.spec import TaskSpec, find_task, read_spec
+from compose.tasks.spelling import column_key
 from compose.tasks.templates import refuse_slips
 
 SPLITS = ("train", "validation", "test")
@@ -145,7 +146,7 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
     tables = spec.task_kind.prepared(spec, file, tables)
     notes = list(dict.fromkeys(note for table in tables.values() for note in table.notes))
     origins = {split: table.origin for split, table in tables.items()}
-    spec = spec.task_kind.settled(spec, file, tables.values())
+    spec = spec.model_copy(update=spec.task_kind.settled(spec, file, tables.values()))
     items, cells = labelled_rows(spec, file, tables, skipped, notes)
     refuse_slips(spec.templates, [*cells, *spec.task_kind.template_names], file.name)
     if skipped:

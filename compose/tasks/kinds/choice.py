@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from numpy.typing import NDArray
@@ -11,7 +12,8 @@ from compose.errors import ComposeError
 from compose.tasks.keys import TaskKeys
 from compose.tasks.kinds.kind import Kind, folded_rows
 from compose.tasks.labels import NO_LABEL, class_of, classes_among, label_key
-from compose.tasks.readers.table import InvalidRows, Origin, Table, column_key, find_column, folded
+from compose.tasks.readers.table import InvalidRows, Origin, Table, find_column
+from compose.tasks.spelling import column_key, folded
 from compose.tasks.templates import columns_of
 
 _MOST_FOUND_CLASSES = 1000
@@ -41,9 +43,9 @@ class Choice(Kind):
     def classes(self, spec: TaskKeys) -> tuple[str, ...]:
         return tuple(spec.prompts[0].choices if spec.prompts else spec.classes)
 
-    def settled(self, spec: TaskKeys, file: Path, tables: Iterable[Table]) -> TaskKeys:
+    def settled(self, spec: TaskKeys, file: Path, tables: Iterable[Table]) -> dict[str, Any]:
         if self.classes(spec):
-            return spec
+            return {}
         labels: list[str] = []
         for table in tables:
             column = find_column(table.origin, table.cells, str(spec.label), f"`label` in {file.name}")
@@ -55,7 +57,7 @@ class Choice(Kind):
                 f'"{spec.label}" has {len(classes):,} different labels, and a probe needs 2 to '
                 f"{_MOST_FOUND_CLASSES:,}. Correct `label` in {file.name}, or list the `classes`."
             )
-        return spec.model_copy(update={"classes": classes})
+        return {"classes": classes}
 
     def read_labels(self, spec: TaskKeys, file: Path, table: Table) -> NDArray:
         classes, cells = self.classes(spec), table.cells[spec.label]
@@ -97,8 +99,7 @@ class Choice(Kind):
                 f'the first prompt of {spec.name} has "{min(unseen)}" only in its choices, so a probe of its '
                 "context would not see the whole item. Add `probe_text`, or set `probe: false`."
             )
-        # Stripped, so that the probed token is the one from which the answer is predicted.
-        return items.assign(text=[context.rstrip() for context in contexts]), pooling
+        return super().probed(spec, items, cells, pooling, contexts, candidates)
 
 
 def _refuse(origin: Origin, cells: pd.Series, classes: tuple[str, ...], names: dict[str, str], setting: str) -> None:

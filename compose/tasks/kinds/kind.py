@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from compose.conditions import Pooling
 from compose.tasks.entries import Prompt
 from compose.tasks.keys import TaskKeys
-from compose.tasks.readers.table import Table, folded
+from compose.tasks.readers.table import Table
+from compose.tasks.spelling import folded
 from compose.tasks.templates import columns_of, fill
 
 if TYPE_CHECKING:
@@ -108,9 +109,9 @@ class Kind(ABC):
         """Return each split's rows, with any column that the kind works out from them."""
         return tables
 
-    def settled(self, spec: TaskKeys, file: Path, tables: Iterable[Table]) -> TaskKeys:
-        """Return the task's keys, completed with what its file leaves to the rows to say."""
-        return spec
+    def settled(self, spec: TaskKeys, file: Path, tables: Iterable[Table]) -> dict[str, Any]:
+        """Return the keys that the task's file leaves to the rows to say."""
+        return {}
 
     # Items and questions
 
@@ -152,7 +153,6 @@ class Kind(ABC):
 
     # Probed texts
 
-    @abstractmethod
     def probed(
         self,
         spec: TaskKeys,
@@ -163,6 +163,8 @@ class Kind(ABC):
         candidates: Iterable[list[str]],
     ) -> tuple[pd.DataFrame, Pooling]:
         """Return a row with its `text` for each state to store, and the tokens to read."""
+        # Stripped, so that the probed token is the one from which the answer is predicted.
+        return items.assign(text=[context.rstrip() for context in contexts]), pooling
 
     def words(self, rows: pd.DataFrame, named: list[list[str]], texts: list[str]) -> list[list[str]]:
         """Choose the columns of words that the baselines get, from the `named` columns and the probed texts."""

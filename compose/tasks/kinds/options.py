@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cache
 from itertools import chain, compress, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,11 +21,9 @@ from compose.tasks.keys import TaskKeys
 from compose.tasks.kinds.candidates import Candidates
 from compose.tasks.kinds.kind import Row, folded_rows
 from compose.tasks.labels import NO_LABEL, classes_among, label_key
-from compose.tasks.readers.table import InvalidRows, Table, column_key, find_column, folded
+from compose.tasks.readers.table import InvalidRows, Table, find_column
+from compose.tasks.spelling import column_key, folded
 from compose.tasks.templates import columns_of, fill
-
-if TYPE_CHECKING:
-    pass
 
 _OPTIONS = "the row's options"
 """This column is added to the rows. It holds a JSON list that starts with the right option, or else what is wrong."""
@@ -88,10 +86,10 @@ class Options(Candidates):
         rows = zip(correct, options, strict=True)
         return {split: _with_options(spec, reading, one, islice(rows, len(one.cells))) for split, one in tables.items()}
 
-    def settled(self, spec: TaskKeys, file: Path, tables: Iterable[Table]) -> TaskKeys:
+    def settled(self, spec: TaskKeys, file: Path, tables: Iterable[Table]) -> dict[str, Any]:
         entries = map(json.loads, chain.from_iterable(table.cells[_OPTIONS] for table in tables))
         most = max((len(entry) for entry in entries if isinstance(entry, list)), default=2)
-        return spec.model_copy(update={"classes": [f"option {place + 1}" for place in range(most)]})
+        return {"classes": [f"option {place + 1}" for place in range(most)]}
 
     def read_labels(self, spec: TaskKeys, file: Path, table: Table) -> NDArray:
         """Until `labelled`, a row's label is its number of options, by which the splits are stratified."""
