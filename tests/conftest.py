@@ -85,7 +85,7 @@ def unsaved_figures(monkeypatch):
             draw(False), draw(True)
         return Images(b"png", b"pdf", Drawing(b"<svg/>", 1, 1), None, False)
 
-    monkeypatch.setattr("compose.report.blocks.save_all", only_draw)
+    monkeypatch.setattr("compose.report.plots.saving.save_all", only_draw)
 
 
 _PUBLIC_DATA = os.environ.get("COMPOSE_DATA") and Path(os.environ["COMPOSE_DATA"]).resolve()

@@ -16,6 +16,7 @@ from compose.engine.encoding import Encoder
 from compose.engine.lazy import LazyModel
 from compose.job import Cost, Job
 from compose.models.spec import ModelSpec
+from compose.results.texts import template_lengths
 from compose.tasks import load_task
 from extract.stage import Extract
 from tests.engine.reference import Reference, assert_scores
@@ -96,7 +97,7 @@ def test_a_few_texts_of_each_block_show_the_template_of_all(monkeypatch):
         middles = ["".join(random.choice(list("aaaaab "), random.integers(4))) for _ in range(random.integers(1, 30))]
         texts = [f"b a {middle} a a" if middle else "b a a" for middle in middles]
         few = embeddings.extreme_texts(pd.DataFrame({"text": texts}))
-        assert embeddings.template_lengths(few) == embeddings.template_lengths(texts)
+        assert template_lengths(few) == template_lengths(texts)
 
 
 def test_a_cache_without_them_gets_them_and_keeps_its_shards(job_for):
