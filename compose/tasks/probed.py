@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from compose.tasks.readers.table import find_column
 from compose.tasks.templates import cells_only, fill
 
 # In Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han, the next word touches a word without a space.
-_LETTER = r"[^\W\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"
+_LETTER = re.compile(r"[^\W\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
 
 @dataclass(frozen=True)
@@ -98,9 +99,12 @@ def _places(
     cells = dict(zip(task.items["item"].tolist(), task.cells[name].tolist(), strict=True))
     for item, text, own in zip(items["item"].tolist(), texts, own_texts, strict=True):
         word, own = re.escape(cells[item].strip()), own.rjust(len(text), "\0")
-        whole = rf"(?<!{_LETTER}){word}(?!{_LETTER})"
-        for pattern in (whole, f"(?i){whole}", word, f"(?i){word}"):
-            if places := [at.span() for at in re.finditer(pattern, text) if own[at.start() : at.end()].strip("\0")]:
+        for is_whole, flags in product((True, False), (re.NOFLAG, re.IGNORECASE)):
+            places = [at.span(1) for at in re.finditer(f"(?=({word}))", text, flags)]
+            places = [(a, b) for a, b in places if own[a:b].strip("\0")]
+            if is_whole:  # not a part of the pattern, which would then take milliseconds to compile for every word
+                places = [(a, b) for a, b in places if not _LETTER.search(text[a - 1 : a] + text[b : b + 1])]
+            if places:
                 yield places
                 break
         else:
