@@ -12,8 +12,8 @@ from lightning.pytorch.loggers import Logger
 
 from compose.activations import Activations, Embeddings
 from compose.activations.pruning import MARK, is_pruned
-from compose.activations.saved_probes import WEIGHTS, SavedProbes
-from compose.errors import ComposeError, DamagedError, notice
+from compose.activations.saved_probes import SavedProbes, has_damaged_weights
+from compose.errors import ComposeError, notice
 from compose.estimators.estimator import Regressor
 from compose.estimators.own_probes import own_estimator
 from compose.estimators.user_classes import user_class
@@ -132,7 +132,7 @@ class ProbeWork(Work):
     @cached_property
     def needs_no_states(self) -> bool:
         """Whether the stored probes are the ones wanted, so that at most their baselines are fitted again."""
-        if (old := self.stored) is None or self.mode != "update" or _has_damaged_weights(self.folder):
+        if (old := self.stored) is None or self.mode != "update" or has_damaged_weights(self.folder):
             return False
         now = self._with_stored_controls(self._wanted)
         if self._is_cosine or self._source:
@@ -302,13 +302,6 @@ class ProbeWork(Work):
             withdraw(self.folder)
             SavedProbes(module.probes, inputs).write(self.folder)
         return tables
-
-
-def _has_damaged_weights(folder: Path) -> bool:
-    try:
-        return any(folder.glob(WEIGHTS)) and not SavedProbes.read(folder)
-    except DamagedError:
-        return True
 
 
 def _validation_rows(tables: Tables) -> pd.DataFrame | None:

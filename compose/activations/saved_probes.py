@@ -17,7 +17,7 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import save
 
-from compose.errors import ComposeError
+from compose.errors import ComposeError, DamagedError
 from compose.estimators.fitting import State, best
 from compose.storage import atomic_write, reading
 
@@ -75,6 +75,14 @@ class SavedProbes:
         """Read the probes in a stage's folder."""
         about = _about(folder)
         return cls([_read(path) for path in _paths(folder, int(about["folds"]))], json.loads(about["inputs"]))
+
+
+def has_damaged_weights(folder: Path) -> bool:
+    """Say whether a stage's folder holds probes that must be fitted again. A failure of the system is no damage."""
+    try:
+        return any(folder.glob(WEIGHTS)) and not SavedProbes.read(folder)
+    except DamagedError:
+        return True
 
 
 def saved_inputs(folder: Path) -> dict[str, Any]:

@@ -9,8 +9,7 @@ import pandas as pd
 from lightning.pytorch.loggers import Logger
 
 from compose.activations import Embeddings
-from compose.activations.saved_probes import SavedProbes
-from compose.errors import ComposeError
+from compose.activations.saved_probes import WEIGHTS, SavedProbes, has_damaged_weights
 from compose.estimators.strengths import STRENGTHS, check_strengths
 from compose.job import Job, Outcome, Stage, Work
 from compose.results.agreement import resting_on
@@ -79,7 +78,7 @@ class ErrorProbe(Work):
         return {"l2": self.l2, "layers": self.inputs["layers"]}
 
     def can_keep(self) -> bool:
-        return bool(self.inputs["too_few"]) or _has_weights(self.folder)
+        return bool(self.inputs["too_few"]) or (any(self.folder.glob(WEIGHTS)) and not has_damaged_weights(self.folder))
 
     def prepare(self) -> None:
         for cache in [] if self.inputs["too_few"] else self.answers.caches:
@@ -107,10 +106,3 @@ def _baselines(answers: Answers) -> dict[str, pd.DataFrame]:
         return {}
     confidence = {"confidence": confidence_predictions(answers)}
     return confidence if answers.items.too_few else confidence | {"baselines": error_baselines(answers)}
-
-
-def _has_weights(folder: Path) -> bool:
-    try:
-        return bool(SavedProbes.read(folder).folds)
-    except ComposeError:
-        return False

@@ -14,7 +14,7 @@ from safetensors import SafetensorError
 from compose import Run
 from compose.activations import Manifest
 from compose.activations.choice_scores import Query, ScoreStore
-from compose.activations.saved_probes import FoldProbes, SavedProbes
+from compose.activations.saved_probes import FoldProbes, SavedProbes, has_damaged_weights
 from compose.activations.shards import read_arrays, write_arrays
 from compose.errors import DamagedError, UnreadableError
 from compose.job.parts import read_part
@@ -35,6 +35,7 @@ READERS = [
     ("shard.h5", lambda run: read_arrays(run / "shard.h5", "cache", ["index"])),
     ("choice-scores/part-00000.parquet", lambda run: ScoreStore(run, {}).find([QUERY])),
     ("weights.safetensors", SavedProbes.read),
+    ("weights.safetensors", has_damaged_weights),
     ("weights.safetensors", lambda run: load_tensors(run / "weights.safetensors")),
 ]
 
