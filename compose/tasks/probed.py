@@ -1,7 +1,7 @@
 """The exact texts whose hidden states are read."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -47,7 +47,7 @@ def probe_texts(task: Task, pooling: Pooling = Pooling()) -> ProbeTexts | None:
     if not task.is_probed:
         return None
     spec = task.spec
-    items, pooling = task.kind.probed(task.spec, task.items, task.cells, pooling, _contexts(task), _candidates(task))
+    items, pooling = _probed(task, _contexts(task), pooling)
     if pooling.ranges:  # the kind has made its texts without a prompt template
         return ProbeTexts("", items, pooling)
     if spec.probe_text is None and spec.shots:
@@ -65,7 +65,7 @@ def probe_texts(task: Task, pooling: Pooling = Pooling()) -> ProbeTexts | None:
 
 def candidate_texts(task: Task) -> pd.DataFrame:
     """Return a row for each candidate of each item, whose `text` is the candidate without its context."""
-    return task.kind.probed(task.spec, task.items, task.cells, Pooling(), [""] * len(task.items), _candidates(task))[0]
+    return _probed(task, [""] * len(task.items))[0]
 
 
 def word_ranges(task: Task, column: str, items: pd.DataFrame, texts: Sequence[str]) -> tuple[Chars, ...]:
@@ -128,9 +128,11 @@ def _cells_in_place(task: Task) -> list[str]:
     ]
     keys = {"prompts": prompts, "probe_text": spec.probe_text and cells_only(spec.probe_text), "shots": 0}
     bare = replace(task, spec=spec.model_copy(update=keys))
-    return task.kind.probed(bare.spec, task.items, task.cells, Pooling(), _contexts(bare), _candidates(bare))[0][
-        "text"
-    ].tolist()
+    return _probed(bare, _contexts(bare))[0]["text"].tolist()
+
+
+def _probed(task: Task, contexts: Iterable[str], pooling: Pooling = Pooling()) -> tuple[pd.DataFrame, Pooling]:
+    return task.kind.probed(task.spec, task.items, task.cells, pooling, contexts, _candidates(task))
 
 
 def _contexts(task: Task) -> Iterator[str]:
