@@ -102,8 +102,6 @@ class Words:
         return [list(span.read) for span in spans]
 
     def _vectors(self, ids: NDArray) -> NDArray:
-        if not self.job.task.kind.trains_probe:
-            return np.empty((len(ids), 0), np.float32)
         return self.job.backbone().embeddings(ids.tolist()).numpy()
 
 

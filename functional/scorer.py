@@ -32,6 +32,11 @@ class Scorer(Stage, ABC):
         """The options that shape the raw output to a given text. Changing another costs no stored output."""
         return {}
 
+    @property
+    def options(self) -> dict[str, Any]:
+        """All the options, which the result records."""
+        return dict(vars(self))
+
     def obstacle(self, job: Job) -> str | None:
         """Say why the job's model or task cannot be asked in this way, or return None if it can."""
         return None

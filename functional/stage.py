@@ -1,5 +1,6 @@
 """The stages that ask the model: which chunks are still to be asked, and the result that all of them make."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -20,6 +21,7 @@ from functional.answer_chunks import AnswerChunk, part_places, plan_chunks, read
 from functional.lens import LENS, lens_layers, lens_scores, lens_table, missing_lens
 from functional.logprob import LogProbScorer
 from functional.mcq import MultipleChoiceScorer
+from functional.outputs import FurtherScorer, further_questions
 from functional.scorer import Scorer
 from functional.scoring import LensChunk, Scoring, unscored, with_known
 
@@ -32,8 +34,13 @@ C = TypeVar("C", AnswerChunk, Scoring)
 class LogProbability(LogProbScorer):
     """The stage that compares the summed log-probabilities of each item's candidates."""
 
-    def work(self, job: Job) -> list["CandidateScoring"]:
-        return [CandidateScoring(job, self)] if self.applies(job) else []
+    def work(self, job: Job) -> Iterator["CandidateScoring"]:
+        if not self.applies(job):
+            return
+        yield CandidateScoring(job, self)
+        is_compared = job.task.is_probed and not job.alias and job.shared.layers()
+        if is_compared and (further := further_questions(job, self)):
+            yield CandidateScoring(job, FurtherScorer(questions=further))
 
     def requests(self, job: Job) -> list[Query]:
         stale = (work for work in self.work(job) if not is_current(work))
@@ -61,11 +68,11 @@ class Asking(JobWork[C]):
         asked = (
             (c.asked.prompt, c.path.name, list(c.asked.items), c.asked.items.to_numpy().tolist()) for c in self.chunks
         )
-        return self.job.model_inputs | {"questions": fingerprint(asked), "options": dict(vars(self.scorer))}
+        return self.job.model_inputs | {"questions": fingerprint(asked), "options": self.scorer.options}
 
     @property
     def config(self) -> dict[str, Any]:
-        return {"method": self.name} | vars(self.scorer) | self.job.config
+        return {"method": self.name} | self.scorer.options | self.job.config
 
     def finished_items(self) -> int:
         return sum(len(chunk) for chunk in self.chunks if is_stored(chunk.path))
@@ -77,6 +84,8 @@ class Asking(JobWork[C]):
     def assemble(self, logger: Logger | None) -> Outcome:
         table = self.scorer.read(self.job.task, self.passes)
         test = table[table["split"] == "test"]
+        if isinstance(self.scorer, FurtherScorer):  # it has only a sample of the test items
+            return Outcome(self.scorer.scores(test), table)
         baselines = metrics.baselines(test.drop_duplicates("item"), len(self.job.task.classes))
         return Outcome(self.scorer.scores(test) + baselines, table)
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from compose.report.names import method_name
 from compose.report.series import Series
 from compose.results import Headline, Score, StageResult, Subject
 from compose.tasks.kinds import Kind
 from compose.verdicts import ONE_ANSWER, Verdict
-from compose.verdicts.errors.sentences import method_name
 
 COSINE_CHANCE = 0.5
 BASELINES = {

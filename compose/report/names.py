@@ -3,10 +3,27 @@
 import re
 from collections.abc import Sequence
 from itertools import takewhile
+from pathlib import Path
 
 from compose.storage import fingerprint
+from compose.verdicts.stored import OTHER_MODEL
 
 _LONGEST = 34
+_ERROR_METHODS = {
+    "surface": "the question's surface",
+    "lexical": "the question's words",
+    "surface_with_answer": "the surface of question and answer",
+    "lexical_with_answer": "the words of question and answer",
+    "text_label": "solving the task from its text",
+    "group_majority": "looking up the group",
+    "right_answer": "looking up the right answer",
+    "random_weights": "the untrained architecture",
+    "confidence": "its confidence",
+    "choice_probability": "its choice's probability",
+    "mean_probability": "its mean token probability",
+    "least_probability": "its least token probability",
+    "p_true": 'its probability of "true"',
+}
 
 
 def short_names(paths: Sequence[str]) -> list[str]:
@@ -74,3 +91,10 @@ def probe_title(method: str) -> str:
 def sentence_case(text: str) -> str:
     """Capitalise the first letter, and leave the others as they are."""
     return text[:1].upper() + text[1:]
+
+
+def method_name(method: str) -> str:
+    """Name a baseline or a measure of confidence as it stands within a sentence."""
+    if method.startswith(OTHER_MODEL):
+        return f"the states of {Path(method.removeprefix(OTHER_MODEL)).name}"
+    return _ERROR_METHODS.get(method, method)

@@ -69,14 +69,6 @@ class Predictions:
         """Give the commonest right answer to every item."""
         return replace(self, by_prompt={"": constant_answers(self.labels, self.right_texts)}, logits={})
 
-    def recurring_share(self) -> float:
-        """Return the share of items whose `right_texts` is also another item's, or 0 if there are no such texts."""
-        if self.right_texts is None:
-            return 0.0
-        once = np.unique(self.items.to_numpy(), return_index=True)[1]
-        counts = np.unique(self.right_texts[once], return_counts=True)[1]
-        return float(counts[counts > 1].sum() / len(once))
-
     def chance(self, metric: str, classes: int) -> float:
         """Return the score of a uniform guess among each item's options."""
         return chance_value(metric, self.labels, classes if self.n_options is None else self.n_options)

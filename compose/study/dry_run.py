@@ -15,7 +15,6 @@ from compose.study.config import Study
 from compose.study.failures import Failures
 from compose.study.plan import Plan, chosen_models, chosen_tasks, control_steps
 from compose.tasks import Task
-from compose.verdicts import DRAWS
 
 
 def estimate(plan: Plan) -> None:
@@ -50,7 +49,7 @@ def estimate(plan: Plan) -> None:
             needs.append((Path(hub_constants.HF_HUB_CACHE), downloads))
         print("", *_room(needs), sep="\n")
         if study.random_weights is not False and any(caches):
-            print(f"The untrained control, where a verdict rests on it, extracts a task up to {DRAWS} more times.")
+            print("The untrained control, where a verdict rests on it, extracts a task once more.")
     failures.raise_any()
 
 

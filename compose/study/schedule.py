@@ -21,7 +21,8 @@ from compose.study.failures import Failures
 from compose.study.plan import Plan, chosen_models, control_steps
 from compose.study.rerun import Watch
 from compose.study.steps import due_on_control, run_control, run_task
-from compose.verdicts import DRAWS
+
+DRAWS = 1
 
 if TYPE_CHECKING:
     from compose.engine.lazy import LazyModel

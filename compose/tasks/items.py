@@ -202,6 +202,11 @@ def _examples(spec: TaskSpec, items: pd.DataFrame, cells: pd.DataFrame, seed: in
         return []
     train = items[items["split"] == "train"]
     chosen = train.iloc[sampling.mixed_order(train["label"].to_numpy(), seed)[: spec.shots + _SPARE_EXAMPLES]]
+    return worked(spec, chosen, cells)
+
+
+def worked(spec: TaskSpec, chosen: pd.DataFrame, cells: pd.DataFrame) -> list[tuple[dict[str, str], int]]:
+    """Turn items into worked examples: each one's cells, and the number of its right answer."""
     kind = spec.task_kind
     # Where a class is only a place, the right answer takes each place in turn.
     labels = chosen["label"] if kind.has_fixed_classes else np.arange(len(chosen)) % len(kind.classes(spec))

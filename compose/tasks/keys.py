@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 from compose.tasks.entries import Conditions, Names, Prompt, Sets, Source, TaskFileEntry
 from compose.tasks.numerals import Mark
 from compose.tasks.pointers import Reading
+from compose.tasks.sampling import COMPARED_ITEMS
 
 
 class WrittenKeys(TaskFileEntry):
@@ -113,6 +114,8 @@ class TaskKeys(KindKeys, BaseModel):  # named again, so that the linter knows th
     """The test split is a seeded sample of at most this size."""
     cross_validate: bool | None = None
     """Overrides the choice by the table's size."""
+    compared_items: PositiveInt = COMPARED_ITEMS
+    """The verdict is reached on a sample of at most this size. Its time grows with the cube."""
     balanced: bool = False
     """The sample of `test_size` draws each class equally often."""
     shots: NonNegativeInt = 0

@@ -8,6 +8,10 @@ from numpy.typing import NDArray
 
 Mask = NDArray[np.bool_]
 
+COMPARED_ITEMS = 2000
+COMPARED_OPTIONS = 4
+"""Of an item with more options, a verdict compares the right one with a seeded draw of the others."""
+
 _MANY_GROUPS = 5000
 
 
@@ -64,3 +68,19 @@ def mixed_order(labels: NDArray, seed: int) -> NDArray[np.int64]:
     order = np.random.default_rng(seed).permutation(len(labels))
     turn = pd.Series(order).groupby(labels[order]).cumcount()
     return order[np.argsort(turn.to_numpy(), kind="stable")]
+
+
+def comparison_costs(options: NDArray) -> NDArray:
+    """Count how many items each stands for in a comparison: one for each wrong option, or one if it has none."""
+    return options.clip(2, COMPARED_OPTIONS) - 1
+
+
+def spread_sample(groups: NDArray, costs: NDArray, budget: int, seed: int, held_out: Mask | None = None) -> Mask:
+    """Choose rows whose `costs` stay within the budget, taking one of every group before a second of any.
+
+    Rows that are `held_out` get half of the budget, if they can fill it.
+    """
+    order = mixed_order(groups, seed)
+    if held_out is not None:
+        order = order[np.argsort(pd.Series(order).groupby(held_out[order]).cumcount().to_numpy(), kind="stable")]
+    return np.isin(np.arange(len(groups)), order[costs[order].cumsum() <= budget])

@@ -9,11 +9,9 @@ from typing import Any
 from compose.results import Headline, Score, StageResult, Subject, same_items
 from compose.results.predictions import Predictions, by_method, read_rows
 from compose.tasks.kinds import KINDS, Kind
-from compose.verdicts.recurring import recurring_options
-from compose.verdicts.showings import Showing, asks_model, read_showings
+from compose.verdicts.asked import AnswerSet, asks_model, read_answers
 
 TOKENS = "token_probabilities"
-UNTRAINED = "random_weights"
 
 _SHARED = {"weights": "weights", "classes": "classes", "metric": "headline metrics"}
 
@@ -76,25 +74,14 @@ class Evidence:
         return self._by_method(self.probe_stage, TOKENS).get(TOKENS)
 
     @cached_property
-    def validation(self) -> dict[str, Predictions]:
-        """What the `probe`, the baselines and the token classifier predict for the validation items."""
-        return self._by_method(self.probe_stage, "validation")
-
-    @cached_property
     def draws(self) -> list["Evidence"]:
         """The controls that had the same probe read the same items. Another one says nothing of this probe."""
         return [control for control in self.controls if self._is_controlled_by(control)]
 
     @cached_property
-    def asked(self) -> dict[str, Showing]:
+    def asked(self) -> dict[str, AnswerSet]:
         """The model's answers to all the prompt templates, by method."""
-        return {showing.method: showing for showing in read_showings(self.results)}
-
-    @cached_property
-    def recurring_share(self) -> float:
-        """The share of the test items' options that recur, or that of their right answers if it is larger."""
-        of_right_answers = (showing.test.recurring_share() for showing in self.asked.values())
-        return max([*map(recurring_options, filter(asks_model, self.results)), *of_right_answers], default=0.0)
+        return {one.method: one for one in read_answers(self.results)}
 
     def read_alike(self, other: "Evidence") -> bool:
         """Say whether both probes had the same texts, labels and splits, in the training items too."""

@@ -1,6 +1,7 @@
 """A run with all that follows from comparing its stages."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 from weakref import WeakKeyDictionary
@@ -8,18 +9,19 @@ from weakref import WeakKeyDictionary
 import pandas as pd
 
 from compose.errors import Note
-from compose.results import StageResult, StoredRun, Subject
+from compose.results import Score, StageResult, StoredRun, Subject
+from compose.results.agreement import is_outdated
 from compose.results.notes import read_notes
 from compose.results.table import SUBJECT_COLUMNS, read_results, write_spreadsheet
-from compose.verdicts import sentences
 from compose.verdicts.contrasts import contrasts
-from compose.verdicts.errors.verdict import error_verdicts, errors_need_control
+from compose.verdicts.errors import ANSWERS, ERRORS, ErrorEvidence, other_models
 from compose.verdicts.evidence import Evidence
+from compose.verdicts.finding import CODES, Finding
 from compose.verdicts.flags import flags
-from compose.verdicts.lacks import damaged_files
-from compose.verdicts.ladder import Ladder, Lead
-from compose.verdicts.rules import rule
+from compose.verdicts.gaps import Lead, error_gap_scores, error_leads, gap_scores
+from compose.verdicts.stored import COMPARISON, ERROR_COMPARISON, UNTRAINED, stored_finding
 from compose.verdicts.subjects import gather
+from compose.verdicts.untested import RERUN, refusal, untested
 from compose.verdicts.use import use_verdict
 
 _STAGE = "gap"
@@ -31,30 +33,38 @@ class Verdict:
 
     subject: Subject
     code: str
-    """One of `knows_and_says`, `needs_calibrating`, `in_probabilities`, `knows_not_says`, `says_more`, `only_words`
-    and `cannot_tell`."""
+    """One of `only_words`, `beyond_words`, `in_outputs`, `beyond_outputs` and `cannot_tell`."""
     sentence: str
+    next_step: str = ""
+    """What to do if the question is open."""
     flags: tuple[str, ...] = ()
     """Keys of `FLAGS`."""
     use: str = ""
     """Whether the model uses what the probe reads. Empty unless interventions were run."""
     use_sentence: str = ""
-    summary: str = "cannot tell"
-    """The verdict in a few words."""
-    lacks: tuple[str, ...] = ()
-    """The rungs that are missing from the evidence."""
     survives_correction: bool | None = None
     """Whether it stands when the intervals are widened for the run's number of verdicts. None for `cannot_tell`."""
+    finding: Finding | None = field(default=None, repr=False, compare=False)
+    """The bits behind the verdict, if the states were put to the test."""
     errors: str = ""
-    """Whether its states show its own errors: `knows_when_wrong`, `predicts_errors`, `in_confidence`,
-    `only_difficulty`, `too_few` or `cannot_tell`. Empty unless its errors were probed."""
+    """The verdict on whether its answers are right, in the same codes. Empty unless its errors were probed."""
     errors_sentence: str = ""
-    errors_summary: str = ""
-    """That verdict in a few words."""
+    errors_next_step: str = ""
+    errors_finding: Finding | None = field(default=None, repr=False, compare=False)
     errors_leads: tuple[Lead, ...] = field(default=(), repr=False)
     """The error probe against each measure of confidence and each baseline."""
     notes: tuple[Note, ...] = field(default=(), repr=False)
     """What is known about the task's data. Their texts may quote cells, so only their flags go into tables."""
+
+    @property
+    def summary(self) -> str:
+        """The verdict in a few words."""
+        return CODES[self.code]
+
+    @property
+    def errors_summary(self) -> str:
+        """The verdict on errors in a few words, if there is one."""
+        return CODES.get(self.errors, "")
 
 
 @dataclass(frozen=True)
@@ -70,12 +80,10 @@ class Judged:
         """The verdicts, as verdicts.csv has them.
 
         - `model`, `family`, `variant`, `task`, `condition`: what was tested.
-        - `verdict`: `knows_and_says`, `says_more`, `needs_calibrating`, `in_probabilities`, `knows_not_says`,
-          `only_words` or `cannot_tell`.
+        - `verdict`, `errors`: `only_words`, `beyond_words`, `in_outputs`, `beyond_outputs` or `cannot_tell`.
         - `use`: `used`, `present_unused` or `cannot_tell`.
-        - `errors`: `in_confidence`, `predicts_errors`, `knows_when_wrong`, `only_difficulty`, `too_few` or
-          `cannot_tell`.
         - `sentence`, `use_sentence`, `errors_sentence`: each verdict with its numbers.
+        - `next_step`: what to do if `verdict` leaves the question open.
         - `survives_correction`: whether `verdict` holds after correcting for the run's number of verdicts.
         - `flags`: warnings, and notes on the data.
         """
@@ -83,12 +91,12 @@ class Judged:
             [
                 *(getattr(v.subject, column) for column in SUBJECT_COLUMNS),
                 *(v.code, v.sentence, " ".join(dict.fromkeys([*v.flags, *(note.flag for note in v.notes)]))),
-                *(v.use, v.use_sentence, v.survives_correction, v.errors, v.errors_sentence),
+                *(v.use, v.use_sentence, v.survives_correction, v.errors, v.errors_sentence, v.next_step),
             ]
             for v in self.verdicts
         ]
         columns = [*SUBJECT_COLUMNS, "verdict", "sentence", "flags", "use", "use_sentence", "survives_correction"]
-        return pd.DataFrame(rows, columns=[*columns, "errors", "errors_sentence"])
+        return pd.DataFrame(rows, columns=[*columns, "errors", "errors_sentence", "next_step"])
 
     def write_tables(self) -> Path:
         """Write results.csv and verdicts.csv, and return the path of the first."""
@@ -109,51 +117,72 @@ def judge(run: StoredRun) -> Judged:
     results = [result for result in run.results if result.folder.name != _STAGE]
     subjects = gather(results, run.damaged)
     comparable = {folder: evidence for folder, evidence in subjects.items() if not evidence.mismatch()}
-    ladders = {folder: ladder for folder, evidence in comparable.items() if (ladder := Ladder.of(evidence))}
-    against_base, of_errors = contrasts(comparable), error_verdicts(subjects)
+    against_base = contrasts(comparable)
+    findings = {folder: stored_finding(evidence.stage(COMPARISON)) for folder, evidence in comparable.items()}
+    answered = [result for result in results if result.folder.name == ANSWERS]
     kin = {result.subject.model: result.subject for result in results if result.subject.family}
     verdicts = []
     for folder, evidence in subjects.items():
-        known, ladder = kin.get(evidence.subject.model, evidence.subject), ladders.get(folder)
+        known, finding = kin.get(evidence.subject.model, evidence.subject), findings.get(folder)
         subject = replace(evidence.subject, family=known.family, variant=known.variant)
-        errors = of_errors[folder]
-        if scores := [*(ladder.scores() if ladder else []), *against_base.get(folder, []), *errors.scores]:
+        verdict = _on_labels(subject, evidence, finding, sum(map(bool, findings.values())))
+        verdict, of_errors = _with_errors(verdict, evidence, answered)
+        gaps = gap_scores(evidence) if folder in comparable else ()
+        bits = _bits(finding, "beyond_baselines", "beyond_outputs")
+        if scores := [*gaps, *bits, *against_base.get(folder, []), *of_errors]:
             results.append(StageResult(folder / _STAGE, subject, {}, scores))
-        verdict = _probed(subject, ladder, len(ladders)) if ladder else _unprobed(subject, evidence)
+        is_withheld = any(one and one.adds and one.lacks for one in (finding, verdict.errors_finding))
+        raised = flags(evidence, verdict.code, is_withheld or bool(evidence.damaged))
         use, use_sentence = _use(evidence)
-        raised = flags(evidence, ladder, verdict.code, bool(verdict.lacks or errors.lacks))
-        verdict = replace(verdict, notes=tuple(read_notes(folder)))
-        verdict = replace(verdict, flags=raised, use=use, use_sentence=use_sentence, errors=errors.code)
-        verdicts.append(
-            replace(verdict, errors_sentence=errors.sentence, errors_summary=errors.summary, errors_leads=errors.leads)
-        )
+        notes = tuple(read_notes(folder))
+        verdicts.append(replace(verdict, flags=raised, use=use, use_sentence=use_sentence, notes=notes))
     judged = replace(run, results=results)
     _verdicts[judged] = verdicts
     return Judged(judged, verdicts)
 
 
-def needs_control(folder: Path, stage: Literal["probes", "errors"] | None = None) -> bool:
-    """Say whether a verdict on the subject in `folder` waits for another draw of random weights.
-
-    `stage` asks for the verdict on the probe alone, or on the error probe alone.
-    """
-    if (evidence := gather(*read_results(folder.parent, "*/*")).get(folder)) is None:
-        return False
-    ladder = Ladder.of(evidence) if stage != "errors" and not evidence.mismatch() else None
-    return bool(ladder and rule(ladder).needs_control) or (stage != "probes" and errors_need_control(evidence))
+def needs_control(folder: Path, stage: Literal["probes", "errors"]) -> bool:
+    """Say whether the verdict on the labels or errors of the subject in `folder` waits for the untrained control."""
+    found = read_results(folder, COMPARISON if stage == "probes" else ERROR_COMPARISON)[0]
+    waiting = (one for one in found if UNTRAINED not in one.inputs["rivals"] and not is_outdated(one))
+    return any(finding.adds for finding in map(stored_finding, waiting) if finding)
 
 
-def _probed(subject: Subject, ladder: Ladder, among: int) -> Verdict:
-    ruling, survives = rule(ladder), None
-    if ruling.code != "cannot_tell":  # Bonferroni's correction
-        survives = among == 1 or rule(replace(ladder, level=1 - 0.05 / among)).code == ruling.code
-    said, summary = sentences.sentence(ladder, ruling), sentences.summary(ladder, ruling)
-    return Verdict(subject, ruling.code, said, summary=summary, lacks=ruling.lacks, survives_correction=survives)
+def _on_labels(subject: Subject, evidence: Evidence, finding: Finding | None, among: int) -> Verdict:
+    if finding is None:
+        return Verdict(subject, "cannot_tell", *untested(evidence))
+    code, survives = finding.verdict, None
+    if code != "cannot_tell":  # Bonferroni's correction
+        survives = among == 1 or replace(finding, level=1 - 0.05 / among).verdict == code
+    return Verdict(subject, code, finding.sentence, finding.next_step, survives_correction=survives, finding=finding)
 
 
-def _unprobed(subject: Subject, evidence: Evidence) -> Verdict:
-    said = sentences.refusal(what) if (what := evidence.mismatch()) else sentences.without_probe(evidence)
-    return Verdict(subject, "cannot_tell", said, lacks=tuple(damaged_files(evidence)))
+def _with_errors(verdict: Verdict, evidence: Evidence, answered: Sequence[StageResult]) -> tuple[Verdict, list[Score]]:
+    """Add the verdict on the model's own errors, and give its rows of results.csv."""
+    probed = ErrorEvidence.of(evidence)
+    if probed is None and not any(path.parent.name in (ANSWERS, ERRORS) for path in evidence.damaged):
+        return verdict, []
+    leads = error_leads(probed) if probed else []
+    finding = probed and stored_finding(evidence.stage(ERROR_COMPARISON), other_models(probed.result.subject, answered))
+    said = finding.sentence if finding else "The states have yet to be compared with the words and the confidence."
+    verdict = replace(
+        verdict,
+        errors=finding.verdict if finding else "cannot_tell",
+        errors_sentence=f"On whether its answers are right, {said[0].lower()}{said[1:]}",
+        errors_next_step=finding.next_step if finding else RERUN,
+        errors_finding=finding,
+        errors_leads=tuple(leads),
+    )
+    bits = _bits(finding, "errors_beyond_baselines", "errors_beyond_confidence")
+    return verdict, [*(error_gap_scores(probed, leads) if probed else ()), *bits]
+
+
+def _bits(finding: Finding | None, *methods: str) -> Iterator[Score]:
+    for method, bits in zip(
+        methods, (finding.beyond_baselines, finding.beyond_outputs) if finding else (), strict=False
+    ):
+        if finding and bits:
+            yield Score("gap", method, "bits", n=len(finding.items), **asdict(bits))
 
 
 def _use(evidence: Evidence) -> tuple[str, str]:
@@ -161,6 +190,6 @@ def _use(evidence: Evidence) -> tuple[str, str]:
     if result is None:
         return "", ""
     if what := evidence.mismatch(result):
-        return "cannot_tell", sentences.refusal(what)
+        return "cannot_tell", refusal(what)
     found = use_verdict(result)
     return found.code, found.sentence

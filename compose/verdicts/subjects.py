@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import count, takewhile
 from pathlib import Path
 
 from compose.conditions import Pooling
 from compose.results import StageResult, Subject
 from compose.results.stage_files import MARKER
+from compose.verdicts.asked import asks_model
 from compose.verdicts.evidence import Evidence
-from compose.verdicts.lacks import DRAWS
-from compose.verdicts.showings import asks_model
 
 
 def gather(results: Sequence[StageResult], damaged: Sequence[Path]) -> dict[Path, Evidence]:
@@ -27,14 +27,16 @@ def gather(results: Sequence[StageResult], damaged: Sequence[Path]) -> dict[Path
         names = {result.folder.name for result in found}
         unpooled = by_key.get(_key(subject.under(pooling=Pooling())), [])
         found = found + [result for result in unpooled if asks_model(result) and result.folder.name not in names]
-        draws = (by_key.get(_key(subject.under(random_weights=draw))) for draw in range(1, DRAWS + 1))
+        draws = takewhile(bool, (by_key.get(_key(subject.under(random_weights=draw)), []) for draw in count(1)))
         folders = {result.folder.parent for result in found}
-        broken = sorted({path for path in damaged if path.parent.parent in folders}.union(*map(_unvouched, folders)))
-        subjects[folder] = Evidence(found, [Evidence(draw) for draw in draws if draw], broken)
+        broken = sorted(
+            {path for path in damaged if path.parent.parent in folders}.union(*map(_missing_markers, folders))
+        )
+        subjects[folder] = Evidence(found, [Evidence(draw) for draw in draws], sorted(broken))
     return subjects
 
 
-def _unvouched(folder: Path) -> list[Path]:
+def _missing_markers(folder: Path) -> list[Path]:
     """The markers that are missing beside the model's answers, as after a stop while they were being replaced."""
     tables = [*folder.glob("logprob*/predictions.parquet"), *folder.glob("mcq*/predictions.parquet")]
     return [marker for table in tables if not (marker := table.with_name(MARKER)).exists()]

@@ -16,12 +16,11 @@ from compose.results import StageResult
 from compose.statistics import metric_value
 from compose.storage import fingerprint
 from compose.tasks.kinds import KINDS
-from compose.verdicts.errors import FEWEST
 from probes.items import Index, Items
 
 CLASSES = ("wrong", "right")
 
-_FEWEST_TO_CHOOSE = 2
+_FEWEST_TO_FIT, _FEWEST_TO_CHOOSE = 10, 2
 
 
 class ErrorItems(Items):
@@ -41,7 +40,7 @@ class ErrorItems(Items):
         if not any(len(fold.test) for fold in self.folds):
             return "no test answers that the marking could settle"
         for fold in self.folds:
-            needs = {"training": (fold.train, FEWEST), "validation": (fold.validation, _FEWEST_TO_CHOOSE)}
+            needs = {"training": (fold.train, _FEWEST_TO_FIT), "validation": (fold.validation, _FEWEST_TO_CHOOSE)}
             for split, (index, fewest) in needs.items():
                 counts, where = np.bincount(self.labels[index], minlength=2), " of a fold" * (fold.number >= 0)
                 if counts.min() < fewest:

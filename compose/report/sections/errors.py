@@ -9,18 +9,16 @@ from compose.report import tables
 from compose.report.blocks import Cell, Heading, Paragraph, ReportBlock, ReportTable, Section, section
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
-from compose.report.names import sentence_case
+from compose.report.names import method_name, sentence_case
 from compose.report.plots import canvas
 from compose.report.plots.coverage import ErrorCurves, draw_errors
 from compose.report.plots.saving import Figure
 from compose.results import Score, StageResult
 from compose.statistics.abstention import accuracy_by_coverage
 from compose.verdicts import Verdict
-from compose.verdicts.errors import CONFIDENCE, ERRORS, VIEW
-from compose.verdicts.errors.evidence import ErrorEvidence
-from compose.verdicts.errors.sentences import method_name
+from compose.verdicts.errors import CONFIDENCE, ERRORS, VIEW, ErrorEvidence
 from compose.verdicts.evidence import Evidence
-from compose.verdicts.ladder import strongest
+from compose.verdicts.gaps import strongest
 
 _INTRODUCTION = (
     "An error probe reads the states at the question's last token, or their mean over the answer's tokens, and "

@@ -22,7 +22,7 @@ _COLUMNS = {
 
 
 @dataclass(frozen=True)
-class Showing:
+class AnswerSet:
     """The model's answers by one method, to one prompt template or to all of them."""
 
     method: str
@@ -31,14 +31,10 @@ class Showing:
     test: Predictions
     validation: Predictions | None
 
-    @property
-    def is_calibrated(self) -> bool:
-        return self.method.startswith("logprob_calibrated")
-
-    def only(self, prompt: str) -> "Showing":
+    def only(self, prompt: str) -> "AnswerSet":
         """Keep the answers to one template."""
         validation = self.validation and self.validation.only([prompt])
-        return Showing(self.method, prompt, self.test.only([prompt]), validation)
+        return AnswerSet(self.method, prompt, self.test.only([prompt]), validation)
 
 
 def asks_model(result: StageResult) -> bool:
@@ -46,7 +42,7 @@ def asks_model(result: StageResult) -> bool:
     return result.folder.name.partition("-")[0] in _COLUMNS
 
 
-def read_showings(results: Iterable[StageResult]) -> Iterator[Showing]:
+def read_answers(results: Iterable[StageResult]) -> Iterator[AnswerSet]:
     """Yield the answers of each method, over all of its prompt templates."""
     for result in filter(asks_model, results):
         stage, _, alias = result.folder.name.partition("-")
@@ -57,16 +53,16 @@ def read_showings(results: Iterable[StageResult]) -> Iterator[Showing]:
                 test, held = (rows_where(table, split=split) for split in ("test", "validation"))
                 validation = Predictions.of(held, column, logits) if len(held) else None
                 name = f"{method}:{alias}" if alias else method
-                yield Showing(name, "mean", Predictions.of(test, column, logits), validation)
+                yield AnswerSet(name, "mean", Predictions.of(test, column, logits), validation)
 
 
-def best_on_validation(showings: list[Showing], metric: str) -> Showing | None:
-    """Choose the showing that does best on validation items; the first of several such.
+def best_on_validation(answer_sets: list[AnswerSet], metric: str) -> AnswerSet | None:
+    """Choose the answers that do best on validation items; the first of several such.
 
     The methods are asked samples of different sizes, so each score is first lowered by the most that two standard
-    errors can be. The result is None if any showing has no validation items.
+    errors can be. The result is None if any set has no validation items.
     """
-    held = [showing.validation for showing in showings if showing.validation]
-    if not held or len(held) < len(showings):
+    held = [one.validation for one in answer_sets if one.validation]
+    if not held or len(held) < len(answer_sets):
         return None
-    return showings[int(np.argmax([answers.value(metric) - answers.n**-0.5 for answers in held]))]
+    return answer_sets[int(np.argmax([answers.value(metric) - answers.n**-0.5 for answers in held]))]

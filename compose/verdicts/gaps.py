@@ -1,0 +1,135 @@
+"""How a probe's score stands against the baselines' and the answers'. These describe a run, and decide no verdict."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+
+from compose.results import Score
+from compose.results.predictions import Predictions
+from compose.statistics import Estimate, best_guess_value, estimate, metric_value
+from compose.verdicts.asked import AnswerSet, best_on_validation
+from compose.verdicts.errors import CONFIDENCE, VIEW, ErrorEvidence
+from compose.verdicts.evidence import Evidence
+from compose.verdicts.stored import OTHER_MODEL, UNTRAINED
+
+
+@dataclass(frozen=True)
+class Lead:
+    """A lead is a score minus a baseline's, with its paired interval."""
+
+    baseline: str
+    value: float
+    """The baseline's score."""
+    by: Estimate
+
+
+def strongest(leads: list[Lead]) -> Lead:
+    """Return the lead over the baseline with the highest score."""
+    return max(leads, key=lambda lead: lead.value)
+
+
+def blind_leads(predictions: Predictions, evidence: Evidence) -> list[Lead]:
+    """Compare predictions with the guesses that ignore the item: chance, the best mix, and the constant answer."""
+    metric, constant = evidence.metric, predictions.constant()
+    guesses = {"chance": predictions.chance(metric, len(evidence.subject.classes))}
+    lead = Lead("constant", constant.value(metric), predictions.minus(constant, metric))
+    if metric == "weighted_f1":
+        best = best_guess_value(predictions.labels)
+        guesses |= {"best_guess": best} if best > max(guesses["chance"], lead.value) + 1e-6 else {}
+    score = predictions.score(metric)
+    return [*(Lead(name, value, score.shifted(-value)) for name, value in guesses.items()), lead]
+
+
+def gap_scores(evidence: Evidence) -> Iterator[Score]:
+    """Yield the probe's gaps, as rows of results.csv. The evidence must have no mismatch."""
+    probe, read, metric = evidence.probe, evidence.probe_score, evidence.metric
+    if not (probe and read):
+        return
+
+    def score(method: str, prompt: str, found: Estimate, metric: str = metric, view: str = "gap") -> Score:
+        layer = read.layer if view == "gap" else None
+        return Score(view, method, metric, n=read.n, prompt=prompt, layer=layer, **asdict(found))
+
+    draws = [draw.probe for draw in evidence.draws if draw.probe]
+    untrained = {UNTRAINED: max(draws, key=lambda draw: draw.value(metric))} if draws else {}
+    others = (evidence.baselines | untrained).items()
+    leads = [Lead(name, other.value(metric), probe.minus(other, metric)) for name, other in others]
+    top = strongest(blind_leads(probe, evidence) + leads)
+    yield score("over_baseline", top.baseline, top.by)
+    if untrained:
+        yield score("over_untrained", "", leads[-1].by)
+        yield from (score(UNTRAINED, "", untrained[UNTRAINED].score(m), m, "baseline") for m in evidence.kind.metrics)
+    if evidence.tokens:
+        yield score("over_token_probabilities", "", probe.minus(evidence.tokens, metric))
+    each = [asked.only(name) for asked in evidence.asked.values() for name in asked.test.by_prompt]
+    for method, answers in _against_probe(evidence, each).items():
+        yield score(method, answers.prompt, probe.minus(answers.test, metric))
+        for outcome, share in _agreement(probe, answers.test).items():
+            yield score(method, answers.prompt, Estimate(share), outcome)
+    if best := best_on_validation(each, metric):
+        name = f"{best.method}/{best.prompt}"
+        yield score("over_best_showing", name, probe.minus(best.test, metric))
+        yield score("best_showing", name, best.test.score(metric), view="behaviour")
+
+
+def _against_probe(evidence: Evidence, each: list[AnswerSet]) -> dict[str, AnswerSet]:
+    """The answers that are singled out with no look at the test items, by the name of their gap."""
+    found = {}
+    for name, method in (("raw", "logprob"), ("calibrated", "logprob_calibrated")):
+        if (asked := evidence.asked.get(method)) and evidence.headline:
+            prompt = evidence.headline.prompt_among(asked.test.by_prompt)
+            found[name] = asked if prompt == "mean" else asked.only(prompt)
+    best = best_on_validation([one for one in each if one.method == "logprob_calibrated"], evidence.metric)
+    return found | ({"best_wording": best} if best else {})
+
+
+def _agreement(probe: Predictions, answers: Predictions) -> dict[str, float]:
+    probed, said = probe.right(), answers.right()
+    cells = {
+        "both_right": probed * said,
+        "only_probe_right": probed * (1 - said),
+        "only_answer_right": (1 - probed) * said,
+        "both_wrong": (1 - probed) * (1 - said),
+    }
+    return {name: float(cell.mean()) for name, cell in cells.items()}
+
+
+def error_leads(evidence: ErrorEvidence) -> list[Lead]:
+    """Compare the error probe's AUROC with that of each measure of confidence, and then of each baseline."""
+    if (probe := evidence.probe) is None:
+        return []
+
+    def lead(name: str, other: Predictions) -> Lead:
+        by = estimate("auroc", probe.labels, probe.groups, [probe.logits[""], other.logits[""]], (1, -1))
+        return Lead(name, _auroc(other), by)
+
+    baselines = evidence.baselines | evidence.others | ({UNTRAINED: best} if (best := _best_draw(evidence)) else {})
+    return [
+        *(lead(*named) for named in evidence.confidence.items()),
+        Lead("chance", 0.5, probe.score("auroc").shifted(-0.5)),
+        *(lead(*named) for named in baselines.items()),
+    ]
+
+
+def error_gap_scores(evidence: ErrorEvidence, leads: list[Lead]) -> Iterator[Score]:
+    """Yield the error probe's gaps, as rows of results.csv."""
+    if not (leads and (read := evidence.probe_score)):
+        return
+    compared = {
+        "baseline": [lead for lead in leads if lead.baseline not in evidence.confidence],
+        "confidence": [lead for lead in leads if lead.baseline == CONFIDENCE],
+        "other_models": [lead for lead in leads if lead.baseline.startswith(OTHER_MODEL)],
+        "untrained": [lead for lead in leads if lead.baseline == UNTRAINED],
+    }
+    for name, top in ((name, strongest(among)) for name, among in compared.items() if among):
+        prompt = top.baseline * (name in ("baseline", "other_models"))
+        yield Score("gap", f"errors_over_{name}", "auroc", n=read.n, prompt=prompt, layer=read.layer, **asdict(top.by))
+    if best := _best_draw(evidence):
+        yield Score(VIEW, UNTRAINED, "auroc", n=read.n, prompt=read.prompt, **asdict(best.score("auroc")))
+
+
+def _best_draw(evidence: ErrorEvidence) -> Predictions | None:
+    return max(filter(None, (draw.probe for draw in evidence.draws)), key=_auroc, default=None)
+
+
+def _auroc(predictions: Predictions) -> float:
+    return metric_value("auroc", predictions.labels, predictions.logits[""])

@@ -1,0 +1,28 @@
+"""The comparisons that a study leaves in its run folder, read as findings."""
+
+from collections.abc import Collection
+
+from compose.results import StageResult
+from compose.verdicts.finding import Finding
+
+OUTPUTS, COMPARISON, ERROR_COMPARISON = "outputs", "comparison", "error-comparison"
+"""The folders of the further answers that a verdict needs, and of the comparisons for labels and for errors."""
+UNTRAINED, OTHER_MODEL = "random_weights", "other_model:"
+"""The methods of baselines that have states of their own. The second is followed by a model's name."""
+
+
+def stored_finding(result: StageResult | None, other_models: Collection[str] = ()) -> Finding | None:
+    """Read a comparison. It lacks the untrained architecture, and any of the `other_models`, that it has not met."""
+    if result is None or result.damaged_tables:
+        return None
+    met, inputs = result.inputs["rivals"], result.inputs
+    others = {"the untrained architecture": [UNTRAINED], "other models' states": other_models}
+    had = [name for name, methods in others.items() if met.keys() & methods]
+    lacks = [name for name, methods in others.items() if set(methods) - met.keys()]
+    if result.folder.name == ERROR_COMPARISON:
+        words, outputs = ("the words", "the right answer"), "the model's confidence scores"
+    else:
+        words, outputs = ("the words",), Finding.outputs
+    return Finding(
+        result.predictions(), (*words, *had), outputs, (*inputs["lacks"], *lacks), tuple(inputs["lacks_outputs"])
+    )

@@ -1,0 +1,78 @@
+"""The further questions that a verdict needs: every template on all the compared items, and one with examples."""
+
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import pandas as pd
+
+from compose.engine.encoding import Encoder
+from compose.errors import ComposeError
+from compose.job import Job
+from compose.job.trainer import sorted_chunks
+from compose.results import Score, metrics
+from compose.statistics.choices import choose, padded
+from compose.tasks import Prompt, Questions, Task
+from compose.tasks.compared import WITH_EXAMPLES, compared_items, questions_about, with_examples
+from compose.verdicts.stored import OUTPUTS
+from functional.logprob import LogProbScorer
+from functional.scorer import VIEW
+
+_SHOTS = (8, 4, 2)
+_CHUNK_ITEMS = 512
+_LONGEST_EXAMPLES = 4000
+"""Characters. Beyond them, fewer examples are shown."""
+
+
+def further_questions(job: Job, scorer: LogProbScorer) -> list[Questions]:
+    """List in chunks what the `scorer` leaves unasked."""
+    task, items, found = job.task, compared_items(job.task), []
+    prompts = [prompt for prompt in task.spec.prompts if scorer.can_ask(prompt, job.chat)]
+    for prompt in prompts:
+        asked = pd.concat(chunk.items["item"] for chunk in scorer.passes(task, prompt)["asked"])
+        if len(unasked := items[~items["item"].isin(asked)]):
+            found.append(questions_about(task, prompt, unasked))
+    # A masked model would read the examples again for every token that it scores.
+    if not task.spec.shots and job.model.kind.can_generate:
+        found += _with_examples_that_fit(task, prompts[0], items, job.encoder)
+    return [asked[index] for asked in found for index in sorted_chunks(asked.contexts, _CHUNK_ITEMS)]
+
+
+def _with_examples_that_fit(task: Task, prompt: Prompt, items: pd.DataFrame, encoder: Encoder) -> list[Questions]:
+    for shots in _SHOTS:
+        try:
+            parts = with_examples(task, prompt, items, shots)
+            if parts and (shots == _SHOTS[-1] or min(map(len, parts[0].contexts)) <= _LONGEST_EXAMPLES):
+                for asked in parts:
+                    encoder.answers(asked.contexts, asked.candidates)
+                return parts
+        except ComposeError:  # the texts are too long for the model, or too many rows are alike
+            continue
+    return []
+
+
+@dataclass(frozen=True)
+class FurtherScorer(LogProbScorer):
+    """This scorer asks the questions that it is given, and scores only those with worked examples."""
+
+    questions: list[Questions] = field(default_factory=list)
+    lens: bool = False
+
+    folder: ClassVar[str] = OUTPUTS  # type: ignore[misc]
+
+    @property
+    def options(self) -> dict[str, object]:
+        return {}
+
+    def passes(self, task: Task, prompt: Prompt) -> dict[str, list[Questions]]:
+        return {"asked": [one for one in self.questions if one.prompt in (prompt.name, prompt.name + WITH_EXAMPLES)]}
+
+    def read(self, task: Task, passes: dict[str, pd.DataFrame]) -> pd.DataFrame:
+        table = passes["asked"]
+        scores = padded(table["scores"].tolist(), len(task.classes))
+        prediction = choose(scores, table["item"] + " " + table["prompt"])[0]
+        return table.assign(scores=list(scores), prediction=prediction)
+
+    def scores(self, test: pd.DataFrame) -> list[Score]:
+        rows = test[test["prompt"].str.endswith(WITH_EXAMPLES)]
+        found = metrics.prompt_scores(rows, VIEW, "logprob_examples", "prediction", "scores") if len(rows) else []
+        return [score for score in found if score.prompt != "mean"]
