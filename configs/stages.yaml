@@ -7,6 +7,8 @@ logprob:
   class_path: functional.stage.LogProbability
 mcq:
   class_path: functional.stage.MultipleChoice
+compare:
+  class_path: probes.compared.labels.Compare
 # These two run on open tasks, and on the others where the study says `errors: true`.
 answers:
   class_path: functional.answers.stage.Answer

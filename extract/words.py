@@ -17,6 +17,7 @@ from compose.activations.embeddings import extreme_texts, in_blocks, own_texts
 from compose.conditions import Pooling
 from compose.engine.encoding import Encoder
 from compose.job import Job
+from compose.results import migration
 from compose.results.texts import template_lengths
 from compose.storage import fingerprint, write_lock
 from compose.tasks import ProbeTexts
@@ -44,11 +45,15 @@ class Words:
         task = self.job.task
         names_words = bool(self._columns) and task.kind.trains_probe
         for whole_text in (False, True) if names_words else (False,):
-            if Embeddings.made_from(cache, whole_text) != self.identity:
+            if Embeddings.made_from(cache, whole_text) != self.identity or self._lacks_vectors(cache):
                 with write_lock(Embeddings.path(cache).parent):
                     self._embedded([] if whole_text else self._named()).write(cache, self.identity, whole_text)
         if not names_words:
             Embeddings.path(cache, whole_text=True).unlink(missing_ok=True)
+
+    def _lacks_vectors(self, cache: Activations) -> bool:
+        stored = None if self.job.task.kind.trains_probe else Embeddings.read(cache)
+        return stored is not None and migration.lacks_vectors(stored.vectors)
 
     def _embedded(self, named: list[list[str]]) -> Embeddings:
         """Tokenise the words and look up their input embeddings."""
@@ -62,7 +67,8 @@ class Words:
             tokens.extend(chain.from_iterable(chunk))
             seen.update(*chunk)
         ids = np.array(sorted(seen), np.int32)
-        return Embeddings(words, np.cumsum(lengths), np.asarray(tokens), ids, self._vectors(ids), repeated)
+        vectors = self.job.backbone().embeddings(ids.tolist()).numpy()
+        return Embeddings(words, np.cumsum(lengths), np.asarray(tokens), ids, vectors, repeated)
 
     def _numbered(self, named: list[list[str]]) -> tuple[NDArray, pd.Index, NDArray]:
         """Each row's words [rows, columns] as places among the distinct words, those words, and which are repeated."""
@@ -100,9 +106,6 @@ class Words:
         else:
             spans = encoder.choices([_CARRIER] * len(words), [[f" {word}"] for word in words])
         return [list(span.read) for span in spans]
-
-    def _vectors(self, ids: NDArray) -> NDArray:
-        return self.job.backbone().embeddings(ids.tolist()).numpy()
 
 
 def _is_repeated(word: str, text: str) -> bool:

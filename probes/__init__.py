@@ -5,11 +5,12 @@ from typing import Any
 
 # Imported on first use, so that `--help` never pays for torch.
 _HOMES = {
-    "Classifier": "estimator",
-    "Logistic": "logistic",
-    "Regressor": "estimator",
-    "Ridge": "ridge",
-    "fit_linear": "solver",
+    "Classifier": "compose.estimators.estimator",
+    "Logistic": "compose.estimators.logistic",
+    "Regressor": "compose.estimators.estimator",
+    "Ridge": "compose.estimators.ridge",
+    "compare": "probes.conditional.comparison",
+    "fit_linear": "compose.estimators.solver",
 }
 __all__ = list(_HOMES)
 
@@ -17,7 +18,7 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'probes' has no attribute {name!r}")
-    return getattr(import_module(f"compose.estimators.{_HOMES[name]}"), name)
+    return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -37,7 +37,7 @@ class Comparisons:
             made_from: str | None = NOT_AVAILABLE
         else:
             made_from = TokenLogProbabilities.made_from(self.cache)
-        if self._pools_word:
+        if _pools_word(self.cache):
             found["pooled_word"] = True
         return found | {
             "baselines_version": baselines.VERSION,
@@ -56,7 +56,7 @@ class Comparisons:
         fitted, is_number = {}, items.kind.predicts_number
         if self.wanted:
             embeddings = read_embeddings(self.cache, "lexical"), Embeddings.read(self.cache, whole_text=True)
-            found = [baselines.baseline_predictions(items, self._texts(), *embeddings)]
+            found = [baselines.baseline_predictions(items, baseline_texts(self.cache, self.cache.items), *embeddings)]
             found += [baselines.candidate_predictions(items, self._candidates)] if self._candidates else []
             fitted["baselines"] = pd.concat(found)
             if self._log_probabilities is None:
@@ -66,31 +66,13 @@ class Comparisons:
                 )
             elif self._has_probabilities:
                 rows = self._log_probabilities.rows
-                at_words = embeddings if self._pools_word or not is_number else (None, None)
+                at_words = embeddings if _pools_word(self.cache) or not is_number else (None, None)
                 fitted[METHOD] = token_probability_predictions(items, rows, *at_words)
         tables = {name: rows.query("split == 'test'") for name, rows in fitted.items()}
         if probe is not None:
             parts = [probe.assign(method="probe"), *(rows.query("split == 'validation'") for rows in fitted.values())]
             tables["validation"] = validation_table(parts)
         return tables
-
-    def _texts(self) -> list[str]:
-        """What the baselines read. A probe knows which word is pooled, so they get that word between two marks."""
-        rows, texts = self.cache.items, own_texts(self.cache.items)
-        if not self._pools_word:
-            return texts
-        places = zip(texts, rows["word_start"], rows["word_end"], strict=True)
-        return [f"{text[:start]}{_OPENING}{text[start:end]}{_CLOSING}{text[end:]}" for text, start, end in places]
-
-    @property
-    def _pools_word(self) -> bool:
-        pools = self.cache.manifest.inputs["pooling"].startswith("words:")
-        if pools and "word_start" not in self.cache.items:
-            raise ComposeError(
-                f"{self.cache.folder} does not say where its pooled words lie, which the baselines must know. "
-                "Run the same extraction again, which adds only that."
-            )
-        return pools
 
     @cached_property
     def _candidates(self) -> list[str]:
@@ -107,6 +89,25 @@ class Comparisons:
     @property
     def _has_probabilities(self) -> bool:
         return self._log_probabilities is not None and self._log_probabilities.available
+
+
+def baseline_texts(cache: Activations, rows: pd.DataFrame) -> list[str]:
+    """Give what the baselines read of these rows. A probe knows which word is pooled, so they get it between marks."""
+    texts = own_texts(rows)
+    if not _pools_word(cache):
+        return texts
+    places = zip(texts, rows["word_start"], rows["word_end"], strict=True)
+    return [f"{text[:start]}{_OPENING}{text[start:end]}{_CLOSING}{text[end:]}" for text, start, end in places]
+
+
+def _pools_word(cache: Activations) -> bool:
+    pools = cache.manifest.inputs["pooling"].startswith("words:")
+    if pools and "word_start" not in cache.items:
+        raise ComposeError(
+            f"{cache.folder} does not say where its pooled words lie, which the baselines must know. "
+            "Run the same extraction again, which adds only that."
+        )
+    return pools
 
 
 def read_embeddings(cache: Activations, baseline: str) -> Embeddings | None:

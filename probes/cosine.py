@@ -33,13 +33,15 @@ def cosine_predictions(cache: Activations) -> pd.DataFrame:
 
 def token_overlap(cache: Activations, embeddings: Embeddings) -> pd.DataFrame:
     """Test whether the near word shares more tokens with the anchor (Jaccard) than the far one. A tie counts 0.5."""
+    near, far = overlaps(embeddings).T
+    return _triples(cache).assign(method="token_overlap", correct=(np.sign(near - far) + 1) / 2)
+
+
+def overlaps(embeddings: Embeddings) -> np.ndarray:
+    """Compute the share of tokens that each anchor has in common with its near and its far word: [triples, 2]."""
     tokens = [set(word.tolist()) for word in np.split(embeddings.tokens, embeddings.starts[1:-1])]
-
-    def overlap(first: int, second: int) -> float:
-        return len(tokens[first] & tokens[second]) / len(tokens[first] | tokens[second])
-
-    lead = [overlap(anchor, near) - overlap(anchor, far) for anchor, near, far in embeddings.words.reshape(-1, 3)]
-    return _triples(cache).assign(method="token_overlap", correct=(np.sign(lead) + 1) / 2)
+    triples = ([tokens[word] for word in triple] for triple in embeddings.words.reshape(-1, 3))
+    return np.array([[len(anchor & word) / len(anchor | word) for word in words] for anchor, *words in triples])
 
 
 def _triples(cache: Activations) -> pd.DataFrame:

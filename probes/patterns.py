@@ -15,7 +15,6 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from probes.items import Index
 from probes.surface import cased_words
 
 _LONGEST_NGRAM = 4
@@ -27,6 +26,7 @@ _BITS = 18
 _FAMILIES = 4
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
+Index = NDArray[np.integer]
 Found = tuple[NDArray, NDArray]
 """The row and the hash of each occurrence of some patterns."""
 
@@ -86,6 +86,14 @@ class Patterns:
 
         ranks = np.concatenate([np.arange(len(family)) for family in kept])
         return _stacked(map(counts, self._chunks(counted)), count), ranks
+
+    def families(self) -> list[sparse.csr_matrix]:
+        """Give the log counts [texts, hashed patterns] of characters, of looks, of words' places and of their pairs."""
+        rows, width = np.arange(len(self.words.starts) - 1), _FAMILIES << _BITS
+        frequency = np.bincount(self.words.values, minlength=1)
+        parts = (_log_counts(*self._occurrences(some, frequency), (len(some), width)) for some in self._chunks(rows))
+        counts = _stacked(parts, width)
+        return [counts[:, family << _BITS : (family + 1) << _BITS] for family in range(_FAMILIES)]
 
     def _strengths(self, train: Index, y: NDArray, units: Index, frequency: NDArray) -> tuple[NDArray, NDArray]:
         """Find the patterns of several units, and the share of each one's variance that the targets explain."""

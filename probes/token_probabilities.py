@@ -15,6 +15,7 @@ METHOD = "token_probabilities"
 
 _PLACES = 12
 _LOWEST = 4
+_AROUND_WORD = 6
 _SUMMARY = 8
 """The first features are the sum, the mean, the minimum, the count and the last four log-probabilities."""
 _ROUNDING = 1e-3
@@ -29,17 +30,26 @@ def token_probability_predictions(
 
     If the task has `named` words, their tokens and those of the `whole_text` say where in a row the words stand.
     """
-    rows = list(map(floored, rows))
-    x = features(rows, items.sizes)
-    widths = [_SUMMARY, x.shape[1]]  # validation items choose one, as fewer features need fewer items
+    x, of_words = token_features(rows, items.sizes, named, whole_text), 0
     if named is not None and whole_text is not None:
-        x = np.hstack([x, _within_items(_at_named_words(rows, named, whole_text), items.sizes)])
-        widths.append(x.shape[1])
+        of_words = named.words.shape[1] * 2 * _AROUND_WORD
+    # Validation items choose a width, as fewer features need fewer items.
+    widths = list(dict.fromkeys([_SUMMARY, x.shape[1] - of_words, x.shape[1]]))
     tables = []
     for fold in items.folds:
         offered = items.offered(fold, torch.from_numpy(x), widths=widths[-1:] if items.kind.predicts_number else widths)
         tables.append(items.held_out(fold, items.chosen(fold, [logits for _, logits in offered])))
     return pd.concat(tables).sort_index(kind="stable").assign(method=METHOD)
+
+
+def token_features(
+    rows: Sequence[NDArray], sizes: Index, named: Embeddings | None, whole_text: Embeddings | None
+) -> NDArray:
+    """Give the `features` of the rows, and then those around any `named` words."""
+    rows = list(map(floored, rows))
+    if named is None or whole_text is None:
+        return features(rows, sizes)
+    return np.hstack([features(rows, sizes), _within_items(_at_named_words(rows, named, whole_text), sizes)])
 
 
 def floored(row: NDArray) -> NDArray:
@@ -92,7 +102,7 @@ def _at_named_words(rows: Sequence[NDArray], named: Embeddings, whole_text: Embe
     The text's tokens are counted from its end. They were made apart from the template and may be one off, which the
     neighbours cover.
     """
-    x = np.zeros((*named.words.shape, 2, 6))
+    x = np.zeros((*named.words.shape, 2, _AROUND_WORD))
     words, texts = (np.split(stored.tokens, stored.starts[1:-1]) for stored in (named, whole_text))
     for (at, column), number in np.ndenumerate(named.words):
         word, text, row = words[number].tolist(), texts[whole_text.words[at, 0]].tolist(), rows[at]

@@ -44,6 +44,11 @@ class Activations:
             cache.check_whole()
         return cache
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether every shard is there. Some are missing after pruning, and while the cache is being filled."""
+        return all(is_stored(self.folder / name) for name in self.manifest.shards)
+
     def check_whole(self) -> None:
         """Stop with a clear error if a shard is missing."""
         shards = self.manifest.shards

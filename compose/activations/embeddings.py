@@ -5,7 +5,7 @@ tokens `tokens[starts[i]:starts[i + 1]]`, and `vectors` holds the input embeddin
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import pandas as pd
@@ -30,7 +30,7 @@ class Embeddings:
     ids: NDArray
     """The distinct tokens, sorted."""
     vectors: NDArray
-    """[ids, width]. The width is 0 for a similarity task, whose baseline needs only the tokens."""
+    """[ids, width]"""
     repeated: NDArray
     """[rows, columns]: whether the word occurs more than once in the row's text."""
 
@@ -54,6 +54,10 @@ class Embeddings:
             return None
         names = [field.name for field in fields(cls)]
         return cls(*read_arrays(cls.path(cache, whole_text), cache.manifest.fingerprint, names))
+
+    def take(self, rows: NDArray) -> "Embeddings":
+        """Keep only these rows."""
+        return replace(self, words=self.words[rows], repeated=self.repeated[rows])
 
     def write(self, cache: Activations, made_from: str, whole_text: bool = False) -> None:
         """Store the embeddings for a cache, with the hash of the words that they were made from."""

@@ -56,8 +56,6 @@ class Job:
     pooling: Pooling = Pooling()
     overwrite: bool = False
     wandb: Wandb = field(default_factory=Wandb)
-    draw: int = 1
-    """Which draw this is, if the model has random weights."""
     key: str = ""
     """The key, in the study, of the stage that gets this job."""
     alias: str = ""
@@ -78,7 +76,7 @@ class Job:
     def subject(self) -> Subject:
         """What the results record about the model, the task and the condition."""
         model, task = self.model, self.task
-        draw = 0 if model.spec.random_weights is None else self.draw
+        draw = int(model.spec.random_weights is not None)
         condition = Condition(task.fold, model.spec.revision, self.chat, self.pooling, draw, **model.settings)
         asked = [questions(task, prompt) for prompt in task.spec.prompts]
         return Subject(

@@ -15,6 +15,7 @@ from compose.errors import DamagedError
 from compose.storage import read_versioned, reading
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
     from torch import Tensor
 
 FORMAT = 2
@@ -59,6 +60,11 @@ def validation_rows(predictions: pd.DataFrame) -> pd.DataFrame | None:
 def candidate_starts(items: pd.DataFrame) -> list[int]:
     """Say where the candidate starts in each text of a cache. Format 1 does not know, so the whole text counts."""
     return items["candidate_start"].tolist() if "candidate_start" in items else [0] * len(items)
+
+
+def lacks_vectors(vectors: "NDArray") -> bool:
+    """Say whether a similarity task's tokens were stored without their input embeddings, as both releases did."""
+    return not vectors.shape[1]
 
 
 def geometry_fields(tensors: dict[str, "Tensor"]) -> dict[str, "Tensor"]:

@@ -50,7 +50,13 @@ def answered_by_all(plan: Plan) -> list[Path]:
     for task, _ in plan.tasks:
         found = [_with_error_probe(plan.study.out, model, task) for model in models]
         folders += [folder for of_model in found for folder in of_model] if all(found) else []
-    return folders
+    with_controls = (
+        result.folder.parent
+        for folder in folders
+        for result in read_results(folder.parent, "*/errors")[0]
+        if result.subject.under(random_weights=0).folder(plan.study.out) == folder
+    )
+    return list(with_controls)
 
 
 def _with_error_probe(out: Path, model: ModelChoice, task: Task) -> list[Path]:

@@ -49,7 +49,7 @@ class Study:
         chat_variants: Ask the models of these variants (such as instruct) a second time, through their template.
         pooling: Which tokens are probed: `last`, `mean`, `word:COLUMN` for that column's word, or an encoder's `first`.
         random_weights: The control that probes the untrained architecture. By default it runs where a verdict rests on
-            it. With true its first draw runs everywhere, and with false none does, so no verdict says "knows".
+            it. With true it runs everywhere, and with false nowhere, so that no verdict says that the states add.
         interventions: Also test whether the model uses what the probe reads, which takes further passes.
         errors: Also probe whether the model knows when its choices are wrong. Free answers get that probe anyway.
         transfer: Also test every probe on every other task that it fits, and draw the matrix.

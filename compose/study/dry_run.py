@@ -26,8 +26,8 @@ def estimate(plan: Plan) -> None:
             model = plan.model(choice)
             download, work = model.checkpoint.download_size(), list(plan.work(model))
             if study.random_weights:
-                untrained = plan.model(choice, draw=1)
-                work += [control_steps(steps, untrained, draw=1) for steps in work]
+                untrained = plan.model(choice, untrained=True)
+                work += [control_steps(steps, untrained) for steps in work]
             steps = (step for of_task in work for step in of_task)
             costs = [(stage.control_for if stage.states_folder(job) else None, stage.cost(job)) for job, stage in steps]
             cost = sum((part for _, part in costs), Cost())

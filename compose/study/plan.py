@@ -65,11 +65,11 @@ class Plan:
         """The study's W&B settings, with its name as the group unless they give one."""
         return replace(self.study.wandb, group=self.study.wandb.group or self.name)
 
-    def model(self, choice: ModelChoice, draw: int = 0) -> "LazyModel":
-        """Return the model or, for a `draw` from 1 on, its architecture with random weights."""
+    def model(self, choice: ModelChoice, *, untrained: bool = False) -> "LazyModel":
+        """Return the model, or its architecture with random weights."""
         from compose.engine.lazy import LazyModel
 
-        seed = self.study.seed + draw - 1 if draw else None
+        seed = self.study.seed if untrained else None
         return LazyModel(replace(self.study.model_spec(choice), random_weights=seed), choice.family, choice.variant)
 
     def work(self, model: "LazyModel") -> Iterator[Steps]:
@@ -82,9 +82,9 @@ class Plan:
                     yield pipeline(job, [(key, self.aliases[key], self.stages[key]) for key in keys])
 
 
-def control_steps(steps: Steps, untrained: "LazyModel", draw: int) -> Steps:
-    """Return those of a model's steps that extract and probe its states, for one draw of random weights."""
-    control = replace(steps[0][0], model=untrained, draw=draw)
+def control_steps(steps: Steps, untrained: "LazyModel") -> Steps:
+    """Return those of a model's steps that extract and probe its states, for its untrained control."""
+    control = replace(steps[0][0], model=untrained)
     probes = ("probes", "errors") if control.task.is_probed else ("errors",)
     return pipeline(control, [(job.key, job.alias, stage) for job, stage in steps if stage.control_for in probes])
 

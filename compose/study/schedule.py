@@ -20,9 +20,7 @@ from compose.study.dry_run import estimate
 from compose.study.failures import Failures
 from compose.study.plan import Plan, chosen_models, control_steps
 from compose.study.rerun import Watch
-from compose.study.steps import due_on_control, run_control, run_task
-
-DRAWS = 1
+from compose.study.steps import due_on_control, prune_probed, pruned_for_control, run_control, run_task
 
 if TYPE_CHECKING:
     from compose.engine.lazy import LazyModel
@@ -74,30 +72,49 @@ def _check_model(plan: Plan, choice: ModelChoice, failures: Failures, sound: lis
 
 
 def _run_model(plan: Plan, choice: ModelChoice, failures: Failures, work: list[Steps]) -> None:
-    study, model, done = plan.study, work[0][0][0].model, []
+    """The control needs the model's states, so a study that prunes them takes each task through it at once."""
+    study, model = plan.study, work[0][0][0].model
+    one_by_one = study.prune and not any(stage.waits_for_tasks for steps in work for _, stage in steps)
     with _released(model):
-        for steps in work:
-            with failures.of(choice, steps[0][0].task.name):
-                if now := [(job, stage) for job, stage in steps if not stage.waits_for_tasks]:
-                    run_shared(partial(run_task, study, now, study.prune and len(now) == len(steps)), now)
-                done.append(steps)
+        for batch in [[steps] for steps in work] if one_by_one else [work]:
+            done = _run_tasks(study, choice, failures, batch)
             if on_first(lambda: model.fails_to_load):
                 return
-        for steps in done:
-            if waiting := [(job, stage) for job, stage in steps if stage.waits_for_tasks]:
-                with failures.of(choice, steps[0][0].task.name):
-                    run_shared(partial(run_task, study, steps, study.prune, waiting), steps)
-    for draw in range(1, DRAWS + 1) if study.random_weights is not False else ():
-        with _released(plan.model(choice, draw)) as untrained:
-            for steps in list(done):
-                demanded = bool(study.random_weights) and draw == 1
-                done.remove(steps)  # a draw that fails is not followed by another
-                with failures.of(choice, steps[0][0].task.name, forgiven=not demanded):
-                    due = on_first(partial(due_on_control, steps, draw, demanded))
-                    if chosen := [(job, stage) for job, stage in steps if job.key in due]:
-                        control = control_steps(chosen, untrained, draw)
-                        run_shared(partial(run_control, study, control, demanded), control)
-                    done.append(steps)
+            if study.random_weights is not False:
+                _run_controls(plan, choice, failures, done)
+            for steps in done if study.prune else ():
+                on_first(partial(prune_probed, steps))
+
+
+def _run_tasks(study: Study, choice: ModelChoice, failures: Failures, work: list[Steps]) -> list[Steps]:
+    """Run a model's stages on some tasks, and return those that did not fail."""
+    done = []
+    for steps in work:
+        with failures.of(choice, steps[0][0].task.name):
+            if now := [(job, stage) for job, stage in steps if not stage.waits_for_tasks]:
+                run_shared(partial(run_task, study, now), now)
+            done.append(steps)
+        if on_first(partial(getattr, steps[0][0].model, "fails_to_load")):
+            return []
+    for steps in done:
+        if waiting := [(job, stage) for job, stage in steps if stage.waits_for_tasks]:
+            with failures.of(choice, steps[0][0].task.name):
+                run_shared(partial(run_task, study, steps, waiting), steps)
+    return done
+
+
+def _run_controls(plan: Plan, choice: ModelChoice, failures: Failures, work: list[Steps]) -> None:
+    study, demanded = plan.study, bool(plan.study.random_weights)
+    with _released(plan.model(choice, untrained=True)) as untrained:
+        for steps in work:
+            with failures.of(choice, steps[0][0].task.name, forgiven=not demanded):
+                if due := on_first(partial(due_on_control, steps, demanded)):
+                    if pruned := on_first(partial(pruned_for_control, steps)):
+                        untrained.release()
+                        _refill_steps(steps, list(map(Path, pruned)))
+                    steps[0][0].model.release()
+                    control = control_steps([(job, stage) for job, stage in steps if job.key in due], untrained)
+                    run_shared(partial(run_control, study, control, demanded), control)
 
 
 @contextmanager
@@ -130,15 +147,23 @@ def _finish(plan: Plan, failures: Failures, folders: list[Path]) -> None:
 
 
 def _refill(plan: Plan, choice: ModelChoice, pruned: list[Path]) -> None:
-    """Compute again those of the `pruned` caches that are this model's."""
+    """Compute again those of the `pruned` caches that are this model's, or its control's."""
+    with _released(plan.model(choice)) as model:
+        for steps in (work := list(plan.work(model))):
+            _refill_steps(steps, pruned)
+    with _released(plan.model(choice, untrained=True)) as untrained:
+        for steps in work:
+            _refill_steps(control_steps(steps, untrained), pruned)
+
+
+def _refill_steps(steps: Steps, pruned: list[Path]) -> None:
     from compose.activations import unprune
 
-    with _released(plan.model(choice)) as model:
-        for job, stage in (step for steps in plan.work(model) for step in steps):
-            if caches := [cache for cache in pruned if cache.parent == stage.states_folder(job)]:
-                for cache in caches:
-                    on_first(partial(unprune, cache))
-                run_shared(partial(stage.run, job), [(job, stage)])
+    for job, stage in steps:
+        if caches := [cache for cache in pruned if stage.states_folder(job) in (cache, cache.parent)]:
+            for cache in caches:
+                on_first(partial(unprune, cache))
+            run_shared(partial(stage.run, job), [(job, stage)])
 
 
 def _publish(plan: Plan, folders: list[Path], watch: Watch | None) -> None:

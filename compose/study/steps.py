@@ -6,48 +6,63 @@ from compose.errors import notice, stop_if_asked
 from compose.job.pipeline import Steps
 from compose.results.stage_files import MARKER, tables_lock
 from compose.results.table import read_results
-from compose.storage import is_stored
-from compose.study.caches import ACTIVATIONS, ANSWER_STATES, answer_caches, link_to_scratch, prune_answer_states
+from compose.study.caches import ACTIVATIONS, ANSWER_STATES, answer_caches, link_to_scratch
 from compose.study.config import Study
 from compose.verdicts import needs_control
 
 
-def due_on_control(steps: Steps, draw: int, demanded: bool) -> list[str]:
-    """List the keys of the stages that this draw of the control needs.
+def due_on_control(steps: Steps, demanded: bool) -> list[str]:
+    """List the keys of the stages that the untrained control needs.
 
-    The probe and the error probe each get the draw if their verdict rests on it, or to keep an earlier one current.
+    The probe and the error probe each get the control if their verdict rests on it, or to keep it current.
     """
     job = steps[0][0]
-    control = job.subject.under(random_weights=draw).folder(job.out)
-
-    def is_due(name: Literal["probes", "errors"]) -> bool:
-        if not any(stage.fits_probes and stage.control_for == name for _, stage in steps):
-            return False
-        if any(control.glob(f"{name}*/{MARKER}")):
-            return True
-        with tables_lock(job.out):
-            return any(job.folder.glob(f"{name}*/{MARKER}")) and needs_control(job.folder, name)
-
-    due = [name for name in ("probes", "errors") if demanded or is_due(name)]
+    control = job.subject.under(random_weights=1).folder(job.out)
+    probed = [stage.control_for for _, stage in steps if stage.fits_probes]
+    kept = [name for name in probed if any(control.glob(f"{name}*/{MARKER}"))]
+    due = ("probes", "errors") if demanded else [*kept, *_waiting(steps)]
     return [job.key for job, stage in steps if stage.control_for in due]
 
 
+def pruned_for_control(steps: Steps) -> list[str]:
+    """List the model's own caches that are pruned, though a verdict waits to compare them with the control's."""
+    from compose.activations.pruning import is_pruned
+
+    folder, waiting = steps[0][0].folder, _waiting(steps)
+    caches = [folder / ACTIVATIONS] * ("probes" in waiting) + answer_caches(folder) * ("errors" in waiting)
+    return [str(cache) for cache in caches if is_pruned(cache)]
+
+
+def _waiting(steps: Steps) -> list[Literal["probes", "errors"]]:
+    job, probed = steps[0][0], [stage.control_for for _, stage in steps if stage.fits_probes]
+    with tables_lock(job.out):
+        return [name for name in probed if name and needs_control(job.folder, name)]
+
+
 def run_control(study: Study, steps: Steps, demanded: bool) -> None:
-    """Run one draw of the control. Unless it was `demanded`, its states are not kept: they would fill the disk."""
+    """Run the control. Unless it was `demanded`, its states of the labels are not kept: they would fill the disk."""
     if steps:
         folder = steps[0][0].folder
         was_kept = any(folder.glob(f"{ACTIVATIONS}/shard-*.h5")) and any(folder.glob(f"probes*/{MARKER}"))
-        run_task(study, steps, study.prune or not (demanded or was_kept))
-        if (study.prune or not demanded) and is_stored(folder / "errors" / MARKER):
-            prune_answer_states(folder)
+        run_task(study, steps)
+        if study.prune or not (demanded or was_kept):
+            prune_probed(steps)
 
 
-def run_task(study: Study, steps: Steps, prunes: bool, remaining: Steps | None = None) -> None:
-    """Run the stages of one model on one task, and then delete its hidden states if it `prunes`.
+def prune_probed(steps: Steps) -> None:
+    """Delete a task's hidden states. A cache that no probe has read is what the user asked for, and stays."""
+    from compose.activations import prune
+
+    if any(stage.fits_probes and stage.control_for == "probes" for _, stage in steps):
+        prune(steps[0][0].folder / ACTIVATIONS)
+
+
+def run_task(study: Study, steps: Steps, remaining: Steps | None = None) -> None:
+    """Run the stages of one model on one task.
 
     If some are given as `remaining`, the others run only to fill a pruned cache again.
     """
-    from compose.activations import Pruned, prune, unprune
+    from compose.activations import Pruned, unprune
 
     job = steps[0][0]
     for path in [] if remaining else read_results(job.folder, "*")[1]:
@@ -68,9 +83,6 @@ def run_task(study: Study, steps: Steps, prunes: bool, remaining: Steps | None =
             remaining = None
             for pruned in answer_caches(job.folder) if folder.name == ANSWER_STATES else [folder]:
                 unprune(pruned)
-    # A cache that nothing has read yet is what the user asked for, and stays.
-    if prunes and any(stage.fits_probes and stage.control_for == "probes" for _, stage in steps):
-        prune(job.folder / ACTIVATIONS)
 
 
 def _run_stages(steps: Steps) -> None:

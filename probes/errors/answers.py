@@ -1,6 +1,6 @@
 """A model's marked answers and their hidden states, as the stage `answers` left them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -74,8 +74,8 @@ class Answers:
     @property
     def embeddings(self) -> Embeddings | None:
         """Those of the question and the answer in each row of `table`, unless their file is missing."""
-        both, rows = Embeddings.read(self.caches[0]), self._settled.index
-        return both and replace(both, words=both.words[rows], repeated=both.repeated[rows])
+        both = Embeddings.read(self.caches[0])
+        return both and both.take(self._settled.index.to_numpy())
 
     @cached_property
     def items(self) -> ErrorItems:

@@ -22,14 +22,20 @@ _MOST_ODDS = 17.0
 """An empty answer has the probability 0, whose log-odds would dwarf all others in a regression."""
 
 
+def measures(answers: pd.DataFrame) -> pd.DataFrame:
+    """Take the columns of confidence that these answers have. A missing value becomes its column's median."""
+    given = answers.filter(list(_MEASURES)).astype(float).dropna(axis=1, how="all")
+    return given.fillna(given.median())
+
+
 def confidence_predictions(answers: Answers) -> pd.DataFrame:
     """Return a row for each validation or test item and `method`: each measure as it is, and `confidence`.
 
     For `confidence`, validation items choose among a logistic regression on each measure and one on all of them.
     Where the answers are too few to fit those, it is the first measure.
     """
-    items, given = answers.items, answers.table.filter(list(_MEASURES)).astype(float).dropna(axis=1, how="all")
-    probabilities = torch.tensor(given.fillna(given.median()).to_numpy())
+    items, given = answers.items, measures(answers.table)
+    probabilities = torch.tensor(given.to_numpy())
     odds = torch.tensor(logit(probabilities.numpy().clip(np.finfo(np.float32).tiny, np.nextafter(1, 0))))
     bounded = odds.clamp(-_MOST_ODDS, _MOST_ODDS)
     features = [*bounded.split(1, dim=1), torch.cat([bounded, probabilities], dim=1)]

@@ -12,9 +12,10 @@ from compose.job import Outcome, Work, runner
 from compose.results import StageResult
 from compose.results.agreement import is_outdated, resting_on
 from compose.results.stage_files import MARKER, withdraw
-from compose.storage import is_stored
 from compose.tracking.settings import Wandb
 from compose.verdicts.errors import ANSWERS, ERRORS, OTHER_MODELS, other_models
+from compose.verdicts.stored import ERROR_COMPARISON
+from probes.compared.errors import ErrorComparison
 from probes.errors.answers import Answers
 from probes.errors.fitting import fit_probes
 from probes.errors.scores import method_scores, validation_table
@@ -22,9 +23,7 @@ from probes.errors.scores import method_scores, validation_table
 
 def compare_models(out: Path, device: str) -> list[Path]:
     """Bring every pair of models in a run folder up to date, and return the pruned caches that a pair waits for."""
-    markers = sorted(out.glob(f"*/*/*/{ANSWERS}/{MARKER}"))
-    found = {answers.result.folder: answers for m in markers if (answers := Answers.read(m.parents[1]))}
-    needed: list[Path] = []
+    found, needed = answered_in(out), list[Path]()
     for ours in found.values():
         folder = ours.result.folder.with_name(OTHER_MODELS)
         others = other_models(ours.result.subject, [answers.result for answers in found.values()])
@@ -33,7 +32,16 @@ def compare_models(out: Path, device: str) -> list[Path]:
             work = OtherModels(ours, {name: found[result.folder] for name, result in others.items()}, probed, device)
             runner.run(work, Wandb())
             needed += [cache for theirs in work.lacking.values() for cache in _pruned(theirs)]
+            if others and (compared := StageResult.read(folder.with_name(ERROR_COMPARISON))):
+                runner.run(comparison := ErrorComparison(ours, compared.inputs["design"], found), Wandb())
+                needed += comparison.pruned
     return needed
+
+
+def answered_in(out: Path) -> dict[Path, Answers]:
+    """Read all the answers in a run folder whose states were kept, by their folder."""
+    markers = sorted(out.glob(f"*/*/*/{ANSWERS}/{MARKER}"))
+    return {answers.result.folder: answers for marker in markers if (answers := Answers.read(marker.parents[1]))}
 
 
 class OtherModels(Work):
@@ -103,4 +111,4 @@ def _made_from(answers: Answers) -> dict[str, str]:
 
 def _pruned(answers: Answers) -> list[Path]:
     """The caches that lack shards, as they also do while they are being filled again."""
-    return [c.folder for c in answers.caches if not all(is_stored(c.folder / name) for name in c.manifest.shards)]
+    return [cache.folder for cache in answers.caches if not cache.is_whole]

@@ -1,5 +1,6 @@
 """The stage that probes whether a model's answers were right."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,13 +15,17 @@ from compose.estimators.strengths import STRENGTHS, check_strengths
 from compose.job import Job, Outcome, Stage, Work
 from compose.results.agreement import resting_on
 from compose.results.stage_files import withdraw
+from compose.verdicts import needs_control
 from compose.verdicts.errors import ERRORS
+from compose.verdicts.stored import UNTRAINED
 from probes import baselines
+from probes.compared.errors import ErrorComparison
+from probes.compared.work import design_of
 from probes.errors.answers import Answers
 from probes.errors.baselines import error_baselines
 from probes.errors.confidence import confidence_predictions
 from probes.errors.fitting import fit_probes
-from probes.errors.other_models import compare_models
+from probes.errors.other_models import answered_in, compare_models
 from probes.errors.scores import method_scores, probe_scores, validation_table
 from probes.stage import fitting_device
 
@@ -43,9 +48,16 @@ class Errors(Stage):
     def __post_init__(self) -> None:
         check_strengths(self.l2)
 
-    def work(self, job: Job) -> list["ErrorProbe"]:
-        answers = Answers.read(job.folder)
-        return [ErrorProbe(answers, self.l2, fitting_device(job.model.spec.device))] if answers else []
+    def work(self, job: Job) -> Iterator[Work]:
+        if not (answers := Answers.read(job.folder)):
+            return
+        yield ErrorProbe(answers, self.l2, fitting_device(job.model.spec.device))
+        # The untrained control's job compares again for its model.
+        folder = job.subject.under(random_weights=0).folder(job.out)
+        if trained := Answers.read(folder):
+            comparison = ErrorComparison(trained, design_of(job.task), answered_in(job.out))
+            comparison.demanded = [UNTRAINED] * (folder != job.folder and needs_control(folder, "errors"))
+            yield comparison
 
     def finish(self, out: Path, device: str) -> list[Path]:
         """Once the models have run, train each one's states on the others' errors."""

@@ -1,0 +1,107 @@
+"""Baselines and outputs imitate the probe's score, which is a far less noisy target than the label.
+
+A reader of the words that has few labels is weak, and a probe would then get credit for what the words hold. The
+imitation recovers that. It is a Gaussian process, and each case is predicted from the scores of other groups only.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import get_lapack_funcs
+from sklearn.tree import DecisionTreeRegressor
+
+from probes.conditional.folds import Folds
+from probes.conditional.readers import solve
+from probes.conditional.targets import Target
+from probes.conditional.views import NARROW, View, curved_kernels, telling
+
+_CASES_TO_WEIGH = 500
+_COLUMNS_TO_WEIGH = 8
+_STEPS = 6
+_LEAST_NOISE = 2e-3
+_LEAF, _LEAVES, _ROUNDS = 5, 24, 3
+
+
+def imitations(
+    probe: NDArray, views: Sequence[View], arrays: Sequence[NDArray], target: Target, groups: NDArray, folds: Folds
+) -> Iterator[list[NDArray]]:
+    """Yield predictions [pairs, cases, columns] of the probe's scores: from nearly all other groups, then from half.
+
+    Args:
+        probe: [pairs, cases, columns].
+        views: What imitates it.
+        arrays: Those of the views that were given as arrays [rows, width], which are also read in curved ways.
+        target: What the cases are.
+        groups: [cases].
+        folds: The folds that `probe` was read with.
+    """
+    scores, features = np.hstack(list(probe)), np.hstack([view.features for view in views])
+    kernels = [view.kernel for view in views] + curved_kernels(arrays, target)
+    inverse = _inverse(_covariance(scores, kernels, groups, folds))
+    trains = [folds.training(*pair) for pair in folds.pairs]
+    few = [features[:, telling(features, score * train[:, None])] for score, train in zip(probe, trains, strict=True)]
+    narrow = [rows for rows in arrays if rows.shape[1] <= NARROW]
+    for blocks, share in ((folds.block, 1), (folds.block % 2, 2)):
+        left = _left_out_errors(inverse, np.hstack([scores, *few]), blocks)
+        missed, few_missed = (np.split(part, len(probe), axis=1) for part in np.split(left, [scores.shape[1]], axis=1))
+        smooth, stepped = np.stack(list(map(_with_few, probe, missed, few_missed, trains))), []
+        for score, guess, columns, train in zip(probe, smooth, few, trains, strict=True):
+            given, train = [*narrow, target.rows(columns)], train & (target.owners % share == 0)
+            stepped.append([_by_tree(score, one, target, train) for one in (given, [*given, target.rows(guess)])])
+        yield [probe - np.stack(missed), smooth, *np.swapaxes(stepped, 0, 1)]
+
+
+def _covariance(scores: NDArray, kernels: Sequence[NDArray], groups: NDArray, folds: Folds) -> NDArray:
+    """Weigh the kernels, what a group shares, and noise, by their marginal likelihood (MacKay's updates)."""
+    some = np.lexsort((groups, folds.block))[::-1][:_CASES_TO_WEIGH]
+    values = scores[some][:, np.linspace(0, scores.shape[1] - 1, _COLUMNS_TO_WEIGH).astype(int)]
+    values = values / (values.std() + np.float32(1e-12))
+    parts = [*kernels, (groups[:, None] == groups).astype(np.float32), np.eye(len(groups), dtype=np.float32)]
+    small = np.stack([part[np.ix_(some, some)] for part in parts])
+    weights = np.full(len(parts), 1 / len(parts), np.float32)
+    for _ in range(_STEPS):
+        inverse = _inverse(np.tensordot(weights, small, 1) + 1)
+        solved = inverse @ values
+        fit, room = (np.tensordot(small, one, 2) for one in (solved @ solved.T / values.shape[1], inverse))
+        weights *= (fit.clip(min=0) / room.clip(min=1e-6)).clip(max=10)
+        weights[-1] = max(weights[-1], _LEAST_NOISE * max(1, weights.sum()))
+    return sum((weight * part for weight, part in zip(weights, parts, strict=True)), np.float32(1))
+
+
+def _inverse(matrix: NDArray) -> NDArray:
+    factorise, invert = get_lapack_funcs(("potrf", "potri"), (matrix,))
+    factor, failed = factorise(matrix)
+    if failed:  # rounding in single precision
+        return _inverse(matrix + 1e-2 * np.diag(matrix.diagonal()))
+    upper = invert(factor, overwrite_c=True)[0]
+    return upper + upper.T - np.diag(upper.diagonal())
+
+
+def _left_out_errors(inverse: NDArray, values: NDArray, blocks: NDArray) -> NDArray:
+    """Give the errors with which each block's values [cases, columns] are predicted from the other blocks'."""
+    errors = inverse @ values
+    for block in (np.flatnonzero(blocks == number) for number in np.unique(blocks)):
+        errors[block] = np.linalg.solve(inverse[np.ix_(block, block)], errors[block])
+    return errors
+
+
+def _with_few(score: NDArray, missed: NDArray, few_missed: NDArray, train: NDArray) -> NDArray:
+    """Predict as if a few columns had no penalty."""
+    seen = few_missed[train].astype(float)
+    weights = solve(seen.T @ seen, seen.T @ missed[train], 1e-2 * np.sum(seen**2, axis=0).mean() + 1e-12)
+    return score - missed + few_missed @ weights.astype(np.float32)
+
+
+def _by_tree(score: NDArray, given: Sequence[NDArray], target: Target, train: NDArray) -> NDArray:
+    """Follow a score that has steps, as where the states hold the sign of an output."""
+    x, wanted = np.hstack(given).astype(np.float32), target.rows(score)
+    seen, predicted = np.isin(target.row_owners, target.owners[train]), np.zeros_like(wanted)
+    # Of options, only the differences are known. What an item's options share is filled in from the last round.
+    for _ in range(1 if target.options is None else _ROUNDS):
+        filled = wanted + predicted - target.rows(target.cases(predicted))
+        tree = DecisionTreeRegressor(min_samples_leaf=_LEAF, max_leaf_nodes=_LEAVES, random_state=0)
+        predicted = (
+            tree.fit(x[seen], filled[seen], check_input=False).predict(x, check_input=False).reshape(wanted.shape)
+        )
+    return target.cases(predicted).astype(np.float32)

@@ -1,0 +1,85 @@
+"""A stack combines readers' scores into a code for the labels. Its weights are not negative."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+from scipy.linalg import solve_triangular
+from scipy.optimize import nnls
+from scipy.special import log_softmax
+
+from probes.conditional.folds import Folds
+from probes.conditional.targets import Target
+
+_DOUBT = 0.01
+"""So much of a blind guess is mixed into every code, or one confident mistake could decide the mean."""
+_BIASED_CLASSES = 8
+_FREE = 1e-2
+_STEPS = 30
+_TAILS = 4
+
+
+def code_lengths(scores: Sequence[NDArray], target: Target, folds: Folds) -> NDArray:
+    """Count the bits [items] of each tested label, under a stack of scores [tested, cases, columns] from other folds."""
+    bits = np.full(len(target.labels), np.nan)
+    for outer in range(folds.tested):
+        test = folds.of_items == outer
+        x = np.stack([target.logits(score[outer]) for score in scores], axis=2).astype(float)
+        x /= np.sqrt((x[~test] ** 2).mean(axis=(0, 1))).clip(min=1e-12)
+        bits[test] = (_of_numbers if target.is_number else _of_classes)(x, target, test) / np.log(2)
+    return bits
+
+
+def _of_numbers(x: NDArray, target: Target, test: NDArray) -> NDArray:
+    """Code the error of a linear stack under Student's t, whose tails forgive an outlier."""
+    x, y = x[:, 0] - x[~test, 0].mean(axis=0), target.labels - target.labels[~test].mean()
+    errors = y - x @ _non_negative(x[~test].T @ x[~test] + np.eye(x.shape[1]), x[~test].T @ y[~test])
+    scale = np.sqrt(np.mean(errors[~test] ** 2))
+    for _ in range(_STEPS):
+        squares = errors[~test] ** 2 + _DOUBT
+        scale = np.sqrt(np.mean(squares * (_TAILS + 1) / (_TAILS + squares / (scale**2 + 1e-12))))
+    return -stats.t.logpdf(errors[test], _TAILS, scale=scale)
+
+
+def _of_classes(x: NDArray, target: Target, test: NDArray) -> NDArray:
+    offered, labels, penalties = target.offered, target.labels, np.ones(x.shape[2])
+    prior = np.where(offered, 0, -np.inf)
+    if target.options is None:
+        counts = np.bincount(labels[~test], minlength=offered.shape[1])
+        prior = prior + np.log(counts + 0.5)
+        biases = np.eye(len(counts))[:, np.argsort(-counts, kind="stable")[: min(_BIASED_CLASSES, len(counts) - 1)]]
+        x = np.dstack([x, np.broadcast_to(np.hstack([biases, -biases]), (*offered.shape, 2 * biases.shape[1]))])
+        penalties = np.append(penalties, np.full(2 * biases.shape[1], _FREE))
+    weights = _softmax_weights(x[~test], prior[~test], labels[~test], penalties)
+    right = np.exp(log_softmax(prior[test] + x[test] @ weights, axis=1))[np.arange(test.sum()), labels[test]]
+    return -np.log((1 - _DOUBT) * right + _DOUBT / offered[test].sum(axis=1))
+
+
+def _softmax_weights(x: NDArray, prior: NDArray, labels: NDArray, penalties: NDArray) -> NDArray:
+    """Fit a weight for each column of [items, classes, columns], by Newton's method."""
+    right, flat = (np.arange(len(x)), labels), x.reshape(-1, x.shape[2])
+
+    def judged(weights: NDArray) -> tuple[float, NDArray]:
+        logs = log_softmax(prior + (flat @ weights).reshape(prior.shape), axis=1)
+        return penalties @ weights**2 / 2 - logs[right].sum(), np.exp(logs)
+
+    weights = np.zeros(x.shape[2])
+    loss, p = judged(weights)
+    for _ in range(_STEPS):
+        expected = (p[:, None] @ x)[:, 0]
+        curvature = (flat.T * p.ravel()) @ flat - expected.T @ expected + np.diag(penalties)
+        slope = (expected - x[right]).sum(axis=0) + penalties * weights
+        step, before = _non_negative(curvature, curvature @ weights - slope) - weights, loss
+        while (found := judged(weights + step))[0] > before + 1e-9:
+            step /= 2
+        weights, (loss, p) = weights + step, found
+        if before - loss < 1e-2:
+            break
+    return weights
+
+
+def _non_negative(curvature: NDArray, pull: NDArray) -> NDArray:
+    """Minimise w'·curvature·w / 2 - pull'·w over w ≥ 0."""
+    lower = np.linalg.cholesky(curvature)
+    return nnls(lower.T, solve_triangular(lower, pull, lower=True, check_finite=False), maxiter=50 * len(pull))[0]

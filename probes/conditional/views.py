@@ -1,0 +1,72 @@
+"""A view is one way of seeing the items: a layer's states, a baseline's features, or some of the model's outputs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import pdist, squareform
+
+from probes.conditional.targets import Target
+
+NARROW = 8
+"""Views of at most so many columns are also read in ways that are not linear."""
+
+_ROUNDING = 1e-5
+_MOST_NARROW_COLUMNS = 32
+
+
+@dataclass(frozen=True)
+class View:
+    """Centred features, scaled so that a case's mean squared length is 1 and no view outweighs another by its width."""
+
+    features: NDArray[np.float32]
+    """[cases, width]"""
+
+    @classmethod
+    def of(cls, cases: NDArray) -> "View":
+        """Centre and scale features [cases, width], and drop those that do not vary."""
+        varying = cases[:, np.ptp(cases, axis=0) > _ROUNDING]
+        centred = (varying - varying.mean(axis=0)).astype(np.float32)
+        return cls(centred / np.float32(max(np.linalg.norm(centred) / len(centred) ** 0.5, _ROUNDING)))
+
+    @property
+    def width(self) -> int:
+        return self.features.shape[1]
+
+    @cached_property
+    def kernel(self) -> NDArray[np.float32]:
+        """[cases, cases]: the inner products."""
+        return self.features @ self.features.T
+
+    def crossed(self, levels: NDArray) -> "View":
+        """Give each of the cases' `levels` a copy of the features, so that each can weigh them in its own way."""
+        return View.of(np.hstack([self.features * (levels == level)[:, None] for level in np.unique(levels)]))
+
+
+def standardised(rows: NDArray) -> NDArray[np.float32]:
+    """Give every column of [rows, width] the same spread. A column that varies only by rounding becomes zero."""
+    centred = (rows - rows.mean(axis=0, dtype=float)).astype(np.float32)
+    spread = centred.std(axis=0)
+    varies = spread > np.abs(rows).max(axis=0) * np.finfo(np.float32).eps * 8
+    return centred * np.where(varies, 1 / np.where(varies, spread, 1), 0).astype(np.float32)
+
+
+def curved_kernels(arrays: Sequence[NDArray], target: Target) -> list[NDArray[np.float32]]:
+    """Make Laplace kernels [cases, cases], which follow steps and interactions: of each narrow array, and of all."""
+    narrow = [rows for rows in arrays if rows.shape[1] <= NARROW and rows.any()]
+    together = [np.hstack(narrow)] if len(narrow) > 1 else []
+    kernels = []
+    for rows in (*narrow, *together):
+        if rows.shape[1] <= _MOST_NARROW_COLUMNS:
+            distances = pdist(rows, "cityblock").astype(np.float32)
+            alike = squareform(np.exp(-distances / distances.mean())) + np.eye(len(rows), dtype=np.float32)
+            kernels.append(target.cases(target.cases(alike).T))
+    return kernels
+
+
+def telling(features: NDArray, values: NDArray) -> NDArray:
+    """Pick the few columns of [cases, width] that correlate most with centred values [cases, columns]."""
+    strength = ((values.T @ features) ** 2).sum(axis=0) / (np.einsum("ij,ij->j", features, features) + 1e-12)
+    return np.argsort(-strength, kind="stable")[:NARROW]
