@@ -23,9 +23,9 @@ SOMETHING, NOTHING_MUCH = 0.01, 0.05
 """Shares of the label's entropy. An interval must lie above the first, or below the second."""
 FEWEST_ITEMS, FEWEST_GROUPS, FEWEST_RARE = 100, 10, 10
 
-_WIDENING = 1.25
+_WIDENING = 1.1
 """The folds share training items, which resampling the tested ones does not see."""
-_STILL_LEARNING = 1.0
+_STILL_LEARNING = 2.0
 """The lower bound gives up so many times what the baselines gained from the second half of the items."""
 
 
@@ -134,7 +134,8 @@ class Finding:
         size = max(found.value, float(np.mean(bits**2)) * log(2) / 2, 1e-12)
         lean = min(reach**2 / (4 * size), reach / 2)
         # Where the baselines were still catching up as they got more items, more might have closed the gap.
-        learnt = _STILL_LEARNING * max(0.0, float(self.items[f"{column}_half"].mean()) - found.value)
+        gained = self.items[f"{column}_half"].to_numpy() - bits
+        learnt = _STILL_LEARNING * max(0.0, float(gained.mean() - gained.std() / len(bits) ** 0.5))
         return Estimate(found.value, found.value - reach + lean - learnt, found.value + reach + lean)
 
 

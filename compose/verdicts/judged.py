@@ -163,7 +163,7 @@ def _with_errors(verdict: Verdict, evidence: Evidence, answered: Sequence[StageR
     if probed is None and not any(path.parent.name in (ANSWERS, ERRORS) for path in evidence.damaged):
         return verdict, []
     leads = error_leads(probed) if probed else []
-    finding = probed and stored_finding(evidence.stage(ERROR_COMPARISON), other_models(probed.result.subject, answered))
+    finding = stored_finding(evidence.stage(ERROR_COMPARISON), other_models(evidence.subject, answered))
     said = finding.sentence if finding else "The states have yet to be compared with the words and the confidence."
     verdict = replace(
         verdict,

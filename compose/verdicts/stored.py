@@ -19,10 +19,9 @@ def stored_finding(result: StageResult | None, other_models: Collection[str] = (
     others = {"the untrained architecture": [UNTRAINED], "other models' states": other_models}
     had = [name for name, methods in others.items() if met.keys() & methods]
     lacks = [name for name, methods in others.items() if set(methods) - met.keys()]
-    if result.folder.name == ERROR_COMPARISON:
-        words, outputs = ("the words", "the right answer"), "the model's confidence scores"
-    else:
-        words, outputs = ("the words",), Finding.outputs
+    of_errors = result.folder.name == ERROR_COMPARISON
+    words = ("the words", "the right answer") if of_errors else ("the words",)
+    outputs = "the model's confidence scores" if of_errors else Finding.outputs
     return Finding(
         result.predictions(), (*words, *had), outputs, (*inputs["lacks"], *lacks), tuple(inputs["lacks_outputs"])
     )

@@ -137,7 +137,7 @@ class SimilarityComparison(LabelComparison):
 
     def arrays(self) -> dict[str, Any]:
         rows, words = self.rows.assign(candidate=np.arange(len(self.rows)) % 2), self._stored["word"].to_numpy()
-        found = {"labels": rows["candidate"] == 0, "options_of": rows["item"], "baselines": []}
+        found: dict[str, Any] = {"labels": rows["candidate"] == 0, "options_of": rows["item"], "baselines": []}
         if stored := Embeddings.read(self.cache):
             tokens = stored.take(self._stored.index.to_numpy())
             vectors = next(embedded(tokens))

@@ -22,7 +22,7 @@ def answer_arrays(tables: Sequence[pd.DataFrame], rows: pd.DataFrame) -> list[ND
     for table in generated:  # only some items are asked, and the others get zeros
         classes = rows[["candidate"]].to_numpy() if "candidate" in rows else np.unique(rows["label"])
         asked = (part.set_index("item")["prediction"] for _, part in table.groupby(["prompt", "order"]))
-        found.append(sum(chosen.reindex(rows["item"]).to_numpy()[:, None] == classes for chosen in asked))
+        found.append(np.sum([chosen.reindex(rows["item"]).to_numpy()[:, None] == classes for chosen in asked], axis=0))
     return found
 
 

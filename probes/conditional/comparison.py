@@ -14,13 +14,11 @@ from compose.verdicts.finding import FEWEST_GROUPS, FEWEST_ITEMS, FEWEST_RARE, F
 from probes.conditional import inputs
 from probes.conditional.folds import Folds, near_duplicates
 from probes.conditional.imitation import imitations
-from probes.conditional.readers import read
+from probes.conditional.readers import averaged, read
 from probes.conditional.stacks import code_lengths
 from probes.conditional.targets import Target
 from probes.conditional.text import text_features
-from probes.conditional.views import View, standardised
-
-_WIDEST_CROSSED = 2**14
+from probes.conditional.views import WIDEST_CROSSED, View, standardised
 
 
 def compare(
@@ -127,19 +125,18 @@ class _Views:
     """The baselines, or the outputs."""
 
     linear: list[View]
-    narrow: list[NDArray]
+    arrays: list[NDArray]
 
     @classmethod
     def of(
         cls, arrays: list[NDArray], target: Target, counted: Sequence[NDArray] = (), levels: NDArray | None = None
     ) -> "_Views":
-        arrays = list(map(standardised, arrays))
-        views = [View.of(target.cases(x)) for x in (*arrays, *counted)]
+        views = [View.of(target.cases(x)) for x in (*map(standardised, arrays), *counted)]
         if levels is not None and levels.max():
             views += [
                 view.crossed(levels[target.owners])
                 for view in views[: len(arrays) + 1]
-                if view.width * (levels.max() + 1) <= _WIDEST_CROSSED
+                if view.width * (levels.max() + 1) <= WIDEST_CROSSED
             ]
         return cls([view for view in views if view.width], arrays)
 
@@ -154,12 +151,11 @@ def _added_bits(
 ) -> dict[str, NDArray]:
     """Count the bits [items] that the states save. Each of the `lower` views comes on top of those before it."""
     values, found = target.values, {}
-    # Averaged and never chosen: between two good layers, rounding would decide.
-    probe = sum(read(View.of(target.cases(x)), values, folds) for x in layers) / len(layers)
+    probe = averaged([read(View.of(target.cases(x)), values, folds) for x in layers], values, folds)
     views, arrays = list[View](), list[NDArray]()
     scores = [folds.unseen(read(View.of(target.cases(x)), values, folds)) for x in looked_up]
     for name, more in lower.items():
-        views, arrays = views + more.linear, arrays + more.narrow
+        views, arrays = views + more.linear, arrays + more.arrays
         scores += [folds.unseen(read(view, values, folds, screened=True)) for view in more.linear]
         both = imitations(probe, views, arrays, target, groups[target.owners], folds)
         for column, imitated in zip((name, f"{name}_half"), both, strict=True):

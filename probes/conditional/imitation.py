@@ -38,35 +38,46 @@ def imitations(
     """
     scores, features = np.hstack(list(probe)), np.hstack([view.features for view in views])
     kernels = [view.kernel for view in views] + curved_kernels(arrays, target)
-    inverse = _inverse(_covariance(scores, kernels, groups, folds))
+    kernels += [(groups[:, None] == groups).astype(np.float32), np.eye(len(groups), dtype=np.float32)]
+    weights = _weights(scores, kernels, np.lexsort((groups, folds.block))[-_CASES_TO_WEIGH:])
+    inverse = _inverse(_weighted_sum(weights, kernels) + 1)
+    of_wide = _weighted_sum(weights[: len(views)] * [view.width > NARROW for view in views], kernels)
     trains = [folds.training(*pair) for pair in folds.pairs]
     few = [features[:, telling(features, score * train[:, None])] for score, train in zip(probe, trains, strict=True)]
-    narrow = [rows for rows in arrays if rows.shape[1] <= NARROW]
+    narrow, count = [rows for rows in arrays if rows.shape[1] <= NARROW], scores.shape[1]
+    narrow += list(map(np.sign, narrow))
     for blocks, share in ((folds.block, 1), (folds.block % 2, 2)):
-        left = _left_out_errors(inverse, np.hstack([scores, *few]), blocks)
-        missed, few_missed = (np.split(part, len(probe), axis=1) for part in np.split(left, [scores.shape[1]], axis=1))
-        smooth, stepped = np.stack(list(map(_with_few, probe, missed, few_missed, trains))), []
-        for score, guess, columns, train in zip(probe, smooth, few, trains, strict=True):
-            given, train = [*narrow, target.rows(columns)], train & (target.owners % share == 0)
-            stepped.append([_by_tree(score, one, target, train) for one in (given, [*given, target.rows(guess)])])
-        yield [probe - np.stack(missed), smooth, *np.swapaxes(stepped, 0, 1)]
+        missed, wide = _left_out(inverse, of_wide, np.hstack([scores, *few]), blocks)
+        own, of_few, wide = (
+            np.split(part, len(probe), axis=1) for part in (missed[:, :count], missed[:, count:], wide[:, :count])
+        )
+        smooth, stepped = list(map(_with_few, probe, own, of_few, trains)), []
+        for score, columns, summed, train in zip(probe, few, wide, trains, strict=True):
+            given = [*narrow, target.rows(columns), target.rows(summed)]
+            stepped.append(_by_tree(score, given, target, train & (target.owners % share == 0)))
+        yield [probe - np.stack(own), np.stack(smooth), np.stack(stepped)]
 
 
-def _covariance(scores: NDArray, kernels: Sequence[NDArray], groups: NDArray, folds: Folds) -> NDArray:
-    """Weigh the kernels, what a group shares, and noise, by their marginal likelihood (MacKay's updates)."""
-    some = np.lexsort((groups, folds.block))[::-1][:_CASES_TO_WEIGH]
+def _weighted_sum(weights: NDArray, kernels: Sequence[NDArray]) -> NDArray:
+    total = np.zeros_like(kernels[0])
+    for weight, kernel in zip(weights, kernels, strict=False):
+        total += weight * kernel
+    return total
+
+
+def _weights(scores: NDArray, kernels: Sequence[NDArray], some: NDArray) -> NDArray:
+    """Weigh the kernels, of which the last is noise, by their marginal likelihood on `some` cases (MacKay's updates)."""
     values = scores[some][:, np.linspace(0, scores.shape[1] - 1, _COLUMNS_TO_WEIGH).astype(int)]
     values = values / (values.std() + np.float32(1e-12))
-    parts = [*kernels, (groups[:, None] == groups).astype(np.float32), np.eye(len(groups), dtype=np.float32)]
-    small = np.stack([part[np.ix_(some, some)] for part in parts])
-    weights = np.full(len(parts), 1 / len(parts), np.float32)
+    small = np.stack([kernel[np.ix_(some, some)] for kernel in kernels])
+    weights = np.full(len(kernels), 1 / len(kernels), np.float32)
     for _ in range(_STEPS):
         inverse = _inverse(np.tensordot(weights, small, 1) + 1)
         solved = inverse @ values
         fit, room = (np.tensordot(small, one, 2) for one in (solved @ solved.T / values.shape[1], inverse))
         weights *= (fit.clip(min=0) / room.clip(min=1e-6)).clip(max=10)
         weights[-1] = max(weights[-1], _LEAST_NOISE * max(1, weights.sum()))
-    return sum((weight * part for weight, part in zip(weights, parts, strict=True)), np.float32(1))
+    return weights
 
 
 def _inverse(matrix: NDArray) -> NDArray:
@@ -78,12 +89,14 @@ def _inverse(matrix: NDArray) -> NDArray:
     return upper + upper.T - np.diag(upper.diagonal())
 
 
-def _left_out_errors(inverse: NDArray, values: NDArray, blocks: NDArray) -> NDArray:
-    """Give the errors with which each block's values [cases, columns] are predicted from the other blocks'."""
+def _left_out(inverse: NDArray, part: NDArray, values: NDArray, blocks: NDArray) -> tuple[NDArray, NDArray]:
+    """Predict each block's values [cases, columns] from the others'. Give the errors, and what the kernel `part` says."""
     errors = inverse @ values
+    share = part @ errors
     for block in (np.flatnonzero(blocks == number) for number in np.unique(blocks)):
         errors[block] = np.linalg.solve(inverse[np.ix_(block, block)], errors[block])
-    return errors
+        share[block] -= part[block] @ (inverse[block].T @ errors[block])
+    return errors, share
 
 
 def _with_few(score: NDArray, missed: NDArray, few_missed: NDArray, train: NDArray) -> NDArray:

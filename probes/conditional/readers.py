@@ -1,19 +1,23 @@
 """Ridge regressions from one view to the labels, for every pair of folds."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
 
 from probes.conditional.folds import FOLDS, Folds
+from probes.conditional.stacks import non_negative
 from probes.conditional.views import NARROW, View, telling
 
+_TOWARDS_EVEN = 0.1
 _PENALTIES = (0.02, 0.2, 2.0, 20.0, 200.0)
 
 
 def read(view: View, values: NDArray, folds: Folds, *, screened: bool = False) -> NDArray:
     """Score every case [pairs, cases, columns] with the reader that saw the labels of neither fold of the pair.
 
-    The inner folds choose the penalty for each tested fold and, if `screened`, whether a few columns do better than all.
+    The inner folds choose the penalty for each tested fold and, if `screened`, whether a few columns do better.
     """
     offered, errors = {}, {}
     for pair in {tuple(sorted(pair)) for pair in folds.pairs}:
@@ -29,6 +33,28 @@ def read(view: View, values: NDArray, folds: Folds, *, screened: bool = False) -
             errors[outer, inner] = [((score - centred)[folds.fold == inner] ** 2).sum() for score in scores]
     best = [np.sum([errors[k, j] for j in range(FOLDS) if j != k], axis=0).argmin() for k in range(folds.tested)]
     return np.stack([offered[outer, inner][best[outer]] for outer, inner in folds.pairs])
+
+
+def averaged(scores: Sequence[NDArray], values: NDArray, folds: Folds) -> NDArray:
+    """Average the layers' scores [pairs, cases, columns], with more weight on those that do better on the inner folds.
+
+    No layer is chosen: between two good ones, rounding would decide.
+    """
+    unseen, weights = np.stack(list(map(folds.unseen, scores)), axis=-1), []
+    for outer in range(folds.tested):
+        inner = folds.fold != outer
+        x, y = (
+            unseen[outer, inner].reshape(-1, len(scores)).astype(float),
+            (values[inner] - values[inner].mean(axis=0)).ravel(),
+        )
+        products = x.T @ x
+        found = (
+            non_negative(products + (_TOWARDS_EVEN * products.diagonal().max() + 1e-9) * np.eye(len(scores)), x.T @ y)
+            + 1e-6
+        )
+        weights.append(found / found.sum())
+    by_pair = np.array(weights, np.float32)[[outer for outer, _ in folds.pairs]]
+    return np.einsum("pl,lpnc->pnc", by_pair, np.stack(scores))
 
 
 def solve(matrix: NDArray, right: NDArray, penalty: float = 0.0) -> NDArray:

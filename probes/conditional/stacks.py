@@ -21,7 +21,7 @@ _TAILS = 4
 
 
 def code_lengths(scores: Sequence[NDArray], target: Target, folds: Folds) -> NDArray:
-    """Count the bits [items] of each tested label, under a stack of scores [tested, cases, columns] from other folds."""
+    """Count each tested label's bits, under the other folds' stack of scores [tested, cases, columns]."""
     bits = np.full(len(target.labels), np.nan)
     for outer in range(folds.tested):
         test = folds.of_items == outer
@@ -34,7 +34,7 @@ def code_lengths(scores: Sequence[NDArray], target: Target, folds: Folds) -> NDA
 def _of_numbers(x: NDArray, target: Target, test: NDArray) -> NDArray:
     """Code the error of a linear stack under Student's t, whose tails forgive an outlier."""
     x, y = x[:, 0] - x[~test, 0].mean(axis=0), target.labels - target.labels[~test].mean()
-    errors = y - x @ _non_negative(x[~test].T @ x[~test] + np.eye(x.shape[1]), x[~test].T @ y[~test])
+    errors = y - x @ non_negative(x[~test].T @ x[~test] + np.eye(x.shape[1]), x[~test].T @ y[~test])
     scale = np.sqrt(np.mean(errors[~test] ** 2))
     for _ in range(_STEPS):
         squares = errors[~test] ** 2 + _DOUBT
@@ -70,7 +70,7 @@ def _softmax_weights(x: NDArray, prior: NDArray, labels: NDArray, penalties: NDA
         expected = (p[:, None] @ x)[:, 0]
         curvature = (flat.T * p.ravel()) @ flat - expected.T @ expected + np.diag(penalties)
         slope = (expected - x[right]).sum(axis=0) + penalties * weights
-        step, before = _non_negative(curvature, curvature @ weights - slope) - weights, loss
+        step, before = non_negative(curvature, curvature @ weights - slope) - weights, loss
         while (found := judged(weights + step))[0] > before + 1e-9:
             step /= 2
         weights, (loss, p) = weights + step, found
@@ -79,7 +79,7 @@ def _softmax_weights(x: NDArray, prior: NDArray, labels: NDArray, penalties: NDA
     return weights
 
 
-def _non_negative(curvature: NDArray, pull: NDArray) -> NDArray:
+def non_negative(curvature: NDArray, pull: NDArray) -> NDArray:
     """Minimise w'·curvature·w / 2 - pull'·w over w ≥ 0."""
     lower = np.linalg.cholesky(curvature)
     return nnls(lower.T, solve_triangular(lower, pull, lower=True, check_finite=False), maxiter=50 * len(pull))[0]

@@ -13,8 +13,9 @@ from probes.conditional.targets import Target
 NARROW = 8
 """Views of at most so many columns are also read in ways that are not linear."""
 
+WIDEST_CROSSED = 2**14
+
 _ROUNDING = 1e-5
-_MOST_NARROW_COLUMNS = 32
 
 
 @dataclass(frozen=True)
@@ -53,17 +54,24 @@ def standardised(rows: NDArray) -> NDArray[np.float32]:
     return centred * np.where(varies, 1 / np.where(varies, spread, 1), 0).astype(np.float32)
 
 
-def curved_kernels(arrays: Sequence[NDArray], target: Target) -> list[NDArray[np.float32]]:
-    """Make Laplace kernels [cases, cases], which follow steps and interactions: of each narrow array, and of all."""
-    narrow = [rows for rows in arrays if rows.shape[1] <= NARROW and rows.any()]
-    together = [np.hstack(narrow)] if len(narrow) > 1 else []
-    kernels = []
-    for rows in (*narrow, *together):
-        if rows.shape[1] <= _MOST_NARROW_COLUMNS:
-            distances = pdist(rows, "cityblock").astype(np.float32)
-            alike = squareform(np.exp(-distances / distances.mean())) + np.eye(len(rows), dtype=np.float32)
-            kernels.append(target.cases(target.cases(alike).T))
-    return kernels
+def curved_kernels(arrays: Sequence[NDArray], target: Target) -> list[NDArray]:
+    """Make kernels [cases, cases] that follow steps and interactions in arrays [rows, width].
+
+    They are of the narrow arrays, of their signs, which are the model's answers where they are margins, and of those
+    signs crossed with the wide arrays.
+    """
+    if not (narrow := [rows for rows in arrays if rows.shape[1] <= NARROW]):
+        return []
+    of_signs = _laplace(np.sign(np.hstack(narrow)))
+    kernels = [_laplace(np.hstack(narrow)), of_signs]
+    if wide := [View.of(standardised(rows)).kernel for rows in arrays if NARROW < rows.shape[1] <= WIDEST_CROSSED]:
+        kernels.append(of_signs * np.mean(wide, axis=0))
+    return [target.cases(target.cases(kernel).T) for kernel in kernels]
+
+
+def _laplace(rows: NDArray) -> NDArray:
+    distances = pdist(standardised(rows), "cityblock").astype(np.float32)
+    return squareform(np.exp(-distances / (distances.mean() + _ROUNDING))) + np.eye(len(rows), dtype=np.float32)
 
 
 def telling(features: NDArray, values: NDArray) -> NDArray:
