@@ -1,23 +1,27 @@
 """What a report is made of. Every string here is plain text: the page and LaTeX escape it themselves."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import TypeVar
 
 from compose.report.series import Series
 
 
+@dataclass(frozen=True, kw_only=True)
 class ReportBlock:
-    """A part of the page."""
+    """A part of the report."""
+
+    on_page: bool = True
+    """A figure or table whose numbers the page has elsewhere is only written to its file."""
 
     @property
     def kind(self) -> str:
         """The name by which the page's template knows how to show the block."""
         return type(self).__name__
 
-    @property
-    def on_page(self) -> bool:
-        return True
+
+_Block = TypeVar("_Block", bound=ReportBlock)
 
 
 @dataclass(frozen=True)
@@ -81,12 +85,6 @@ class ReportTable(ReportBlock):
     rows: Sequence[TableRow]
     notes: Sequence[str]
     folded: bool
-    repeats: bool = False
-    """Whether other tables have all its numbers. It is then written for LaTeX alone."""
-
-    @property
-    def on_page(self) -> bool:
-        return not self.repeats
 
     @property
     def column_groups(self) -> list[tuple[str, int]]:
@@ -119,26 +117,12 @@ class Disagreements(ReportBlock):
 
 
 @dataclass(frozen=True)
-class Verdicts(ReportBlock):
-    """The verdicts on one task: for each series, its sentences and the warnings that stand beside them."""
-
-    title: str
-    tally: str
-    sentences: Mapping[Series, tuple[str, str]]
-    folded: bool
-
-
-@dataclass(frozen=True)
 class Section(ReportBlock):
     """A title with the blocks below it."""
 
     title: str
     blocks: Sequence[ReportBlock]
     folded: bool = False
-
-    @property
-    def on_page(self) -> bool:
-        return any(block.on_page for block in self.blocks)
 
     def walk(self) -> Iterator[ReportBlock]:
         """Yield the section's blocks, and those of the sections within it."""
@@ -151,4 +135,11 @@ class Section(ReportBlock):
 def section(title: str, blocks: Iterable[ReportBlock | None], folded: bool = False) -> Section | None:
     """Make a section of the blocks that exist, or return None if they hold nothing but prose."""
     present = [block for block in blocks if block]
-    return None if all(isinstance(block, Paragraph | Terms) for block in present) else Section(title, present, folded)
+    if not (content := [block for block in present if not isinstance(block, Paragraph | Terms)]):
+        return None
+    return Section(title, present, folded, on_page=any(block.on_page for block in content))
+
+
+def file_only(block: _Block | None) -> _Block | None:
+    """Keep a figure or table off the page."""
+    return block and replace(block, on_page=False)

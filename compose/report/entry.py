@@ -10,6 +10,7 @@ from compose.report.series import Series
 from compose.results import Headline, Score, StageResult, Subject
 from compose.tasks.kinds import Kind
 from compose.verdicts import ONE_ANSWER, Verdict
+from compose.verdicts.stored import OUTPUTS
 
 COSINE_CHANCE = 0.5
 BASELINES = {
@@ -25,7 +26,8 @@ BASELINES = {
     "random_weights": "random weights",
 }
 """The methods that a probe or the cosine test must beat, with their names."""
-_USE = {"used": "used", "present_unused": "present but unused", "cannot_tell": "cannot tell"}
+EXAMPLES = "logprob_examples"
+"""The method of the answers after worked examples. They are on a sample, and enter no mean."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,8 @@ class Entry:
     def _scores(self) -> dict[tuple[str, str, str], list[Score]]:
         index = defaultdict(list)
         leading = self.headline.result if self.headline else self.stage("baselines")
-        for stage in self.stages:
+        # The baselines of a sample's items must not be taken for those of the test split.
+        for stage in sorted(self.stages, key=lambda stage: stage.folder.name == OUTPUTS):
             # Every probe brings the baselines that see the words, and only the leading one's are the entry's.
             left_out = () if stage is leading else (*self.kind.baselines, "token_probabilities")
             for score in stage.scores:
@@ -73,11 +76,6 @@ class Entry:
         """The prompt template whose answers stand against the probe: the one that it read. Without a probe, `mean`."""
         return self.headline.prompt_among(self.asked.prompts("logprob")) if self.headline else "mean"
 
-    @property
-    def written_prompt(self) -> str:
-        """The prompt template whose free answers are shown: the first, which is the one that the error probe reads."""
-        return next(iter(self.prompts("open")), "mean")
-
     @cached_property
     def asked(self) -> "Entry":
         """The entry whose log-probabilities the verdict rests on."""
@@ -86,7 +84,7 @@ class Entry:
 
     @cached_property
     def untrained(self) -> "Entry":
-        """The first draw of the same architecture with random weights. It has no scores if that control did not run."""
+        """The same architecture with random weights. It has no scores if that control did not run."""
         return Entry(self.series, self.kind, self.untrained_stages)
 
     @property
@@ -96,20 +94,6 @@ class Entry:
     @property
     def metric(self) -> str:
         return self.subject.metric
-
-    @property
-    def short_verdict(self) -> str:
-        """The verdict in two or three words."""
-        if self.verdict is None:
-            return ""
-        if written := self.written():
-            return f"{written.value:.1%} right"
-        return self.verdict.summary if self.probed(self.metric) else "not probed"
-
-    @property
-    def short_use(self) -> str:
-        """The interventions' verdict in two or three words, if they ran."""
-        return _USE.get(self.verdict.use, "") if self.verdict else ""
 
     @property
     def measured(self) -> list[Score]:
@@ -141,14 +125,10 @@ class Entry:
         """Return the score of the answers that stand against the probe."""
         return self.asked.answer(method, metric, prompt=self.prompt)
 
-    def written(self, metric: str = "accuracy") -> Score | None:
-        """Return a score of the free answers to `written_prompt`."""
-        return self.answer("open", metric, prompt=self.written_prompt)
-
-    def error_score(self, method: str) -> Score | None:
-        """Return the AUROC with which the error `probe`, `confidence` or a baseline tells right answers from wrong."""
+    def error_scores(self, method: str) -> list[Score]:
+        """Return the AUROCs with which a `probe`, `confidence` or a baseline tells right answers from wrong."""
         scores = (score for stage in self.stages for score in stage.scores if score.view == "errors")
-        return next((s for s in scores if (s.method, s.metric, s.slice) == (method, "auroc", "")), None)
+        return [s for s in scores if (s.method, s.metric, s.slice) == (method, "auroc", "")]
 
     def strongest_on_errors(self) -> tuple[str, float] | None:
         """Return the name and AUROC of the baseline that the error probe has to beat."""
@@ -170,14 +150,10 @@ class Entry:
         scores = stage.scores if (stage := self.stage("gap")) else []
         return next((s for s in scores if (s.method, s.metric, s.slice) == (method, metric, "")), None)
 
-    def baselines(self, metric: str) -> dict[str, float]:
-        """Return the score of each baseline that was measured, by its method."""
-        chance = {"chance": COSINE_CHANCE} if self.curve("accuracy") and not self.kind.trains_probe else {}
-        return chance | {method: score.value for method in BASELINES if (score := self.score(method, metric))}
-
     def strongest(self, metric: str) -> tuple[str, float] | None:
         """Return the name and score of the baseline to beat."""
-        levels = {BASELINES[method]: level for method, level in self.baselines(metric).items()}
+        levels = {"chance": COSINE_CHANCE} if self.curve("accuracy") and not self.kind.trains_probe else {}
+        levels |= {name: score.value for method, name in BASELINES.items() if (score := self.score(method, metric))}
         return max(levels.items(), key=lambda level: level[1], default=None)
 
     def curve(self, metric: str, method: str = "") -> dict[int, Score]:

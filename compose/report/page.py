@@ -18,9 +18,9 @@ from compose.report.sections.answers import free_answers
 from compose.report.sections.disagreements import disagreements
 from compose.report.sections.errors import errors
 from compose.report.sections.evidence import evidence
+from compose.report.sections.findings import findings
 from compose.report.sections.interventions import interventions
 from compose.report.sections.models import models
-from compose.report.sections.overview import overview
 from compose.report.sections.study1 import study1
 from compose.report.sections.study2 import study2
 from compose.report.sections.tasks import task_details
@@ -30,16 +30,16 @@ from compose.results import StoredRun
 
 _PAGE = "report.html"
 _SECTIONS = (
-    overview,
-    free_answers,
+    findings,
     evidence,
+    free_answers,
     errors,
     interventions,
     transfer,
-    study1,
-    study2,
     task_details,
     disagreements,
+    study1,
+    study2,
     models,
 )
 

@@ -6,9 +6,9 @@ import pandas as pd
 
 from compose.errors import ComposeError, notice
 from compose.report.comparison import Comparison
-from compose.report.entry import Entry
 from compose.report.items import in_order, item_table
 from compose.report.names import one_line
+from compose.report.statements import statements
 from compose.results import StoredRun
 from compose.results.table import score_table
 from compose.verdicts import Judged, judge
@@ -57,13 +57,8 @@ class Run(StoredRun):
         return judge(self)
 
     def __repr__(self) -> str:
-        comparison = Comparison.of([self._judged.run])
-        verdicts = [
-            f"  {entry.series.label} on {task.name}: {_in_short(entry)}"
-            for task in comparison.tasks
-            for entry in task.entries
-            if entry.verdict
-        ]
+        tasks = Comparison.of([self._judged.run]).tasks
+        verdicts = [f"  {task.name}, {said.about}: {said.text}" for task in tasks for said in statements(task)]
         lines = [f"Run {self.name!r} in {self.folder}", *verdicts[:_PRINTED_VERDICTS]]
         if len(verdicts) > _PRINTED_VERDICTS:
             lines.append(f"  and {len(verdicts) - _PRINTED_VERDICTS:,} more, which .verdicts lists")
@@ -75,8 +70,3 @@ class Run(StoredRun):
         from compose.report.notebook import to_html  # only Jupyter waits for matplotlib
 
         return to_html(self._judged.run)
-
-
-def _in_short(entry: Entry) -> str:
-    others = {"use": entry.short_use, "errors": entry.verdict and entry.verdict.errors_summary}
-    return "; ".join([entry.short_verdict, *(f"{name}: {verdict}" for name, verdict in others.items() if verdict)])

@@ -22,7 +22,7 @@ _ONE_ANSWER = Mark("†", f"The model gives one answer to nearly every item ({ON
 _UNREADABLE = Mark("?", "More than half of the generated answers are unreadable: the strict reading finds no choice.")
 _FEWER_PROMPTS = Mark("¶", "This is a mean over fewer prompt templates than another row of this task has.")
 _NOT_ZERO = Mark("*", "The interval leaves out 0.")
-_INTERVALS = "The brackets hold 95% intervals, from a bootstrap over the task's groups."
+INTERVALS = "The brackets hold 95% intervals, from a bootstrap over the task's groups."
 _FOLDED_FROM = 17
 """A table that repeats its series in groups is folded from this many rows on."""
 
@@ -37,7 +37,7 @@ def table(
     ]
     shown = [cell for row in kept for cell in row.cells if cell]
     marks = [f"{mark.sign} {mark.meaning}" for cell in shown for mark in cell.marks]
-    footnotes = filter(None, [*marks, _INTERVALS * any(cell.detail.startswith("[") for cell in shown), *notes])
+    footnotes = filter(None, [*marks, INTERVALS * any(cell.detail.startswith("[") for cell in shown), *notes])
     headings = [Heading(column) if isinstance(column, str) else column for column in columns]
     folded = folded or (len(kept) >= _FOLDED_FROM and len({row.group for row in kept}) > 1)
     return ReportTable(name, caption, headings, kept, list(dict.fromkeys(footnotes)), folded) if kept else None
@@ -69,8 +69,8 @@ def layer(score: Score | None) -> Cell | None:
 
 
 def share(score: Score | None) -> Cell | None:
-    """Show a score as a percentage, which is 0 only if the score is."""
-    return Cell("<0.1%" if 0 < score.value < 0.0005 else f"{score.value:.1%}") if score else None
+    """Show a share of the items on the scale of the scores. It is 0 only if the share is."""
+    return Cell("<0.001") if score and 0 < score.value < 0.0005 else number(score)
 
 
 def count(*scores: Score | None) -> Cell | None:

@@ -34,13 +34,6 @@ def transferred(entry: Entry, method: str) -> TransferScores | None:
     return TransferScores.of(entry.measured, method) if method.startswith(PREFIX) else None
 
 
-def in_matrix_alone(entry: Entry, method: str) -> bool:
-    """Say whether other sections leave a probe out: it has seen some test items, or is one of several transfers."""
-    scores = transferred(entry, method)
-    several = sum(other.startswith(PREFIX) for other in entry.other_probes) > 1
-    return scores is not None and (several or bool(scores.seen_share))
-
-
 def accuracy_metric(scores: TransferScores) -> str:
     """Name the metric that stands beside the ranking's."""
     return "accuracy" if "accuracy" in scores.by_metric else "r2"

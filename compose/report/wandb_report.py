@@ -1,7 +1,7 @@
 """A W&B report that compares the runs which the stages logged. Building it needs no server; saving it does."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,21 +13,22 @@ from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
 from compose.report.names import axis_title, clip, sentence_case
 from compose.report.series import run_names
+from compose.report.statements import statements
 from compose.report.wandb_verdicts import VerdictLog, verdict_logs
 from compose.results import Headline, StageResult, StoredRun
 from compose.tracking.account import logged_in, wandb_setting
 from compose.tracking.records import ANSWER, CALIBRATED, PROBED, RunRecord, versus
-from compose.verdicts import FLAGS, judge
+from compose.verdicts import judge
 
 _TARGET = re.compile(r"([^/\\#?%:\s]+)/([^/\\#?%:\s][^/\\#?%:]*)")
 _HEIGHT, _WIDTH = 9, 24
 _GAPS = {
-    "Hidden states minus each other rung": (
+    "Hidden states minus each other score": (
         "",
         ("over_baseline", "raw", "calibrated", "over_best_showing", "over_token_probabilities"),
     ),
     "Bits an item that the hidden states add": ("bits", ("beyond_baselines", "beyond_outputs")),
-    "Error probe minus each other rung": ("auroc", ("errors_over_baseline", "errors_over_confidence")),
+    "Error probe minus the baseline and the confidence": ("auroc", ("errors_over_baseline", "errors_over_confidence")),
 }
 """By the title of their panel, the metric of some gaps, which is by default the task's, and their methods."""
 
@@ -80,7 +81,7 @@ def build(runs: Sequence[StoredRun], target: str, reading: str | None = None) ->
         )
     for task in comparison.tasks:
         if grids := _grids(task, comparison, logs, entity, project):
-            blocks += [wr.H1(task.title), *_verdicts(task), *grids]
+            blocks += [wr.H1(task.title), *(wr.P(f"{said.about}: {said.text}") for said in statements(task)), *grids]
     if not blocks:
         raise ComposeError(
             f"{runs[0].folder} has no W&B runs to compare, as its stages ran with W&B disabled. "
@@ -94,15 +95,6 @@ def build(runs: Sequence[StoredRun], target: str, reading: str | None = None) ->
         blocks=blocks,
         width="fluid",
     )
-
-
-def _verdicts(task: TaskResults) -> Iterator[wr.P]:
-    for entry in task.entries:
-        if v := entry.verdict:
-            said = [v.sentence, *(f"It {FLAGS[flag]}." for flag in v.flags), v.use_sentence, v.errors_sentence]
-            if v.survives_correction is False:
-                said.insert(1, "This verdict does not survive a correction for the number of verdicts in its run.")
-            yield wr.P(f"{entry.series.label}: {' '.join(filter(None, said))}")
 
 
 def _grids(

@@ -4,6 +4,7 @@ import random
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from compose import Run
@@ -55,6 +56,10 @@ class Made:
     probe_stage: str = "probes"
     both_orders: bool = True
     dtype: str = "float32"
+    bits: tuple[float, ...] = ()
+    """What the states add to the baselines, and to those and the outputs."""
+    examples: float | None = None
+    """The score of the first template after worked examples."""
 
     def write(self, run: Path) -> None:
         names = (self.model, self.family, self.variant, self.task, self.condition, self.metric)
@@ -103,6 +108,11 @@ class Made:
             baselines = [] if name == "cosine" else self._baselines()
             inputs = {"dtype": self.dtype}
             StageResult(subject.folder(run) / name, subject, inputs, scores + baselines).write(rows, {})
+        if self.bits:
+            compared(run, subject, *self.bits)
+        if self.examples is not None:
+            scores = [Score("behaviour", "logprob_examples", m, self.examples, 200, "1+examples") for m in METRICS]
+            StageResult(subject.folder(run) / "outputs", subject, {}, scores).write(self._answer_rows(), {})
 
     def _score(self, view, method, metric, value, **where):
         """The score on the whole split, and a tenth lower on each further slice."""
@@ -199,6 +209,16 @@ def make_run(folder: Path, *subjects: Made) -> Run:
     return Run.open(folder)
 
 
+def compared(folder: Path, subject: Subject, *bits: float, noise: float = 0.3, name: str = "comparison") -> None:
+    """Store a comparison in which the states add just so many bits to the baselines, and then to the outputs too."""
+    rows = pd.DataFrame({"item": [f"train/{i}" for i in range(600)], "split": "train", "entropy": 1.0})
+    rows = rows.assign(group=rows["item"], label=rows.index % 2)
+    for column, mean in zip(("beyond_baselines", "beyond_outputs"), bits, strict=False):
+        rows[column] = rows[f"{column}_half"] = mean + noise * np.resize([1, -1], len(rows))
+    inputs = {"rivals": {"random_weights": "hash"}, "lacks": [], "lacks_outputs": [], "examples": True}
+    StageResult(subject.folder(folder) / name, subject, inputs, []).write(rows, {})
+
+
 def whole_study(families: int) -> list[Made]:
     """Both studies on three models a family, with a chat condition for the instruct model."""
     rng = random.Random(0)
@@ -228,6 +248,7 @@ def whole_study(families: int) -> list[Made]:
                         calibrated=tuple(rng.uniform(0.6, 0.85) for _ in task.logprob) if task.probe else (),
                         words=words if task.probe else {"token_overlap": 0.55} if task.cosine else {},
                         control=0.52,
+                        bits=rng.choice([(0.3, 0.2), (0.3, 0), (0, 0), (0.03, 0)]) if task.probe or task.cosine else (),
                     )
                 )
     return subjects

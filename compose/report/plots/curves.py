@@ -1,4 +1,4 @@
-"""A score at each layer, with the model's answers, the baselines and the controls on the same axes."""
+"""A score at each layer, with the model's outputs, the strongest baseline and the controls on the same axes."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,40 +9,31 @@ from typing import Any
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from compose.report.names import clip
 from compose.report.plots import canvas
 from compose.report.plots.canvas import MARGIN, Slot
-from compose.report.plots.style import CHANCE_LINE, CHOSEN, GREY, INK, NARROW
+from compose.report.plots.style import CHOSEN, GREY, NARROW
 from compose.report.series import Series
 from compose.results import Score
 
 LOWEST = -1
 """No axis goes below this. R² can, without limit."""
-TOKENS = "token\nprobs."
-"""The title of the one column beside the layers that needs no asking."""
 
 _MOST_IN_A_PANEL = 4
 _LEFT = 0.55
 _MINUS_SIGN = 0.12
 _GAP = 0.7
 _COLUMN = 0.46
-# What depends on the task alone is grey or black. What depends on the model has no colour here, and takes the model's.
+_BAND: dict[str, Any] = {"facecolor": "#e6e6e6", "linewidth": 0, "zorder": 0.5}
 _LINES: dict[str, tuple[str, dict[str, Any]]] = {
     "lens": ("lens", {"linewidth": 1, "marker": "d", "markersize": 5, "markerfacecolor": "white", "zorder": 2.5}),
     "cosine_centred": ("after centring", {"linewidth": 0.9, "marker": "+", "markersize": 5}),
     "untrained": ("random weights", {"linewidth": 0.7, "marker": "x", "markersize": 4, "markeredgewidth": 0.8}),
     "control": ("control task", {"linewidth": 1.3, "linestyle": (0, (0.1, 2)), "dash_capstyle": "round"}),
-    "lexical": ("lexical baseline", {"linewidth": 0.8, "linestyle": (0, (9, 3))}),
-    "lexical_whole_text": ("lexical, whole text", {"linewidth": 0.6, "linestyle": (0, (4, 2))}),
-    "candidates_only": ("candidates alone", {"color": INK, "linewidth": 0.8, "linestyle": (0, (6, 2, 1, 2))}),
-    "token_overlap": ("token overlap", {"linewidth": 0.8, "linestyle": (0, (9, 3))}),
-    "surface": ("surface baseline", {"color": INK, "linewidth": 0.7}),
-    "best_guess": ("best blind guess", {"color": INK, "linewidth": 0.6, "linestyle": (0, (1, 4))}),
-    "group_majority": ("group's label", {"color": INK, "linewidth": 0.8, "linestyle": (0, (6, 2, 1, 2))}),
-    "constant": ("constant answer", {"color": "#cfcfcf", "linewidth": 4, "solid_capstyle": "butt", "zorder": 1}),
-    "chance": ("chance", CHANCE_LINE),
+    "question": ("at the question", {"linewidth": 1, "marker": "s", "markerfacecolor": "white", "linestyle": "--"}),
 }
 
 
@@ -55,24 +46,12 @@ class Curve:
     """The score by layer, in order. Empty for a series that was only asked."""
     chosen: Score | None
     """The score at the layer that validation chose."""
-    answers: Mapping[str, Score | None]
-    """The model's own score, under the title of each way of asking."""
-    levels: Mapping[str, float]
-    """The baselines, by method."""
+    outputs: Mapping[str, Score | None]
+    """The scores of the model's own outputs, under the title of each column."""
+    baseline: tuple[str, float] | None
+    """The name and score of the strongest one."""
     controls: Mapping[str, Mapping[int, Score]]
     """Further scores by layer, by method."""
-
-    @property
-    def was_asked(self) -> bool:
-        """Whether the model answered any prompt."""
-        return any(score for way, score in self.answers.items() if way != TOKENS)
-
-    @property
-    def values(self) -> list[float]:
-        """The height of every line and marker."""
-        lines = [score for line in (self.points, *self.controls.values()) for score in line.values()]
-        scores = (*lines, *self.answers.values(), self.chosen)
-        return [*self.levels.values(), *(score.value for score in scores if score)]
 
     @property
     def depth(self) -> int | None:
@@ -80,8 +59,19 @@ class Curve:
         return max((layer for line in (self.points, *self.controls.values()) for layer in line), default=None)
 
 
+def draw_curve(narrow: bool, axis: str, view: str, curve: Curve) -> Canvas:
+    """Draw one series, low enough to stand beside its sentence. `view` names what it measures, for the legend."""
+    left = _LEFT + (_MINUS_SIGN if _floor([curve]) < 0 else 0)
+    width = (NARROW if narrow else 5.4) - left - MARGIN
+    slot = Slot("", 1.35, above=0.2, below=0.45)
+    figure, (axes,) = canvas.lay_out([slot], _keys(view, [curve]), columns=1, width=width, left=left, gap=0)
+    axes.set(ylim=(_floor([curve]), 1.02), ylabel=axis)
+    _draw_panel(axes, [curve], curve.depth, width)
+    return figure
+
+
 def draw_curves(narrow: bool, title: str, axis: str, view: str, curves: Sequence[Curve]) -> Canvas:
-    """Draw the curves in one panel, or in one per family. `view` names what they measure, for the legend."""
+    """Draw the curves in one panel, or in one per family."""
     panels = _panels(title, curves)
     columns = 1 if narrow else min(len(panels), 2)
     left = _LEFT + (_MINUS_SIGN if _floor(curves) < 0 else 0)
@@ -103,9 +93,13 @@ def draw_curves(narrow: bool, title: str, axis: str, view: str, curves: Sequence
 
 def _floor(curves: Sequence[Curve]) -> float:
     """A round number below everything drawn. From 0, the lines that matter would crowd together."""
-    scores = [score for curve in curves for score in (curve.chosen, *curve.answers.values()) if score]
-    values = [value for curve in curves for value in curve.values]
-    lowest = min([*values, *(score.low for score in scores if score.low is not None)])
+    marked = [score for curve in curves for score in (curve.chosen, *curve.outputs.values()) if score]
+    lines = [line for curve in curves for line in (curve.points, *curve.controls.values())]
+    lowest = min(
+        [score.value if score.low is None else score.low for score in marked]
+        + [score.value for line in lines for score in line.values()]
+        + [curve.baseline[1] - 0.03 for curve in curves if curve.baseline]
+    )
     return max(LOWEST if lowest < 0 else 0, min(5, floor(10 * (lowest - 0.02))) / 10)
 
 
@@ -125,11 +119,10 @@ def _panels(title: str, curves: Sequence[Curve]) -> list[tuple[str, Sequence[Cur
 
 
 def _draw_panel(axes: Axes, curves: Sequence[Curve], depth: int | None, width: float) -> None:
-    """Layers take x from 0 to 1, and each way of asking a column to their right."""
-    ways = [way for way in curves[0].answers if any(curve.answers[way] for curve in curves)]
+    """Layers take x from 0 to 1, and each of the outputs a column to their right."""
+    ways = [way for way in curves[0].outputs if any(curve.outputs[way] for curve in curves)]
     column = 1.09 * _COLUMN / (width - _COLUMN * len(ways))
     centres = [1.05 + column * (index + 0.5) for index in range(len(ways))]
-    drawn = set()
     for index, curve in enumerate(curves):
         look = curve.series.look
         last = curve.depth or 1
@@ -137,27 +130,24 @@ def _draw_panel(axes: Axes, curves: Sequence[Curve], depth: int | None, width: f
         axes.plot(*_xy(curve.points, last), markevery=every, zorder=3, linewidth=1.8, **canvas.pen(look))
         if curve.chosen and curve.chosen.layer is not None:
             canvas.point(axes, curve.chosen.layer / last, curve.chosen, CHOSEN | {"color": look.colour})
-        for method, points in curve.controls.items():
-            axes.plot(*_xy(points, last), color=look.colour, markevery=every, **_LINES[method][1])
-        for method, level in curve.levels.items():
-            style: dict[str, Any] = {"color": look.colour} | _LINES[method][1]
-            if (line := (method, level, style["color"])) not in drawn:
-                axes.axhline(level, **style)
-                drawn.add(line)
+        for method in filter(curve.controls.get, curve.controls):
+            axes.plot(*_xy(curve.controls[method], last), color=look.colour, markevery=every, **_LINES[method][1])
+        if curve.baseline:
+            axes.axhspan(LOWEST, curve.baseline[1], **_BAND)
+            axes.axhline(curve.baseline[1], color=look.colour if len(curves) > 1 else GREY, linewidth=0.6)
         for centre, way in zip(centres, ways, strict=True):
-            if score := curve.answers[way]:  # staggered, since models that give one answer all score the same
+            if score := curve.outputs[way]:  # staggered, since models that give one answer all score the same
                 x = centre + (index - (len(curves) - 1) / 2) * column * 0.8 / _MOST_IN_A_PANEL
                 canvas.point(axes, x, score, canvas.pen(look, line=False))
-    if ways:
-        axes.axvspan(1.05, 1.05 + column * len(ways), color="#f4f4f4", linewidth=0, zorder=0)
     ticks = _ticks(depth)
     axes.set_xticks([*ticks, *centres], [*ticks.values(), *ways])
     axes.set_xlim(-0.04, 1.05 + column * len(ways))
     name = "Layer" if depth is not None else "Relative depth"
-    axes.annotate(name, (0.5, 0), (0, -26), ("data", "axes fraction"), "offset points", ha="center")
-    if any(curve.was_asked for curve in curves):
+    axes.annotate(name, (0.5, 0), (0, -24), ("data", "axes fraction"), "offset points", ha="center")
+    if ways:
+        axes.axvline(1.05, color=GREY, linewidth=0.6)
         middle = sum(centres) / len(centres)
-        axes.annotate("Says", (middle, 1), (0, 3), ("data", "axes fraction"), "offset points", ha="center")
+        axes.annotate("Outputs", (middle, 1), (0, 3), ("data", "axes fraction"), "offset points", ha="center")
 
 
 def _xy(points: Mapping[int, Score], last: int) -> tuple[list[float], list[float]]:
@@ -172,11 +162,12 @@ def _ticks(depth: int | None) -> dict[float, str]:
 
 
 def _keys(view: str, curves: Sequence[Curve]) -> list[Artist]:
-    used = {method for curve in curves for method in (*curve.levels, *curve.controls)}
-    keys = [canvas.key(view, color=GREY, marker="o", linewidth=1.8)]
+    used = {method for curve in curves for method, points in curve.controls.items() if points}
+    colour = curves[0].series.look.colour if len(curves) == 1 else GREY
+    keys = [canvas.key(view, color=colour, marker=curves[0].series.look.marker, linewidth=1.8)]
     if any(curve.chosen and curve.chosen.layer is not None for curve in curves):
-        keys.append(canvas.key("chosen layer", color=GREY, **CHOSEN))
-    colour = curves[0].series.look.colour  # a model's colour shows that these lines are one for each model
-    return keys + [
-        canvas.key(name, **{"color": colour} | style) for key, (name, style) in _LINES.items() if key in used
-    ]
+        keys.append(canvas.key("chosen layer", color=colour, **CHOSEN))
+    keys += [canvas.key(name, color=colour, **style) for method, (name, style) in _LINES.items() if method in used]
+    names = sorted({clip(curve.baseline[0]) for curve in curves if curve.baseline})
+    label = f"baseline: {names[0]}" if len(names) == 1 else "strongest baseline"
+    return keys + [Patch(label=label, **_BAND)] * bool(names)

@@ -51,6 +51,12 @@ class Figure(ReportBlock):
     def images(self) -> Images:
         return save_all(self.draw)
 
+    @cached_property
+    def drawings(self) -> tuple[Drawing, Drawing]:
+        """The wide and the narrow drawing, for a figure that has no files."""
+        with _drawing_quietly():
+            return _drawing(self.draw(False)), _drawing(self.draw(True))
+
 
 def save_all(draw: Draw) -> Images:
     """Save the figure for a paper, for the page and for a phone."""

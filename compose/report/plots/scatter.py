@@ -18,18 +18,17 @@ _LEFT = 0.8
 
 @dataclass(frozen=True)
 class Cloud:
-    """The test items of one series, with a note on their scores."""
+    """The test items of one series."""
 
     series: Series
     true: NDArray
     predicted: NDArray
-    note: str
 
 
 def draw_clouds(narrow: bool, quantity: str, clouds: Sequence[Cloud]) -> Canvas:
     """Draw each cloud on the same square axes, with the diagonal on which a perfect prediction lies."""
     columns = 1 if narrow else canvas.even_columns(len(clouds), 3)
-    slots = [Slot(cloud.series.label, _SIDE, above=0.5) for cloud in clouds]
+    slots = [Slot(cloud.series.label, _SIDE) for cloud in clouds]
     figure, grid = canvas.lay_out(slots, [], columns=columns, width=_SIDE, left=_LEFT, gap=_LEFT, right=0.25)
     values = np.concatenate([side for cloud in clouds for side in (cloud.true, cloud.predicted)])
     limits = (values.min() - 0.04 * np.ptp(values), values.max() + 0.04 * np.ptp(values))
@@ -39,6 +38,4 @@ def draw_clouds(narrow: bool, quantity: str, clouds: Sequence[Cloud]) -> Canvas:
         axes.scatter(cloud.true, cloud.predicted, 9, color=colour, alpha=opacity, linewidths=0, rasterized=True)
         axes.plot(limits, limits, color=INK, linewidth=0.7)
         axes.set(xlim=limits, ylim=limits, xlabel=f"True {quantity}", ylabel=f"Predicted {quantity}")
-        axes.set_title(axes.get_title("left"), fontsize=canvas.fitting_size(cloud.series.label, _SIDE, 9.5), pad=18)
-        axes.annotate(cloud.note, (0, 1), (0, 5), "axes fraction", "offset points", fontsize=8)
     return figure

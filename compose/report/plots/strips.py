@@ -7,41 +7,31 @@ from typing import Any
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
-from matplotlib.patches import Patch
 
+from compose.report.blocks import file_only
 from compose.report.plots import canvas
 from compose.report.plots.canvas import MARGIN, Slot
 from compose.report.plots.saving import Figure
-from compose.report.plots.style import INK, NARROW
+from compose.report.plots.style import INK
 from compose.report.series import Series
 from compose.results import Score
 
-_BAND: dict[str, Any] = {"facecolor": "#e4e4e4", "linewidth": 0}
 _MEAN_COLOUR = "#dcdcdc"
 _HATCHES = ("", "////", "....", "xxxx", "\\\\\\\\", "||||")
 _LANE = 0.11
 """Inches between the lanes of a row, which keep the dots' intervals apart."""
 
-SAYS, CHOICE, CALIBRATED = "says: log-probability", "says: multiple choice", "says, once calibrated"
-BEST, TOKENS = "says, at its best", "token probabilities"
+SAYS, CHOICE = "says: log-probability", "says: multiple choice"
 PROBE, COSINE, CONSTANT, CHANCE = "probe", "cosine test", "constant answer", "chance"
-WRITTEN, CONFIDENCE, ERROR_PROBE = "says: in its own words", "its confidence", "error probe"
 _MARKERS: dict[str, dict[str, Any]] = {
     SAYS: {"marker": "o", "markersize": 7, "markerfacecolor": "white"},
     CHOICE: {"marker": "x", "markersize": 6.5},
-    CALIBRATED: {"marker": "o", "markersize": 4.6},
-    WRITTEN: {"marker": "^", "markersize": 7, "markerfacecolor": "white"},
-    CONFIDENCE: {"marker": "o", "markersize": 7, "markerfacecolor": "white"},
-    BEST: {"marker": "*", "markersize": 9, "markeredgewidth": 0},
-    TOKENS: {"marker": "s", "markersize": 5.5, "markerfacecolor": "white"},
     PROBE: {"marker": "D", "markersize": 6},
     COSINE: {"marker": "D", "markersize": 6},
-    ERROR_PROBE: {"marker": "D", "markersize": 6},
     CONSTANT: {"marker": "|", "markersize": 12, "markeredgewidth": 1.3, "color": INK},
     CHANCE: {"marker": "|", "markersize": 12, "markeredgewidth": 1.3, "color": "#a0a0a0"},
 }
-_LANES = {SAYS: 0, CALIBRATED: 0, CHOICE: 1, BEST: 2, TOKENS: 3, PROBE: 4, COSINE: 4}
-_LANES |= {WRITTEN: 0, CONFIDENCE: 0, ERROR_PROBE: 4}
+_LANES = {SAYS: 0, CHOICE: 1, PROBE: 2, COSINE: 2}
 
 
 @dataclass(frozen=True)
@@ -51,14 +41,11 @@ class Strip:
     series: Series
     dots: Mapping[str, Score | None] = field(default_factory=dict)
     levels: Mapping[str, float | None] = field(default_factory=dict)
-    baseline: tuple[str, float] | None = None
-    """The name and score of the strongest baseline."""
     bar: float | None = None
     spread: float | None = None
     members: Sequence[tuple[Series, float]] = ()
     """The scores that the bar is the mean of."""
     flagged: bool = False
-    verdict: str = ""
     label: str = ""
     """What stands in place of the series' label."""
 
@@ -68,49 +55,38 @@ StripPanel = tuple[str, str, Sequence[Strip]]
 
 
 def strip_figure(name: str, caption: str, panels: Sequence[StripPanel], order: Sequence[str]) -> Figure | None:
-    """Draw the panels that have rows, side by side. `order` holds every row's label, from the top."""
+    """Draw the panels that have rows, side by side. `order` holds every row's label, from the top.
+
+    The page has these scores in a table, so the figure is only a file.
+    """
     panels = [panel for panel in panels if panel[2]]
-    return canvas.render(name, caption, _draw, panels, order) if panels else None
+    return file_only(canvas.render(name, caption, _draw, panels, order)) if panels else None
 
 
-def _draw(narrow: bool, panels: Sequence[StripPanel], order: Sequence[str]) -> Canvas:
+def _draw(_narrow: bool, panels: Sequence[StripPanel], order: Sequence[str]) -> Canvas:
     strips = [strip for *_, rows in panels for strip in rows]
-    notes = canvas.widest(strip.verdict for strip in strips)
-    most = 1 if narrow or (notes and len(strips) <= 6 and len(panels) <= 4) else 2 if notes else 3
-    columns = canvas.even_columns(len(panels), most)
+    columns = canvas.even_columns(len(panels), 3)
     # Panels side by side share their labels, so a row that one of them lacks stays blank there.
     places = [_places(panels[index - index % columns :][:columns], order) for index in range(len(panels))]
     lanes = sorted({_LANES[name] for strip in strips for name, score in strip.dots.items() if score})
-    step = 0.2 + _LANE * max(len(lanes) - 1, bool(lanes)) + 0.18 * narrow
-    top = 0.5 - 0.12 / step if len(lanes) > 2 else 0.32  # where a narrow figure writes a row's label
-    left = 0.16 if narrow else canvas.widest(label for rows in places for label in rows) + 2 * MARGIN
-    right = 0.26 if narrow else 0.26 + notes
-    width = NARROW - left - right if narrow else {1: 3.9, 2: 2.7, 3: 2.1}[columns]
+    step = 0.2 + _LANE * max(len(lanes) - 1, bool(lanes))
+    left = canvas.widest(label for rows in places for label in rows) + 2 * MARGIN
+    width = {1: 3.9, 2: 2.7, 3: 2.1}[columns]
     slots = [Slot(panel[0], step * (max(rows.values()) + 1.2)) for panel, rows in zip(panels, places, strict=True)]
-    figure, grid = canvas.lay_out(
-        slots, _keys(strips), columns=columns, width=width, left=left, gap=right + 0.1, right=right
-    )
+    figure, grid = canvas.lay_out(slots, _keys(strips), columns=columns, width=width, left=left, gap=0.36, right=0.26)
     for index, (axes, (_, axis, members), rows) in enumerate(zip(grid, panels, places, strict=True)):
-        axes.set(
-            xlim=(0, 1), xlabel=axis, yticks=[], ylim=(max(rows.values()) + 0.6 - 0.2 * narrow, -0.6 - 0.2 * narrow)
-        )
+        axes.set(xlim=(0, 1), xlabel=axis, yticks=[], ylim=(max(rows.values()) + 0.6, -0.6))
         axes.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "0.25", "0.5", "0.75", "1"])
         axes.grid(axis="x")
         axes.spines["left"].set_visible(False)
         for label, y in rows.items():
-            if narrow:  # above its row, the text leaves the whole width to the scale
-                axes.text(0, y - top, label, fontsize=canvas.fitting_size(label, width - notes, 8))
-            elif index % columns == 0:
+            if index % columns == 0:
                 axes.text(-0.1 / width, y, label, ha="right", va="center")
         for strip in members:
             y = rows[strip.label or strip.series.label]
             _draw_strip(axes, strip, y, step, lanes)
             if strip.flagged:
                 axes.text(1 + 0.07 / width, y, "†", va="center")
-            if strip.verdict and narrow:
-                axes.text(1, y - top, strip.verdict, ha="right", fontsize=7.5, color="#555555")
-            elif strip.verdict:
-                axes.text(1 + 0.2 / width, y, strip.verdict, va="center", fontsize=8)
     return figure
 
 
@@ -127,12 +103,6 @@ def _places(panels: Sequence[StripPanel], order: Sequence[str]) -> dict[str, flo
 
 def _draw_strip(axes: Axes, strip: Strip, y: float, step: float, lanes: list[int]) -> None:
     colour, dots = strip.series.look.colour, {name: score for name, score in strip.dots.items() if score}
-    if strip.baseline:
-        (name, level), half = strip.baseline, (0.075 + _LANE / 2 * max(len(lanes) - 1, 1)) / step
-        if level > 0.3:
-            axes.text(0.015, y + half - 0.04 / step, name, fontsize=6.5, color="#666666")
-        axes.barh(y, level, 2 * half, zorder=1.6, **_BAND)
-        axes.plot([level] * 2, [y - half, y + half], color="#555555", linewidth=1, solid_capstyle="butt")
     if strip.bar is not None:
         fill, hatch = _MEAN_COLOUR if strip.members else colour, _HATCHES[strip.series.look.setting % len(_HATCHES)]
         axes.barh(y, strip.bar, 0.14 / step, color=fill, hatch=hatch, edgecolor="white", lw=0)
@@ -145,9 +115,7 @@ def _draw_strip(axes: Axes, strip: Strip, y: float, step: float, lanes: list[int
     for name, score in dots.items():
         height = y + _LANE / step * (lanes.index(_LANES[name]) - (len(lanes) - 1) / 2)
         axes.plot(max(score.value, 0), height, clip_on=False, zorder=3, **_marker(name, colour))
-        if name == SAYS and CALIBRATED in dots:
-            axes.plot([score.value, dots[CALIBRATED].value], [height] * 2, color=colour, linewidth=0.9, linestyle=":")
-        elif score.low is not None and score.high is not None:
+        if score.low is not None and score.high is not None:
             axes.plot([score.low, score.high], [height] * 2, color=colour, linewidth=1.3, solid_capstyle="butt")
     for name, value in strip.levels.items():
         if value is not None:
@@ -167,7 +135,6 @@ def _keys(strips: Sequence[Strip]) -> list[Artist]:
     return [
         *(canvas.key(series.label, **canvas.pen(series.look, line=False)) for series in members),
         *(canvas.key(name, **_marker(name, INK)) for name in _MARKERS if name in used),
-        *[Patch(label="strongest baseline", **_BAND)] * any(strip.baseline for strip in strips),
         *[canvas.key("95% interval", color=INK, linewidth=1.3)] * intervals,
         *[canvas.key("spread over prompt templates", color=INK, linewidth=1)] * any(s.spread for s in strips),
         *[canvas.key("nearly always one answer", **canvas.DAGGER)] * any(strip.flagged for strip in strips),

@@ -33,7 +33,7 @@ def free_answers(comparison: Comparison) -> Section | None:
 
 def _blocks(task: TaskResults) -> Iterator[ReportTable | None]:
     entries = [entry for entry in task.entries if entry.answer("open", "accuracy")]
-    yield _scores(task, entries)
+    yield answer_scores(task)
     yield _samples(task, entries)
     for column, values in task.slices.items():
         rows = [(e.series, f"{column}={value}", _cells(e, f"{column}={value}")) for value in values for e in entries]
@@ -41,7 +41,9 @@ def _blocks(task: TaskResults) -> Iterator[ReportTable | None]:
         yield tables.table(f"answers-{task.name}-by-{column}", caption, rows, folded=True)
 
 
-def _scores(task: TaskResults, entries: list[Entry]) -> ReportTable | None:
+def answer_scores(task: TaskResults) -> ReportTable | None:
+    """Tabulate the accuracy of the written answers, and the number that are unfinished."""
+    entries = [entry for entry in task.entries if entry.answer("open", "accuracy")]
     prompts = list(dict.fromkeys(prompt for entry in entries for prompt in entry.prompts("open")))
     groups = {prompt: f"Prompt template {prompt}" for prompt in prompts} if len(prompts) > 1 else {}
     groups["mean"] = "Mean over the templates" if groups else ""
@@ -63,10 +65,9 @@ def _cells(entry: Entry, part: str = "", prompt: str = "mean") -> tables.Cells:
     right = entry.answer("open", "accuracy", part, prompt)
 
     def counted(metric: str) -> Cell | None:
-        percent = tables.share(share := entry.answer("open", metric, part, prompt))
-        if not (share and percent) or (prompt == "mean" and len(entry.prompts("open")) > 1):
-            return percent  # a mean over several templates is no count
-        return Cell(f"{round(share.value * share.n):,}", detail=percent.text)
+        share = entry.answer("open", metric, part, prompt)
+        is_mean = prompt == "mean" and len(entry.prompts("open")) > 1  # which is no count
+        return Cell(f"{round(share.value * share.n):,}") if share and not is_mean else None
 
     return {
         "Items": tables.count(right),

@@ -1,4 +1,4 @@
-"""Whether the model knows when it is wrong: the error probe against each rung, and what abstaining would gain."""
+"""The model's own errors: their probe against its confidence and each baseline, and what abstaining would gain."""
 
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -11,19 +11,18 @@ from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
 from compose.report.names import method_name, sentence_case
 from compose.report.plots import canvas
-from compose.report.plots.coverage import ErrorCurves, draw_errors
+from compose.report.plots.coverage import draw_coverage
 from compose.report.plots.saving import Figure
 from compose.results import Score, StageResult
 from compose.statistics.abstention import accuracy_by_coverage
 from compose.verdicts import Verdict
-from compose.verdicts.errors import CONFIDENCE, ERRORS, VIEW, ErrorEvidence
+from compose.verdicts.errors import CONFIDENCE, ERRORS, ErrorEvidence
 from compose.verdicts.evidence import Evidence
-from compose.verdicts.gaps import strongest
 
 _INTRODUCTION = (
     "An error probe reads the states at the question's last token, or their mean over the answer's tokens, and "
     "predicts whether the model's answer was right. AUROC is the chance that it ranks a right answer above a wrong "
-    "one. The baselines know which questions are hard, but nothing of this model's states."
+    "one. The baselines can learn which questions are hard, but see none of this model's states."
 )
 _PREDICTOR = Heading("Predicted from", numeric=False)
 
@@ -38,9 +37,9 @@ def errors(comparison: Comparison) -> Section | None:
     ]
     blocks: list[ReportBlock | None] = [Paragraph(_INTRODUCTION)]
     for probe in found:
-        parts = [Paragraph(probe.verdict.errors_sentence), probe.figure(), probe.table()]
-        blocks.append(Section(probe.title, list(filter(None, parts)), folded=len(found) > 4))
-    return section("Does it know when it is wrong?", blocks)
+        parts = [probe.table(), probe.figure()]
+        blocks.append(section(probe.title, parts, folded=len(found) > 4))
+    return section("Its own errors", blocks)
 
 
 @dataclass(frozen=True)
@@ -58,37 +57,21 @@ class _ErrorProbe:
     def evidence(self) -> ErrorEvidence:
         return ErrorEvidence(Evidence([self.result]), self.result)
 
-    def scores(self, method: str) -> list[Score]:
-        scores = (score for stage in self.entry.stages for score in stage.scores)
-        return [score for score in scores if (score.view, score.method, score.slice) == (VIEW, method, "")]
-
     def figure(self) -> Figure | None:
         evidence = self.evidence
         if not (evidence.probe and evidence.probe_score):
             return None
-        right, rankings = (
-            evidence.probe.labels,
-            {"probe": evidence.probe, CONFIDENCE: evidence.confidence.get(CONFIDENCE)},
-        )
+        right = evidence.probe.labels
+        rankings = {"probe": evidence.probe, CONFIDENCE: evidence.confidence.get(CONFIDENCE)}
         margins = {name: np.diff(found.logits[""])[:, 0] for name, found in rankings.items() if found}
-        baselines = [lead for lead in self.verdict.errors_leads if lead.baseline not in evidence.confidence]
-        curves = ErrorCurves(
-            self.scores("probe_question"),
-            self.scores("probe_answer"),
-            evidence.probe_score,
-            next((score.value for score in self.scores(CONFIDENCE)), None),
-            strongest(baselines).value if baselines else None,
-            {name: accuracy_by_coverage(right, margin) for name, margin in (margins | {"perfect": right}).items()},
-        )
+        curves = {name: accuracy_by_coverage(right, margin) for name, margin in (margins | {"perfect": right}).items()}
         caption = (
-            f"{self.title}. The first panel shows the error probe at each layer, with the 95% interval of the one that "
-            f"validation items chose. The second shows the accuracy on the {len(right):,} test items when the model "
-            "answers only those that the probe, or its confidence, ranks highest."
+            f"{self.title}. This is the accuracy on the {len(right):,} test items when the model answers only those "
+            "that the probe, or its confidence, ranks highest."
         )
-        return canvas.render(self._name, caption, draw_errors, curves, self.entry.series.look.colour)
+        return canvas.render(self._name, caption, draw_coverage, curves, self.entry.series.look.colour)
 
     def table(self) -> ReportTable | None:
-        # Of several draws of random weights, the strongest comes last and stays.
         leads = {lead.baseline: lead for lead in sorted(self.verdict.errors_leads, key=lambda lead: lead.value)}
         groups = {
             "The error probe": ["probe"],
@@ -97,7 +80,7 @@ class _ErrorProbe:
         }
         rows: list[tables.Line] = []
         for group, methods in groups.items():
-            for score in (score for method in methods for score in self.scores(method)):
+            for score in (score for method in methods for score in self.entry.error_scores(method)):
                 lead = replace(score, **asdict(leads[score.method].by)) if score.method in leads else None
                 cells: tables.Cells = {_PREDICTOR: Cell(self._predictor(score)), "AUROC": tables.estimate(score)}
                 rows.append((self.entry.series, group, cells | {"The probe's lead": tables.difference(lead)}))

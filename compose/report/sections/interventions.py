@@ -1,9 +1,9 @@
-"""Whether the model uses what the probe reads: the verdict, and each effect by layer beside its control."""
+"""Whether the model uses what the probe reads: each effect by layer beside its control."""
 
 from dataclasses import dataclass, replace
 
 from compose.report import tables
-from compose.report.blocks import Cell, Heading, Paragraph, ReportBlock, ReportTable, Section, Terms, section
+from compose.report.blocks import Cell, Heading, Paragraph, ReportBlock, ReportTable, Section, Terms, file_only, section
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
 from compose.report.plots import canvas
@@ -68,9 +68,10 @@ def interventions(comparison: Comparison) -> Section | None:
     blocks: list[ReportBlock | None] = [Terms(_TERMS), Paragraph(_RULES)]
     for effects in found:
         parts = [
-            Paragraph(use_verdict(effects.result).sentence),
+            # The first stage's verdict is among the findings.
+            Paragraph(use_verdict(effects.result).sentence) if "-" in effects.result.folder.name else None,
             effects.figure(),
-            effects.table(),
+            file_only(effects.table()),
             effects.strengths(),
         ]
         blocks.append(section(effects.title, parts, folded=len(found) > 4))

@@ -1,21 +1,34 @@
-"""A task's scores layer by layer."""
+"""Scores layer by layer: one series' beside its finding, and all of a task's in one figure."""
 
-from collections.abc import Callable
-
-from compose.report import tables
-from compose.report.blocks import Heading, ReportTable
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry, control_method
-from compose.report.names import axis_title, metric_title, probe_title, sentence_case
+from compose.report.names import axis_title, metric_title, probe_title
 from compose.report.plots import canvas
-from compose.report.plots.curves import LOWEST, TOKENS, Curve, draw_curves
+from compose.report.plots.curves import LOWEST, Curve, draw_curve, draw_curves
 from compose.report.plots.saving import Figure
-from compose.results import Score
 
-_LENS = (
-    "The lens reads each layer through the model's own final norm and head, under the first prompt template. It uses "
-    "no labels, and ends at the model's log-probabilities."
-)
+
+def label_curve(comparison: Comparison, task: TaskResults, entry: Entry) -> Figure | None:
+    """Draw one series' leading probe or cosine test, with its answers and its strongest baseline."""
+    if not (curve := _curve(entry, task.metric, comparison.mcq)).points:
+        return None
+    view = probe_title(entry.probe) if task.kind.trains_probe else task.reader
+    caption = f"The {metric_title(task.metric)} of the {view} by layer, with the outputs and the strongest baseline."
+    return canvas.render(
+        f"curve-{task.name}-{entry.series.label}", caption, draw_curve, axis_title(task.metric), view, curve
+    )
+
+
+def error_curve(entry: Entry) -> Figure | None:
+    """Draw one series' error probe, with its confidence and its strongest baseline."""
+    if not (chosen := next(iter(entry.error_scores("probe")), None)):
+        return None
+    question, answer = ({s.layer or 0: s for s in entry.error_scores(f"probe_{at}")} for at in ("question", "answer"))
+    confidence = {"confi-\ndence": next(iter(entry.error_scores("confidence")), None)}
+    curve = Curve(entry.series, answer, chosen, confidence, entry.strongest_on_errors(), {"question": question})
+    caption = "The AUROC of the error probe by layer, with the model's confidence and the strongest baseline."
+    name = f"error-curve-{entry.subject.task}-{entry.series.label}"
+    return canvas.render(name, caption, draw_curve, "AUROC", "probe at the answer", curve)
 
 
 def layer_figure(comparison: Comparison, task: TaskResults, method: str = "") -> Figure | None:
@@ -23,77 +36,33 @@ def layer_figure(comparison: Comparison, task: TaskResults, method: str = "") ->
     curves = [_curve(entry, task.metric, comparison.mcq, method) for entry in task.entries]
     if not any(curve.points for curve in curves):
         return None
-    depths = {curve.depth for curve in curves} - {None}
-    view = probe_title(method) if method else _view(task)
-    was_asked = any(curve.was_asked for curve in curves)
-    sentences = [
-        f"{task.title}: each line is the {metric_title(task.metric)} of the {view} on the test items, by layer.",
-        "Layer 0 is the embedding output.",
-        "The ring marks the layer chosen on validation items." * any(curve.chosen for curve in curves),
-        _LENS * any("lens" in curve.controls for curve in curves),
-        "Relative depth is the layer divided by the model's last one read." * (len(depths) > 1),
-        "On the right are the model's own answers." * was_asked,
-        "On the right is a probe of the model's token probabilities."
-        * (not was_asked and any(curve.answers[TOKENS] for curve in curves)),
-        f"Scores below {LOWEST} are cut off, and the table of layers has them."
-        * any(value < LOWEST for curve in curves for value in curve.values),
-        f"Multiple choice is under the {comparison.reading} reading." * task.has(comparison.mcq),
-        "Upright lines are 95% intervals." * any(score.low is not None for e in task.entries for score in e.measured),
-        "The control task is scored by accuracy."
-        * (task.metric != "accuracy" and any("control" in curve.controls for curve in curves)),
-    ]
+    view = probe_title(method) if method else task.reader
+    caption = (
+        f"{task.title}: each line is the {metric_title(task.metric)} of the {view} on the test items, by layer. Layer "
+        f"0 is the embedding output. Upright lines are 95% intervals, and scores below {LOWEST} are cut off."
+    )
     name, title = (f"{task.name}-{method}", f"{task.title}, {view}") if method else (task.name, task.title)
-    caption = " ".join(filter(None, sentences))
     return canvas.render(f"layers-{name}", caption, draw_curves, title, axis_title(task.metric), view, curves)
 
 
-def layer_table(task: TaskResults) -> ReportTable | None:
-    """Tabulate the probe or the cosine test at each layer, with its controls."""
-    kinds: dict[str, Callable[[Entry], dict[int, Score]]] = {
-        sentence_case(_view(task)): lambda entry: entry.curve(task.metric),
-        "After centring": lambda entry: entry.curve(task.metric, "cosine_centred"),
-        "Lens": lambda entry: entry.asked.curve(task.metric, "lens"),
-        "Lens, AUROC": lambda entry: entry.asked.curve("auroc", "lens"),
-        "Lens, pairwise accuracy": lambda entry: entry.asked.curve("pairwise_accuracy", "lens"),
-        "Lens, share of its commonest answer": lambda entry: entry.asked.curve("top_answer_share", "lens"),
-        "Random weights": lambda entry: entry.untrained.curve(task.metric),
-        "Control task, accuracy": lambda entry: entry.curve("accuracy", control_method(entry.probe)),
-        "Selectivity": lambda entry: entry.curve("selectivity"),
-        "Code length, as a share of the uniform code": lambda entry: entry.curve("code_length"),
-    }
-    curves = [(entry.series, kind, curve(entry)) for kind, curve in kinds.items() for entry in task.entries]
-    layers = sorted({layer for *_, curve in curves for layer in curve})
-    rows: list[tables.Line] = [
-        (series, kind, {Heading(str(layer), "Layer"): tables.number(curve.get(layer)) for layer in layers})
-        for series, kind, curve in curves
-    ]
-    caption = f"{task.title}: the table gives the {metric_title(task.metric)} at each layer."
-    return tables.table(f"layers-{task.name}", caption, rows, folded=True)
-
-
-def _view(task: TaskResults) -> str:
-    leading = {entry.probe for entry in task.entries if entry.curve(task.metric)}
-    return " or ".join(map(probe_title, sorted(leading))) if task.kind.trains_probe else task.reader
-
-
-def _curve(entry: Entry, metric: str, mcq: str, method: str) -> Curve:
+def _curve(entry: Entry, metric: str, mcq: str, method: str = "") -> Curve:
     probe, headline = (method, entry.other_probes.get(method)) if method else (entry.probe, entry.headline)
-    controls = {
-        "lens": entry.asked.curve(metric, "lens"),
-        "untrained": entry.untrained.curve(metric, method),
-        "control": entry.curve("accuracy", control_method(probe)),
-        "cosine_centred": entry.curve(metric, "cosine_centred"),
-    }
     return Curve(
         entry.series,
         points=entry.curve(metric, method),
         chosen=headline.score(metric) if headline and entry.kind.trains_probe else None,
-        answers={
+        outputs={
             "log-\nprob.": entry.says(metric),
             "cali-\nbrated": entry.says(metric, "logprob_calibrated"),
             "mult.\nchoice": entry.answer(mcq, metric),
-            TOKENS: entry.score("token_probabilities", metric),
+            "token\nprobs.": entry.score("token_probabilities", metric),
         },
-        levels={name: level for name, level in entry.baselines(metric).items() if name != "random_weights"},
-        controls={name: scores for name, scores in controls.items() if scores},
+        baseline=entry.strongest(metric),
+        controls={
+            "lens": entry.asked.curve(metric, "lens"),
+            "untrained": entry.untrained.curve(metric, method),
+            # The control task is scored by accuracy, which must not stand on another metric's axis.
+            "control": entry.curve(metric, control_method(probe)),
+            "cosine_centred": entry.curve(metric, "cosine_centred"),
+        },
     )

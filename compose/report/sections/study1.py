@@ -1,4 +1,4 @@
-"""Study 1: its table of behavioural scores, the bars by variant, and the layer curves."""
+"""Study 1: its table of behavioural scores, and the bars by variant."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -13,7 +13,6 @@ from compose.report.names import axis_title
 from compose.report.plots.saving import Figure
 from compose.report.plots.strips import CONSTANT, Strip, strip_figure
 from compose.report.published import Role, published
-from compose.report.sections.layers import layer_figure
 from compose.report.sections.slices import auroc_table
 from compose.report.series import Series
 from compose.results import Score
@@ -36,10 +35,9 @@ def study1(comparison: Comparison) -> Section | None:
         *(Paragraph(task.facts.note) for task in tasks if task.facts.note and not _answers(comparison, task)),
         _table(comparison, roles),
         _bars(comparison, tasks),
-        *(layer_figure(comparison, task) for task in tasks),
         *(auroc_table(task, task.facts.auroc_within, folded=False) for task in tasks),
     ]
-    return section(paper.title, blocks)
+    return section(paper.title, blocks, folded=True)
 
 
 def _answers(comparison: Comparison, task: TaskResults) -> dict[Entry, list[Score]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from compose.report import tables
-from compose.report.blocks import Cell, Heading, Paragraph, ReportTable, Section, section
+from compose.report.blocks import Cell, Heading, Paragraph, ReportTable, Section, file_only, section
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import COSINE_CHANCE, Entry, value
 from compose.report.names import axis_title, clip
@@ -14,7 +14,6 @@ from compose.report.plots.radar import draw_radar
 from compose.report.plots.saving import Figure
 from compose.report.plots.strips import CHANCE, CONSTANT, Strip, StripPanel, strip_figure
 from compose.report.published import Role, published
-from compose.report.sections.slices import breakdown_figure
 from compose.report.series import Series
 from compose.results import Score
 
@@ -28,11 +27,11 @@ def study2(comparison: Comparison) -> Section | None:
     roles = comparison.roles(paper)
     blocks = [
         Paragraph(f"The method is from {paper.credit}: a task for each condition of compositionality."),
-        *_radars(roles),
+        *map(file_only, _radars(roles)),
         *(_condition(comparison, role, task) for role, task in roles),
         section("Appendix: generated answers", [_generated(comparison, task) for _, task in roles], folded=True),
     ]
-    return section(paper.title, blocks)
+    return section(paper.title, blocks, folded=True)
 
 
 def _condition(comparison: Comparison, role: Role, task: TaskResults) -> Section | None:
@@ -51,7 +50,6 @@ def _condition(comparison: Comparison, role: Role, task: TaskResults) -> Section
         Paragraph(role.meaning),
         tables.table(name, caption, rows, [task.facts.note, *tables.printed_notes(paper, role, entries)]),
         strip_figure(name, caption, panels, comparison.labels),
-        breakdown_figure(comparison, task),
     ]
     return section(f"{role.name}: {task.title}", blocks)
 

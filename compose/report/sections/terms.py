@@ -2,6 +2,7 @@
 
 from compose.report.blocks import Terms
 from compose.report.comparison import Comparison
+from compose.report.entry import EXAMPLES
 
 _READINGS = {
     "strict": "an output that does not clearly pick one option is unreadable, and counts as wrong",
@@ -14,7 +15,7 @@ def glossary(comparison: Comparison) -> Terms:
     reading = comparison.reading
     terms = {
         "logprob": (
-            "Says, or log-probability",
+            "Log-probability",
             "The answer is the candidate that the model finds likeliest. Beside a probe it is the answer to the prompt "
             "template that the probe read, and elsewhere the mean over the task's templates.",
         ),
@@ -24,23 +25,23 @@ def glossary(comparison: Comparison) -> Terms:
             "so this is the score to hold against it.",
         ),
         comparison.mcq: (
-            "Multiple choice",
+            "Choice, or multiple choice",
             f"The model generates its answer. Under the {reading} reading, {_READINGS[reading]}.",
         ),
-        "open": ("Free answer", "The model writes its answer greedily, and that is marked against the accepted texts."),
-        "best_showing": (
-            "Best showing",
-            "Of all the prompt templates and ways of asking, this one did best on the validation items.",
+        EXAMPLES: (
+            "Examples",
+            "This is the answer to the first template after worked examples, on a sample of the test items.",
         ),
+        "best_showing": ("Best other answer", "This is the template and way of asking that validation items chose."),
         "token_probabilities": (
-            "Token probabilities",
+            "Tokens, or token probabilities",
             "A small classifier learns the label from the model's probabilities of the item's own tokens. What it "
             "can read is not hidden.",
         ),
         "probe": (
             "Probe",
             "A classifier reads the label from the hidden state, at the layer chosen on validation items. The words "
-            "alone can predict labels, so it shows knowledge only where it adds to the baselines.",
+            "alone can predict labels, so it counts only where it adds to the baselines.",
         ),
         "lens": (
             "Lens",
@@ -56,27 +57,14 @@ def glossary(comparison: Comparison) -> Terms:
         "group_majority": ("Group's label", "This baseline gives the commonest training label of the item's group."),
         "lexical": ("Lexical baseline", "This classifier sees the text's features and the words' input embeddings."),
         "candidates_only": ("Candidates alone", "This classifier sees the candidates, and not what they answer."),
-        "random_weights": (
-            "Random weights",
-            "This is the best score of the same probe on untrained models.",
-        ),
+        "random_weights": ("Random weights", "This is the same probe on the untrained architecture."),
         "token_overlap": ("Token overlap", "This baseline picks the word that shares more tokens with the anchor."),
         "control": (
             "Control task",
-            "The probe learns a random label for each group. Selectivity is its accuracy on the real labels less that.",
+            "The probe learns a random label for each group. Selectivity is its accuracy on the real labels less that. "
+            "Code length is a share of the uniform code, so lower is better.",
         ),
-        "errors": (
-            "Error probe",
-            "A classifier reads from the hidden state whether the model's own answer was right. Its score is AUROC: "
-            "the chance that a right answer is ranked above a wrong one, which is 0.5 for a guess.",
-        ),
-        "confidence": (
-            "Confidence",
-            "This is the model's probability of its answer, or of “true” when asked about that answer. The validation "
-            "items choose the measure.",
-        ),
+        "cosine_centred": ("After centring", "The large direction that all states of a layer share is taken out."),
     }
     present = {name for entry in comparison.entries for score in entry.measured for name in (score.method, score.view)}
-    if any(entry.error_score("confidence") for entry in comparison.entries):
-        present |= {"errors", "confidence"}
     return Terms(dict(term for name, term in terms.items() if name in present))

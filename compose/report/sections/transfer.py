@@ -1,7 +1,7 @@
 """Whether a probe carries over to other tasks: a heat map for each model, and the table behind it."""
 
 from compose.report import tables
-from compose.report.blocks import Cell, Heading, Paragraph, ReportBlock, ReportTable, Section, section
+from compose.report.blocks import Cell, Heading, Paragraph, ReportBlock, ReportTable, Section, file_only, section
 from compose.report.comparison import Comparison
 from compose.report.names import axis_title, clip, metric_title
 from compose.report.plots import canvas
@@ -30,25 +30,12 @@ def transfer(comparison: Comparison) -> Section | None:
     """Build the section on the probes that were tested on other tasks."""
     blocks: list[ReportBlock | None] = [Paragraph(_INTRODUCTION)]
     for matrix in matrices(comparison):
-        blocks += [_inversions(matrix), _figure(matrix), _table(matrix)]
+        blocks += [_figure(matrix), file_only(_table(matrix))]
     return section("Does the probe carry over?", blocks)
 
 
 def _name(matrix: Matrix) -> str:
     return "-".join(filter(None, ["transfer", matrix.series.label, matrix.probe]))
-
-
-def _inversions(matrix: Matrix) -> Paragraph | None:
-    said = [
-        f"that of {clip(source)} on {clip(target)} ({metric_title(scores.ranking_metric)} {ranking.value:.2f})"
-        for (source, target), scores in matrix.cells.items()
-        if scores.is_inverted and (ranking := scores.standing(scores.ranking_metric))
-    ]
-    text = (
-        f"{matrix.title} has inverted probes: {'; '.join(said)}. Such a probe ranks the items the wrong way round. "
-        "It reads something that the two tasks label in opposite ways."
-    )
-    return Paragraph(text, caution=True) if said else None
 
 
 def _figure(matrix: Matrix) -> Figure:
@@ -79,7 +66,7 @@ def _table(matrix: Matrix) -> ReportTable | None:
     caption = (
         f"{matrix.title}: the table gives each probe's scores on each task, with and without the items it has seen."
     )
-    return tables.table(_name(matrix), caption, rows, _NOTES, folded=len(rows) > 9)
+    return tables.table(_name(matrix), caption, rows, _NOTES)
 
 
 def _cells(scores: TransferScores) -> tables.Cells:
