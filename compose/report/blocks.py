@@ -54,6 +54,8 @@ class Cell:
     text: str
     marks: Sequence[Mark] = ()
     detail: str = ""
+    repeats: bool = False
+    """Whether the table of main scores has it. The page then points there, while a LaTeX table must stand alone."""
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,12 @@ def test_the_page_is_quiet_offline_and_fits(browser, report, width):
     assert errors == []
     assert [r.url for r in requests if not r.url.startswith("data:")] == [report.as_uri()]
     assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert len(images) == 4
+    assert len(images) == 9  # a curve for each model that was probed
+    tables = page.evaluate("[...document.querySelectorAll('.scroll')].map(box => box.scrollWidth - box.clientWidth)")
+    assert width < 1280 or not any(tables)
+    sentence, curve = (page.locator(f".finding {part}").first.bounding_box() for part in (".sentence", "img"))
+    assert sentence["y"] + sentence["height"] < 800
+    assert (curve["x"] > sentence["x"] + sentence["width"]) == (width == 1280)
     # Every figure has loaded, and none is shrunk so far that its text cannot be read.
     assert all(0 < natural * 0.9 <= shown for natural, shown in images)
     page.close()

@@ -9,9 +9,9 @@ from compose.report import summary
 from compose.report.comparison import Comparison
 from compose.report.latex import to_latex
 from compose.report.sections.evidence import evidence
-from compose.report.sections.overview import overview
 from compose.report.sections.study1 import study1
 from compose.report.sections.study2 import study2
+from compose.report.sections.tasks import task_details
 from tests.report.synthetic import FAMILIES, TASKS, Made, make_run
 
 ADDONE = "AddOne, weighted F1"
@@ -79,18 +79,10 @@ def test_a_shallow_cosine_test_names_its_layer_and_triples_are_said_to_count_twi
     assert "each triple twice" in " ".join(build(study1, run).table("study1-table1").notes)
 
 
-def test_multiple_choice_has_its_own_marker_in_the_overview(tmp_path, build):
-    run = make_run(tmp_path, TASKS["scan"], replace(TASKS["scan"], condition="chat", logprob=()))
-    figure = build(overview, run).figures["overview"]
-    points = {round(line.get_xdata()[0], 2): line.get_marker() for line in figure.axes[0].lines}
-    assert (points[0.65], points[0.45]) == ("o", "x")
-    assert "says: multiple choice" in [text.get_text() for text in figure.legends[0].get_texts()]
-
-
 def test_the_legends_of_layer_panels_stay_inside_the_figure(tmp_path, build):
     models = FAMILIES["Qwen2.5-Coder"]
     made = [Made(model, family="Qwen", strict=(), logprob=()) for model in models]
     run = make_run(tmp_path, Made("a", family="A"), *made, replace(made[1], condition="chat"))
-    figure = build(study1, run).figures["layers-addone"]
+    figure = build(task_details, run).figures["layers-addone"]
     renderer = FigureCanvasAgg(figure).get_renderer()
     assert max(legend.get_window_extent(renderer).x1 for legend in figure.legends) <= figure.bbox.x1

@@ -7,7 +7,9 @@ import pandas as pd
 
 from compose import Run, bundled, report
 from compose.report.publishing import current_report, tabulated
-from tests.verdicts.test_rules import HIDDEN
+from tests.verdicts.made import Made, right
+
+HIDDEN = Made(right(0.9, 0), {"1": right(0.6, 1)})
 
 
 def test_two_checkpoints_of_one_name_are_two_models_everywhere(tmp_path):
@@ -19,7 +21,7 @@ def test_two_checkpoints_of_one_name_are_two_models_everywhere(tmp_path):
     for table in (pd.read_csv(tmp_path / name) for name in ("results.csv", "verdicts.csv")):
         pairs = set(zip(table["task"], table["model"], strict=True))
         assert pairs == {("before", "org/base@11111111"), ("after", "org/base@22222222")}
-    assert "cannot_tell" not in set(table["verdict"])  # each has found its controls
+    assert (Run.open(tmp_path).table["method"] == "over_untrained").sum() == 2  # each has found its control
 
 
 def test_the_report_is_drawn_again_when_the_verdicts_code_changes(tmp_path, monkeypatch):

@@ -1,5 +1,5 @@
 from compose.conditions import Condition
-from compose.report.plots.curves import TOKENS, Curve, draw_curves
+from compose.report.plots.curves import Curve, draw_curves
 from compose.report.series import Look, Series
 from compose.results import Score
 
@@ -11,7 +11,7 @@ def scores(values):
 
 
 def drawn(points, answers, **controls):
-    curve = Curve(SERIES, scores(points), None, answers, {}, {name: scores(line) for name, line in controls.items()})
+    curve = Curve(SERIES, scores(points), None, answers, None, {name: scores(line) for name, line in controls.items()})
     return next(axes for axes in draw_curves(False, "Task", "Score", "probe", [curve]).axes if axes.lines)
 
 
@@ -23,7 +23,6 @@ def test_the_lens_goes_on_to_the_last_layer_where_the_probe_stops_early():
     ]
 
 
-def test_a_negative_score_is_in_view_and_a_model_that_was_not_asked_says_nothing():
-    axes = drawn({0: -0.35, 4: 0.2}, {TOKENS: scores({0: 0.1})[0]})
+def test_a_negative_score_is_in_view():
+    axes = drawn({0: -0.35, 4: 0.2}, {"tokens": scores({0: 0.1})[0]})
     assert axes.get_ylim()[0] == -0.4
-    assert "Says" not in [text.get_text() for text in axes.texts]

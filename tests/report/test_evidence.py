@@ -6,15 +6,13 @@ import pytest
 from compose import Run
 from compose.bundled import ROOT
 from compose.report import summary, tables, write_report
-from compose.report.blocks import ReportTable, Verdicts
+from compose.report.blocks import ReportTable
 from compose.report.comparison import Comparison
 from compose.report.sections.evidence import evidence
 from compose.report.sections.interventions import interventions
-from compose.report.sections.overview import overview
 from compose.report.sections.study1 import study1
 from compose.report.sections.tasks import task_details
 from compose.results import Score, StageResult
-from compose.verdicts import judge
 from tests.report.synthetic import TASKS, Made, make_run
 
 ROW = ("AddOne, weighted F1", "tiny")
@@ -25,21 +23,10 @@ def texts(built, table, row=ROW):
     return {heading: text for (_, heading), text in built.cells(table)[row].items()}
 
 
-def test_the_verdict_is_the_sentence_of_verdicts_csv_with_its_flags(tmp_path, build):
-    run = make_run(tmp_path, Made(top_answer=0.99))
-    built = build(overview, run)
-    (((sentence, flags),),) = [block.sentences.values() for block in built.blocks(Verdicts)]
-    assert sentence == judge(run).verdicts[0].sentence
-    assert "one answer to nearly every item" in flags
-    assert {"cannot tell", "†"} <= {text.get_text() for text in built.figures["overview"].axes[0].texts}
-
-
-def test_the_gap_and_who_is_right(tmp_path, build):
+def test_the_gap(tmp_path, build):
     """Of 8 items the probe gets 2 to 8 right, the answer 1 to 4, and the constant answer all."""
     built, row = build(evidence, make_run(tmp_path, Made(metric="accuracy"))), ("AddOne, accuracy", "tiny")
     assert texts(built, "gap", row) == {"Strongest baseline": "−0.125", "Answer": "+0.375"}
-    shares = {"Both": "37.5%", "Only probe": "50.0%", "Only answer": "12.5%", "Neither": "0.0%"}
-    assert texts(built, "who-is-right", row) == shares
 
 
 @pytest.mark.parametrize(
@@ -58,23 +45,21 @@ def test_a_contrast_stands_in_the_row_of_the_model_that_is_not_the_base(tmp_path
 def test_the_checks_of_answers_and_probe(tmp_path, build):
     made = Made(calibrated=(0.7, 0.8), control=0.5, words={"surface": 0.61, "group_majority": 0.62, "lexical": 0.63})
     built = build(evidence, make_run(tmp_path, made, replace(PROBED, condition="random-weights", probe={5: 0.56})))
-    assert list(texts(built, "behaviour").values()) == ["0.650", "0.050", "60.0%", "2.5%", "0.710", "0.750"]
-    assert list(texts(built, "multiple-choice").values()) == ["0.450", "0.550", "0.050", "60.0%", "25.0%", "12.5%"]
-    assert list(texts(built, "probes").values())[2:] == [
-        "0.500",
-        "0.785",
-        "0.610",
-        "0.620",
-        "0.630",
-        "0.933",  # from the control's rows, of which 7 in 8 are right
-        "0.510",
-        "0.310",
-    ]
+    mean, second = (("AddOne, weighted F1, " + prompt, "tiny") for prompt in ("mean", "template 2"))
+    assert list(texts(built, "behaviour", mean).values()) == ["0.650", "0.750", "0.050", "0.710", "0.600", "0.025"]
+    assert list(texts(built, "behaviour", second).values()) == ["0.700", "0.800", "0.710", "0.600", "0.025"]
+    choices = ["0.450", "0.550", "0.050", "0.600", "0.250", "0.125"]
+    assert list(texts(built, "multiple-choice", mean).values()) == choices
+    # The last is from the control's rows, of which 7 in 8 are right.
+    assert list(texts(built, "baselines").values()) == ["0.500", "0.785", "0.610", "0.620", "0.630", "0.933"]
+    assert texts(built, "probes") == {"AUROC": "0.820", "Control accuracy": "0.510", "Selectivity": "0.310"}
 
 
 def test_the_cosine_test_beside_its_centred_form_and_token_overlap(tmp_path, build):
     built = build(evidence, make_run(tmp_path, replace(TASKS["compcomb"], words={"token_overlap": 0.55})))
-    assert list(texts(built, "cosine", ("COMPCOMB, accuracy", "tiny")).values()) == ["0.640", "0.610", "0.550", "10"]
+    row = ("COMPCOMB, accuracy", "tiny")
+    assert texts(built, "overview", row).items() >= {"Cosine": "0.640", "Layer": "10", "Top baseline": "0.550"}.items()
+    assert texts(built, "probes", row) == {"After centring": "0.610"}
 
 
 @pytest.mark.parametrize("condition", ["default", "chat"])
@@ -92,16 +77,15 @@ def test_other_probes_stand_beside_the_leading_one_and_lend_it_nothing(tmp_path,
     mlp = replace(PROBED, probe_stage="probes-mlp", probe={5: 0.9}, control=0.99, words={"lexical": 0.99})
     run = make_run(tmp_path, Made(), mlp, replace(PROBED, probe_stage="transfer-plane", probe={5: 0.4}))
     built = build(evidence, run)
-    assert [[cell.text for cell in row.cells[:4]] for row in built.table("other-probes").rows] == [
-        ["mlp probe", "0.900", "5", "0.820"],
-        ["probe from plane", "0.400", "5", "0.820"],
+    assert [[cell.text for cell in row.cells] for row in built.table("other-probes").rows] == [
+        ["mlp probe", "0.900", "5"]
     ]
-    assert not {"Lexical", "Control accuracy"} & texts(built, "probes").keys()
-    assert set(build(task_details, run).figures) == {"layers-addone-mlp", "layers-addone-transfer:plane"}
+    assert not {"Lexical", "Control accuracy"} & (texts(built, "probes") | texts(built, "baselines")).keys()
+    assert set(build(task_details, run).figures) == {"layers-addone", "layers-addone-mlp"}
 
 
 def test_a_users_probe_leads_where_there_is_no_linear_one(tmp_path, build):
-    built = build(overview, make_run(tmp_path, Made(probe_stage="probes-mlp")))
+    built = build(evidence, make_run(tmp_path, Made(probe_stage="probes-mlp")))
     assert texts(built, "overview")["Probe"] == "0.820"
 
 
@@ -129,14 +113,16 @@ def test_a_second_stage_of_one_class_is_never_taken_for_the_first(tmp_path, figu
     other = {"logprob": (0.1, 0.2, 0.3), "strict": (0.05,), "top_answer": 1.0, "unreadable": 0.9, "probe": {}}
     second = [replace(made, **other, words={"token_overlap": 0.99}) for made in first]
     run = make_run(tmp_path / "run", *first)
-    alone = write_report([run]).read_text(encoding="utf-8")
+    write_report([run])
+    alone = {path: path.read_bytes() for path in run.folder.glob("tables/*")}
     for result in make_run(tmp_path / "second", *second).results:
         scores = [s if s.view == "baseline" else replace(s, method=f"{s.method}:again") for s in result.scores]
         folder = result.subject.folder(run.folder) / f"{result.folder.name}-again"
         replace(result, folder=folder, scores=scores).write(result.predictions(), {})
     both = Run.open(run.folder)
-    assert write_report([both]).read_text(encoding="utf-8") == alone
-    assert re.search(r"stage again +0.2000\* +- +0.0500\?", summary([both]))
+    write_report([both])
+    assert {path: path.read_bytes() for path in alone} == alone
+    assert re.search(r"logprob:again +0.200†\n.*mcq_strict:again +0.050\?", summary([both]), re.S)
 
 
 def test_a_second_stage_of_interventions_gets_a_part_of_its_own(build):

@@ -23,6 +23,6 @@ def test_the_example_notebook_is_stored_bare_and_runs(tiny_llama, tmp_path, monk
     shown = {
         cell.id: output.data for cell in cells for output in cell.outputs if output.output_type == "execute_result"
     }
-    assert shown["run"]["text/html"].count("<img") >= 2 and len(shown["run"]["text/plain"].splitlines()) == 2
+    assert shown["run"]["text/html"].count("<img") >= 1 and len(shown["run"]["text/plain"].splitlines()) == 2
     assert "over_baseline" in shown["gaps"]["text/html"] and "<th>probe</th>" in shown["items"]["text/html"]
     assert "<th>prediction</th>" in shown["predict"]["text/html"]

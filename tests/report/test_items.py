@@ -1,8 +1,7 @@
-"""Options, numbers and free answers of a real, tiny study: in `Run.items`, the summary and the overview."""
+"""Options, numbers and free answers of a real, tiny study: in `Run.items`, the summary and the findings."""
 
 import json
 import random
-import re
 import zlib
 from dataclasses import replace
 
@@ -12,10 +11,8 @@ from sklearn.metrics import r2_score, roc_auc_score
 
 from compose import Run
 from compose.report import summary
-from compose.report.blocks import ReportTable, Verdicts
 from compose.report.comparison import Comparison
-from compose.report.plots.saving import Figure
-from compose.report.sections.overview import overview
+from compose.report.sections.findings import findings
 from compose.study import Study, run_study
 from tests.tiny import save_tiny
 
@@ -79,23 +76,18 @@ def test_free_answers_stand_beside_the_error_probes_probability(run, rows):
     assert len(run.items()) == 3 * len(test)
 
 
-def test_a_run_of_free_answers_leads_with_their_accuracy_and_the_error_verdict(run):
+def test_a_run_of_free_answers_leads_with_the_error_verdict_and_its_curve(run):
     alone = replace(run, results=[result for result in run.results if result.subject.task == "open"])
-    (entry,) = (comparison := Comparison.of([alone])).entries
-    answers, _, errors, _ = (
-        re.split(r" {2,}", part.splitlines()[-1].strip()) for part in summary([alone]).split("\n\n")
-    )
-    assert float(answers[1]) == pytest.approx(stored(run, "open", "open", "accuracy"), abs=1e-4)
-    aurocs = [f"{stored(run, 'open', method, 'auroc'):.4f}" for method in ("confidence", "probe")]
-    assert (errors[1:3], errors[-1]) == (aurocs, entry.verdict.errors_summary)
+    accuracy = summary([alone]).split("\n  tiny", 1)[1].split()[1]
+    assert float(accuracy.rstrip("†")) == pytest.approx(stored(run, "open", "open", "accuracy"), abs=1e-3)
     assert "not probed" not in summary([alone]) + repr(alone)
-    blocks = list(overview(comparison).walk())
-    assert [block.name for block in blocks if isinstance(block, Figure)] == ["overview", "overview-errors"]
-    assert [block.name for block in blocks if isinstance(block, ReportTable)] == ["overview"]
-    said = [sentence for b in blocks if isinstance(b, Verdicts) for sentence, _ in b.sentences.values()]
-    assert said == alone.verdicts.loc[0, ["sentence", "errors_sentence"]].tolist()
+    (task,) = findings(Comparison.of([alone])).blocks
+    assert [said.sentence for said, _ in task.cards] == alone.verdicts.loc[0, ["errors_sentence", "sentence"]].tolist()
+    (_, curve), (_, none) = task.cards
+    drawn = {float(y) for line in curve.draw(False).axes[0].lines for y in line.get_ydata()}
+    assert none is None and {stored(run, "open", method, "auroc") for method in ("confidence", "probe")} <= drawn
 
 
 def test_the_error_probes_baselines_are_not_taken_for_the_tasks(run):
     entry = next(entry for entry in Comparison.of([run]).entries if entry.subject.task == "open")
-    assert entry.error_score("surface") and not entry.score("surface", "auroc")
+    assert entry.error_scores("surface") and not entry.score("surface", "auroc")

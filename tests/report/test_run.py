@@ -82,12 +82,13 @@ def test_an_unknown_task_is_told_the_known_ones(run):
 
 def test_a_large_run_prints_in_a_few_lines(tmp_path):
     run = make_run(tmp_path, *(Made(f"m\n{i}", strict=(), probe={}) for i in range(11)))
-    assert repr(run).splitlines()[1::8] == ["  m 0 on addone: not probed", "  and 3 more, which .verdicts lists"]
-    assert all(len(repr(shown)) < 800 for shown in (run, judge(run), run.results[0], judge(run).verdicts[0]))
+    first, last = repr(run).splitlines()[1::8]
+    assert first.startswith("  addone, m 0: Its answers score") and last == "  and 3 more, which .verdicts lists"
+    assert all(len(repr(shown)) < 2400 for shown in (run, judge(run), run.results[0], judge(run).verdicts[0]))
 
 
 def test_jupyter_shows_the_verdicts_and_figures_with_the_users_text_as_text(tmp_path):
-    run = make_run(tmp_path / "<i>", Made('<b> "$x$', '<script>&"'))
+    run = make_run(tmp_path / "<i>", Made('<b> "$x$', '<script>&"'), Made())
     page = ElementTree.fromstring(to_html(run, most_figures=1))
     text = "".join(page.itertext())
     assert all(part in text for part in ('<b> "$x$', '<script>&"', "<i>", run.verdicts["sentence"][0], "1 more figure"))

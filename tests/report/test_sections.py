@@ -5,7 +5,8 @@ import pytest
 from compose.report.blocks import Disagreements, Paragraph
 from compose.report.published import published
 from compose.report.sections.disagreements import disagreements
-from compose.report.sections.overview import overview
+from compose.report.sections.evidence import evidence
+from compose.report.sections.findings import findings
 from compose.report.sections.study1 import study1
 from compose.report.sections.study2 import study2
 from compose.report.sections.tasks import task_details
@@ -26,33 +27,27 @@ def bars(axes):
 
 def test_overview_shows_says_probe_and_the_strongest_baseline(tmp_path, build):
     made = Made(top_answer=0.97, calibrated=(0.75, 0.1), words={"surface": 0.81, "lexical": 0.8})
-    built = build(overview, make_run(tmp_path, made))
+    built, outputs = build(evidence, make_run(tmp_path, made)), "The model's outputs"
     assert built.cells("overview")[ADDONE, "tiny"] == {
         ("", "Items"): "387",
-        ("Says", "Log-probability"): "0.600†",  # of template 1, which the probe read
-        ("Says", "Calibrated"): "0.750",
-        ("Says", "Multiple choice (strict)"): "0.450",
-        ("Says", "Unreadable"): "12.5%",
+        (outputs, "Log-prob."): "0.600†",  # of template 1, which the probe read
+        (outputs, "Calibrated"): "0.750",
+        (outputs, "Choice"): "0.450",
         ("Hidden states", "Probe"): "0.820",
         ("Hidden states", "Layer"): "5",
-        ("Baselines", "Constant"): "0.785",
-        ("Baselines", "Strongest"): "0.810",
+        ("", "Top baseline"): "0.810",
     }
     details = [cell.detail for cell in built.table("overview").rows[0].cells]
-    assert (details[5], details[8]) == ("[0.780, 0.850]", "surface")
-    assert built.cells("rungs")[ADDONE, "tiny"] == {("Baselines", "Text"): "0.810", ("Hidden states", "Score"): "0.820"}
-    (axes,) = built.figures["overview"].axes
-    drawn = [[round(float(x), 4) for x in line.get_xdata()] for line in axes.lines]
-    assert all(line in drawn for line in ([0.6], [0.75], [0.71, 0.78], [0.82], [0.78, 0.85]))
-    assert bars(axes) == [0.81]
+    assert (details[4], details[6]) == ("[0.780, 0.850]", "surface")
 
 
 def test_runs_stand_side_by_side_with_a_warning_about_other_items(tmp_path, build):
     other = Made(logprob=(0.2, 0.3), test_items="fewer")
-    built = build(overview, make_run(tmp_path / "a", Made()), make_run(tmp_path / "b", other))
-    says = {label: row["Says", "Log-probability"] for (_, label), row in built.cells("overview").items()}
+    runs = make_run(tmp_path / "a", Made()), make_run(tmp_path / "b", other)
+    rows = build(evidence, *runs).cells("overview")
+    says = {label: row["The model's outputs", "Log-prob."] for (_, label), row in rows.items()}
     assert says == {"tiny [a]": "0.600", "tiny [b]": "0.200"}
-    assert "not all scored on the same test items" in built.blocks(Paragraph)[0].text
+    assert "not all scored on the same test items" in build(findings, *runs).blocks(Paragraph)[0].text
 
 
 @pytest.mark.parametrize(("reading", "measured"), [("strict", "55.00"), ("contains", "60.00")])
@@ -82,7 +77,7 @@ def test_nothing_published_stands_beside_what_the_paper_did_not_run(tmp_path, bu
 
 def test_the_mini_sets_get_the_figures_under_their_own_name(tmp_path, build):
     figures = build(study1, make_run(tmp_path, Made(**LLAMA, task="mini-addone"))).figures
-    assert set(figures) == {"study1-variants", "layers-mini-addone"}
+    assert set(figures) == {"study1-variants"}
     assert {figure.axes[0].get_title("left") for figure in figures.values()} == {"Mini AddOne"}
 
 
@@ -99,26 +94,28 @@ def test_bars_average_families_but_never_runs_or_conditions(tmp_path, build):
     assert bars(axes) == [0.425, 0.7, 0.075]
 
 
-def test_a_layer_curve_shares_its_axes_with_the_answers_baselines_and_controls(tmp_path, build):
+@pytest.mark.parametrize(("part", "name"), [(findings, "curve-addone-tiny"), (task_details, "layers-addone")])
+def test_a_layer_curve_shares_its_axes_with_the_answers_the_baseline_and_controls(tmp_path, build, part, name):
     made = Made(calibrated=(0.75, 0.1), control=0.4, words={"surface": 0.61, "group_majority": 0.62, "lexical": 0.63})
     untrained = Made(condition="random-weights", logprob=(), strict=(), probe={0: 0.3, 5: 0.31, 10: 0.32})
-    (axes,) = build(study1, make_run(tmp_path, made, untrained)).figures["layers-addone"].axes
+    run = make_run(tmp_path, replace(made, metric="accuracy"), replace(untrained, metric="accuracy"))
+    (axes,) = build(part, run).figures[name].axes
     curves = [[0.55, 0.82, 0.91], [0.4, 0.41, 0.42], [0.3, 0.31, 0.32]]
-    levels = [[level] * 2 for level in (0.7849, 0.5, 0.61, 0.62, 0.63)]
-    for line in (*curves, *levels, [0.82], [0.78, 0.85], [0.6], [0.75], [0.45]):
+    strongest = [0.875, 0.875]  # the control's rows, of which 7 in 8 are right
+    for line in (*curves, strongest, [0.82], [0.78, 0.85], [0.6], [0.75], [0.45]):
         assert heights(axes).count(line) == 1
     assert (axes.texts[0].get_text(), axes.get_ylim()[0]) == ("Layer", 0.2)
 
 
 def test_models_of_different_depth_are_drawn_by_relative_depth(tmp_path, build):
     run = make_run(tmp_path, Made("a"), Made("b", probe={0: 0.5, 5: 0.6, 20: 0.7}))
-    (axes,) = build(study1, run).figures["layers-addone"].axes
+    (axes,) = build(task_details, run).figures["layers-addone"].axes
     assert list(axes.lines[heights(axes).index([0.5, 0.6, 0.7])].get_xdata()) == [0, 0.25, 1]
     assert axes.texts[0].get_text() == "Relative depth"
 
 
 def test_study_2(tmp_path, build):
-    built = build(study2, make_run(tmp_path, *(replace(task, **LLAMA) for task in TASKS.values())))
+    built = build(study2, run := make_run(tmp_path, *(replace(task, **LLAMA) for task in TASKS.values())))
     row = ("", "Llama-2-7b-hf")
     assert built.cells("study2-plane-given")[row] == {
         ("", "Items"): "387",
@@ -134,7 +131,7 @@ def test_study_2(tmp_path, build):
         assert "not the published set" in " ".join(built.table(f"study2-{task}").notes)
     assert heights(built.figures["study2-radar-Llama 2"].axes[0])[-1] == [0.65, 0.65, 0.64, 0.65, 0.65]
     assert [bars(axes) for axes in built.figures["study2-compcomb"].axes] == [[0.52], [0.64]]
-    classes = built.figures["plane-given-by-adjective class"].axes
+    classes = build(task_details, run).figures["plane-given-by-adjective class"].axes
     assert {axes.get_title("left"): axes.lines[0].get_xdata()[0] for axes in classes} == pytest.approx(
         {"Intersective": 0.585, "Subsective": 0.52, "Intensional": 0.455}
     )
@@ -165,8 +162,6 @@ def test_a_users_task_is_in_neither_study_but_has_its_details(tmp_path, build):
     built = build(task_details, run)
     assert built.blocks(Paragraph) == [Paragraph("Three classes.")]
     assert set(built.figures) == {"layers-mine"}
-    second = built.cells("wordings-mine")["Prompt template 2", "tiny"]
-    assert list(second.values()) == ["0.700", "0.710", "60.0%", "2.5%", "0.500", "0.600", "60.0%", "12.5%"]
     assert built.cells("mine-by-kind")["kind=a=b", "tiny"]["", "Probe"] == "0.738"
 
 
@@ -193,10 +188,10 @@ def test_disagreements_say_when_the_probe_read_another_text(tmp_path, build, rea
 def test_stages_on_different_items_are_named_and_not_joined(tmp_path, build):
     run = make_run(tmp_path, Made(), Made(logprob=(), strict=(), test_items="others"))
     assert build(disagreements, run).section is None
-    assert build(overview, run).blocks(Paragraph)[0].text == run.mismatches()[0]
+    assert build(findings, run).blocks(Paragraph)[0].text == run.mismatches()[0]
 
 
 @pytest.mark.parametrize(("chat", "warned"), [((0.5,), True), ((0.5, 0.6), False), ((), False)])
 def test_means_over_different_templates_come_with_a_warning(tmp_path, build, chat, warned):
-    built = build(overview, make_run(tmp_path, Made(), Made(condition="chat", logprob=chat)))
+    built = build(evidence, make_run(tmp_path, Made(), Made(condition="chat", logprob=chat)))
     assert any("the same prompt templates" in paragraph.text for paragraph in built.blocks(Paragraph)) == warned

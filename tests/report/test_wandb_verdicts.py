@@ -14,6 +14,7 @@ from compose.report.wandb_verdicts import log_verdicts
 from compose.tracking import session
 from compose.tracking.settings import Wandb
 from tests.report.offline_runs import read_runs
+from tests.report.synthetic import compared
 from tests.verdicts.made import Made, judged, right
 
 MADE = Made(right(0.9, 0), {"1": right(0.6, 1)}, {"1": right(0.62, 2)})
@@ -33,6 +34,7 @@ def log(found, settings=OFFLINE, models=("org/base",)):
 
 
 def test_the_run_holds_the_tables_values_and_the_report_draws_them_until_they_change(tmp_path):
+    compared(tmp_path, MADE.result(tmp_path, "probes", []).subject, 0.3, 0.2)
     found = judged(tmp_path, MADE)
     log(found)
     (run,) = read_runs(tmp_path)
@@ -41,7 +43,7 @@ def test_the_run_holds_the_tables_values_and_the_report_draws_them_until_they_ch
         logged = [run.summary[f"gap/{row.method}/{row.metric}{end}"] for end in ("", "_low", "_high")]
         assert logged == pytest.approx([row.value, row.low, row.high])
     assert run.summary["gap/raw/score"] == pytest.approx(0.3)
-    assert (run.summary["verdict/verdict"], run.config["stage"]) == ("knows_not_says", "verdict")
+    assert (run.summary["verdict/verdict"], run.config["stage"]) == ("beyond_outputs", "verdict")
 
     _, sentence, *grids = build([found.run], "team/project").blocks
     assert (

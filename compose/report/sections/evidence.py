@@ -1,11 +1,12 @@
 """The scores that describe a run: the main ones, their gaps, and the checks of answers and probes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from compose.report import tables
 from compose.report.blocks import Cell, Heading, Paragraph, ReportTable, Section, section
 from compose.report.comparison import Comparison, TaskResults
-from compose.report.entry import BASELINES, Entry, control_method
+from compose.report.entry import BASELINES, Entry, control_method, value
 from compose.report.names import sentence_case
 from compose.report.scores import further_scores, main_scores
 from compose.report.sections.terms import glossary
@@ -27,12 +28,10 @@ _CONTRASTS = {
     "probe": "Probe",
     "cosine": "Cosine test",
 }
-_ABOVE = Cell("above")
-"""In place of a score that the table of main scores has."""
 
 
 def evidence(comparison: Comparison) -> Section | None:
-    """Build the section of tables. No score stands in two of them."""
+    """Build the section of tables. On the page, no score stands in two of them."""
 
     def table(name: str, caption: str, cells: Callable[[Entry, str], Cells], *notes: str) -> ReportTable | None:
         rows = [(e.series, t.heading(t.metric), cells(e, t.metric)) for t in comparison.tasks for e in t.entries]
@@ -96,9 +95,8 @@ def _other_prompts(comparison: Comparison) -> Paragraph | None:
 
 def _gap(entry: Entry, metric: str) -> Cells:
     gaps = {name: entry.gap(method, metric) for method, name in _GAPS.items()}
-    best = gaps["Best other answer"]
-    if best and best.prompt in (f"logprob/{entry.prompt}", f"logprob_calibrated/{entry.prompt}"):
-        gaps["Best other answer"] = None
+    if (best := gaps["Best other answer"]) and best.value in map(value, (gaps["Answer"], gaps["Calibrated answer"])):
+        del gaps["Best other answer"]
     return {Heading(name, "Hidden states minus"): tables.difference(gap) for name, gap in gaps.items()}
 
 
@@ -110,8 +108,9 @@ def _baselines(entry: Entry, metric: str) -> Cells:
     if entry.kind.writes_answers or not (strongest := entry.strongest(metric)):
         return {}
     return {
-        sentence_case(name): _ABOVE if name == strongest[0] else tables.number(entry.score(method, metric))
+        sentence_case(name): cell and replace(cell, repeats=name == strongest[0])
         for method, name in BASELINES.items()
+        for cell in [tables.number(entry.score(method, metric))]
     }
 
 
@@ -139,16 +138,17 @@ def _by_prompt(comparison: Comparison, method: str, cells: Callable[[Entry, str,
     return rows
 
 
-def _unless_above(entry: Entry, method: str, metric: str, prompt: str, above: str) -> Cell | None:
-    """`above` is the template whose score the table of main scores has. The mean of one template is that one's."""
+def _answered(entry: Entry, method: str, metric: str, prompt: str, main: str) -> Cell | None:
+    """`main` is the template whose score the table of main scores has. The mean of one template is that one's."""
     cell = tables.answered(entry, method, metric, prompt)
-    return _ABOVE if cell and (prompt == above or (above == "mean" and len(entry.prompts(method)) == 1)) else cell
+    repeats = prompt == main or (main == "mean" and len(entry.prompts(method)) == 1)
+    return cell and replace(cell, repeats=repeats)
 
 
 def _behaviour(entry: Entry, metric: str, prompt: str) -> Cells:
     return {
-        "Score": _unless_above(entry, "logprob", metric, prompt, entry.prompt),
-        "Calibrated": _unless_above(entry, "logprob_calibrated", metric, prompt, entry.prompt),
+        "Score": _answered(entry, "logprob", metric, prompt, entry.prompt),
+        "Calibrated": _answered(entry, "logprob_calibrated", metric, prompt, entry.prompt),
         "Length-normalised": tables.answered(entry, "logprob_length", metric, prompt),
         "PMI": tables.answered(entry, "logprob_pmi", metric, prompt),
         "Spread": tables.number(entry.answer("logprob", f"{metric}_spread", prompt=prompt)),
@@ -161,8 +161,8 @@ def _behaviour(entry: Entry, metric: str, prompt: str) -> Cells:
 
 def _choices(entry: Entry, metric: str, prompt: str, mcq: str) -> Cells:
     return {
-        "Strict": _unless_above(entry, "mcq_strict", metric, prompt, "mean" * (mcq == "mcq_strict")),
-        "Contains": _unless_above(entry, "mcq_contains", metric, prompt, "mean" * (mcq == "mcq_contains")),
+        "Strict": _answered(entry, "mcq_strict", metric, prompt, "mean" * (mcq == "mcq_strict")),
+        "Contains": _answered(entry, "mcq_contains", metric, prompt, "mean" * (mcq == "mcq_contains")),
         "Spread": tables.number(entry.answer(mcq, f"{metric}_spread", prompt=prompt)),
         "Top answer": tables.share(entry.answer("mcq_strict", "top_answer_share", prompt=prompt)),
         "Follows position": tables.share(entry.answer("mcq_strict", "follows_position_share", prompt=prompt)),
