@@ -36,12 +36,13 @@ def main_scores(comparison: Comparison) -> ReportTable | None:
 
 def _main_cells(comparison: Comparison, entry: Entry, metric: str) -> tables.Cells:
     probed, strongest, examples = entry.probed(metric), entry.strongest(metric), entry.asked.score(EXAMPLES, metric)
+    sampled = Cell(f"{examples.value:.3f}", detail=f"{examples.n:,} items") if examples else None
     answers, states = "The model's outputs", "Hidden states"
     return {
         "Items": tables.count(entry.says(metric), entry.answer(comparison.mcq, metric), probed),
         Heading("Log-prob.", answers): tables.answered(entry.asked, "logprob", metric, entry.prompt),
         Heading("Calibrated", answers): tables.answered(entry.asked, "logprob_calibrated", metric, entry.prompt),
-        Heading("Examples", answers): examples and Cell(f"{examples.value:.3f}", detail=f"{examples.n:,} items"),
+        Heading("Examples", answers): sampled,
         Heading("Choice", answers): tables.answered(entry, comparison.mcq, metric),
         Heading("Tokens", answers): tables.estimate(entry.score("token_probabilities", metric)),
         Heading("Probe", states): tables.estimate(probed) if entry.kind.trains_probe else None,
@@ -70,7 +71,7 @@ def _other_probes(entry: Entry, metric: str, with_transfers: bool) -> Iterator[t
                 _WHAT: Cell(probe_title(method)),
                 "Score": tables.estimate(transfer.standing(metric) if transfer else other.score(metric)),
                 "Layer": tables.layer(other.first),
-                Heading("Remarks", numeric=False): transfer and Cell(remarks(transfer)),
+                Heading("Remarks", numeric=False): Cell(remarks(transfer)) if transfer else None,
             }
 
 

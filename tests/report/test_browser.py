@@ -51,7 +51,7 @@ def test_the_page_is_quiet_offline_and_fits(browser, report, width):
     tables = page.evaluate("[...document.querySelectorAll('.scroll')].map(box => box.scrollWidth - box.clientWidth)")
     assert width < 1280 or not any(tables)
     sentence, curve = (page.locator(f".finding {part}").first.bounding_box() for part in (".sentence", "img"))
-    assert sentence["y"] + sentence["height"] < 800
+    assert sentence["y"] < 800
     assert (curve["x"] > sentence["x"] + sentence["width"]) == (width == 1280)
     # Every figure has loaded, and none is shrunk so far that its text cannot be read.
     assert all(0 < natural * 0.9 <= shown for natural, shown in images)

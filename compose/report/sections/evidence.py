@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from compose.report import tables
 from compose.report.blocks import Cell, Heading, Paragraph, ReportTable, Section, section
@@ -68,7 +69,7 @@ def evidence(comparison: Comparison) -> Section | None:
         tables.table(
             "multiple-choice",
             "The generated answers to multiple choice, to each prompt template",
-            _by_prompt(comparison, "mcq_strict", lambda *row: _choices(*row, comparison.mcq)),
+            _by_prompt(comparison, "mcq_strict", partial(_choices, mcq=comparison.mcq)),
             [
                 tables.option_orders(comparison.tasks),
                 "Follows position is the share of items on which the model keeps its letter when the options are "
@@ -118,7 +119,7 @@ def _probes(entry: Entry, metric: str) -> Cells:
     others = {"auroc": "AUROC", "pairwise_accuracy": _PAIRS, "r2": "R²", "spearman": "Rank correlation"}
     trained = entry.score(entry.probe, "train_items")
     return {
-        "Training items": trained and Cell(f"{trained.value:,.0f}"),
+        "Training items": Cell(f"{trained.value:,.0f}") if trained else None,
         **{name: tables.estimate(entry.probed(other)) for other, name in others.items() if other != metric},
         "After centring": tables.estimate(entry.at_its_layer("cosine_centred", "accuracy")),
         "Control accuracy": tables.number(entry.at_its_layer(control_method(entry.probe), "accuracy")),

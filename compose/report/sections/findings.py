@@ -23,7 +23,7 @@ class Findings(ReportBlock):
     @property
     def by_summary(self) -> dict[str, list[str]]:
         """The series of which each thing is said."""
-        labels = defaultdict(dict)
+        labels: dict[str, dict[str, None]] = defaultdict(dict)
         for said, _ in self.cards:
             labels[": ".join(filter(None, [said.topic, said.summary]))][said.entry.series.label] = None
         return {summary: list(some) for summary, some in labels.items()}
