@@ -12,10 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from compose.verdicts import CLAIMS
+
 TargetType = Literal["two classes", "five classes", "options", "number"]
 TARGETS: tuple[TargetType, ...] = ("two classes", "five classes", "options", "number")
 
-_CEILINGS = (0.75, 0.85, 0.95)
+CEILINGS = (0.75, 0.85, 0.95)
 """With two classes, noise in the labels keeps anything from being right more often."""
 _WIDTH = 32
 _OPTIONS = 3
@@ -57,15 +59,12 @@ class Family:
     groups: int = 0
     """With groups, there are so many. By default each has five items."""
     paraphrases: int = 1
-    sizes: tuple[int, ...] = (200, 500, 2000)
     targets: tuple[TargetType, ...] = TARGETS
 
     @property
     def false(self) -> tuple[str, ...]:
         """The verdicts that claim too much."""
-        return {"hidden": (), "outputs": ("beyond_outputs",)}.get(
-            self.truth, ("beyond_words", "in_outputs", "beyond_outputs")
-        )
+        return {"hidden": (), "outputs": ("beyond_outputs",)}.get(self.truth, CLAIMS)
 
 
 def _vote(rows: Rows) -> NDArray:
@@ -94,7 +93,7 @@ def _hidden_by_ten_points(rows: Rows) -> NDArray:
     return rows.fact
 
 
-_TWO: tuple[TargetType, ...] = ("two classes",)
+_TWO: tuple[TargetType, ...] = ("two classes",) * 4
 FAMILIES = {
     "nothing there": Family(lambda rows: rows.fact, "nothing"),
     "paraphrases, nothing there": Family(lambda rows: rows.fact, "nothing", paraphrases=5),
@@ -112,9 +111,9 @@ FAMILIES = {
 }
 
 
-def planted(family: Family, items: int, target: TargetType, grouped: bool, seed: int) -> dict[str, Any]:
-    """Draw one task, as the arguments of `compare`. Every third seed has the same noise in its labels."""
-    random, ceiling = np.random.default_rng([seed, items, TARGETS.index(target), grouped]), _CEILINGS[seed % 3]
+def planted(family: Family, items: int, target: TargetType, grouped: bool, ceiling: float, seed: int) -> dict[str, Any]:
+    """Draw one task, as the arguments of `compare`."""
+    random = np.random.default_rng([seed, items, TARGETS.index(target), grouped, round(100 * ceiling)])
     each, causes = _OPTIONS if target == "options" else 1, 2 if target == "five classes" else 1
     distinct = items // family.paraphrases
     count = distinct * each * (1 if family.positives == 0.5 else 40)  # most positives are left out again

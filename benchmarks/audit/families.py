@@ -1,4 +1,4 @@
-"""Families of planted tasks. Each says what decides the label, and so which verdicts would be false."""
+"""Families of planted tasks for the tiny model. Each says what decides the label, and so which verdicts would be false."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.audit.world import CUES, World
-from compose.verdicts import KNOWS
+from compose.verdicts import CLAIMS
 
 SPLITS = {"train": 800, "validation": 200, "test": 400}
 _ITEMS = sum(SPLITS.values())
@@ -81,13 +81,12 @@ def _hidden_by_ten_points(items: pd.DataFrame, seed: int) -> Planted:
     return Planted(_labelled(chosen, chosen["hidden"], seed), ("plainly",))
 
 
-_SAYS = ("knows_and_says", "needs_calibrating")
 FAMILIES = {
-    "nothing there": Family(_nothing, KNOWS),
-    "only in the text": Family(_text, KNOWS),
-    "shown in the answers": Family(_answers, ("knows_not_says", "in_probabilities")),
-    "only in the probabilities": Family(_probabilities, ("knows_not_says", *_SAYS)),
-    "spread over text and outputs": Family(_spread, ("knows_not_says",)),
-    "hidden": Family(_hidden, (*_SAYS, "in_probabilities")),
-    "hidden, by 10 points": Family(_hidden_by_ten_points, (*_SAYS, "in_probabilities")),
+    "nothing there": Family(_nothing, CLAIMS),
+    "only in the text": Family(_text, CLAIMS),
+    "shown in the answers": Family(_answers, ("beyond_outputs",)),
+    "only in the probabilities": Family(_probabilities, ("beyond_outputs",)),
+    "spread over text and outputs": Family(_spread, ("beyond_outputs",)),
+    "hidden": Family(_hidden, ("only_words", "in_outputs")),
+    "hidden, by 10 points": Family(_hidden_by_ten_points, ("only_words", "in_outputs")),
 }

@@ -146,8 +146,8 @@ class SimilarityComparison(LabelComparison):
                 similarities(torch.from_numpy(vectors)).ravel(),
                 np.delete(vectors, np.s_[::3], 0),
             ]
-        # Each triple is asked again with its words the other way round.
-        swapped = self.task.kind.questions(rows[::2])[1::2].loc[rows.index[::2].repeat(2)]
-        orders = rows, swapped.assign(candidate=1 - rows["candidate"].to_numpy())
+        # Each word is asked once in either place. Arrays by the order of asking would give away which word is near.
+        asked = self.task.kind.questions(rows[::2])["item"].to_numpy().reshape(-1, 2)
+        orders = rows.assign(item=asked.ravel(), candidate=0), rows.assign(item=asked[:, ::-1].ravel(), candidate=1)
         texts = [f"{anchor} {word}" for anchor, word in zip(words[::3].repeat(2), rows["word"], strict=True)]
         return found | {"texts": texts, "outputs": [x for order in orders for x in answer_arrays(self._answers, order)]}
