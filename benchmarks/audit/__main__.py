@@ -29,6 +29,8 @@ def audit(first_seed: int = 1000, out: Path = Path("runs/audit"), studies: int =
             rows.append({"family": name, "seed": seed, "false": found["verdict"] in FAMILIES[name].false} | found)
         for task in () if studies else tqdm(list(rates.tasks(first_seed))):
             rows.append(rates.trial(task))
+            if not len(rows) % 100:
+                pd.DataFrame(rows).to_csv(out / "verdicts.csv", index=False)
     (table := pd.DataFrame(rows)).to_csv(out / "verdicts.csv", index=False)
     print(
         (

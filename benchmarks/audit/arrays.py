@@ -137,7 +137,8 @@ def planted(family: Family, items: int, target: TargetType, grouped: bool, ceili
         shared = random.normal(size=(group.max() + 1, _WIDTH))[group] / 2 * grouped
         layers.append(own[kept] + shared + random.normal(size=shared.shape) / 5)
     found = {"labels": labels[kept], "states": np.stack(layers, axis=1), "baselines": [rows.words[kept]]}
-    found |= {"outputs": list(rows.outputs[:, kept])} | ({"groups": group} if grouped else {})
+    found |= {"outputs": list(rows.outputs[:, kept])} if family.truth in ("outputs", "hidden") else {}
+    found |= {"groups": group} if grouped else {}
     return found | ({"options_of": item} if each > 1 else {})
 
 

@@ -11,7 +11,7 @@ from benchmarks.audit.arrays import CEILINGS, FAMILIES, planted
 from compose.verdicts import CLAIMS
 from probes import compare
 
-SEEDS = {100: 3, 200: 6, 500: 12, 2000: 4}
+SEEDS = {200: 4, 400: 5, 500: 12, 2000: 4}
 """By number of items, the tasks of each type of target, with groups and without: 200 in a family."""
 
 _TWICE = (500, 3)
@@ -53,12 +53,15 @@ def rates(trials: pd.DataFrame) -> pd.DataFrame:
     counted = [FAMILIES[name].false or ("beyond_outputs",) for name in trials["family"]]
     trials = trials.assign(
         hit=[verdict in codes for verdict, codes in zip(trials["verdict"], counted, strict=True)],
+        denied=trials["verdict"]
+        .isin(["only_words", "in_outputs"])
+        .where([not FAMILIES[name].false for name in trials["family"]]),
         covers=expected.between(trials["low"], trials["high"]).where(expected.notna() & (trials["items"] >= 500)),
         opposite=trials.dropna(subset="again").apply(lambda row: _are_opposite(row["verdict"], row["again"]), axis=1),
     )
     by_size = trials.groupby(["family", "items"], sort=False)["hit"].agg(_share).unstack(sort=False)
     by_family = trials.groupby("family", sort=False)
-    return by_size.assign(**{name: by_family[name].agg(_share) for name in ("covers", "opposite")})
+    return by_size.assign(**{name: by_family[name].agg(_share) for name in ("denied", "covers", "opposite")})
 
 
 def _are_opposite(*verdicts: str) -> bool:

@@ -23,10 +23,13 @@ SOMETHING, NOTHING_MUCH = 0.01, 0.05
 """Shares of the label's entropy. An interval must lie above the first, or below the second."""
 FEWEST_ITEMS, FEWEST_GROUPS, FEWEST_RARE = 100, 10, 10
 
-_WIDENING = 1.1
-"""The folds share training items, which resampling the tested ones does not see."""
-_STILL_LEARNING = 2.0
-"""The lower bound gives up so many times what the baselines gained from the second half of the items."""
+FEWEST_TO_CLAIM = 400
+"""With fewer items, baselines learn too little for the error rate of a claim to hold."""
+
+# These were fixed on planted tasks.
+_WIDENING, _LEAST_REACH = 1.15, 3.0
+"""The folds share training items, which resampling the tested ones does not see. Least reach is in bits in all."""
+_USUAL_LEARNING, _STILL_LEARNING = 0.3, 3.0
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,10 @@ class Finding:
     @property
     def adds(self) -> bool:
         """Whether the states surely add to those baselines that are there."""
+        return self._seems_to_add and len(self.items) >= FEWEST_TO_CLAIM
+
+    @property
+    def _seems_to_add(self) -> bool:
         return self.beyond_baselines is not None and self.beyond_baselines.above(SOMETHING * self.entropy)
 
     @property
@@ -70,7 +77,7 @@ class Finding:
         """`only_words`, `beyond_words`, `in_outputs`, `beyond_outputs` or `cannot_tell`."""
         words, outputs, little = self.beyond_baselines, self.beyond_outputs, NOTHING_MUCH * self.entropy
         if not self.adds:
-            return "only_words" if words and words.below(little) else "cannot_tell"
+            return "only_words" if words and words.below(little) and not self._seems_to_add else "cannot_tell"
         if self.lacks:
             return "cannot_tell"
         if outputs and outputs.above(SOMETHING * self.entropy):
@@ -88,6 +95,10 @@ class Finding:
                 return f"The states add next to nothing to {baselines}: {_bits(words)}."
             case "cannot_tell" if self.adds:
                 return f"The states add {_bits(words)} to {baselines}, but have yet to meet {listed(self.lacks)}."
+            case "cannot_tell" if self._seems_to_add:
+                return (
+                    f"There are too few items to trust the {_bits(words)} that the states seem to add to {baselines}."
+                )
             case "cannot_tell":
                 return f"The data cannot tell whether the states add to {baselines}: {_bits(words)}."
             case "beyond_outputs" if outputs:
@@ -100,13 +111,13 @@ class Finding:
     @property
     def next_step(self) -> str:
         """What would settle the question. It is empty if that is settled."""
-        if self.beyond_baselines is None:
-            return (
-                f"The test needs {FEWEST_ITEMS} items in {FEWEST_GROUPS} groups, and {FEWEST_RARE} outside the "
-                "commonest class. Add rows, or raise any limit."
-            )
         if self.verdict not in ("cannot_tell", "beyond_words"):
             return ""
+        if self.beyond_baselines is None or len(self.items) < FEWEST_TO_CLAIM:
+            return (
+                f"A claim needs {FEWEST_TO_CLAIM} tested items in {FEWEST_GROUPS} groups, and {FEWEST_RARE} of them "
+                "outside the commonest class. Add rows, or raise any limit."
+            )
         if self.adds and (missing := self.lacks or self.lacks_outputs):
             return f"Run the study with its default settings, which adds {listed(missing)}."
         if (open_one := self.beyond_outputs if self.adds else self.beyond_baselines) is None:
@@ -129,14 +140,15 @@ class Finding:
         found = mean_estimate(bits, self.items["group"], self.level)
         if found.high is None:
             return found
+        reach = max(_WIDENING * (found.high - found.value), _LEAST_REACH / len(bits))
         # A gain's variance grows with the gain, so the interval is symmetric in its root, and leans upwards.
-        reach = _WIDENING * (found.high - found.value)
         size = max(found.value, float(np.mean(bits**2)) * log(2) / 2, 1e-12)
-        lean = min(reach**2 / (4 * size), reach / 2)
-        # Where the baselines were still catching up as they got more items, more might have closed the gap.
-        gained = self.items[f"{column}_half"].to_numpy() - bits
-        learnt = _STILL_LEARNING * max(0.0, float(gained.mean() - gained.std() / len(bits) ** 0.5))
-        return Estimate(found.value, found.value - reach + lean - learnt, found.value + reach + lean)
+        lean, gain = min(reach**2 / (4 * size), reach / 2), max(found.value, 0.0)
+        # Where half as many items left the baselines much further behind, more might have closed the gap.
+        shrunk = float(self.items[f"{column}_half"].mean()) - found.value
+        unlearnt = _STILL_LEARNING * max(0.0, shrunk - _USUAL_LEARNING * gain)
+        low = found.value - reach + min(lean, gain / 2)
+        return Estimate(found.value, low - min(unlearnt, gain), found.value + reach + lean)
 
 
 def listed(names: tuple[str, ...]) -> str:

@@ -20,6 +20,7 @@ _CASES_TO_WEIGH = 500
 _COLUMNS_TO_WEIGH = 8
 _STEPS = 6
 _LEAST_NOISE = 2e-3
+_JITTER = 1e-5
 _LEAF, _LEAVES, _ROUNDS = 5, 24, 3
 
 
@@ -94,7 +95,7 @@ def _left_out(inverse: NDArray, part: NDArray, values: NDArray, blocks: NDArray)
     errors = inverse @ values
     share = part @ errors
     for block in (np.flatnonzero(blocks == number) for number in np.unique(blocks)):
-        errors[block] = np.linalg.solve(inverse[np.ix_(block, block)], errors[block])
+        errors[block] = solve(inverse[np.ix_(block, block)], errors[block], _JITTER)
         share[block] -= part[block] @ (inverse[block].T @ errors[block])
     return errors, share
 
