@@ -1,4 +1,4 @@
-"""Families of planted tasks for the tiny model. Each says what decides the label, and so which verdicts would be false."""
+"""Families of planted tasks for the tiny model. Each says which verdicts would be false."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -138,7 +138,7 @@ class _Views:
                 for view in views[: len(arrays) + 1]
                 if view.width * (levels.max() + 1) <= WIDEST_CROSSED
             ]
-        return cls([view for view in views if view.width], arrays)
+        return cls(views, arrays)
 
 
 def _added_bits(

@@ -67,7 +67,7 @@ def _weighted_sum(weights: NDArray, kernels: Sequence[NDArray]) -> NDArray:
 
 
 def _weights(scores: NDArray, kernels: Sequence[NDArray], some: NDArray) -> NDArray:
-    """Weigh the kernels, of which the last is noise, by their marginal likelihood on `some` cases (MacKay's updates)."""
+    """Weigh the kernels, of which the last is noise, by marginal likelihood on `some` cases (MacKay's updates)."""
     values = scores[some][:, np.linspace(0, scores.shape[1] - 1, _COLUMNS_TO_WEIGH).astype(int)]
     values = values / (values.std() + np.float32(1e-12))
     small = np.stack([kernel[np.ix_(some, some)] for kernel in kernels])
@@ -91,7 +91,7 @@ def _inverse(matrix: NDArray) -> NDArray:
 
 
 def _left_out(inverse: NDArray, part: NDArray, values: NDArray, blocks: NDArray) -> tuple[NDArray, NDArray]:
-    """Predict each block's values [cases, columns] from the others'. Give the errors, and what the kernel `part` says."""
+    """Predict each block's values [cases, columns] from the others'. Give the errors, and one kernel's `part`."""
     errors = inverse @ values
     share = part @ errors
     for block in (np.flatnonzero(blocks == number) for number in np.unique(blocks)):

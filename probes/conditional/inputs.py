@@ -53,7 +53,7 @@ def _kept_type(values: Any) -> type | None:
 def targets(labels: NDArray) -> NDArray:
     """Keep numbers as floats, and number the classes. Floats of more than two values are numbers."""
     labels = pd.Series(labels).infer_objects().to_numpy()
-    classes, distinct = pd.factorize(labels, sort=labels.dtype != object)
+    classes, distinct = pd.factorize(labels.astype(str) if labels.dtype == object else labels, sort=True)
     if labels.dtype.kind == "f" and len(distinct) > 2:
         return numbers(labels, "labels", len(labels)).astype(float)
     if labels.dtype.kind in "iu" and len(distinct) > max(len(labels) / 2, 20):

@@ -29,6 +29,7 @@ class View:
     def of(cls, cases: NDArray) -> "View":
         """Centre and scale features [cases, width], and drop those that do not vary."""
         varying = cases[:, np.ptp(cases, axis=0) > _ROUNDING]
+        varying = varying if varying.size else np.zeros((len(cases), 1))
         centred = (varying - varying.mean(axis=0)).astype(np.float32)
         return cls(centred / np.float32(max(np.linalg.norm(centred) / len(centred) ** 0.5, _ROUNDING)))
 
