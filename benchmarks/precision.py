@@ -18,7 +18,6 @@ from compose import Backbone
 
 _DTYPES = ("float32", "bfloat16")
 _SAMPLE = {"train": 400, "validation": 100, "test": 300}
-# In float32, SmolLM2-135M gets a verdict other than "cannot tell" on each, and on the third by a hair.
 _TASKS = {"events": None, "truth-affirmative": _SAMPLE, "blimp": _SAMPLE}
 _MINI_TASKS = dict.fromkeys(("mini-plane", "mini-addone", "sentiment"), _SAMPLE)
 

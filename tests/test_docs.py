@@ -106,6 +106,7 @@ def test_the_python_examples_run(name):
     assert made["shifted"].shape == made["states"].shape and not torch.allclose(made["shifted"][0, 0], plain[5][0, -1])
     assert {"behaviour", "probe", "gap"} <= set(made["table"]["view"])
     assert made["page"].is_file()
+    assert made["found"].verdict == "beyond_outputs"
 
     x, y, fit = made["x"], made["y"], made["fit"]
     reference = LogisticRegression(C=1 / (1e-2 * len(y)), tol=1e-8, max_iter=1000).fit(x.double(), y)

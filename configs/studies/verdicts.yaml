@@ -8,4 +8,4 @@ tasks:
   - compcomb
   - {name: addone, limit: {train: 400, validation: 100, test: 200}}
 stages:
-  mcq: null  # no verdict rests on it
+  mcq: null  # the dearest way of asking
