@@ -63,6 +63,12 @@ class Finding:
         """The bits an item that they add to the baselines and the outputs together, if there were outputs."""
         return self._estimate("beyond_outputs")
 
+    @cached_property
+    def baselines_accuracy(self) -> Estimate | None:
+        """The share of the items that the baselines' own readers get right. Numbers have none."""
+        right = self.items.get("baselines_right")
+        return None if right is None or right.isna().any() else mean_estimate(right.astype(bool), self.items["group"])
+
     @property
     def adds(self) -> bool:
         """Whether the states surely add to those baselines that are there."""

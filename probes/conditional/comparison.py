@@ -15,7 +15,7 @@ from probes.conditional import inputs
 from probes.conditional.folds import Folds, near_duplicates
 from probes.conditional.imitation import imitations
 from probes.conditional.readers import averaged, read
-from probes.conditional.stacks import code_lengths
+from probes.conditional.stacks import stacked
 from probes.conditional.targets import Target
 from probes.conditional.text import text_features
 from probes.conditional.views import WIDEST_CROSSED, View, standardised
@@ -157,9 +157,11 @@ def _added_bits(
     for name, more in lower.items():
         views, arrays = views + more.linear, arrays + more.arrays
         scores += [folds.unseen(read(view, values, folds, screened=True)) for view in more.linear]
+        if name == "beyond_baselines":
+            found["baselines_right"] = stacked(scores, target, folds)[1]
         both = imitations(probe, views, arrays, target, groups[target.owners], folds)
         for column, imitated in zip((name, f"{name}_half"), both, strict=True):
             without = [*scores, *map(folds.unseen, imitated)]
             with_states = [*without, folds.unseen(probe)]
-            found[column] = code_lengths(without, target, folds) - code_lengths(with_states, target, folds)
+            found[column] = stacked(without, target, folds)[0] - stacked(with_states, target, folds)[0]
     return found

@@ -20,15 +20,23 @@ _STEPS = 30
 _TAILS = 4
 
 
-def code_lengths(scores: Sequence[NDArray], target: Target, folds: Folds) -> NDArray:
-    """Count each tested label's bits, under the other folds' stack of scores [tested, cases, columns]."""
-    bits = np.full(len(target.labels), np.nan)
+def stacked(scores: Sequence[NDArray], target: Target, folds: Folds) -> tuple[NDArray, NDArray]:
+    """Code each tested label under the other folds' stack of scores [tested, cases, columns].
+
+    The results [items] are its bits, and whether it is the stack's first guess, which is NaN for a number.
+    """
+    nats, right = np.full((2, len(target.labels)), np.nan)
     for outer in range(folds.tested):
         test = folds.of_items == outer
         x = np.stack([target.logits(score[outer]) for score in scores], axis=2).astype(float)
         x /= np.sqrt((x[~test] ** 2).mean(axis=(0, 1))).clip(min=1e-12)
-        bits[test] = (_of_numbers if target.is_number else _of_classes)(x, target, test) / np.log(2)
-    return bits
+        if target.is_number:
+            nats[test] = _of_numbers(x, target, test)
+            continue
+        p, labels, options = _of_classes(x, target, test), target.labels[test], target.offered[test].sum(axis=1)
+        nats[test] = -np.log((1 - _DOUBT) * p[np.arange(len(p)), labels] + _DOUBT / options)
+        right[test] = p.argmax(axis=1) == labels
+    return nats / np.log(2), right
 
 
 def _of_numbers(x: NDArray, target: Target, test: NDArray) -> NDArray:
@@ -43,6 +51,7 @@ def _of_numbers(x: NDArray, target: Target, test: NDArray) -> NDArray:
 
 
 def _of_classes(x: NDArray, target: Target, test: NDArray) -> NDArray:
+    """Give the probabilities [tested items, classes] of a logistic stack."""
     offered, labels, penalties = target.offered, target.labels, np.ones(x.shape[2])
     prior = np.where(offered, 0, -np.inf)
     if target.options is None:
@@ -52,8 +61,7 @@ def _of_classes(x: NDArray, target: Target, test: NDArray) -> NDArray:
         x = np.dstack([x, np.broadcast_to(np.hstack([biases, -biases]), (*offered.shape, 2 * biases.shape[1]))])
         penalties = np.append(penalties, np.full(2 * biases.shape[1], _FREE))
     weights = _softmax_weights(x[~test], prior[~test], labels[~test], penalties)
-    right = np.exp(log_softmax(prior[test] + x[test] @ weights, axis=1))[np.arange(test.sum()), labels[test]]
-    return -np.log((1 - _DOUBT) * right + _DOUBT / offered[test].sum(axis=1))
+    return np.exp(log_softmax(prior[test] + x[test] @ weights, axis=1))
 
 
 def _softmax_weights(x: NDArray, prior: NDArray, labels: NDArray, penalties: NDArray) -> NDArray:

@@ -122,8 +122,9 @@ def test_baselines_are_crossed_with_the_kinds_of_row():
     features, voice = random.normal(size=(N, 20)), random.integers(2, size=N)
     signal = features.sum(axis=1) * (2 * voice - 1) / 4
     given = {"labels": signal + random.normal(size=N) > 0, "states": holding(signal, random), "baselines": [features]}
-    assert compare(**given).verdict == "beyond_words"
-    assert compare(**given, crossed_with=voice).verdict == "only_words"
+    plain, crossed = compare(**given), compare(**given, crossed_with=voice)
+    assert (plain.verdict, crossed.verdict) == ("beyond_words", "only_words")
+    assert plain.baselines_accuracy.value < 0.6 < 0.7 < crossed.baselines_accuracy.value
 
 
 def test_a_lookup_is_a_baseline_but_is_never_crossed():

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from probes.conditional.folds import Folds
 from probes.conditional.imitation import imitations
 from probes.conditional.readers import averaged, read
-from probes.conditional.stacks import code_lengths
+from probes.conditional.stacks import stacked
 from probes.conditional.targets import Target
 from probes.conditional.views import View
 
@@ -69,7 +69,7 @@ def test_a_stack_codes_as_a_logistic_regression_does():
     random = np.random.default_rng(0)
     target = Target((random.random(N) < 0.3).astype(int))
     folds, x = dealt(target), target.labels[:, None] + random.normal(size=(N, 2))
-    bits = code_lengths([np.tile(column[None, :, None], (5, 1, 1)) for column in x.T], target, folds)
+    bits, _ = stacked([np.tile(column[None, :, None], (5, 1, 1)) for column in x.T], target, folds)
     test, x = folds.fold == 0, 2 * x / np.sqrt((x[folds.fold != 0] ** 2).mean(axis=0))
     right = (
         LogisticRegression()
