@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-_LONGEST = ("test_processes.py", "test_tutorial.py", "test_accidents.py", "test_audit.py", "test_planted.py")
+_LONGEST = ("test_processes.py", "test_tutorial.py", "test_accidents.py", "test_audit.py", "test_verdicts.py")
 
 gc.set_threshold(100_000)  # as a command does
 # Every Trainer looks for plugins in the files of all installed packages. Set here, before Lightning is imported.

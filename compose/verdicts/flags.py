@@ -17,19 +17,19 @@ FLAGS = {
 
 
 def flags(evidence: Evidence, code: str, is_incomplete: bool) -> tuple[str, ...]:
-    """Raise a subject's flags. One answer is judged in the template of the gap, and on the mean over the templates."""
-    prompts = {"mean", evidence.probe_score.prompt} if evidence.probe_score else {"mean"}
+    """Raise a subject's flags. One answer is judged on the answers that stand against the probe."""
+    asked = evidence.asked.get("logprob")
+    shown = evidence.headline.prompt_among(asked.test.by_prompt) if evidence.headline and asked else "mean"
     monotonous = {
-        score.method
+        (score.method, score.prompt)
         for result in evidence.results
         for score in result.scores
         if score.metric == "top_answer_share" and not score.slice and score.value >= ONE_ANSWER
-        if score.prompt == "mean" or (score.method == "logprob" and score.prompt in prompts)
     }
     compared = evidence.stage(COMPARISON)
     raised = {
-        "one_answer": "logprob" in monotonous,
-        "one_answer_mcq": "mcq_strict" in monotonous,
+        "one_answer": ("logprob", shown) in monotonous,
+        "one_answer_mcq": ("mcq_strict", "mean") in monotonous,
         "no_examples": code == "beyond_outputs" and compared is not None and not compared.inputs["examples"],
         "against_label": against_label(evidence),
         "incomplete_evidence": is_incomplete,

@@ -15,8 +15,8 @@ def untested(evidence: Evidence) -> tuple[str, str]:
         return "The states have yet to be compared with the words and the outputs.", RERUN
     scores = result.scores if (result := evidence.stage("answers")) else []
     for score in (s for s in scores if (s.method, s.metric, s.slice) == ("open", "accuracy", "")):
-        interval = "" if score.low is None else f" ({score.low:.1%} to {score.high:.1%})"
-        return f"Of its free answers, {score.value:.1%} are right{interval}; no probe reads the right answer.", ""
+        interval = "" if score.low is None else f" ({score.low:.3f} to {score.high:.3f})"
+        return f"Its free answers score {score.value:.3f} in accuracy{interval}; no probe reads the right answer.", ""
     if not (asked := evidence.asked.get("logprob") or evidence.asked.get("mcq_strict")):
         return "No answers and no probe of this task can be read.", RERUN
     answers, metric = asked.test, evidence.metric

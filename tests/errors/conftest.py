@@ -2,8 +2,7 @@ import shutil
 
 import pytest
 
-from benchmarks.audit.errors import run_planted
-from benchmarks.audit.planted_answers import PlantedAnswers
+from tests.errors.planted_answers import PlantedAnswers, run_planted
 
 
 @pytest.fixture(scope="session")

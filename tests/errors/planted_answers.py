@@ -5,7 +5,7 @@ Four causes can make an answer right: the question's `text`, its `difficulty`, t
 the text alone.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -18,15 +18,23 @@ from compose.activations import Activations, Embeddings, Manifest, write_shard
 from compose.activations.answers import FOLDER, POSITIONS, state_folders
 from compose.activations.manifest import ITEMS
 from compose.conditions import Condition
+from compose.job import runner
 from compose.results import StageResult, Subject
 from compose.results.stage_files import write_table
 from compose.storage import fingerprint
+from compose.tracking.settings import Wandb
+from compose.verdicts import needs_control
+from probes.compared.errors import ErrorComparison
+from probes.errors.answers import Answers
+from probes.errors.other_models import answered_in
+from probes.errors.stage import ErrorProbe, Errors
 
 CAUSES = ("text", "difficulty", "confidence", "private")
 LAYERS = [0, 5, 10]
 """Only the middle layer holds anything, and it holds `private` only at the answer."""
 
 _WIDTH = 24
+_DESIGN = {"seed": 0, "grouped": True, "held_out": False, "items": 2000}
 _WORDS = [a + b + c for a in "bdkmst" for b in "aeiou" for c in "ln"]
 
 
@@ -88,7 +96,7 @@ class PlantedAnswers:
     def write(self, out: Path, draw: int = 0) -> Path:
         """Write the stage's files into a run folder, and return the subject's folder.
 
-        A `draw` of random weights, from 1 on, reads the same answers.
+        With a `draw` of 1, the untrained control reads the same answers.
         """
         table, model = self.table, self.model
         random = np.random.default_rng([self.seed, 2, draw, *model.encode()])
@@ -131,3 +139,22 @@ class PlantedAnswers:
         starts = np.cumsum([0, *[3, 1] * n])
         columns, ids = np.arange(2 * n).reshape(n, 2), np.arange(len(_WORDS))
         return Embeddings(columns, starts, self._words.ravel(), ids, self._vectors, np.zeros((n, 2), bool))
+
+
+def run_planted(planted: PlantedAnswers, out: Path, other_noise: float | None = 0.3) -> Path:
+    """Do what a study does after the stage `answers`, with another model unless its noise is None."""
+    folder = probe_errors(planted.write(out))
+    if needs_control(folder, "errors"):
+        probe_errors(planted.write(out, draw=1))
+    if other_noise is not None:
+        probe_errors(replace(planted, model="other", noise=other_noise).write(out))
+        Errors().finish(out, "cpu")
+    return folder
+
+
+def probe_errors(folder: Path) -> Path:
+    """Do the work of the stage `errors` on the answers of the subject in `folder`."""
+    runner.run(ErrorProbe(Answers.read(folder), Errors().l2, "cpu"), Wandb())
+    trained = Answers.read(folder.with_name("default"))
+    runner.run(ErrorComparison(trained, _DESIGN, answered_in(folder.parents[2])), Wandb())
+    return folder

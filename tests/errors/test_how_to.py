@@ -32,7 +32,7 @@ def test_the_how_to_leads_from_questions_to_a_probe_and_on_to_new_questions(tiny
     Path("sums.yaml").write_text(Path("sums.yaml").read_text() + "shots: 4\nmax_new_tokens: 3\n")
     main([*run, *quick])
     verdict = pd.read_csv("runs/sums/verdicts.csv").iloc[0]
-    assert (verdict["errors"], "free answers, 0.0% are right" in verdict["sentence"]) == ("too_few", True)
+    assert (verdict["errors"], "free answers score 0.000" in verdict["sentence"]) == ("cannot_tell", True)
     with pytest.raises(ComposeError, match="0 right and"):
         load_probe(FOLDER)
 

@@ -9,8 +9,6 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.audit.errors import probe_errors
-from benchmarks.audit.planted_answers import PlantedAnswers
 from compose import ComposeError, Run, load_probe
 from compose.activations import Pruned, prune
 from compose.activations.answers import state_folders
@@ -21,6 +19,7 @@ from probes.errors.answers import Answers
 from probes.errors.confidence import confidence_predictions
 from probes.errors.fitting import fit_probes
 from probes.errors.stage import Errors
+from tests.errors.planted_answers import PlantedAnswers, probe_errors
 
 
 def margins(rows):
@@ -142,12 +141,12 @@ def test_unsettled_answers_are_labels_nowhere(folder):
         table = mark_anew(marker.parents[1], np.arange(360) % 5 == 0)
     with pytest.raises(ComposeError, match="marked anew"):
         load_probe(folder)
-    for marker in folder.parent.glob("*/answers/result.json"):
+    for marker in sorted(folder.parent.glob("*/answers/result.json")):
         probe_errors(marker.parents[1])
     Errors().finish(folder.parents[2], "cpu")
     settled, answers = table[~table["unsettled"]], Answers.read(folder)
     files = [*folder.parent.glob("*/errors/*.parquet"), *folder.glob("other-models/*.parquet")]
-    assert len(files) >= 8
+    assert len(files) == 8
     for file in files:
         split = "validation" if file.stem == "validation" else "test"
         assert set(pd.read_parquet(file)["item"]) == set(settled["item"][settled["split"] == split]), file
@@ -156,7 +155,7 @@ def test_unsettled_answers_are_labels_nowhere(folder):
     at_answer = answers.caches[1].layer(5)[train].mean(dim=0)
     torch.testing.assert_close(probes.by_layer[5]["mean"][-len(at_answer) :], at_answer)
     verdicts = Run.open(folder.parents[2]).verdicts.set_index("model")
-    assert verdicts.loc["model", "errors"] not in ("", "too_few")
+    assert verdicts.loc["model", "errors"] == "beyond_outputs"
 
 
 @pytest.mark.parametrize(("folds", "unsettled"), [(0, range(60)), (0, range(40)), (3, range(60)), (3, range(1, 60))])
@@ -164,7 +163,9 @@ def test_too_few_settled_answers_give_no_probe(tmp_path, folds, unsettled):
     folder = PlantedAnswers({}, sizes=(20, 20, 20), folds=folds).write(tmp_path)
     mark_anew(folder, np.isin(range(60), unsettled))
     probe_errors(folder)
-    assert Run.open(tmp_path).verdicts["errors"].tolist() == ["too_few"]
+    (verdict,) = Run.open(tmp_path).verdicts.itertuples()
+    assert verdict.errors == "cannot_tell" and "too few items" in verdict.errors_sentence
+    assert not list(folder.glob("errors/weights*"))
 
 
 def test_tied_answers_count_at_their_mean():

@@ -328,8 +328,7 @@ def changed(task, **keys):
 def test_results_reach_the_tables_the_report_and_wandb(done):
     assert "intervention" in set(pd.read_csv(done.out / "results.csv")["view"])
     assert pd.read_csv(done.out / "verdicts.csv")["use"].tolist() == ["cannot_tell"]
-    header, _, line, *_ = summary([Run.open(done.out)]).splitlines()
-    assert header.endswith("  use") and line[header.rindex("use") :] == "cannot tell"
+    assert ", use: cannot tell\n" in summary([Run.open(done.out)])
     logs = [log.read_bytes() for log in done.out.glob("wandb/offline-run-*/run-*.wandb")]
     assert sum(b"intervention/erase_item/auroc_drop_excess" in log for log in logs) == 1
     blocks = list(interventions(Comparison.of([Run.open(done.out)])).walk())

@@ -20,6 +20,7 @@ from compose.errors import ComposeError
 from compose.job import Cost
 from compose.report.comparison import Comparison
 from compose.report.sections.interventions import interventions
+from compose.report.statements import USE, statements
 from compose.results import StageResult
 from compose.tasks.splits import rows_in
 from compose.verdicts.use import Scope
@@ -263,8 +264,10 @@ def test_an_option_is_edited_where_the_probe_read_it_and_then_judged(tmp_path, t
     assert logits["probe"].tolist() == pytest.approx(logits["probe_own_text"].tolist(), abs=1e-3)
     patched = done.table.query("method == 'patch_last' and control == 0")
     assert len(patched) == 18 and (cached["item"][patched["item"]].values == cached["item"][patched["donor"]]).all()
-    shown = str(list(interventions(Comparison.of([Run.open(done.job.out)])).walk()))
-    assert "choice by log-probability was not tested" in shown and "towards judging an option correct" in shown
+    comparison = Comparison.of([Run.open(done.job.out)])
+    (use,) = (said for said in statements(comparison.tasks[0]) if said.topic == USE)
+    assert "choice by log-probability was not tested" in use.sentence
+    assert "towards judging an option correct" in str(list(interventions(comparison).walk()))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
-from compose.statistics.stacking import stacked_bits
 from compose.tasks.kinds import KINDS
 from probes.controls import control_labels
 from probes.items import Items
@@ -61,16 +60,3 @@ def test_the_control_task_keeps_the_right_option_only_by_chance():
     assert (labels < items.n_options).all()
     kept = pd.Series(labels == items.labels).groupby(items.n_options).mean()
     np.testing.assert_allclose(kept, 1 / kept.index, atol=0.03)
-
-
-def test_the_stack_does_not_see_the_padding():
-    random = np.random.default_rng(0)
-    labels = random.integers(3, size=400)
-    logits = random.normal(size=(400, 3, 2)) + np.eye(3)[labels, :, None]
-    wider = np.pad(logits, [(0, 0), (0, 40), (0, 0)], constant_values=-np.inf)
-    plain, padded = (stacked_bits(x[:200], labels[:200], x[200:], labels[200:]) for x in (logits, wider))
-    np.testing.assert_allclose(padded, plain, atol=1e-3)
-    blind, counts = np.zeros((400, 6, 1)), np.resize([2, 6], 400)
-    blind[counts == 2, 2:], labels = -np.inf, random.integers(counts)
-    bits = stacked_bits(blind[:200], labels[:200], blind[200:], labels[200:], biased=False)
-    np.testing.assert_allclose(bits, np.log2(counts[200:]))

@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 from compose.report import summary
 from compose.report.comparison import Comparison
 from compose.report.sections.transfer import transfer
+from compose.report.statements import TRANSFER, statements
 from compose.results import StoredRun
 from compose.results.transfers import TransferScores
 from probes.overlap import TaskItems, met_in
@@ -54,8 +55,10 @@ def test_seen_items_cannot_hide_an_inverted_probe(tmp_path):
     assert found.by_metric["auroc"].value == pytest.approx(roc_auc_score(rows["label"], margins))
     assert found.standing("auroc").value == pytest.approx(roc_auc_score(rows["label"][36:], margins[36:]))
     assert found.by_metric["auroc"].value > 0.5 and score(result, "transfer:source_best", "inverted").value == 1
-    caution, figure, _ = transfer(Comparison.of([StoredRun.open(tmp_path)])).blocks[1:]
-    assert "that of source on target (AUROC 0.0" in caution.text and "are left out" in figure.caption
+    comparison = Comparison.of([StoredRun.open(tmp_path)])
+    (inverted,) = (said for task in comparison.tasks for said in statements(task) if said.topic == TRANSFER)
+    assert inverted.entry.subject.task == "target" and "fitted on source" in inverted.sentence
+    assert not inverted.warnings and "are left out" in transfer(comparison).blocks[1].caption
 
 
 def test_a_target_that_was_seen_whole_has_no_clean_score(tmp_path):

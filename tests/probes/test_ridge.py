@@ -1,4 +1,4 @@
-"""Numbers: the ridge probe, its metrics and its verdicts, against scikit-learn, SciPy and planted states."""
+"""Numbers: the ridge probe and its metrics, against scikit-learn, SciPy and planted states."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,6 @@ from sklearn.metrics import r2_score
 from sklearn.preprocessing import StandardScaler
 
 from compose.statistics import estimate
-from compose.statistics.stacking import stacked_bits
 from tests.probes.caches import embeddings_of, probed, score, table, write_cache
 
 
@@ -46,11 +45,3 @@ def test_intervals_are_as_wide_as_those_of_a_plain_bootstrap_over_groups(metric,
     assert found.value == pytest.approx(plain(true, predicted))
     spread = np.std([plain(true[rows], predicted[rows]) for rows in drawn])
     assert (found.high - found.low) / 3.92 == pytest.approx(spread, rel=0.12)
-
-
-@pytest.mark.parametrize(("known", "bits"), [(0, 0), (1, 0.5)])
-def test_a_probe_adds_bits_only_for_what_the_baseline_lacks(known, bits):
-    words, hidden, noise, slip = np.random.default_rng(0).normal(size=(4, 4000))
-    y, both = words + hidden + noise, np.stack([words, words + known * hidden + (1 - known) * slip], axis=1)[:, None]
-    without, together = (stacked_bits(x[:1000], y[:1000], x[1000:], y[1000:]) for x in (both[..., :1], both))
-    assert np.mean(without - together) == pytest.approx(bits, abs=0.04 if bits else 0.005)

@@ -115,13 +115,11 @@ def test_without_file_locks_no_soft_lock_is_left_to_outlive_its_job(monkeypatch)
         assert Path("run").is_dir()
 
 
-def test_the_control_runs_in_three_draws_where_it_is_needed_and_keeps_no_states(monkeypatch, work):
+def test_the_control_runs_where_it_is_needed_and_keeps_no_states(monkeypatch, work):
     monkeypatch.setattr(steps, "needs_control", lambda folder, stage: folder.parent.name == "second")
     run(*PROBES_ONLY, tasks="sizes.yaml second.yaml")
-    controls = sorted(Path("run").glob("a/*/random-weights*"))
-    assert [str(path) for path in controls] == [f"run/a/second/random-weights{end}" for end in ("", "-2", "-3")]
-    assert not any(list(path.glob("activations/*.h5")) for path in controls)
-    assert len({pd.read_parquet(path / "probes/predictions.parquet").to_json() for path in controls}) == 3
+    (control,) = Path("run").glob("a/*/random-weights*")
+    assert control == Path("run/a/second/random-weights") and not list(control.glob("activations/*.h5"))
     work.take()
     run(*PROBES_ONLY, tasks="sizes.yaml second.yaml")
     assert work.take() == ([], [])

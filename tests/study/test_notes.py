@@ -9,7 +9,6 @@ import pytest
 import compose
 from compose.errors import ComposeError
 from compose.report.comparison import Comparison
-from compose.report.sections.overview import overview
 from compose.report.wandb_verdicts import verdict_logs
 from compose.results import StoredRun
 from compose.results.notes import read_notes
@@ -42,8 +41,8 @@ def test_notes_are_said_once_and_follow_the_data_while_no_score_changes(capsys):
     append("sizes-test.csv", "tiny,cat,")
     run(*LOGPROB_ONLY)
     assert written_at() == before
-    cautions = [b.text for b in overview(Comparison.of([StoredRun.open("run")])).blocks if getattr(b, "caution", False)]
-    assert len(cautions) == 1 and "left out: 2 (" in cautions[0] and "This is noted for b." in cautions[0]
+    of_a, of_b = Comparison.of([StoredRun.open("run")]).tasks[0].notes
+    assert "left out: 2 (" in of_a and "This is noted for a." in of_a and "This is noted for b." in of_b
 
     (FOLDER / "notes.json").write_text("{")
     assert [note.flag for note in read_notes(FOLDER)] == ["notes_damaged"]

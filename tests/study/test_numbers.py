@@ -27,9 +27,9 @@ def test_a_number_that_the_states_hold_gets_the_control_and_no_claim_about_sayin
     texts = [f"a{word}z" for word in words(400)]
     y = Backbone.load("a", device="cpu").hidden_states(texts, layers=[2])[:, 0, 0].numpy()
     verdict = study(texts, y, "--report=true")
-    assert verdict["verdict"] == "cannot_tell" and pd.isna(verdict["flags"])
-    assert "as nothing was asked: the probe scores" in verdict["sentence"] and " R² against" in verdict["sentence"]
-    assert len(list(Path("run/a/rows").glob("random-weights*"))) == 3
+    assert verdict["verdict"] == "beyond_words" and pd.isna(verdict["flags"])
+    assert "the untrained architecture; the model's outputs were not compared" in verdict["sentence"]
+    assert len(list(Path("run/a/rows").glob("random-weights*"))) == 1
     found = scores().query("slice == '' and condition == 'default'").groupby(["method", "metric"])["value"].last()
     assert found["linear_best", "r2"] > 0.99 > found["lexical", "r2"] and found["beyond_baselines", "bits"] > 1
     assert {"random_weights", "token_probabilities", "surface"} <= set(found[:, "r2"].index)
@@ -42,4 +42,4 @@ def test_a_number_that_the_states_hold_gets_the_control_and_no_claim_about_sayin
 def test_a_number_that_the_text_gives_away_is_only_words():
     texts = [f"a{word}z" for word in words(400)]
     verdict = study(texts, np.log1p([text.count("b") for text in texts]))
-    assert verdict["verdict"] == "only_words" and "nothing was asked" in verdict["sentence"]
+    assert verdict["verdict"] == "only_words", verdict["sentence"]

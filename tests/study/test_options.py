@@ -9,7 +9,7 @@ import pytest
 
 from compose import Backbone, Run
 from compose.verdicts import judge
-from compose.verdicts.ladder import blind_leads
+from compose.verdicts.gaps import blind_leads
 from compose.verdicts.subjects import gather
 from tests.study.harness import LOGPROB_ONLY, run, scores
 
@@ -46,7 +46,7 @@ def evidence():
     return found
 
 
-def test_uneven_options_get_every_rung_and_a_verdict(unsaved_figures):
+def test_uneven_options_get_every_baseline(unsaved_figures):
     write_sums([2, 3, 5], 48, "words: [question]\n")
     run("--random_weights=true", "--report=true", tasks="sums.yaml")
     asked = pd.read_parquet("run/a/sums/default/logprob/predictions.parquet").query("split == 'test'")
@@ -63,12 +63,12 @@ def test_uneven_options_get_every_rung_and_a_verdict(unsaved_figures):
     chance = (1 / 2 + 1 / 3 + 1 / 5) / 3
     assert value("chance") == pytest.approx(chance, abs=1e-4)
     assert blind_leads(evidence().probe, evidence())[0].value == pytest.approx(chance)
-    rungs = {"mcq_strict", "linear_best", "surface", "lexical", "lexical_whole_text", "candidates_only", "control"}
-    assert rungs | {"token_probabilities", "random_weights", "beyond_baselines"} <= set(scores()["method"])
+    methods = {"mcq_strict", "linear_best", "surface", "lexical", "lexical_whole_text", "candidates_only", "control"}
+    assert methods | {"token_probabilities", "random_weights"} <= set(scores()["method"])
     assert np.isfinite(scores()["value"]).all()
     assert value("candidates_only") == 1
     (verdict,) = judge(Run.open("run")).verdicts
-    assert verdict.code in ("only_words", "cannot_tell", "says_more") and not verdict.lacks
+    assert verdict.code == "cannot_tell" and "too few items" in verdict.sentence
     assert "Right-wrong pairs ranked rightly" in Path("run/report.html").read_text()
 
 
@@ -88,15 +88,3 @@ def test_the_constant_and_the_top_answer_follow_the_text():
     assert value("logprob", "top_answer_share") == pytest.approx(max(said_a, 1 - said_a), abs=1e-4)
     assert max(said_a, 1 - said_a) > 0.7  # or the places could give the same share
     assert value("constant") == blind_leads(evidence().asked["logprob"].test, evidence())[-1].value == 1
-
-
-def test_options_that_recur_inside_statements_are_found_although_no_right_answer_does():
-    rows = pd.DataFrame({"land": [f"land {i}" for i in range(12)], "city": [f"{c}town{c}" for c in "abcdefghijkl"]})
-    rows.to_csv("capitals.csv", index=False)
-    prompt = '[{context: "", option: "In {{ land }}, {{ option }} is the capital."}]'
-    Path("capitals.yaml").write_text(
-        f"source: {{files: capitals.csv}}\noptions: all\ncorrect: city\nprobe: false\nprompts: {prompt}\n"
-    )
-    run(*LOGPROB_ONLY, tasks="capitals.yaml")
-    found = evidence()
-    assert (found.asked["logprob"].test.recurring_share(), found.recurring_share) == (0, 1)

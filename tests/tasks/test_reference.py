@@ -9,8 +9,7 @@ from compose import bundled
 from compose.results.table import COLUMNS
 from compose.tasks.entries import Prompt, Sets, Source
 from compose.tasks.spec import TaskSpec, read_spec
-from compose.verdicts.judged import Judged
-from compose.verdicts.rules import KNOWS
+from compose.verdicts import CODES, Judged
 
 DOCS = bundled.ROOT / "docs"
 
@@ -50,7 +49,7 @@ def test_every_key_is_described(heading, entry):
 def test_every_column_and_code_of_the_tables_is_described():
     results, verdicts = text("reference.md").partition("### results.csv")[2].split("### verdicts.csv")
     assert unnamed(COLUMNS, results) == set()
-    assert unnamed([*Judged(None, []).table.columns, *KNOWS], verdicts) == set()
+    assert unnamed([*Judged(None, []).table.columns, *CODES], verdicts) == set()
 
 
 def test_every_built_in_task_is_listed():

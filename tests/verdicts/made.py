@@ -8,7 +8,7 @@ import pandas as pd
 from compose import Run
 from compose.conditions import Condition
 from compose.results import Score, StageResult, Subject, metrics
-from compose.results.schema import validation_table
+from compose.results.agreement import resting_on
 from compose.verdicts import judge
 
 N = 1200
@@ -45,8 +45,11 @@ class Made:
     mcq: dict = field(default_factory=dict)
     """Generated answers, which are the same in both orders."""
     tokens: np.ndarray | None = field(default_factory=lambda: right(0.5, 102))
-    untrained: tuple = field(default_factory=lambda: tuple(right(0.6, seed) for seed in (103, 104, 105)))
-    stacked: bool = True
+    untrained: np.ndarray | None = field(default_factory=lambda: right(0.6, 103))
+    bits: tuple = ()
+    """What the states add to the baselines and, if there is a second, to the outputs."""
+    compared: dict = field(default_factory=dict)
+    """Inputs of the comparison, where they are not those of a whole study."""
     probed_prompt: str = "1"
     model: str = "org/base"
     family: str = ""
@@ -56,8 +59,6 @@ class Made:
     metric: str = "accuracy"
     classes: tuple = ("no", "yes")
     kind: str = "choice"
-    about_options: dict = field(default_factory=dict)
-    """Further columns of the answers, such as `candidates`."""
     weights: str = "w"
     test_items: str = "t"
     rows: slice = field(default_factory=lambda: slice(None))
@@ -76,10 +77,21 @@ class Made:
             rows = [ITEMS.assign(prompt=p, order=o, prediction=said) for p, said in self.mcq.items() for o in (0, 1)]
             rows += [held_out(table) for table in rows if self.validation]
             self.result(run, "mcq", []).write(pd.concat(rows), {})
-        for draw, probe in enumerate(self.untrained if self.probe is not None else (), 1):
-            condition = str(replace(Condition.parse(self.condition), random_weights=draw))
-            control = replace(self, probe=probe, condition=condition, weights=f"random:{draw}:{self.weights}")
+        if self.probe is not None and self.untrained is not None:
+            condition = str(replace(Condition.parse(self.condition), random_weights=1))
+            control = replace(self, probe=self.untrained, condition=condition, weights=f"random:1:{self.weights}")
             replace(control, baselines={}, tokens=None)._write_probe(run)
+        if self.bits:
+            self._write_comparison(run)
+
+    def _write_comparison(self, run):
+        result, table = self.result(run, "comparison", []), ITEMS.assign(entropy=1.0)
+        for name, bits in zip(("beyond_baselines", "beyond_outputs"), self.bits, strict=False):
+            table[name] = table[f"{name}_half"] = bits + 0.2 * np.resize([1, 1, 1, 1, -1, -1, -1, -1], N)
+        asked = filter(None, (StageResult.read(result.folder.with_name(name)) for name in ("logprob", "mcq")))
+        rests_on = {k: v for one in asked for k, v in resting_on(result.folder, one)["rests_on"].items()}
+        inputs = {"rivals": {"random_weights": ""}, "lacks": [], "lacks_outputs": [], "examples": True}
+        replace(result, inputs=inputs | {"rests_on": rests_on} | self.compared).write(table, {})
 
     def _write_probe(self, run):
         best = predicted(self.probe, layer=5, chosen=True)[self.rows]
@@ -93,15 +105,13 @@ class Made:
             for name, methods in others.items()
             if (rows := [predicted(p, method=method)[self.rows] for method, p in methods.items() if p is not None])
         }
-        if self.stacked:
-            tables["validation"] = validation_table(map(held_out, [best.assign(method="probe"), *tables.values()]))
         scores = [Score("probe", "linear_best", self.metric, 0.0, len(best), self.probed_prompt, 5)]
         self.result(run, "probes", scores).write(table, {}, **tables)
 
     def _write_answers(self, run):
         tables, scores = [], []
         for prompt, said in self.raw.items():
-            table = predicted(said, prompt=prompt, **self.about_options).rename(columns={"logits": "scores"})[self.rows]
+            table = predicted(said, prompt=prompt).rename(columns={"logits": "scores"})[self.rows]
             if self.calibrated:
                 table["prediction_calibrated"] = self.calibrated[prompt][self.rows]
             tables.append(table)
