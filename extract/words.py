@@ -22,6 +22,7 @@ from compose.results.texts import template_lengths
 from compose.storage import fingerprint, write_lock
 from compose.tasks import ProbeTexts
 from compose.tasks.readers.table import find_column
+from compose.verdicts.finding import FEWEST_ITEMS
 
 _CHUNK = 1024
 _CARRIER = "word:"
@@ -52,7 +53,9 @@ class Words:
             Embeddings.path(cache, whole_text=True).unlink(missing_ok=True)
 
     def _lacks_vectors(self, cache: Activations) -> bool:
-        stored = None if self.job.task.kind.trains_probe else Embeddings.read(cache)
+        """Only a comparison reads a similarity task's vectors, so no model is loaded for too few items."""
+        task = self.job.task
+        stored = None if task.kind.trains_probe or len(task.items) < FEWEST_ITEMS else Embeddings.read(cache)
         return stored is not None and migration.lacks_vectors(stored.vectors)
 
     def _embedded(self, named: list[list[str]]) -> Embeddings:

@@ -135,7 +135,8 @@ def _finish(plan: Plan, failures: Failures, folders: list[Path]) -> None:
     # Listed first, since another job may finish its model meanwhile, and has yet to compare it.
     answered = on_first(lambda: list(map(str, answered_by_all(plan))) if study.prune else [])
     needed = list(map(Path, on_first(compare)))
-    if own := [cache for cache in needed if not set(cache.parents).isdisjoint(folders)]:
+    tasks = {folder.parent for folder in folders}  # each holds a model's caches and its control's
+    if own := [cache for cache in needed if not tasks.isdisjoint(cache.parents)]:
         for choice in plan.models.values():
             with failures.of(choice):
                 together(partial(_refill, plan, choice, own))
@@ -152,7 +153,7 @@ def _refill(plan: Plan, choice: ModelChoice, pruned: list[Path]) -> None:
         for steps in (work := list(plan.work(model))):
             _refill_steps(steps, pruned)
     with _released(plan.model(choice, untrained=True)) as untrained:
-        for steps in work:
+        for steps in work if plan.study.random_weights is not False else ():
             _refill_steps(control_steps(steps, untrained), pruned)
 
 

@@ -4,6 +4,7 @@ from compose.verdicts.evidence import Evidence
 from compose.verdicts.gaps import blind_leads, strongest
 
 _METRICS = {"auroc": "AUROC", "weighted_f1": "weighted F1", "balanced_accuracy": "balanced accuracy"}
+_PROBE = "For a verdict, run the stages `extract` and `probes` on a task that does not say `probe: false`."
 RERUN = "Run `python -m compose run` on this folder. It keeps what is stored, and adds the verdict."
 
 
@@ -18,14 +19,14 @@ def untested(evidence: Evidence) -> tuple[str, str]:
         interval = "" if score.low is None else f" ({score.low:.3f} to {score.high:.3f})"
         return f"Its free answers score {score.value:.3f} in accuracy{interval}; no probe reads the right answer.", ""
     if not (asked := evidence.asked.get("logprob") or evidence.asked.get("mcq_strict")):
-        return "No answers and no probe of this task can be read.", RERUN
+        return "No answers and no probe of this task can be read.", RERUN if evidence.damaged else _PROBE
     answers, metric = asked.test, evidence.metric
     others = [other.value(metric) for other in evidence.baselines.values() if other.pairs_with(answers)]
     baseline = max([strongest(blind_leads(answers, evidence)).value, *others])
     said = f"Its answers score {answers.value(metric):.3f} in {_METRICS.get(metric, metric)}"
     return (
         f"{said}, against {baseline:.3f} for the strongest baseline; nothing read its hidden states.",
-        "For a verdict, run the stages `extract` and `probes` on a task that does not say `probe: false`.",
+        _PROBE,
     )
 
 

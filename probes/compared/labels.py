@@ -108,7 +108,7 @@ class LabelComparison(ComparisonWork):
         return found
 
     def _is_of_this_job(self, result: StageResult) -> bool:
-        ours, theirs = self.subject, result.subject
+        ours, theirs = self.subject.under(pooling=result.subject.setting.pooling), result.subject
         return theirs == ours and all(getattr(ours, key) == getattr(theirs, key) for key in ("contexts", "candidates"))
 
     @cached_property
@@ -130,6 +130,8 @@ class SimilarityComparison(LabelComparison):
     def __init__(self, job: Job, cache: Activations) -> None:
         super().__init__(job, cache)
         self.rows = self._stored[np.arange(len(self._stored)) % 3 > 0].assign(label=0)
+        # No item can be recognised by its cosines, and to cluster them would group the items by their answers.
+        self.design["grouped"] = True
 
     def states(self, caches: Sequence[Activations]) -> NDArray:
         layers = caches[0].take(caches[0].layers, self._stored.index.to_numpy())

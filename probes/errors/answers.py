@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from compose.activations import Activations, Embeddings
+from compose.activations import Activations, Embeddings, Manifest
 from compose.activations.answers import FOLDER, probed_rows, state_folders
 from compose.results import StageResult
 from compose.statistics import metric_value
@@ -57,9 +57,13 @@ class Answers:
 
     @classmethod
     def read(cls, folder: Path) -> "Answers | None":
-        """Read the answers of the subject in `folder`, or return None if it has none whose states were kept."""
+        """Read the answers of the subject in `folder`, or return None if they have no caches.
+
+        Those that were wiped from a scratch disk come back, as pruned, when the stage `answers` next runs.
+        """
         result = StageResult.read(folder / FOLDER)
-        return cls(result) if result and result.inputs["caches"] else None
+        has_caches = result and result.inputs["caches"] and all(map(Manifest.read, state_folders(folder)))
+        return cls(result) if result and has_caches else None
 
     @cached_property
     def caches(self) -> list[Activations]:

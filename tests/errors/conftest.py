@@ -8,7 +8,7 @@ from tests.errors.planted_answers import PlantedAnswers, run_planted
 @pytest.fixture(scope="session")
 def planted():
     """Answers whose errors only the model's own states show."""
-    return PlantedAnswers({"private": 3.5}, sizes=(160, 80, 120), per_group=2)
+    return PlantedAnswers({"private": 3.5}, sizes=(200, 100, 120), per_group=2)
 
 
 @pytest.fixture(scope="session")

@@ -70,7 +70,7 @@ def test_the_saved_probe_is_scikit_learns_at_the_planted_place(finished):
     x = ((side_by_side(answers, 5) - state["mean"]) * state["inverse_std"]).numpy()
     stored = margins(StageResult.read(finished / "errors").predictions().query("chosen"))
     assert x[splits == "test"] @ state["weight"][1].numpy() + state["bias"][1].item() == pytest.approx(stored, abs=1e-4)
-    reference = LogisticRegression(C=1 / (160 * state["l2"].item()), tol=1e-8)
+    reference = LogisticRegression(C=1 / (200 * state["l2"].item()), tol=1e-8)
     reference.fit(x[splits == "train"].astype(float), answers.table["right"][splits == "train"])
     assert reference.decision_function(x[splits == "test"]) == pytest.approx(stored, abs=0.02)
 
@@ -138,7 +138,7 @@ def mark_anew(folder, unsettled):
 
 def test_unsettled_answers_are_labels_nowhere(folder):
     for marker in folder.parent.glob("*/answers/result.json"):  # the controls read the model's marks
-        table = mark_anew(marker.parents[1], np.arange(360) % 5 == 0)
+        table = mark_anew(marker.parents[1], np.arange(420) % 21 == 0)
     with pytest.raises(ComposeError, match="marked anew"):
         load_probe(folder)
     for marker in sorted(folder.parent.glob("*/answers/result.json")):

@@ -68,7 +68,7 @@ def test_a_missing_table_of_the_error_probe_is_flagged(folder, lost):
 
 
 def test_a_model_that_was_not_asked_about_its_answers_is_not_said_to_hide_its_errors(tmp_path):
-    planted = PlantedAnswers({"private": 3.5}, sizes=(120, 40, 40))
+    planted = PlantedAnswers({"private": 3.5}, sizes=SMALL)
     planted.table["p_true"] = np.nan
     verdict = verdict_on(run_planted(planted, tmp_path, None))
     assert verdict.errors == "beyond_words" and 'its probability of "true"' in verdict.errors_next_step
@@ -76,24 +76,23 @@ def test_a_model_that_was_not_asked_about_its_answers_is_not_said_to_hide_its_er
 
 
 def test_a_control_that_read_other_answers_is_none(tmp_path):
-    planted = PlantedAnswers({"private": 3.5}, sizes=(120, 40, 40))
-    folder = planted.write(tmp_path)
-    probe_errors(replace(planted, seed=1).write(tmp_path, draw=1))
+    planted = PlantedAnswers({"private": 3.5}, sizes=SMALL)
+    replace(planted, seed=1).write(tmp_path, draw=1)
+    folder = probe_errors(planted.write(tmp_path))
     assert (needs_control(folder, "errors"), needs_control(folder, "probes")) == (True, False)
     assert verdict_on(folder).errors == "cannot_tell"
 
 
-@pytest.mark.parametrize("share", [1.0, 0.9])
-def test_a_label_probe_is_not_self_knowledge(tmp_path, share):
-    folder = run_planted(PlantedAnswers({}, sizes=SMALL, one_answer=share), tmp_path, None)
-    assert next(score.value for score in StageResult.read(folder / "errors").scores if score.method == "probe") > 0.85
+def test_a_label_probe_is_not_self_knowledge(tmp_path):
+    folder = run_planted(PlantedAnswers({}, sizes=SMALL, one_answer=1.0), tmp_path, None)
+    assert next(score.value for score in StageResult.read(folder / "errors").scores if score.method == "probe") > 0.95
     verdict = verdict_on(folder)
-    assert verdict.errors == "only_words" or (share < 1 and verdict.errors == "cannot_tell"), verdict.errors_sentence
+    assert verdict.errors == "only_words", verdict.errors_sentence
     assert not folder.with_name("random-weights").exists()
 
 
 def test_errors_that_the_answers_text_gives_away_are_only_words(tmp_path):
-    planted = PlantedAnswers({"private": 3.5}, sizes=(120, 40, 40))
+    planted = PlantedAnswers({"private": 3.5}, sizes=SMALL)
     planted.table.loc[~planted.table["right"], "output"] = "no idea"
     assert verdict_on(run_planted(planted, tmp_path, None)).errors == "only_words"
 

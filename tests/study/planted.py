@@ -10,7 +10,7 @@ from compose import Backbone
 from compose.engine.answers import ModelAnswer
 
 WIDTH = 32
-_NUMBERS = 1000
+NUMBERS = 1200
 
 
 def number(text):
@@ -30,7 +30,7 @@ class Planted:
     """A trained model's last layer has a number's `held`, and any candidate but " No" gains its `said`."""
 
     def __init__(self, monkeypatch):
-        self.held, self.said = np.zeros((_NUMBERS, WIDTH)), np.zeros(_NUMBERS)
+        self.held, self.said = np.zeros((NUMBERS, WIDTH)), np.zeros(NUMBERS)
         self.labels = None
         """If these are set, each model chooses at random, and its states hold whether it was right."""
         self.bias = lambda context, candidate: 0
@@ -52,7 +52,7 @@ class Planted:
 
     def choose(self, backbone, contexts, candidates, layers, **_):
         numbers = list(map(number, contexts))
-        chosen = (noise(backbone.runtime.source.name, size=_NUMBERS)[numbers] > 0).astype(int)
+        chosen = (noise(backbone.runtime.source.name, size=NUMBERS)[numbers] > 0).astype(int)
         held = np.outer(chosen == self.labels[numbers], np.arange(WIDTH) < 4) * 3
         found = []
         for row, place, state in zip(candidates, chosen, self._states(backbone, contexts, layers, held), strict=True):

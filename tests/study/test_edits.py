@@ -91,7 +91,11 @@ def test_a_refused_run_changes_nothing(first_run, fails, change):
     assert what in fails(extract.__main__.main, f"--model a --task sizes.yaml --out run --seed {seed}".split())
     assert files() == before
 
-    for stage in ("comparison", "probes", "logprob"):  # a cache alone is not refused, but a later stage's result is enough
+    for stage in (
+        "comparison",
+        "probes",
+        "logprob",
+    ):  # a cache alone is not refused, but a later stage's result is enough
         Path(f"run/a/sizes/default/{stage}/result.json").unlink()
         if stage == "probes":
             assert what in fails(run, *NO_MCQ, "--seed", seed)

@@ -10,18 +10,19 @@ import yaml
 
 from compose import Run
 from compose.results import StageResult
-from compose.verdicts import CLAIMS, judge
+from compose.verdicts import judge
 from tests.study.harness import BARE_PROBES, LOGPROB_ONLY, run, scores, written_at
-from tests.study.planted import WIDTH, Planted, number
+from tests.study.planted import NUMBERS, WIDTH, Planted, number
 from tests.tiny import save_tiny
 
-N = 160
-LABELS = np.random.default_rng(0).permutation(1000) % 2
+N = 400
+LABELS = np.random.default_rng(0).permutation(NUMBERS) % 2
 SIGNS = 2 * LABELS - 1
 YES_NO = {"context": "Is {{ name }} good?", "choices": {0: " No", 1: " Yes"}}
 FOLDER = Path("run/a/rows/default")
 NO_CONTROL = ("--random_weights", "false")
 ERRORS = (*LOGPROB_ONLY, "--stages.logprob", "null", "--errors", "--stages.errors", "{init_args: {l2: [1.0]}}")
+ERRORS += ("--stages.answers", "{init_args: {shard_size: 400}}")
 
 
 @pytest.fixture
@@ -132,25 +133,26 @@ def test_a_task_that_is_only_probed_is_beyond_the_words_though_a_slice_gives_its
 
 
 def test_only_held_out_rows_are_tested_and_none_is_an_example(hidden):
-    is_passive = np.arange(240) >= 120
-    write_classes(240, {"voice": np.where(is_passive, "passive", "active")}, hold_out={"voice": "passive"})
+    is_passive = np.arange(520) >= 120
+    write_classes(520, {"voice": np.where(is_passive, "passive", "active")}, hold_out={"voice": "passive"})
     verdict = study()
     assert verdict.code == "beyond_outputs", verdict.sentence
-    assert sorted(verdict.finding.items["item"]) == [f"rows/{at + 1}" for at in range(120, 240)]
+    assert sorted(verdict.finding.items["item"]) == [f"rows/{at + 1}" for at in range(120, 520)]
     assert not is_passive[np.hstack(list(map(examples_of, with_examples()["text"])))].any()
 
 
 @pytest.mark.parametrize(("context", "shown"), [(50, {2}), (20, set())])
 def test_examples_that_do_not_fit_the_context_are_left_out(hidden, context, shown):
     save_tiny(Path("a"), "gpt2", num_hidden_layers=2, max_position_embeddings=context)
-    verdict = study()
-    assert (verdict.code, verdict.flags) == ("beyond_outputs", () if shown else ("no_examples",))
+    write_classes(100)
+    assert study().finding.beyond_outputs
+    assert StageResult.read(FOLDER / "comparison").inputs["examples"] == bool(shown)
     assert {len(examples_of(text)) for text in with_examples()["text"]} == shown
 
 
 @pytest.mark.parametrize(("said", "code"), [(0, "beyond_outputs"), (6, "in_outputs")])
 def test_options_of_uneven_counts(planted, said, code):
-    counts = np.resize([2, 3, 5], 120)
+    counts = np.resize([2, 2, 3, 5], N)
     gold, starts = np.random.default_rng(0).integers(counts), counts.cumsum() - counts
     planted.held[starts + gold, :4], planted.said[starts + gold] = 3, said
     choices = [list(part) for part in np.split(names(counts.sum()), starts[1:])]
@@ -159,7 +161,7 @@ def test_options_of_uneven_counts(planted, said, code):
     verdict = study()
     assert verdict.code == code, verdict.sentence
     # Of five options, four are compared.
-    assert verdict.finding.entropy == pytest.approx(np.log2([2, 3, 4]).mean())
+    assert verdict.finding.entropy == pytest.approx(np.log2([2, 2, 3, 4]).mean())
 
 
 def test_a_bias_towards_one_options_text_is_not_taken_for_something_hidden(planted):
@@ -179,11 +181,11 @@ def test_a_bias_towards_one_options_text_is_not_taken_for_something_hidden(plant
 
 @pytest.mark.parametrize(("said", "code"), [(0, "beyond_outputs"), (20, "in_outputs")])
 def test_similarity_asked_of_a_model_that_prefers_the_first_named_word(planted, said, code):
-    places = np.random.default_rng(0).permutation(360).reshape(3, 120)
-    planted.held[places[0]] = planted.held[places[1]] = 2 * np.random.default_rng(1).normal(size=(120, WIDTH))
+    places = np.random.default_rng(0).permutation(3 * N).reshape(3, N)
+    planted.held[places[0]] = planted.held[places[1]] = 2 * np.random.default_rng(1).normal(size=(N, WIDTH))
     planted.said[places[1]] = said
     planted.bias = lambda context, candidate: 5 * context.endswith(f"{candidate}, or the other?")
-    words = dict(zip(("anchor", "near", "far"), names(360)[places], strict=True))
+    words = dict(zip(("anchor", "near", "far"), names(3 * N)[places], strict=True))
     context = "{{ anchor }} or {{ second }}: {{ first }}, or the other?"
     prompts = [{"context": context, "choices": {"first": " {{ first }}", "second": " {{ second }}"}}]
     pd.DataFrame(words).to_csv("rows.csv", index=False)
@@ -191,12 +193,13 @@ def test_similarity_asked_of_a_model_that_prefers_the_first_named_word(planted, 
     Path("rows.yaml").write_text(yaml.safe_dump(keys))
     verdict = study()
     assert verdict.code == code, verdict.sentence
-    assert len(verdict.finding.items) == 120 and verdict.finding.beyond_baselines.value > 0.8
+    assert len(verdict.finding.items) == N and verdict.finding.beyond_baselines.value > 0.8
 
 
 def test_pruning_and_later_additions_end_as_a_fresh_run_does(hidden):
+    study("--prune", *NO_CONTROL, out="pruned")
     study("--prune", out="pruned")
-    assert hidden.read == ["a", "untrained"] and not list(Path("pruned").rglob("*.h5"))
+    assert hidden.read == ["a", "a", "untrained"] and not list(Path("pruned").rglob("shard-*"))
 
     hidden.read.clear()
     assert "have yet to be compared" in study("--stages.compare", "null", out="old").sentence
@@ -205,46 +208,34 @@ def test_pruning_and_later_additions_end_as_a_fresh_run_does(hidden):
     assert outcome("old") == outcome("pruned")
 
     write_classes(prompts=[YES_NO, YES_NO | {"context": "And {{ name }}?"}])
-    assert study(out="fresh").code == "beyond_outputs"
+    hidden.read.clear()
+    assert study("--prune", out="fresh").code == "beyond_outputs" and hidden.read == ["a", "untrained"]
     study("--prune", out="pruned")
-    assert outcome("pruned") == outcome("fresh") != outcome("old") and not list(Path("pruned").rglob("*.h5"))
+    assert outcome("pruned") == outcome("fresh") != outcome("old") and not list(Path("pruned").rglob("shard-*"))
     before, hidden.read = written_at("pruned"), []
     study("--prune", out="pruned")
     assert (written_at("pruned"), hidden.read) == (before, [])
 
 
-def test_a_control_that_comes_after_pruning_gets_the_models_states_again(hidden):
-    assert study("--prune", *NO_CONTROL).code not in CLAIMS
-    assert (study("--prune").code, hidden.read) == ("beyond_outputs", ["a", "a", "untrained"])
-    assert not list(Path("run").rglob("*.h5"))
-
-
 def test_models_that_run_apart_and_are_pruned_get_the_verdicts_on_errors_of_one_run(planted):
     planted.labels = LABELS
-    write_classes(120)
-    run(*ERRORS, models="a b", tasks="rows.yaml", out="fresh")
+    write_classes()
+    for _ in range(2):  # a wiped scratch disk costs no verdict and no pass
+        planted.read.clear()
+        run(*ERRORS, "--scratch", "scratch", models="a b", tasks="rows.yaml", out="fresh")
+        shutil.rmtree("scratch")
+    assert not planted.read
     assert pd.read_csv("fresh/verdicts.csv")["errors"].tolist() == ["beyond_outputs"] * 2
     met = StageResult.read(Path("fresh/a/rows/default/error-comparison")).inputs["rivals"]
     assert set(met) == {"other_model:b", "random_weights"}
 
-    planted.read.clear()
     for index in "10":
         run(*ERRORS, "--prune", "--model_index", index, models="a b", tasks="rows.yaml", out="array")
     assert planted.read == ["b", "untrained", "a", "untrained"]
     for models in ("a", "a b"):
         run(*ERRORS, "--prune", models=models, tasks="rows.yaml", out="later")
     for out in ("array", "later"):
-        assert outcome(out) == outcome("fresh") and not list(Path(out).rglob("*.h5"))
+        assert outcome(out) == outcome("fresh") and not list(Path(out).rglob("shard-*"))
     before, planted.read = written_at("later"), []
     run(*ERRORS, "--prune", models="a b", tasks="rows.yaml", out="later")
     assert (written_at("later"), planted.read) == (before, [])
-
-
-def test_a_wiped_scratch_disk_costs_no_verdict_on_errors(planted):
-    planted.labels = LABELS
-    write_classes(120)
-    run(*ERRORS, "--scratch", "scratch", models="a b", tasks="rows.yaml")
-    before, planted.read = outcome("run"), []
-    shutil.rmtree("scratch")
-    run(*ERRORS, "--scratch", "scratch", models="a b", tasks="rows.yaml")
-    assert (outcome("run"), planted.read) == (before, [])
