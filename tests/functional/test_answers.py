@@ -165,7 +165,7 @@ def test_stored_answers_are_marked_anew_and_the_unsettled_are_counted_and_shown(
     table, samples, _ = free_answers(Comparison.of([run := StoredRun.open(job.out)])).blocks[1].blocks
     assert table.rows[0].cells[-3].text == str(unsettled.sum())
     assert {row.cells[0].detail for row in samples.rows if row.group == "Unsettled"} == set(test["item"][unsettled])
-    header, line = re.search(r"(.*)Unsettled.*\n(.*)", summary([run])).groups()
+    header, line = re.search(r"(.*)Unsettled.*\n(?:\S.*\n)?(.*)", summary([run])).groups()
     assert line[len(header) :].split()[0] == str(unsettled.sum())
     assert Run.open(job.out).items()["unsettled"].tolist() == unsettled.tolist()
 

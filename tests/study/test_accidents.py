@@ -59,7 +59,7 @@ def test_a_full_disk_is_one_error_and_the_study_goes_on_afterwards(work):
     for out, too_large in (("full-early", "activations/shard-*"), ("full-late", "mcq/*.parquet")):
         limit = max(path.stat().st_size for path in Path("run/a/sizes/default").glob(too_large)) - 1
         if out == "full-late":
-            run(*OPTIONS, "--stages.mcq", "null", out=out)
+            run(*OPTIONS, "--stages.mcq", "null", "--stages.compare", "null", out=out)
         code, said = Fork(lambda out=out, limit=limit: cramped(out, limit)).wait()
         assert code == 1
         assert "Traceback" not in said

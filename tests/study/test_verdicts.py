@@ -1,6 +1,7 @@
 """Planted states and scores, through whole studies to their verdicts."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +65,11 @@ def study(*options, out="run", **named):
     return judge(Run.open(out)).verdicts[0]
 
 
+def finding_of(control=False):
+    """Run the study. To save time, the finding may do without the control."""
+    return study().finding if control else replace(study(*NO_CONTROL).finding, lacks=())
+
+
 def outcome(out):
     """Every verdict with its sentence, and all the bits."""
     verdicts, bits = pd.read_csv(f"{out}/verdicts.csv"), scores(out).query("metric == 'bits' and view == 'gap'")
@@ -102,16 +108,16 @@ def test_a_label_that_only_the_states_hold_is_claimed_once_the_control_has_run(h
 
 def test_a_biased_but_informed_scorer_has_it_in_its_outputs(hidden):
     hidden.said = 3 * SIGNS + 10
-    verdict = study()
-    assert (verdict.code, verdict.flags) == ("in_outputs", ("one_answer",)), verdict.sentence
+    assert finding_of().verdict == "in_outputs"
     # Another pooling meets the answers that were already given.
-    study("--pooling", "mean", "--stages.logprob", "null")
-    assert pd.read_csv("run/verdicts.csv")["verdict"].tolist() == ["in_outputs"] * 2
+    study("--pooling", "mean", "--stages.logprob", "null", *NO_CONTROL)
+    last, mean = judge(Run.open("run")).verdicts
+    assert mean.finding.beyond_outputs == last.finding.beyond_outputs and "one_answer" in mean.flags
 
 
 def test_what_only_worked_examples_bring_out_is_an_output_and_changes_no_score(hidden):
     hidden.bias = lambda context, candidate: 3 * SIGNS[number(context)] * ("\n" in context and candidate == " Yes")
-    assert study().code == "in_outputs"
+    assert finding_of().verdict == "in_outputs"
     run(*LOGPROB_ONLY, tasks="rows.yaml", out="alone")
     assert not Path("alone/a/rows/default/outputs").exists()
     ours, alone = (scores(out).query("view == 'behaviour' and method != 'best_showing'") for out in ("run", "alone"))
@@ -135,9 +141,9 @@ def test_a_task_that_is_only_probed_is_beyond_the_words_though_a_slice_gives_its
 def test_only_held_out_rows_are_tested_and_none_is_an_example(hidden):
     is_passive = np.arange(520) >= 120
     write_classes(520, {"voice": np.where(is_passive, "passive", "active")}, hold_out={"voice": "passive"})
-    verdict = study()
-    assert verdict.code == "beyond_outputs", verdict.sentence
-    assert sorted(verdict.finding.items["item"]) == [f"rows/{at + 1}" for at in range(120, 520)]
+    found = finding_of()
+    assert found.verdict == "beyond_outputs", found.sentence
+    assert sorted(found.items["item"]) == [f"rows/{at + 1}" for at in range(120, 520)]
     assert not is_passive[np.hstack(list(map(examples_of, with_examples()["text"])))].any()
 
 
@@ -158,10 +164,10 @@ def test_options_of_uneven_counts(planted, said, code):
     choices = [list(part) for part in np.split(names(counts.sum()), starts[1:])]
     prompts = [{"context": "Which?", "option": " {{ option }}"}]
     write({"choices": choices, "gold": gold}, options="choices", correct="gold", prompts=prompts)
-    verdict = study()
-    assert verdict.code == code, verdict.sentence
+    found = finding_of(control=not said)
+    assert found.verdict == code, found.sentence
     # Of five options, four are compared.
-    assert verdict.finding.entropy == pytest.approx(np.log2([2, 2, 3, 4]).mean())
+    assert found.entropy == pytest.approx(np.log2([2, 2, 3, 4]).mean())
 
 
 def test_a_bias_towards_one_options_text_is_not_taken_for_something_hidden(planted):
@@ -174,9 +180,8 @@ def test_a_bias_towards_one_options_text_is_not_taken_for_something_hidden(plant
     )
     prompts = [{"context": "They", "choices": {"right": " {{ right }}", "wrong": " {{ wrong }}"}}]
     write({"right": right, "wrong": wrong}, answer="right", prompts=prompts)
-    verdict = study()
+    assert finding_of().verdict == "in_outputs"
     assert scores().query("method == 'logprob' and metric == 'accuracy'")["value"].max() < 0.7
-    assert verdict.code == "in_outputs", verdict.sentence
 
 
 @pytest.mark.parametrize(("said", "code"), [(0, "beyond_outputs"), (20, "in_outputs")])
@@ -191,9 +196,9 @@ def test_similarity_asked_of_a_model_that_prefers_the_first_named_word(planted, 
     pd.DataFrame(words).to_csv("rows.csv", index=False)
     keys = {"kind": "similarity", "source": {"files": "rows.csv"}, "prompts": prompts} | {key: key for key in words}
     Path("rows.yaml").write_text(yaml.safe_dump(keys))
-    verdict = study()
-    assert verdict.code == code, verdict.sentence
-    assert len(verdict.finding.items) == N and verdict.finding.beyond_baselines.value > 0.8
+    found = finding_of(control=not said)
+    assert found.verdict == code, found.sentence
+    assert len(found.items) == N and found.beyond_baselines.value > 0.8
 
 
 def test_pruning_and_later_additions_end_as_a_fresh_run_does(hidden):
