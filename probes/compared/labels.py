@@ -101,7 +101,7 @@ class LabelComparison(ComparisonWork):
     def _asked(self) -> dict[str, StageResult]:
         """The results that hold answers to these very items. Pooling changes what is probed, and not what is asked."""
         unpooled = self.subject.under(pooling=Pooling()).folder(self.folder.parents[3])
-        found = {}
+        found: dict[str, StageResult] = {}
         for name in ("logprob", OUTPUTS, "mcq"):
             result = StageResult.read(self.folder.with_name(name)) or StageResult.read(unpooled / name)
             found |= {name: result} if result and self._is_of_this_job(result) else {}

@@ -115,5 +115,5 @@ class ComparisonWork(Work):
 @cache
 def _code() -> str:
     """A comparison is made again when its method has changed."""
-    probes = Path(__file__).parents[1]
-    return fingerprint(map(sha256, sorted([*probes.glob("compared/*.py"), *probes.glob("conditional/*.py")])))
+    probes, patterns = Path(__file__).parents[1], ("compared/*.py", "conditional/*.py", "errors/comparison.py")
+    return fingerprint(sha256(file) for pattern in patterns for file in sorted(probes.glob(pattern)))

@@ -15,8 +15,8 @@ from compose.results.stage_files import MARKER, withdraw
 from compose.tracking.settings import Wandb
 from compose.verdicts.errors import ANSWERS, ERRORS, OTHER_MODELS, other_models
 from compose.verdicts.stored import ERROR_COMPARISON
-from probes.compared.errors import ErrorComparison
 from probes.errors.answers import Answers
+from probes.errors.comparison import ErrorComparison
 from probes.errors.fitting import fit_probes
 from probes.errors.scores import method_scores, validation_table
 

@@ -19,10 +19,10 @@ from compose.verdicts import needs_control
 from compose.verdicts.errors import ERRORS
 from compose.verdicts.stored import UNTRAINED
 from probes import baselines
-from probes.compared.errors import ErrorComparison
 from probes.compared.work import design_of
 from probes.errors.answers import Answers
 from probes.errors.baselines import error_baselines
+from probes.errors.comparison import ErrorComparison
 from probes.errors.confidence import confidence_predictions
 from probes.errors.fitting import fit_probes
 from probes.errors.other_models import answered_in, compare_models

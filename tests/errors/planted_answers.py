@@ -24,8 +24,8 @@ from compose.results.stage_files import write_table
 from compose.storage import fingerprint
 from compose.tracking.settings import Wandb
 from compose.verdicts import needs_control
-from probes.compared.errors import ErrorComparison
 from probes.errors.answers import Answers
+from probes.errors.comparison import ErrorComparison
 from probes.errors.other_models import answered_in
 from probes.errors.stage import ErrorProbe, Errors
 
