@@ -13,7 +13,7 @@ from compose.results import Score, metrics
 from compose.statistics.choices import choose, padded
 from compose.tasks import Prompt, Questions, Task
 from compose.tasks.compared import WITH_EXAMPLES, compared_items, questions_about, with_examples
-from compose.verdicts.finding import FEWEST_ITEMS
+from compose.verdicts.finding import FEWEST_TO_CLAIM
 from compose.verdicts.stored import OUTPUTS
 from functional.logprob import LogProbScorer
 from functional.scorer import VIEW
@@ -25,9 +25,9 @@ _LONGEST_EXAMPLES = 4000
 
 
 def further_questions(job: Job, scorer: LogProbScorer) -> list[Questions]:
-    """List in chunks what the `scorer` leaves unasked."""
+    """List in chunks what the `scorer` leaves unasked. With too few items for a claim, no verdict needs it."""
     task, items, found = job.task, compared_items(job.task), []
-    if len(items) < FEWEST_ITEMS:
+    if len(items) < FEWEST_TO_CLAIM:
         return []
     prompts = [prompt for prompt in task.spec.prompts if scorer.can_ask(prompt, job.chat)]
     for prompt in prompts:

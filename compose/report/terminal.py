@@ -7,8 +7,8 @@ from unicodedata import east_asian_width
 from compose.report.blocks import Cell, ReportTable
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.names import clip, one_line
-from compose.report.scores import further_scores, main_scores
 from compose.report.sections.answers import answer_scores
+from compose.report.sections.scores import further_scores, main_scores
 from compose.report.statements import statements
 from compose.report.tables import INTERVALS
 from compose.results import StoredRun

@@ -109,7 +109,10 @@ class LabelComparison(ComparisonWork):
 
     def _is_of_this_job(self, result: StageResult) -> bool:
         ours, theirs = self.subject.under(pooling=result.subject.setting.pooling), result.subject
-        return theirs == ours and all(getattr(ours, key) == getattr(theirs, key) for key in ("contexts", "candidates"))
+        # A result that a new template leaves current does not know of that template.
+        names = ours.contexts.keys() & theirs.contexts.keys()
+        texts = [[(one.contexts[name], one.candidates.get(name)) for name in names] for one in (ours, theirs)]
+        return theirs == ours and texts[0] == texts[1]
 
     @cached_property
     def _answers(self) -> list[pd.DataFrame]:
@@ -118,8 +121,9 @@ class LabelComparison(ComparisonWork):
         if "logprob" not in tables:
             return []
         scored = pd.concat([tables["logprob"], tables.get(OUTPUTS)]).drop_duplicates(["prompt", "item"])
+        scored = scored[scored["prompt"].str.removesuffix(WITH_EXAMPLES).isin(self.subject.contexts)]
         wanted = self.rows["item"].unique()
-        if (scored["item"].isin(wanted).groupby(scored["prompt"].to_numpy()).sum() < len(wanted)).any():
+        if scored.empty or scored["item"].isin(wanted).groupby(scored["prompt"].to_numpy()).sum().min() < len(wanted):
             return []
         return [scored, *([tables["mcq"]] if "mcq" in tables else [])]
 

@@ -48,13 +48,12 @@ def imitations(
     narrow, count = [rows for rows in arrays if rows.shape[1] <= NARROW], scores.shape[1]
     narrow += list(map(np.sign, narrow))
     for blocks, share in ((folds.block, 1), (folds.block % 2, 2)):
-        missed, wide = _left_out(inverse, of_wide, np.hstack([scores, *few]), blocks)
-        own, of_few, wide = (
-            np.split(part, len(probe), axis=1) for part in (missed[:, :count], missed[:, count:], wide[:, :count])
-        )
+        missed, summed = _left_out(inverse, of_wide, np.hstack([scores, *few]), blocks)
+        parts = missed[:, :count], missed[:, count:], summed[:, :count]
+        own, of_few, wide = (np.split(part, len(probe), axis=1) for part in parts)
         smooth, stepped = list(map(_with_few, probe, own, of_few, trains)), []
-        for score, columns, summed, train in zip(probe, few, wide, trains, strict=True):
-            given = [*narrow, target.rows(columns), target.rows(summed)]
+        for score, columns, guess, train in zip(probe, few, wide, trains, strict=True):
+            given = [*narrow, target.rows(columns), target.rows(guess)]
             stepped.append(_by_tree(score, given, target, train & (target.owners % share == 0)))
         yield [probe - np.stack(own), np.stack(smooth), np.stack(stepped)]
 

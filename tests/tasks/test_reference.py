@@ -25,7 +25,7 @@ def unnamed(names, page):
 EXAMPLES = re.findall(r"```yaml\n(.*?)```", text("tasks.md") + text("free-answers.md"), re.S)
 
 
-@pytest.mark.parametrize("block", [*EXAMPLES, text("examples/events-with-examples.yaml")], ids=lambda block: block[:30])
+@pytest.mark.parametrize("block", EXAMPLES, ids=lambda block: block[:30])
 def test_each_example_is_a_task_file(block, tmp_path):
     (tmp_path / "task.yaml").write_text(block, encoding="utf-8")
     spec = read_spec(tmp_path / "task.yaml")

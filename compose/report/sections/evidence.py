@@ -9,7 +9,7 @@ from compose.report.blocks import Cell, Heading, Paragraph, ReportTable, Section
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import BASELINES, Entry, control_method, value
 from compose.report.names import sentence_case
-from compose.report.scores import further_scores, main_scores
+from compose.report.sections.scores import further_scores, main_scores
 from compose.report.sections.terms import glossary
 from compose.report.tables import Cells
 
