@@ -51,7 +51,7 @@ def test_the_tutorial_leads_from_a_csv_to_a_verdict(tmp_path, monkeypatch, capsy
     results = pd.read_csv("runs/agreement/results.csv").query("condition == 'default'")
     probe = results[(results["method"] == "linear_best") & (results["metric"] == "weighted_f1")]
     sizes = dict(zip(probe["slice"].fillna(""), probe["n"], strict=True))
-    assert sizes == {"": 240, "nearer_noun=same": 120, "nearer_noun=different": 120}
+    assert sizes == {"": 400, "nearer_noun=same": 200, "nearer_noun=different": 200}
 
 
 def test_no_word_of_the_example_gives_its_label_away():
