@@ -1,6 +1,6 @@
 """The further questions that a verdict needs: every template on all the compared items, and one with examples."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import pandas as pd
@@ -13,9 +13,10 @@ from compose.results import Score, metrics
 from compose.statistics.choices import choose, padded
 from compose.tasks import Prompt, Questions, Task
 from compose.tasks.compared import WITH_EXAMPLES, compared_items, questions_about, with_examples
-from compose.verdicts.finding import FEWEST_TO_CLAIM
-from compose.verdicts.stored import OUTPUTS
+from compose.verdicts.finding import FEWEST_FOR_VERDICT
+from compose.verdicts.stored import CHOICES, OUTPUTS
 from functional.logprob import LogProbScorer
+from functional.mcq import MultipleChoiceScorer
 from functional.scorer import VIEW
 
 _SHOTS = (8, 4, 2)
@@ -25,9 +26,9 @@ _LONGEST_EXAMPLES = 4000
 
 
 def further_questions(job: Job, scorer: LogProbScorer) -> list[Questions]:
-    """List in chunks what the `scorer` leaves unasked. With too few items for a claim, no verdict needs it."""
+    """List in chunks what the `scorer` leaves unasked. With too few items for a verdict, nothing needs it."""
     task, items, found = job.task, compared_items(job.task), []
-    if len(items) < FEWEST_TO_CLAIM:
+    if len(items) < FEWEST_FOR_VERDICT:
         return []
     prompts = [prompt for prompt in task.spec.prompts if scorer.can_ask(prompt, job.chat)]
     for prompt in prompts:
@@ -79,3 +80,22 @@ class FurtherScorer(LogProbScorer):
         rows = test[test["prompt"].str.endswith(WITH_EXAMPLES)]
         found = metrics.prompt_scores(rows, VIEW, "logprob_examples", "prediction", "scores") if len(rows) else []
         return [score for score in found if score.prompt != "mean"]
+
+
+@dataclass(frozen=True)
+class FurtherChoices(MultipleChoiceScorer):
+    """This scorer asks the compared items that are no test items by multiple choice, and scores nothing."""
+
+    folder: ClassVar[str] = CHOICES  # type: ignore[misc]
+
+    def passes(self, task: Task, prompt: Prompt) -> dict[str, list[Questions]]:
+        return super().passes(
+            replace(task, items=compared_items(task).query("split != 'test'").assign(split="test")), prompt
+        )
+
+    def read(self, task: Task, passes: dict[str, pd.DataFrame]) -> pd.DataFrame:
+        table = super().read(task, passes)
+        return table.assign(split=table["item"].map(task.items.set_index("item")["split"]))
+
+    def scores(self, test: pd.DataFrame) -> list[Score]:
+        return []

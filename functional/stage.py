@@ -17,11 +17,13 @@ from compose.job.parts import write_part
 from compose.job.runner import is_current
 from compose.results import metrics
 from compose.storage import fingerprint, is_stored
+from compose.tasks.compared import compared_items
+from compose.verdicts.stored import CHOICES, needs_choices
 from functional.answer_chunks import AnswerChunk, part_places, plan_chunks, read_passes
 from functional.lens import LENS, lens_layers, lens_scores, lens_table, missing_lens
 from functional.logprob import LogProbScorer
 from functional.mcq import MultipleChoiceScorer
-from functional.outputs import FurtherScorer, further_questions
+from functional.outputs import FurtherChoices, FurtherScorer, further_questions
 from functional.scorer import Scorer
 from functional.scoring import LensChunk, Scoring, unscored, with_known
 
@@ -51,8 +53,13 @@ class LogProbability(LogProbScorer):
 class MultipleChoice(MultipleChoiceScorer):
     """The stage that shows lettered options, and reads the answer that the model generates."""
 
-    def work(self, job: Job) -> list["Generation"]:
-        return [Generation(job, self)] if self.applies(job) else []
+    def work(self, job: Job) -> Iterator["Generation"]:
+        if not self.applies(job):
+            return
+        yield Generation(job, self)
+        is_due = job.task.is_probed and not job.alias and ((job.folder / CHOICES).is_dir() or needs_choices(job.folder))
+        if is_due and (compared_items(job.task)["split"] != "test").any():
+            yield Generation(job, FurtherChoices(self.max_new_tokens, self.both_orders))
 
 
 class Asking(JobWork[C]):
@@ -84,7 +91,7 @@ class Asking(JobWork[C]):
     def assemble(self, logger: Logger | None) -> Outcome:
         table = self.scorer.read(self.job.task, self.passes)
         test = table[table["split"] == "test"]
-        if isinstance(self.scorer, FurtherScorer):  # it has only a sample of the test items
+        if isinstance(self.scorer, FurtherScorer | FurtherChoices):  # it has only a sample of the test items
             return Outcome(self.scorer.scores(test), table)
         baselines = metrics.baselines(test.drop_duplicates("item"), len(self.job.task.classes))
         return Outcome(self.scorer.scores(test) + baselines, table)

@@ -159,8 +159,8 @@ class ProbeWork(Work):
         if "validation" in missing and "cv_fold" in self.cache.items and is_pruned(self.cache.folder):
             missing.remove("validation")  # these rows need the states, and no shard is computed unasked
             notice(
-                f"{self.subject} is pruned, and has no validation predictions to show what the states add to the "
-                f"words. Delete {self.cache.folder / MARK} and run the study again to get them."
+                f"{self.subject} is pruned, and lacks its probe's predictions of the validation items. "
+                f"Delete {self.cache.folder / MARK} and run the study again to get them."
             )
         return missing
 

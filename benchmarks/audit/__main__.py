@@ -13,11 +13,11 @@ from benchmarks.audit.families import FAMILIES
 from benchmarks.audit.trials import trial
 
 
-def audit(first_seed: int = 1000, out: Path = Path("runs/audit"), studies: int = 0) -> None:
+def audit(first_seed: int = 2000, out: Path = Path("runs/audit"), studies: int = 0) -> None:
     """Run every family of planted tasks, and count the verdicts.
 
     Args:
-        first_seed: Where the seeds begin. The method was fixed on seeds below 100.
+        first_seed: Where the seeds begin. The method was fixed on lower seeds.
         out: A folder for verdicts.csv, which has a row for each task, and for any models.
         studies: In place of planted arrays, run so many whole studies of each family, on a tiny trained model.
     """

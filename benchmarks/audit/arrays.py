@@ -6,7 +6,7 @@ the label but for noise. The states hold that cause in one layer of three, and t
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from scipy.special import ndtri
 
 from compose.verdicts import CLAIMS
 
-TargetType = Literal["two classes", "five classes", "options", "number"]
+TargetType = Literal["two classes", "five classes", "options", "number", "ten classes"]
 TARGETS: tuple[TargetType, ...] = ("two classes", "five classes", "options", "number")
 
 CEILINGS = (0.75, 0.85, 0.95)
@@ -59,6 +59,10 @@ class Family:
     groups: int = 0
     """With groups, there are so many. By default each has five items."""
     paraphrases: int = 1
+    as_text: bool = False
+    """Whether the words are given as texts, and not as counts."""
+    holds_out: bool = False
+    """Whether as many items again are for training, and the cause decides only their labels."""
     targets: tuple[TargetType, ...] = TARGETS
 
     @property
@@ -84,6 +88,13 @@ def _vote_of_sum(rows: Rows) -> NDArray:
     return np.sign(np.sign(rows.word_sum()) + np.sign(rows.outputs).sum(axis=0))
 
 
+def _own_answer(rows: Rows) -> NDArray:
+    """The label is the class that the first output rates highest, before a bias is added to each."""
+    answer = rows.outputs[0] == rows.outputs[0].max(axis=1, keepdims=True)
+    rows.outputs[0] += rows.random.normal(size=answer.shape[1])
+    return 2.0 * answer
+
+
 def _hidden_by_ten_points(rows: Rows) -> NDArray:
     """A word and both outputs follow the fact, each with errors of its own that cost it ten points of accuracy."""
     astray = rows.random.random((3, *rows.fact.shape)) < 0.1 / (2 * rows.ceiling - 1)
@@ -97,7 +108,8 @@ _TWO: tuple[TargetType, ...] = ("two classes",) * 4
 FAMILIES = {
     "nothing there": Family(lambda rows: rows.fact, "nothing"),
     "paraphrases, nothing there": Family(lambda rows: rows.fact, "nothing", paraphrases=5),
-    "a sum of 60 words": Family(Rows.word_sum, "words", vocabulary=60),
+    "held-out items, nothing there": Family(Rows.word, "nothing", holds_out=True),
+    "a sum of 60 words, as text": Family(Rows.word_sum, "words", vocabulary=60, as_text=True),
     "a sum of 400 words": Family(Rows.word_sum, "words", vocabulary=400),
     "a vote of a word and two outputs": Family(_vote, "outputs"),
     "the vote, over 60 words": Family(_spread_vote, "outputs", vocabulary=140),
@@ -106,6 +118,7 @@ FAMILIES = {
     "the vote, in 20 groups": Family(_vote, "outputs", groups=20),
     "the vote, 12% positives": Family(_vote, "outputs", positives=0.12, targets=_TWO),
     "an XOR of two outputs": Family(lambda rows: np.sign(rows.outputs).prod(axis=0), "outputs"),
+    "the model's biased answer, of ten": Family(_own_answer, "outputs", targets=("ten classes",) * 4),
     "hidden by 10 points": Family(_hidden_by_ten_points, "hidden"),
     "hidden, 2% positives": Family(lambda rows: rows.fact, "hidden", positives=0.02, targets=_TWO),
 }
@@ -113,13 +126,15 @@ FAMILIES = {
 
 def planted(family: Family, items: int, target: TargetType, grouped: bool, ceiling: float, seed: int) -> dict[str, Any]:
     """Draw one task, as the arguments of `compare`."""
-    random = np.random.default_rng([seed, items, TARGETS.index(target), grouped, round(100 * ceiling)])
-    each, causes = _OPTIONS if target == "options" else 1, 2 if target == "five classes" else 1
+    random = np.random.default_rng([seed, items, get_args(TargetType).index(target), grouped, round(100 * ceiling)])
+    each, causes = _OPTIONS if target == "options" else 1, {"five classes": 2, "ten classes": 10}.get(target, 1)
+    items *= 1 + family.holds_out
     distinct = items // family.paraphrases
     count = distinct * each * (1 if family.positives == 0.5 else 40)  # most positives are left out again
     rows = _rows(random, count, causes, family.vocabulary, ceiling)
     cause = family.cause(rows)
-    labels = _labels(random, rows.fact * 0 if family.truth == "nothing" else cause, target, ceiling, family.positives)
+    decides = np.arange(count) < (count // 2 * family.holds_out if family.truth == "nothing" else count)
+    labels = _labels(random, cause * decides[:, None], target, ceiling, family.positives)
     if family.positives == 0.5:
         kept = np.arange(count).reshape(distinct, each).repeat(family.paraphrases, axis=0).ravel()
     else:
@@ -139,6 +154,11 @@ def planted(family: Family, items: int, target: TargetType, grouped: bool, ceili
     found = {"labels": labels[kept], "states": np.stack(layers, axis=1), "baselines": [rows.words[kept]]}
     found |= {"outputs": list(rows.outputs[:, kept])} if family.truth in ("outputs", "hidden") else {}
     found |= {"groups": group} if grouped else {}
+    found |= {"held_out": ~decides} if family.holds_out else {}
+    if family.as_text:
+        found["texts"] = [
+            " ".join(f"w{word}" for word in random.permutation(row.nonzero()[0])) for row in found.pop("baselines")[0]
+        ]
     return found | ({"options_of": item} if each > 1 else {})
 
 
@@ -152,6 +172,8 @@ def _rows(random: np.random.Generator, count: int, causes: int, vocabulary: int,
 def _labels(random: np.random.Generator, cause: NDArray, target: TargetType, ceiling: float, share: float) -> NDArray:
     """Add noise to the cause. Where positives are rare, they are nearly free of it, or they would all be noise."""
     noisy = cause + random.normal(size=cause.shape) / ndtri(ceiling if share > 0.1 else 0.98)
+    if target == "ten classes":
+        return np.where(random.random(len(cause)) < ceiling, cause.argmax(axis=1), random.integers(10, size=len(cause)))
     if target == "number":
         return noisy[:, 0]
     if target == "options":

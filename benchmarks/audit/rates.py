@@ -11,10 +11,10 @@ from benchmarks.audit.arrays import CEILINGS, FAMILIES, planted
 from compose.verdicts import CLAIMS
 from probes import compare
 
-SEEDS = {200: 4, 400: 5, 500: 12, 2000: 4}
+SEEDS = {200: 3, 400: 6, 500: 13, 2000: 3}
 """By number of items, the tasks of each type of target, with groups and without: 200 in a family."""
 
-_TWICE = (500, 3)
+_TWICE = (500, 2)
 """At this size, the first few tasks of each kind are split in a second way too."""
 _CELL = ["family", "items", "target", "grouped", "ceiling"]
 

@@ -1,18 +1,12 @@
-"""The metrics of predicted numbers as tallies, and the bits that a stack of regressions needs for a number."""
+"""The metrics of predicted numbers as tallies."""
 
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import nnls
 
 from compose.statistics import tallies
 from compose.statistics.bootstrap import Groups, Tally
-
-# Student's t in place of the normal bounds the cost of one wild prediction, which would otherwise decide the mean.
-_FREEDOM = 4
-_LEAST_ERROR = 0.01
-"""No stack is taken to err by less than this share of the labels' standard deviation."""
 
 
 def r2(labels: NDArray, predictions: NDArray, groups: Groups) -> Tally:
@@ -37,19 +31,6 @@ def spearman(labels: NDArray, predictions: NDArray, groups: Groups) -> Tally:
 
 
 METRICS: dict[str, Callable[[NDArray, NDArray, Groups], Tally]] = {"r2": r2, "spearman": spearman}
-
-
-def stacked_bits(validation: NDArray, validation_labels: NDArray, test: NDArray, test_labels: NDArray) -> NDArray:
-    """Fit a stack of predictions [items, regressions] on the validation items, and return each test label's bits.
-
-    The bits are those of a density less a constant, so only the difference between two stacks has a meaning.
-    """
-    centre, level, unit = validation.mean(axis=0), validation_labels.mean(), validation_labels.std() or 1.0
-    weights, residual = nnls((validation - centre) / unit, (validation_labels - level) / unit)
-    spare = max(1, len(validation) - 1 - np.count_nonzero(weights))
-    variance = max(residual**2 / spare, _LEAST_ERROR**2)
-    errors = (test_labels - level - (test - centre) @ weights) / unit
-    return (np.log2(variance) + (_FREEDOM + 1) * np.log2(1 + errors**2 / (variance * (_FREEDOM - 2)))) / 2
 
 
 def _weight_above(values: NDArray, weights: NDArray) -> NDArray:

@@ -21,6 +21,7 @@ from compose.study.failures import Failures
 from compose.study.plan import Plan, chosen_models, control_steps
 from compose.study.rerun import Watch
 from compose.study.steps import due_on_control, prune_probed, pruned_for_control, run_control, run_task
+from compose.verdicts.stored import needs_choices
 
 if TYPE_CHECKING:
     from compose.engine.lazy import LazyModel
@@ -93,6 +94,8 @@ def _run_tasks(study: Study, choice: ModelChoice, failures: Failures, work: list
         with failures.of(choice, steps[0][0].task.name):
             if now := [(job, stage) for job, stage in steps if not stage.waits_for_tasks]:
                 run_shared(partial(run_task, study, now), now)
+                if on_first(partial(needs_choices, now[0][0].folder)):  # the stages ask those now, and compare again
+                    run_shared(partial(run_task, study, now), now)
             done.append(steps)
         if on_first(partial(getattr, steps[0][0].model, "fails_to_load")):
             return []

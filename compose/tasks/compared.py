@@ -15,8 +15,9 @@ WITH_EXAMPLES = "+examples"
 
 
 def compared_items(task: Task) -> pd.DataFrame:
-    """Sample the items of all splits, across as many groups as there are."""
-    items, options = task.items, task.kind.rows_each(len(task.classes)) if task.kind.trains_probe else 1
+    """Sample the items of all splits, across as many groups as there are, but for those of any worked examples."""
+    items = task.items[~task.items["group"].isin(task.example_groups)]
+    options = task.kind.rows_each(len(task.classes)) if task.kind.trains_probe else 1
     counts = np.broadcast_to(items.get("n_options", options), len(items))
     held_out = (items["split"] == "test").to_numpy() if task.spec.hold_out else None
     groups, costs = pd.factorize(items["group"])[0], sampling.comparison_costs(counts)

@@ -56,6 +56,8 @@ class Task:
     """What loading has found out about the rows. `checks.notes_on` adds what the finished task shows."""
     accepted_texts: frozenset[str] = frozenset()
     """Those of all an open task's rows, whichever are sampled, so that no mark depends on the limit."""
+    example_groups: frozenset[str] = frozenset()
+    """The groups whose answers the worked examples show."""
 
     @property
     def name(self) -> str:
@@ -156,7 +158,8 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
     rows = cells.to_dict("records") if spec.task_kind.writes_answers else []
     accepted = frozenset(text for row in rows for text in spec.task_kind.accepted(row))
     items, crossed = _split(spec, items, seed, partial(_where, origins), notes)
-    examples = _examples(spec, items, cells, seed)
+    drawn = _examples(spec, items, seed)
+    examples, shown = worked(spec, drawn, cells), frozenset(drawn["group"][: spec.shots])
     kept = SPLITS if spec.trains_probe and not crossed else ("test",)
     items = pd.concat([splits.sample(spec, items, cells, split, limits.get(split), seed) for split in kept])
     if crossed:
@@ -167,7 +170,7 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
     items = items.drop(columns=["unit", "question"]).reset_index(drop=True)
     if (texts := spec.task_kind.right_texts(spec, items, cells)) is not None:
         items["right_text"] = texts
-    return Task(spec, file, fold, seed, items, cells, examples, origins, tuple(skipped), tuple(notes), accepted)
+    return Task(spec, file, fold, seed, items, cells, examples, origins, tuple(skipped), tuple(notes), accepted, shown)
 
 
 def split_limits(limit: Limit) -> dict[str, int]:
@@ -197,12 +200,9 @@ def _split(
     return without_leaks(spec, items, where, notes) if spec.trains_probe or spec.shots else items, crossed
 
 
-def _examples(spec: TaskSpec, items: pd.DataFrame, cells: pd.DataFrame, seed: int) -> list[tuple[dict[str, str], int]]:
-    if not spec.shots:
-        return []
-    train = items[items["split"] == "train"]
-    chosen = train.iloc[sampling.mixed_order(train["label"].to_numpy(), seed)[: spec.shots + _SPARE_EXAMPLES]]
-    return worked(spec, chosen, cells)
+def _examples(spec: TaskSpec, items: pd.DataFrame, seed: int) -> pd.DataFrame:
+    train = items[items["split"] == "train"] if spec.shots else items[:0]
+    return train.iloc[sampling.mixed_order(train["label"].to_numpy(), seed)[: spec.shots + _SPARE_EXAMPLES]]
 
 
 def worked(spec: TaskSpec, chosen: pd.DataFrame, cells: pd.DataFrame) -> list[tuple[dict[str, str], int]]:

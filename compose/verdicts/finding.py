@@ -22,9 +22,9 @@ CLAIMS = ("beyond_words", "in_outputs", "beyond_outputs")
 SOMETHING, NOTHING_MUCH = 0.01, 0.05
 """Shares of the label's entropy. An interval must lie above the first, or below the second."""
 FEWEST_ITEMS, FEWEST_GROUPS, FEWEST_RARE = 100, 10, 10
-
-FEWEST_TO_CLAIM = 400
-"""With fewer items, baselines learn too little for the error rate of a claim to hold."""
+"""With fewer, no bits are measured."""
+FEWEST_FOR_VERDICT = 400
+"""With fewer items, readers learn too little for the error rates to hold."""
 
 # These were fixed on planted tasks.
 _WIDENING, _LEAST_REACH = 1.15, 3.0
@@ -72,23 +72,23 @@ class Finding:
     @property
     def adds(self) -> bool:
         """Whether the states surely add to those baselines that are there."""
-        return self._seems_to_add and len(self.items) >= FEWEST_TO_CLAIM
+        return self._is_something(self.beyond_baselines)
 
     @property
-    def _seems_to_add(self) -> bool:
-        return self.beyond_baselines is not None and self.beyond_baselines.above(SOMETHING * self.entropy)
+    def waits_for_outputs(self) -> bool:
+        """Whether the states surely add to those outputs that are there, but some are missing."""
+        return self.adds and self._is_something(self.beyond_outputs) and bool(self.lacks_outputs)
 
     @property
     def verdict(self) -> str:
         """`only_words`, `beyond_words`, `in_outputs`, `beyond_outputs` or `cannot_tell`."""
-        words, outputs, little = self.beyond_baselines, self.beyond_outputs, NOTHING_MUCH * self.entropy
         if not self.adds:
-            return "only_words" if words and words.below(little) and not self._seems_to_add else "cannot_tell"
+            return "only_words" if self._is_little(self.beyond_baselines) else "cannot_tell"
         if self.lacks:
             return "cannot_tell"
-        if outputs and outputs.above(SOMETHING * self.entropy):
+        if self._is_something(self.beyond_outputs):
             return "beyond_words" if self.lacks_outputs else "beyond_outputs"
-        return "in_outputs" if outputs and outputs.below(little) else "beyond_words"
+        return "in_outputs" if self._is_little(self.beyond_outputs) else "beyond_words"
 
     @property
     def sentence(self) -> str:
@@ -101,10 +101,8 @@ class Finding:
                 return f"The states add next to nothing to {baselines}: {_bits(words)}."
             case "cannot_tell" if self.adds:
                 return f"The states add {_bits(words)} to {baselines}, but have yet to meet {listed(self.lacks)}."
-            case "cannot_tell" if self._seems_to_add:
-                return (
-                    f"There are too few items to trust the {_bits(words)} that the states seem to add to {baselines}."
-                )
+            case "cannot_tell" if self._are_few:
+                return f"There are too few items to trust the {_bits(words)} that the states add to {baselines}."
             case "cannot_tell":
                 return f"The data cannot tell whether the states add to {baselines}: {_bits(words)}."
             case "beyond_outputs" if outputs:
@@ -119,16 +117,29 @@ class Finding:
         """What would settle the question. It is empty if that is settled."""
         if self.verdict not in ("cannot_tell", "beyond_words"):
             return ""
-        if self.beyond_baselines is None or len(self.items) < FEWEST_TO_CLAIM:
+        if self._are_few:
             return (
-                f"A claim needs {FEWEST_TO_CLAIM} tested items in {FEWEST_GROUPS} groups, and {FEWEST_RARE} of them "
-                "outside the commonest class. Add rows, or raise any limit."
+                f"A verdict needs {FEWEST_FOR_VERDICT} tested items in {FEWEST_GROUPS} groups, with each class in "
+                "several groups. Add rows, or raise any limit and `compared_items`."
             )
-        if self.adds and (missing := self.lacks or self.lacks_outputs):
+        if self.adds and (missing := self.lacks or self.lacks_outputs * self.waits_for_outputs):
             return f"Run the study with its default settings, which adds {listed(missing)}."
         if (open_one := self.beyond_outputs if self.adds else self.beyond_baselines) is None:
             return f"Compare {self.outputs} too: for labels, give the task `prompts` and run the stage `logprob`."
         return f"{self._items_needed(open_one)} Add rows of new groups, or raise any limit and `compared_items`."
+
+    @property
+    def _are_few(self) -> bool:
+        return self.beyond_baselines is None or len(self.items) < FEWEST_FOR_VERDICT
+
+    def _is_something(self, bits: Estimate | None) -> bool:
+        return bits is not None and not self._are_few and bits.above(SOMETHING * self.entropy)
+
+    def _is_little(self, bits: Estimate | None) -> bool:
+        """States that surely do harm show that the fit has failed, and not that they hold little."""
+        if bits is None or self._are_few or bits.below(-SOMETHING * self.entropy):
+            return False
+        return bits.below(NOTHING_MUCH * self.entropy)
 
     def _items_needed(self, found: Estimate) -> str:
         """This supposes that the estimate stays where it is, and that its interval shrinks with the root."""

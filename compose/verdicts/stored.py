@@ -1,14 +1,22 @@
 """The comparisons that a study leaves in its run folder, read as findings."""
 
 from collections.abc import Collection
+from pathlib import Path
 
 from compose.results import StageResult
 from compose.verdicts.finding import Finding
 
-OUTPUTS, COMPARISON, ERROR_COMPARISON = "outputs", "comparison", "error-comparison"
+OUTPUTS, CHOICES, COMPARISON, ERROR_COMPARISON = "outputs", "outputs-mcq", "comparison", "error-comparison"
 """The folders of the further answers that a verdict needs, and of the comparisons for labels and for errors."""
+ALL_CHOICES = "multiple choice on all the compared items"
 UNTRAINED, OTHER_MODEL = "random_weights", "other_model:"
 """The methods of baselines that have states of their own. The second is followed by a model's name."""
+
+
+def needs_choices(folder: Path) -> bool:
+    """Say whether the verdict on the subject in `folder` waits for multiple choice, which is dear, on further items."""
+    finding = stored_finding(StageResult.read(folder / COMPARISON))
+    return finding is not None and finding.waits_for_outputs and ALL_CHOICES in finding.lacks_outputs
 
 
 def stored_finding(result: StageResult | None, other_models: Collection[str] = ()) -> Finding | None:

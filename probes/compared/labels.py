@@ -17,7 +17,7 @@ from compose.results import StageResult
 from compose.storage import fingerprint
 from compose.tasks.compared import WITH_EXAMPLES, compared_items
 from compose.verdicts import needs_control
-from compose.verdicts.stored import COMPARISON, OUTPUTS, UNTRAINED
+from compose.verdicts.stored import ALL_CHOICES, CHOICES, COMPARISON, OUTPUTS, UNTRAINED
 from probes.compared.outputs import answer_arrays
 from probes.compared.words import embedded, shown_kinds
 from probes.compared.work import ComparisonWork, design_of
@@ -63,14 +63,17 @@ class LabelComparison(ComparisonWork):
         cache, prompts = self.cache, self._answers[0]["prompt"].unique() if self._answers else []
         words = [Embeddings.made_from(cache, whole_text) for whole_text in (False, True)]
         tokens = TokenLogProbabilities.made_from(cache)
+        missing = {
+            "the token probabilities": self.task.kind.trains_probe and not tokens,
+            ALL_CHOICES: "mcq" in self._asked and len(self._answers) == 1,
+        }
         return self.resting_on(list(self._asked.values())) | {
             "states": cache.manifest.inputs,
             "activations": cache.identity,
             "compared": fingerprint([self.rows["item"].tolist(), words, tokens]),
             "examples": bool(self.task.spec.shots) or any(prompt.endswith(WITH_EXAMPLES) for prompt in prompts),
             "lacks": ["the input embeddings"] * (words[0] is None),
-            "lacks_outputs": ["the token probabilities"]
-            * bool(self._answers and self.task.kind.trains_probe and not tokens),
+            "lacks_outputs": [what for what, is_missing in missing.items() if is_missing and self._answers],
         }
 
     def states(self, caches: Sequence[Activations]) -> NDArray:
@@ -102,7 +105,7 @@ class LabelComparison(ComparisonWork):
         """The results that hold answers to these very items. Pooling changes what is probed, and not what is asked."""
         unpooled = self.subject.under(pooling=Pooling()).folder(self.folder.parents[3])
         found: dict[str, StageResult] = {}
-        for name in ("logprob", OUTPUTS, "mcq"):
+        for name in ("logprob", OUTPUTS, "mcq", CHOICES):
             result = StageResult.read(self.folder.with_name(name)) or StageResult.read(unpooled / name)
             found |= {name: result} if result and self._is_of_this_job(result) else {}
         return found
@@ -122,10 +125,16 @@ class LabelComparison(ComparisonWork):
             return []
         scored = pd.concat([tables["logprob"], tables.get(OUTPUTS)]).drop_duplicates(["prompt", "item"])
         scored = scored[scored["prompt"].str.removesuffix(WITH_EXAMPLES).isin(self.subject.contexts)]
-        wanted = self.rows["item"].unique()
-        if scored.empty or scored["item"].isin(wanted).groupby(scored["prompt"].to_numpy()).sum().min() < len(wanted):
-            return []
-        return [scored, *([tables["mcq"]] if "mcq" in tables else [])]
+        chosen = [tables[name] for name in ("mcq", CHOICES) if name in tables and "mcq" in tables]
+        generated = [pd.concat(chosen).drop_duplicates(["prompt", "order", "item"])] if chosen else []
+        return [scored, *filter(self._cover_all, generated)] if self._cover_all(scored) else []
+
+    def _cover_all(self, answers: pd.DataFrame) -> bool:
+        """Say whether each template's answers, in each order, are to all the compared items."""
+        wanted, ways = self.rows["item"].unique(), list(answers.filter(["prompt", "order"]))
+        return not answers.empty and answers.groupby(ways)["item"].agg(
+            lambda items: items.isin(wanted).sum()
+        ).min() == len(wanted)
 
 
 class SimilarityComparison(LabelComparison):

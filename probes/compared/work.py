@@ -1,7 +1,7 @@
 """The work that stores one comparison, with whichever baselines that have states of their own are at hand."""
 
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +14,22 @@ from compose.activations import Activations
 from compose.job import Outcome, Work
 from compose.results import StageResult
 from compose.results.agreement import resting_on
-from compose.storage import fingerprint, sha256
+from compose.storage import fingerprint
 from compose.tasks import Task
 from compose.verdicts.finding import FEWEST_ITEMS
+from probes import baselines
 from probes.conditional.comparison import compare
+
+VERSION = 1
+"""Raise this whenever the test or its views change, so that stored comparisons are made again."""
 
 
 def design_of(task: Task) -> dict[str, Any]:
     """Give what a comparison needs to know of its task, beside the items."""
     spec = task.spec
     is_grouped, holds_out = bool(spec.group or spec.sets), bool(spec.hold_out)
-    return {"seed": task.seed, "grouped": is_grouped, "held_out": holds_out, "items": spec.compared_items}
+    design = {"seed": task.seed, "grouped": is_grouped, "held_out": holds_out, "items": spec.compared_items}
+    return design | {"example_groups": sorted(map(str, task.example_groups))}
 
 
 class ComparisonWork(Work):
@@ -57,7 +62,10 @@ class ComparisonWork(Work):
 
     @cached_property
     def inputs(self) -> dict[str, Any]:
-        made_from, stored = self.made_from | {"design": self.design, "code": _code()}, self.stored
+        made_from, stored = (
+            self.made_from | {"design": self.design, "versions": [VERSION, baselines.VERSION]},
+            self.stored,
+        )
         known = {name: fingerprint(one.manifest.fingerprint for one in caches) for name, caches in self.rivals.items()}
         at_hand = {name: known[name] for name in known if name in self.demanded or self._are_whole(self.rivals[name])}
         if stored and stored.inputs == made_from | {"rivals": (met := stored.inputs["rivals"])}:
@@ -110,10 +118,3 @@ class ComparisonWork(Work):
 
     def _are_whole(self, caches: Sequence[Activations]) -> bool:
         return not self._has_enough or all(one.is_whole for one in caches)
-
-
-@cache
-def _code() -> str:
-    """A comparison is made again when its method has changed."""
-    probes, patterns = Path(__file__).parents[1], ("compared/*.py", "conditional/*.py", "errors/comparison.py")
-    return fingerprint(sha256(file) for pattern in patterns for file in sorted(probes.glob(pattern)))

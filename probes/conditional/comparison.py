@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import ndtri
+from scipy.stats import rankdata
 
 from compose.errors import ComposeError
 from compose.tasks.sampling import COMPARED_ITEMS, comparison_costs, spread_sample
@@ -19,6 +21,8 @@ from probes.conditional.stacks import stacked
 from probes.conditional.targets import Target
 from probes.conditional.text import text_features
 from probes.conditional.views import WIDEST_CROSSED, View, standardised
+
+_MOST_LONELY = 0.25
 
 
 def compare(
@@ -49,7 +53,7 @@ def compare(
         groups: Rows of one group are never on two sides of a split. By default, rows with similar states are a group.
         seed: Decides the sample and the folds.
         options_of: Rows with the same value are one item's options, and the label marks the right one.
-        held_out: Marks the rows to test, which nothing is then fitted on. By default every row is tested once.
+        held_out: Marks the rows to test, which no reader is then fitted on. By default every row is tested once.
         crossed_with: A few kinds of row, such as active and passive, for each of which the baselines get weights.
         lookup: The usual label of the rows with the same value is a baseline, which is never crossed with another.
         max_items: More items are sampled, across as many groups as possible.
@@ -80,13 +84,13 @@ def compare(
     if options_of is not None:
         target = Target(np.array([labels[own].argmax() for own in by_item]), sizes[kept])
     elif (y := inputs.targets(labels)[rows]).dtype.kind == "f":
-        target = Target((y - y.mean()) / (y.std() or 1))
+        target = Target(ndtri(rankdata(y) / (len(y) + 1)))  # or a few extreme numbers would decide every fit
     else:
         target = Target(np.unique(y, return_inverse=True)[1])
 
     layers = list(map(standardised, states[rows].swapaxes(0, 1) if states.ndim == 3 else [states.reshape(n, -1)[rows]]))
     if groups is None and len(first) >= FEWEST_ITEMS:
-        group = near_duplicates(target.by_item(np.hstack(layers)))
+        group = near_duplicates(target.apart_from_classes(np.hstack(layers)))
     table = pd.DataFrame({"row": first, "group": group, "entropy": target.entropy})
     if _are_enough(target, group, tested):
         counted = (
@@ -95,7 +99,8 @@ def compare(
         levels = pd.factorize(given["crossed_with"][first])[0] if "crossed_with" in given else None
         lower = {"beyond_baselines": _Views.of([x[rows] for x in baselines], target, counted, levels)}
         if outputs:
-            lower["beyond_outputs"] = _Views.of([x[rows] for x in outputs], target)
+            said = [one for x in outputs for one in (x[rows], *target.answers(x[rows]))]
+            lower["beyond_outputs"] = _Views.of(said, target)
         looked_up = [_indicators(given["lookup"][rows])] if "lookup" in given else []
         folds = Folds.dealt(group, target.strata, tested, target.owners, random)
         table = table.assign(**_added_bits(layers, lower, looked_up, target, group, folds))
@@ -116,6 +121,14 @@ def _are_enough(target: Target, groups: NDArray, tested: NDArray | None) -> bool
         values, counts = np.unique(labels, return_counts=True)
         rare = names[labels != values[counts.argmax()]] if target.options is None else names
         if len(rare) < FEWEST_RARE or len(set(names)) < FEWEST_GROUPS:
+            return False
+        # No reader learns a class of one or two groups, whatever the states hold.
+        is_lonely = pd.Series(names).groupby(labels).transform("nunique").to_numpy() < 3
+        if (
+            target.options is None
+            and not target.is_number
+            and np.average(is_lonely, weights=target.entropy[side]) > _MOST_LONELY
+        ):
             return False
     return True
 

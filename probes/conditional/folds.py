@@ -25,8 +25,8 @@ class Folds:
     """[cases]"""
     block: NDArray
     """[cases]: a finer division, for the step that needs no labels."""
-    of_items: NDArray
-    """[items]: each item's fold."""
+    stacks: list[tuple[int, NDArray, NDArray]]
+    """For each stack, the tested fold whose readers it combines, the items that it is fitted on, and those it codes."""
     tested: int
     """The first so many folds are tested."""
 
@@ -37,10 +37,15 @@ class Folds:
         """Deal the items. If some are `held_out`, they are the first fold, and the only one that is tested."""
         if held_out is None:
             fold, block = (_deal(groups, strata, count, random) for count in (FOLDS, _BLOCKS))
-            return cls(fold[owners], block[owners], fold, FOLDS)
+            return cls(fold[owners], block[owners], [(k, fold != k, fold == k) for k in range(FOLDS)], FOLDS)
         fold, block, rest = np.zeros(len(groups), int), np.zeros(len(groups), int), ~held_out
         fold[rest], block[rest] = (1 + _deal(groups[rest], strata[rest], n, random) for n in (FOLDS - 1, _BLOCKS))
-        return cls(fold[owners], block[owners], fold, 1)
+        # How far to trust a reader on such items is learnt from other groups of them. Else the bits would only say
+        # which stack is the less overconfident.
+        part = np.full(len(groups), -1)
+        part[held_out] = _deal(groups[held_out], strata[held_out], FOLDS, random)
+        stacks = [(0, held_out & (part != k), held_out & (part == k)) for k in np.unique(part[held_out])]
+        return cls(fold[owners], block[owners], stacks, 1)
 
     @property
     def pairs(self) -> list[tuple[int, int]]:

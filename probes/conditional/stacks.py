@@ -26,41 +26,40 @@ def stacked(scores: Sequence[NDArray], target: Target, folds: Folds) -> tuple[ND
     The results [items] are its bits, and whether it is the stack's first guess, which is NaN for a number.
     """
     nats, right = np.full((2, len(target.labels)), np.nan)
-    for outer in range(folds.tested):
-        test = folds.of_items == outer
+    for outer, fit, test in folds.stacks:
         x = np.stack([target.logits(score[outer]) for score in scores], axis=2).astype(float)
-        x /= np.sqrt((x[~test] ** 2).mean(axis=(0, 1))).clip(min=1e-12)
+        x /= np.sqrt((x[fit] ** 2).mean(axis=(0, 1))).clip(min=1e-12)
         if target.is_number:
-            nats[test] = _of_numbers(x, target, test)
+            nats[test] = _of_numbers(x, target, fit, test)
             continue
-        p, labels, options = _of_classes(x, target, test), target.labels[test], target.offered[test].sum(axis=1)
+        p, labels, options = _of_classes(x, target, fit, test), target.labels[test], target.offered[test].sum(axis=1)
         nats[test] = -np.log((1 - _DOUBT) * p[np.arange(len(p)), labels] + _DOUBT / options)
         right[test] = p.argmax(axis=1) == labels
     return nats / np.log(2), right
 
 
-def _of_numbers(x: NDArray, target: Target, test: NDArray) -> NDArray:
+def _of_numbers(x: NDArray, target: Target, fit: NDArray, test: NDArray) -> NDArray:
     """Code the error of a linear stack under Student's t, whose tails forgive an outlier."""
-    x, y = x[:, 0] - x[~test, 0].mean(axis=0), target.labels - target.labels[~test].mean()
-    errors = y - x @ non_negative(x[~test].T @ x[~test] + np.eye(x.shape[1]), x[~test].T @ y[~test])
-    scale = np.sqrt(np.mean(errors[~test] ** 2))
+    x, y = x[:, 0] - x[fit, 0].mean(axis=0), target.labels - target.labels[fit].mean()
+    errors = y - x @ non_negative(x[fit].T @ x[fit] + np.eye(x.shape[1]), x[fit].T @ y[fit])
+    scale = np.sqrt(np.mean(errors[fit] ** 2))
     for _ in range(_STEPS):
-        squares = errors[~test] ** 2 + _DOUBT
+        squares = errors[fit] ** 2 + _DOUBT
         scale = np.sqrt(np.mean(squares * (_TAILS + 1) / (_TAILS + squares / (scale**2 + 1e-12))))
     return -stats.t.logpdf(errors[test], _TAILS, scale=scale)
 
 
-def _of_classes(x: NDArray, target: Target, test: NDArray) -> NDArray:
+def _of_classes(x: NDArray, target: Target, fit: NDArray, test: NDArray) -> NDArray:
     """Give the probabilities [tested items, classes] of a logistic stack."""
     offered, labels, penalties = target.offered, target.labels, np.ones(x.shape[2])
     prior = np.where(offered, 0, -np.inf)
     if target.options is None:
-        counts = np.bincount(labels[~test], minlength=offered.shape[1])
+        counts = np.bincount(labels[fit], minlength=offered.shape[1])
         prior = prior + np.log(counts + 0.5)
         biases = np.eye(len(counts))[:, np.argsort(-counts, kind="stable")[: min(_BIASED_CLASSES, len(counts) - 1)]]
         x = np.dstack([x, np.broadcast_to(np.hstack([biases, -biases]), (*offered.shape, 2 * biases.shape[1]))])
         penalties = np.append(penalties, np.full(2 * biases.shape[1], _FREE))
-    weights = _softmax_weights(x[~test], prior[~test], labels[~test], penalties)
+    weights = _softmax_weights(x[fit], prior[fit], labels[fit], penalties)
     return np.exp(log_softmax(prior[test] + x[test] @ weights, axis=1))
 
 

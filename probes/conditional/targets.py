@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.linalg import helmert
 
+_MOST_RATINGS = 8
+_SHARPNESS = 10
+
 
 @dataclass(frozen=True)
 class Target:
@@ -19,7 +22,7 @@ class Target:
     """
 
     labels: NDArray
-    """[items]: a standardised number, or the number of a class or of the right option."""
+    """[items]: a number's normal score, or the number of a class or of the right option."""
     options: NDArray | None = None
     """[items]: how many consecutive rows each item has, if they are its options."""
 
@@ -75,9 +78,27 @@ class Target:
         """Turn [cases, width] back into [rows, width], but for what an item's options share."""
         return cases if self.options is None else self._contrasts.T @ cases
 
-    def by_item(self, rows: NDArray) -> NDArray:
-        """Average each item's rows: [items, width] from [rows, width]."""
-        return rows if self.options is None else pd.DataFrame(rows).groupby(self.row_owners).mean().to_numpy()
+    def answers(self, outputs: NDArray) -> list[NDArray]:
+        """Mark what outputs [rows, width] rate highest, which is the model's answer, and no sum of them can say.
+
+        Among classes, that is done again without each column's mean, which is mostly bias, and for near ties too.
+        """
+        if self.options is not None:
+            best = pd.DataFrame(outputs).groupby(self.row_owners).transform("max").to_numpy()
+            return [(outputs == best).astype(np.float32)] if outputs.shape[1] <= _MOST_RATINGS else []
+        if self.is_number or not 2 < self.offered.shape[1] <= outputs.shape[1]:
+            return []
+        centred = outputs - outputs.mean(axis=0)
+        lead = (centred - centred.max(axis=1, keepdims=True)) / (centred.std() + 1e-12)
+        best = outputs == outputs.max(axis=1, keepdims=True)
+        return [x.astype(np.float32) for x in (best, lead == 0, np.exp(_SHARPNESS * lead))]
+
+    def apart_from_classes(self, rows: NDArray) -> NDArray:
+        """Give each item's features [items, width] less its class's mean, or else averaged over its options."""
+        table = pd.DataFrame(rows)
+        if self.options is not None:
+            return table.groupby(self.row_owners).mean().to_numpy()
+        return rows if self.is_number else rows - table.groupby(self.labels).transform("mean").to_numpy()
 
     def logits(self, scores: NDArray) -> NDArray:
         """Turn a regression's scores [cases, columns] into [items, classes], or for a number [items, 1]."""

@@ -28,6 +28,7 @@ class ErrorComparison(ComparisonWork):
     def __init__(self, answers: Answers, design: dict[str, Any], answered: Mapping[Any, Answers]) -> None:
         super().__init__(answers.result.subject, answers.result.folder.with_name(ERROR_COMPARISON))
         self.answers, self.own, self.design, table = answers, answers.caches, design, answers.table
+        table = table[~table["group"].astype(str).isin(design["example_groups"])]
         held_out = (table["split"] == "test").to_numpy() if design["held_out"] else None
         groups, costs = pd.factorize(table["group"])[0], np.ones(len(table), int)
         self.sample = table[spread_sample(groups, costs, design["items"], design["seed"], held_out)]

@@ -117,6 +117,39 @@ def test_held_out_rows_alone_are_tested_and_teach_nothing():
         assert (found.adds, found.items["row"].tolist()) == (adds, list(range(450, 900)))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_readers_that_fail_on_the_held_out_rows_give_no_claim(seed):
+    random, labels, signs = draw(seed, n=900)
+    held_out = np.arange(900) >= 450
+    cue = np.where(held_out, -signs, signs) + random.normal(size=900) / 3
+    states = holding(np.where(held_out, random.choice([-1, 1], 900), signs), random)
+    assert compare(labels, states, baselines=[cue], held_out=held_out).verdict == "only_words"
+
+
+@pytest.mark.parametrize("classes", [6, 10])
+def test_the_models_answer_among_many_classes_is_an_output(classes):
+    random = np.random.default_rng(0)
+    scores = random.normal(size=(600, classes))
+    labels = np.where(random.random(600) < 0.85, scores.argmax(axis=1), random.integers(classes, size=600))
+    states = random.normal(size=(classes, 32))[scores.argmax(axis=1)] + random.normal(size=(600, 32))
+    assert compare(labels, states, baselines=noise(random, 600), outputs=[scores]).verdict == "in_outputs"
+
+
+def test_classes_are_not_taken_for_near_duplicates():
+    random, labels = np.random.default_rng(0), np.arange(600) % 30
+    states = random.normal(size=(30, 64))[labels] + random.normal(size=(600, 64)) / 3
+    assert compare(labels, states, baselines=noise(random, 600)).beyond_baselines.low > 0.8 * np.log2(30)
+    assert compare(labels, states, baselines=noise(random, 600), groups=labels).verdict == "cannot_tell"
+
+
+def test_a_skewed_number_is_read_by_its_ranks():
+    random = np.random.default_rng(0)
+    size = random.normal(size=N)
+    given = {"states": holding(size, random), "baselines": noise(random)}
+    plain, skewed = compare(size, **given), compare(np.exp(3 * size), **given)
+    assert (skewed.verdict, skewed.beyond_baselines) == ("beyond_words", plain.beyond_baselines)
+
+
 def test_baselines_are_crossed_with_the_kinds_of_row():
     random = np.random.default_rng(0)
     features, voice = random.normal(size=(N, 20)), random.integers(2, size=N)
