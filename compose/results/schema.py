@@ -14,6 +14,8 @@ Some tables have further columns:
   marks, or for choices `probability`. The first template has every split, in the caches' row order.
 - errors: `position`. There `label` is 1 where the answer was right. In the control task it is the random label.
 - cosine: `anchor`, `near`, `far`, `cos_near`, `cos_far` and `correct` (0.5 for a baseline's tie), also `_centred`.
+- comparison: each label's `entropy`, `baselines_right`, and the bits `beyond_baselines` and `beyond_outputs`, also
+  `_half`, where the imitation had half the items.
 - code: `items`, `bits` and `uniform_bits` for each block.
 - transfer: `seen`. Its table `unseen` has the rows behind the `unseen_` metrics, which `standardised` may rank.
 - interventions: `strength`, `control` (0 for the edit itself), `donor`, `margin` and `rival`; and in `readings`,

@@ -34,7 +34,7 @@ LAYERS = [0, 5, 10]
 """Only the middle layer holds anything, and it holds `private` only at the answer."""
 
 _WIDTH = 24
-_DESIGN = {"seed": 0, "grouped": True, "held_out": False, "items": 2000}
+_DESIGN = {"example_groups": [], "seed": 0, "grouped": True, "held_out": False, "items": 2000}
 _WORDS = [a + b + c for a in "bdkmst" for b in "aeiou" for c in "ln"]
 
 

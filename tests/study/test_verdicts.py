@@ -11,6 +11,8 @@ import yaml
 
 from compose import Run
 from compose.results import StageResult
+from compose.tasks import load_task
+from compose.tasks.compared import compared_items
 from compose.verdicts import judge
 from tests.study.harness import BARE_PROBES, LOGPROB_ONLY, run, scores, written_at
 from tests.study.planted import NUMBERS, WIDTH, Planted, number
@@ -126,6 +128,33 @@ def test_what_only_worked_examples_bring_out_is_an_output_and_changes_no_score(h
     assert ours[~is_further].to_csv(index=False) == alone.to_csv(index=False)
 
 
+@pytest.mark.parametrize(("is_right", "code"), [(True, "in_outputs"), (False, "beyond_outputs")])
+def test_multiple_choice_is_asked_on_all_the_compared_items_before_a_claim(hidden, monkeypatch, is_right, code):
+    def generate(backbone, contexts, *_, **__):
+        return [(" No", " Yes")[LABELS[number(context)] * is_right] for context in contexts]
+
+    monkeypatch.setattr("compose.Backbone.generate", generate)
+    run(*BARE_PROBES, tasks="rows.yaml", out="run")
+    assert judge(Run.open("run")).verdicts[0].code == code
+    assert set(pd.read_parquet(FOLDER / "outputs-mcq/predictions.parquet")["split"]) == {"train", "validation"}
+
+
+def test_no_compared_item_shares_a_group_with_the_tasks_own_examples():
+    write_classes(shots=4)
+    task = load_task("rows.yaml")
+    shown = {row["topic"] for row, _ in task.examples[:4]}
+    assert set(task.cells["topic"]) - set(task.cells["topic"][compared_items(task).index]) == shown
+
+
+def test_a_new_template_keeps_the_worked_examples_among_the_outputs(hidden):
+    write_classes(cross_validate=True, source={"files": "rows.jsonl", "split_column": False})
+    study(*NO_CONTROL)
+    prompts = [YES_NO, YES_NO | {"context": "Was {{ name }} good?"}]
+    write_classes(cross_validate=True, source={"files": "rows.jsonl", "split_column": False}, prompts=prompts)
+    study(*NO_CONTROL)
+    assert StageResult.read(FOLDER / "comparison").inputs["examples"]
+
+
 def test_a_label_that_one_word_gives_away_is_only_words_and_gets_no_control(hidden):
     write_classes(columns={"name": np.char.add(np.array(["fake ", "red "])[LABELS[:N]], names(N))})
     assert (study().code, hidden.read) == ("only_words", ["a"])
@@ -150,7 +179,7 @@ def test_only_held_out_rows_are_tested_and_none_is_an_example(hidden):
 @pytest.mark.parametrize(("context", "shown"), [(50, {2}), (20, set())])
 def test_examples_that_do_not_fit_the_context_are_left_out(hidden, context, shown):
     save_tiny(Path("a"), "gpt2", num_hidden_layers=2, max_position_embeddings=context)
-    write_classes(100)
+    write_classes()
     assert study().finding.beyond_outputs
     assert StageResult.read(FOLDER / "comparison").inputs["examples"] == bool(shown)
     assert {len(examples_of(text)) for text in with_examples()["text"]} == shown
