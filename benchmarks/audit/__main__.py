@@ -17,14 +17,14 @@ def audit(first_seed: int = 2000, out: Path = Path("runs/audit"), studies: int =
     """Run every family of planted tasks, and count the verdicts.
 
     Args:
-        first_seed: Where the seeds begin. The method was fixed on lower seeds.
+        first_seed: Where the arrays' seeds begin. The method was fixed on lower seeds.
         out: A folder for verdicts.csv, which has a row for each task, and for any models.
         studies: In place of planted arrays, run so many whole studies of each family, on a tiny trained model.
     """
     out.mkdir(parents=True, exist_ok=True)
     rows = []
     with threadpool_limits(1):  # the arrays and models are too small for more
-        for seed, name in tqdm(list(product(range(first_seed, first_seed + studies), FAMILIES)), disable=not studies):
+        for seed, name in tqdm(list(product(range(studies), FAMILIES)), disable=not studies):
             found = trial(FAMILIES[name], seed, out)[["verdict", "sentence"]].to_dict()
             rows.append({"family": name, "seed": seed, "false": found["verdict"] in FAMILIES[name].false} | found)
         for task in () if studies else tqdm(list(rates.tasks(first_seed))):
