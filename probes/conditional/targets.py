@@ -94,11 +94,19 @@ class Target:
         return [x.astype(np.float32) for x in (best, lead == 0, np.exp(_SHARPNESS * lead))]
 
     def apart_from_classes(self, rows: NDArray) -> NDArray:
-        """Give each item's features [items, width] less its class's mean, or else averaged over its options."""
+        """Give each item's features [items, width] without the classes' directions, or averaged over its options.
+
+        To subtract its own class's mean would make all the items alike whose labels are a surprise.
+        """
         table = pd.DataFrame(rows)
         if self.options is not None:
             return table.groupby(self.row_owners).mean().to_numpy()
-        return rows if self.is_number else rows - table.groupby(self.labels).transform("mean").to_numpy()
+        if self.is_number:
+            return rows
+        means = table.groupby(self.labels).mean().to_numpy()
+        directions = np.linalg.svd(means - means.mean(axis=0), full_matrices=False)[2]
+        directions = directions[: min(len(means) - 1, rows.shape[1] // 2)]
+        return rows - rows @ directions.T @ directions
 
     def logits(self, scores: NDArray) -> NDArray:
         """Turn a regression's scores [cases, columns] into [items, classes], or for a number [items, 1]."""

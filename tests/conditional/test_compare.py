@@ -142,6 +142,13 @@ def test_classes_are_not_taken_for_near_duplicates():
     assert compare(labels, states, baselines=noise(random, 600), groups=labels).verdict == "cannot_tell"
 
 
+def test_rare_positives_are_found_without_groups():
+    assert (
+        compare(**planted(FAMILIES["hidden, 2% positives"], 2000, "two classes", False, 0.85, 0)).verdict
+        == "beyond_outputs"
+    )
+
+
 def test_a_skewed_number_is_read_by_its_ranks():
     random = np.random.default_rng(0)
     size = random.normal(size=N)

@@ -150,7 +150,7 @@ def test_a_cross_validated_result_without_validation_rows_gets_them_once_its_sta
     written = weights.stat().st_mtime_ns
     (result.folder / "validation.parquet").unlink()
     mark_pruned(cache.folder)
-    assert kept(probing(cache)) and "has no validation predictions" in caplog.text
+    assert kept(probing(cache)) and "predictions of the validation items" in caplog.text
     unprune(cache.folder)
     assert kept(probing(cache)) and weights.stat().st_mtime_ns == written
     np.testing.assert_allclose(logits_of(result.predictions("validation")), logits_of(validation), atol=1e-5)

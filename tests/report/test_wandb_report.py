@@ -71,7 +71,7 @@ def selected(filters, runs):
 def test_the_study_logs_one_run_per_model_task_and_stage(study):
     runs = [run for run in read_runs(study.folder) if run.config["stage"] not in ("verdict", "comparison")]
     stages = {"mini-addone": ("extract", "probes", "logprob", "mcq"), "compcomb": ("extract", "cosine", "logprob")}
-    expected = [(v, task, stage) for v in ("base", "large") for task in stages for stage in (*stages[task], "outputs")]
+    expected = [(v, task, stage) for v in ("base", "large") for task in stages for stage in stages[task]]
     assert sorted((r.config["variant"], r.config["task"], r.config["stage"]) for r in runs) == sorted(expected)
     assert {(run.group, run.config["family"], run.exit_code) for run in runs} == {(GROUP, "Tiny", 0)}
 

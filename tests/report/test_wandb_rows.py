@@ -72,7 +72,7 @@ def test_only_the_flag_lets_rows_into_a_run(project):
     Path("study.yaml").write_text(yaml.safe_dump(study | {"errors": True, "random_weights": False, "report": False}))
     main(["run", "--config", "study.yaml", "--wandb.mode", "offline"])
     runs = {(run.config["task"], run.config["stage"]): run for run in read_runs(Path("run"))}
-    assert {stage for _, stage in runs} >= {*stages, "probes", "logprob", "outputs", "answers", "errors", "verdict"}
+    assert {stage for _, stage in runs} >= {*stages, "probes", "logprob", "answers", "errors", "verdict"}
     assert files_with(SECRET[:3], *wandb_folders("run")) == []
     outputs = pd.read_parquet("run/tiny/written/default/answers/predictions.parquet")["output"]
     written = max(outputs, key=len)
