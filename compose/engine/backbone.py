@@ -20,7 +20,8 @@ from compose.engine.packed import Packed
 from compose.engine.prefix_tree import Tokens
 from compose.engine.request import Request, Response, by_context
 from compose.engine.runtime import Runtime
-from compose.engine.side_requests import ChoiceScores, SideRequests, TokenScores
+from compose.engine.side_requests import ChoiceScores, SideRequests, TokenScores, TokenStates
+from compose.engine.state_requests import StateRequest, Texts, as_read, each_token
 from compose.engine.steps import Progress, Span, refuse_nan, unwatched
 from compose.errors import ComposeError, TextError, notice
 from compose.models.loaded import LoadedSpec, source_of
@@ -154,31 +155,62 @@ class Backbone:
 
     def hidden_states(
         self,
-        texts: Sequence[str],
+        texts: Texts,
         layers: Sequence[int] | None = None,
         *,
         pooling: Pooling | str | Sequence[Chars] = Pooling(),
+        site: str | None = None,
         token_scores: TokenScores | None = None,
+        token_states: TokenStates | None = None,
         choice_scores: Sequence[ChoiceScores] = (),
         progress: Progress = unwatched,
     ) -> Tensor:
         """Read the hidden states of texts, as [texts, layers, width].
 
         Args:
-            texts: What the model reads.
+            texts: Strings, or chats as lists of {"role", "content"}, which go through the model's template.
             layers: By default every fifth, and the last. 0 is the embedding output; the last includes the final norm.
             pooling: `last` token, `mean` over the text's tokens, or for each text a (start, stop) range
                 of characters whose tokens are averaged. No mean includes a causal model's first position.
-                An encoder also has `first`, which is its [CLS] token.
+                An encoder also has `first`, which is its [CLS] token. A chat also has `role:assistant`, the mean
+                over those turns' content, and `turn:-1`, the last token of that turn.
+            site: A submodule of each block, such as `mlp`, whose output is read in place of the block's.
             token_scores: Filled in, if it is given. The pass then runs through every block.
+            token_states: Filled in likewise.
             choice_scores: Filled in likewise. What their questions share with the texts is computed once.
         """
-        layers = choose_layers(layers, self.n_layers)
-        spans = self.encoder.pooled(_texts(texts), Pooling.of(pooling)) if len(texts) else []
-        side = SideRequests(self.encoder, list(texts), token_scores, choice_scores, self.n_layers)
-        response = self.read(side.beside(spans, layers), progress=_scaled(progress, len(texts)))
+        encoder, texts, pooling = as_read(self.encoder, texts, pooling, site)
+        layers, means = (
+            choose_layers(layers, self.n_layers, pooling.site),
+            encoder.selected(texts, pooling) if texts else [],
+        )
+        states = StateRequest(means, each_token(encoder, texts, pooling) if token_states else [])
+        side = SideRequests(encoder, texts, pooling, token_scores, choice_scores, self.n_layers)
+        response = self.read(side.beside(states.request(layers, pooling.site)), progress=_scaled(progress, len(texts)))
         side.fill(response)
-        return response.states if spans else torch.empty(0, len(layers), self.network.config.hidden_size)
+        if token_states:
+            token_states.rows = states.by_token(response)
+        return states.pooled(response) if texts else torch.empty(0, len(layers), self.network.config.hidden_size)
+
+    def token_states(
+        self,
+        texts: Texts,
+        layers: Sequence[int] | None = None,
+        *,
+        pooling: Pooling | str | Sequence[Chars] | None = None,
+        site: str | None = None,
+        progress: Progress = unwatched,
+    ) -> list[Tensor]:
+        """Read the state of every token. The result holds a [tokens, layers, width] for each text or chat.
+
+        A `pooling` keeps only the tokens among which it chooses, such as those of `role:assistant`.
+        """
+        encoder, texts, chosen = as_read(self.encoder, texts, Pooling() if pooling is None else pooling, site)
+        states = StateRequest(
+            [], [[span] for span in encoder.whole(texts)] if pooling is None else each_token(encoder, texts, chosen)
+        )
+        request = states.request(choose_layers(layers, self.n_layers, chosen.site), chosen.site)
+        return states.by_token(self.read(request, progress=_scaled(progress, len(texts))))
 
     def read(self, request: Request, *, progress: Progress = unwatched) -> Response:
         """Read states, token probabilities, scores and the lens in one pass, for spans that `encoder` has made.
@@ -323,15 +355,18 @@ class Backbone:
             notice(f"the device ran out of memory, so a pass now holds {self.pack_size} tokens.")
 
 
-def choose_layers(layers: Sequence[int] | None, last: int) -> list[int]:
+def choose_layers(layers: Sequence[int] | None, last: int, site: str = "") -> list[int]:
     """Check that a model has the given layers, and number them from 0. None stands for every fifth, and the last."""
     if layers is None:
-        return [*range(0, last, 5), last]
+        return sorted({int(bool(site)), *range(5, last, 5), last})
     if not len(layers) or not all(-last - 1 <= layer <= last for layer in layers):
         raise ComposeError(
             f"this model has layers 0 to {last}, or {-last - 1} to -1. Choose among them, not {list(layers)}."
         )
-    return [int(layer) % (last + 1) for layer in layers]
+    numbers = [int(layer) % (last + 1) for layer in layers]
+    if site and 0 in numbers:
+        raise ComposeError(f'layer 0 is the embeddings, which have no "{site}". Choose layers from 1 to {last}.')
+    return numbers
 
 
 def _refuse_broken(states: Tensor, layers: Sequence[int]) -> None:

@@ -38,7 +38,7 @@ class WholeTextEncoder(Encoder):
             self._check_length(index, len(tokens))
         return [tokens + self.closing for tokens in sequences]
 
-    def pooled(self, texts: Sequence[str], pooling: Pooling) -> list[Span]:
+    def pooled(self, texts: Sequence[str], pooling: Pooling, may_start: bool = False) -> list[Span]:
         if pooling.method not in ("first", "last"):
             return super().pooled(texts, pooling)
         spans = []
@@ -50,13 +50,10 @@ class WholeTextEncoder(Encoder):
             spans.append(Span(tokens, at, len(tokens) - at - 1))
         return spans
 
-    def probed(self, texts: Sequence[str], pooling: Pooling) -> list[Span]:
-        return self.pooled(texts, pooling)
-
     def reading_cost(
         self, pooled: Sequence[Span], scored: Sequence[Span] | None = None, answers: Sequence[Span] = ()
     ) -> int:
-        return sum(len(span.tokens) for span in pooled)
+        return sum(map(len, {tuple(span.tokens) for span in pooled}))
 
     def _span(self, tokens: list[int], start: int, stop: int) -> Span:
         return Span(tokens + self.closing, start, len(tokens) + len(self.closing) - stop)

@@ -1,13 +1,16 @@
 """A model's chat template, set so that it writes the same prompt on any day, and ends where the answer begins."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 from jinja2 import TemplateError
 
+from compose.conditions import Chars
+from compose.conversations import Turn, alternating, split_question, turns_of
 from compose.engine.prefix_tree import shared_length
 from compose.errors import ComposeError, first_line
 from compose.storage import fingerprint
@@ -29,6 +32,14 @@ _LAST_MARKER = re.compile(r"(?:[<\[][^<>\[\]]*[>\]]\w*|\S+)(?=\s*\Z)")
 _QUESTION, _REPLY = "Question", "Reply"
 
 
+class TemplateRefusal(ComposeError):
+    """The chat template has raised an error, whose first line is the `reason`."""
+
+    def __init__(self, reason: str, fix: str) -> None:
+        super().__init__(f"the chat template failed ({reason}). {fix}.")
+        self.reason = reason
+
+
 class ChatTemplate:
     """A chat template writes a text as the user's turn, followed by all that comes before the reply's first word.
 
@@ -38,7 +49,8 @@ class ChatTemplate:
     def __init__(self, tokenizer: Any, arguments: Mapping[str, Any] | None = None) -> None:
         if not tokenizer.chat_template:
             raise ComposeError(
-                f"{tokenizer.name_or_path} has no chat template. Turn chat off, or choose an instruct model."
+                f"{tokenizer.name_or_path} has no chat template, which --chat and conversations need. "
+                "Choose an instruct model."
             )
         self._tokenizer, self._given, self._source = tokenizer, dict(arguments or {}), tokenizer.get_chat_template()
         as_it_comes = {"chat_template": _dated(self._source, PINNED_DATE)} | self._given
@@ -52,8 +64,28 @@ class ChatTemplate:
         self._writes_date = prompt != self._prompt(_QUESTION, later | self._given)
 
     def render(self, text: str) -> str:
-        """Write a text as the user's turn, without any white space at its end."""
-        return self._prompt(text.rstrip()) + self._lead_in
+        """Write a text as the user's turn, without any white space at its end. A conversation keeps its turns."""
+        history, question = split_question(text)
+        turns = turns_of(history)
+        if turns and not question:
+            return self._apply(turns, self._arguments)
+        turns.append(Turn("user", question.rstrip()))
+        asking = self._arguments | {"add_generation_prompt": True}
+        with suppress(TemplateRefusal):
+            return self._apply(turns, asking) + self._lead_in
+        # Some templates want the roles to alternate, and a conversation may end with the user's turn.
+        return self._apply(alternating(turns), asking) + self._lead_in
+
+    def located(self, turns: Sequence[Turn], number: int, rendered: str) -> Chars:
+        """Find what the template has made of a turn's content. It may have trimmed it, or dropped some or all of it."""
+        marked = [*turns[:number], Turn(turns[number].role, "\0"), *turns[number + 1 :]]
+        low, high = differing(rendered, self._apply(marked, self._arguments))
+        content = turns[number].content.strip()
+        if low < high:  # the template may add to a turn, or write its start for the mark too, as in an empty <think>
+            around = rendered.find(content, max(0, high - len(content)), low + len(content))
+            if (at := around if around >= 0 else rendered.rfind(content, low, high)) >= 0:
+                return at, at + len(content)
+        return low, max(low, high)
 
     def keeps(self, space: str) -> bool:
         """Say whether the template itself would leave this white space at the end of a turn."""
@@ -84,7 +116,7 @@ class ChatTemplate:
 
     def _before_reply(self, prompt: str) -> tuple[str, str]:
         """What must follow the template's prompt for the answer to come next: some text, and then a space."""
-        dialogue = self._apply([_QUESTION, _REPLY], self._arguments)
+        dialogue = self._apply([Turn("user", _QUESTION), Turn("assistant", _REPLY)], self._arguments)
         between, found, _ = dialogue[len(prompt) :].partition(_REPLY)
         if not (found and dialogue.startswith(prompt)):
             between = ""
@@ -95,15 +127,20 @@ class ChatTemplate:
         return lead_in, between[len(lead_in) :]
 
     def _prompt(self, text: str, arguments: dict[str, Any] | None = None) -> str:
-        return self._apply([text], (arguments or self._arguments) | {"add_generation_prompt": True})
+        return self._apply([Turn("user", text)], (arguments or self._arguments) | {"add_generation_prompt": True})
 
-    def _apply(self, turns: list[str], arguments: dict[str, Any]) -> str:
-        messages = [{"role": role, "content": turn} for role, turn in zip(("user", "assistant"), turns, strict=False)]
+    def _apply(self, turns: Sequence[Turn], arguments: dict[str, Any]) -> str:
+        messages = [{"role": turn.role, "content": turn.content} for turn in turns]
         try:
             return self._tokenizer.apply_chat_template(messages, tokenize=False, **arguments)
         except (TemplateError, TypeError, ValueError) as error:
             fix = "Check --chat_template_kwargs" if self._given else "Turn chat off"
-            raise ComposeError(f"the chat template failed ({first_line(error)}). {fix}.") from None
+            raise TemplateRefusal(first_line(error), fix) from None
+
+
+def differing(text: str, other: str) -> Chars:
+    """Find the characters of a text between the start and the end that it shares with another."""
+    return shared_length(text, other), len(text) - shared_length(text[::-1], other[::-1])
 
 
 def _dated(source: str, today: datetime) -> str:

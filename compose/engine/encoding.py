@@ -1,13 +1,15 @@
 """The tokens that a model is given, and the positions among them that are read."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from tokenizers import Encoding
 
 from compose.conditions import Chars, Pooling
+from compose.conversations import is_conversation, turns_of
+from compose.engine.chat import differing
 from compose.engine.endings import EndedSpan, continuations, ending_tokens, may_nest, with_endings
 from compose.engine.prefix_tree import Ints, PrefixTree, Tokens, shared_length
 from compose.engine.steps import Span
@@ -15,6 +17,10 @@ from compose.engine.tokenizing import TextTokenizer
 from compose.errors import ComposeError, TextError
 
 _SHORTER = "Shorten it, or choose a model with a longer context."
+_NO_TOKENS = "has no token among the characters to read. Choose others."
+
+Selection = list[list[Span]]
+"""For a text's one state, or for each of its pair, the runs of tokens whose states are averaged."""
 
 
 @dataclass
@@ -31,8 +37,11 @@ class Encoder(TextTokenizer):
             self._check_length(index, len(tokens), room)
         return sequences
 
-    def pooled(self, texts: Sequence[str], pooling: Pooling) -> list[Span]:
-        """Tokenise texts, and mark in each the positions whose states are averaged."""
+    def pooled(self, texts: Sequence[str], pooling: Pooling, may_start: bool = False) -> list[Span]:
+        """Tokenise texts, and mark in each the positions whose states are averaged.
+
+        With `may_start`, a text whose pooled word comes first gets a start token. Otherwise it is refused.
+        """
         if pooling.method == "first":
             raise ComposeError(
                 'this model\'s first token sees none of the text after it. Use pooling "last" or "mean".'
@@ -42,30 +51,72 @@ class Encoder(TextTokenizer):
         ranges = [(0, len(text)) for text in texts] if pooling.method == "mean" else pooling.ranges
         if len(ranges) != len(texts):
             raise ComposeError(f"pooling has {len(ranges)} ranges for {len(texts)} texts. Give one for each.")
-        if not self.tokenizer.is_fast:
-            raise ComposeError('this tokenizer cannot say where its tokens lie. Use pooling "last".')
-        rendered = self._written(texts)
-        encoded = self._located(rendered)
         spans = []
-        for index, (text, (low, high)) in enumerate(zip(texts, ranges, strict=True)):
-            shift = self._shift(index, self._protected(text), rendered[index])
-            if self.chat:  # a template may trim the turn, and its own tokens are not the text's
-                low, high = max(low, len(text) - len(text.lstrip())), min(high, len(text.rstrip()))
-            tokens, inside = self._overlapping(encoded[index], index, low + shift, high + shift)
-            offsets = encoded[index].offsets
-            is_first = len(offsets) == len(tokens) and self.first_readable and offsets[0][1] > low + shift
-            if not inside or (pooling.column and is_first):  # the rest of a first word would pass for all of it
-                raise TextError(index, "has its first token among those to average. Put some words before it.")
+        for index, (found, text, rendered) in enumerate(self._tokenised(texts)):
+            low, high = _hull(self._moved(index, text, rendered, ranges[index]))
+            tokens, inside = self._overlapping(found, index, low, high)
+            is_first = 0 < len(found) == len(tokens) and self.first_readable and found.offsets[0][1] > low
+            if is_first and (pooling.column or not inside):  # the rest of a first word would pass for all of it
+                if not (may_start and pooling.method == "word"):
+                    raise TextError(index, "has its first token among those to average. Put some words before it.")
+                tokens, inside = self.started._overlapping(found, index, low, high)
+            if not inside:
+                raise TextError(index, _NO_TOKENS)
             spans.append(self._span(tokens, inside[0], inside[-1] + 1))
         return spans
 
+    def selected(self, texts: Sequence[str], pooling: Pooling) -> list[Selection]:
+        """Tokenise texts, and mark in each the tokens that give its state, or its pair of states.
+
+        A span's tokens are those that overlap its characters, less any white space at its ends.
+        """
+        if not pooling.spans:
+            return [[[span]] for span in self.pooled(texts, pooling, may_start=True)]
+        reader, selections = self.started, list[Selection]()
+        for index, (found, text, rendered) in enumerate(self._tokenised(texts)):
+            selections.append([])
+            for span in pooling.spans[index]:
+                moved = (_stripped(rendered, at) for own in span for at in self._moved(index, text, rendered, own))
+                runs = [
+                    run
+                    for low, high in moved
+                    if low < high and (run := reader._overlapping(found, index, low, high))[1]
+                ]
+                if not runs:
+                    raise TextError(index, _NO_TOKENS)
+                chosen = {"first": [runs[0][1][:1]], "last": [runs[-1][1][-1:]]}.get(pooling.method)
+                places = chosen or [inside for _, inside in runs]
+                selections[-1].append([self._span(runs[0][0], inside[0], inside[-1] + 1) for inside in places])
+        return selections
+
+    def whole(self, texts: Sequence[str]) -> list[Span]:
+        """Tokenise texts, and mark all their tokens, also the special ones."""
+        return [Span(tokens, 0) for tokens in self.prompts(texts)]
+
     def probed(self, texts: Sequence[str], pooling: Pooling) -> list[Span]:
         """Mark the positions that a probe reads. A text of one token is refused, as its state dwarfs all others."""
-        spans = self.pooled(texts, pooling)
-        for index, span in enumerate(spans):
-            if span.start == 0:
+        selections = self.selected(texts, pooling)
+        for index, selection in enumerate(selections):
+            if selection[0][0].start < self.first_readable:
                 raise TextError(index, "is one token, and a first token's state is unlike others. Put words before it.")
-        return spans
+        return [span for selection in selections for runs in selection for span in runs]
+
+    def reading(self, pooling: Pooling) -> Self:
+        """Give the encoder whose tokens are those that a pooling reads."""
+        return self.started if pooling.spans else self
+
+    @cached_property
+    def started(self) -> Self:
+        """An encoder that can read a text's first token, as it puts a start token before every text that needs one."""
+        reader = replace(self)
+        if self.first_readable and not (self.chat or self._opening):
+            reader._opening = self._start(0)
+        return reader
+
+    @cached_property
+    def chatting(self) -> Self:
+        """An encoder that uses the chat template."""
+        return self if self.chat else replace(self, chat=True)
 
     def scored(self, texts: Sequence[str], ranges: Sequence[Chars]) -> list[Span] | None:
         """Tokenise texts, and mark the tokens that overlap each one's range of characters. There may be none.
@@ -74,15 +125,15 @@ class Encoder(TextTokenizer):
         """
         if not self.tokenizer.is_fast:
             return None
-        rendered = self._written(texts)
-        encoded = self._located(rendered)
         spans = []
-        for index, (text, (low, high)) in enumerate(zip(texts, ranges, strict=True)):
-            if self.chat:  # a template may trim or rewrite the turn, so see what it leaves on either side of a mark
-                text = self._protected(text)
-                whole, marked = rendered[index], self.render(text[:low] + "\0" + text[high:])
-                low, high = shared_length(whole, marked), len(whole) - shared_length(whole[::-1], marked[::-1])
-            tokens, inside = self._overlapping(encoded[index], index, low, high)
+        for index, ((found, text, rendered), (low, high)) in enumerate(
+            zip(self._tokenised(texts), ranges, strict=True)
+        ):
+            if is_conversation(text):
+                low, high = _hull(self._moved(index, text, rendered, (low, high)))
+            elif self.chat:  # a template may trim or rewrite the turn, so see what it leaves on either side of a mark
+                low, high = differing(rendered, self.render(text[:low] + "\0" + text[high:]))
+            tokens, inside = self._overlapping(found, index, low, high)
             spans.append(self._span(tokens, inside[0], inside[-1] + 1) if inside else self._span(tokens, 1, 1))
         return spans
 
@@ -186,14 +237,36 @@ class Encoder(TextTokenizer):
             more = f" and needs {room} more for its answer" if room else ""
             raise TextError(index, f"has {length} tokens{more}, but the model's limit is {self.limit}. {_SHORTER}")
 
-    def _shift(self, index: int, text: str, rendered: str) -> int:
-        """How far the chat template has moved the text's characters."""
+    def _tokenised(self, texts: Sequence[str]) -> Iterable[tuple[Encoding, str, str]]:
+        """Each text's located tokens, the text with its cells protected, and the text as it is rendered."""
+        if not self.tokenizer.is_fast:
+            raise ComposeError('this tokenizer cannot say where its tokens lie. Use pooling "last", and no span.')
+        rendered = self._written(texts)
+        return zip(self._located(rendered), map(self._protected, texts), rendered, strict=True)
+
+    def _moved(self, index: int, text: str, rendered: str, chars: Chars) -> list[Chars]:
+        """Where the chat template has put some of a text's characters. In a conversation they stand for their turns."""
         if not self.template:
-            return 0
-        found = rendered.find(text.strip(), self.template.header)
-        if found < 0:
+            return [chars]
+        low, high = chars
+        if is_conversation(text):
+            turns = turns_of(text)
+            numbers = [n for n, turn in enumerate(turns) if turn.chars[0] < high and low < turn.chars[1]]
+            return [at for at in (self.template.located(turns, n, rendered) for n in numbers) if at[0] < at[1]]
+        # A template may trim the turn, and its own tokens are not the text's.
+        start, end = _stripped(text, (0, len(text)))
+        if (found := rendered.find(text.strip(), self.template.header)) < 0:
             raise TextError(index, 'is rewritten by the chat template. Use pooling "last".')
-        return found - (len(text) - len(text.lstrip()))
+        return [(max(low, start) + found - start, min(high, end) + found - start)]
+
+
+def _stripped(text: str, chars: Chars) -> Chars:
+    part = text[slice(*chars)]
+    return chars[1] - len(part.lstrip()), chars[0] + len(part.rstrip())
+
+
+def _hull(ranges: Sequence[Chars]) -> Chars:
+    return (ranges[0][0], ranges[-1][1]) if ranges else (0, 0)
 
 
 def count_nodes(sequences: Sequence[Sequence[int]]) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from compose.conditions import Chars, Pooling
 from compose.engine.bidirectional import WholeTextEncoder
+from compose.engine.encoding import Selection
 from compose.engine.endings import EndedSpan
 from compose.engine.prefix_tree import Tokens
 from compose.engine.steps import Span
@@ -32,14 +33,27 @@ class PairEncoder(WholeTextEncoder):
         sequences = super().prompts([text.rstrip() for text in texts])
         return [tokens or self._start(index) for index, tokens in enumerate(sequences)]
 
-    def pooled(self, texts: Sequence[str], pooling: Pooling) -> list[Span]:
-        if self.stack == "decoder" and pooling.method != "last":
-            raise ComposeError(
-                "the decoder is read only where its answer begins, so it has no state for each token of the text. "
-                'Use pooling "last", or --stack encoder.'
-            )
+    def pooled(self, texts: Sequence[str], pooling: Pooling, may_start: bool = False) -> list[Span]:
+        if pooling.method != "last":
+            self._require_encoder()
         spans = super().pooled(texts, pooling)
         return spans if self.stack == "encoder" else [_question(span.tokens, self.lead) for span in spans]
+
+    def selected(self, texts: Sequence[str], pooling: Pooling) -> list[Selection]:
+        if pooling.spans:
+            self._require_encoder()
+        return super().selected(texts, pooling)
+
+    def whole(self, texts: Sequence[str]) -> list[Span]:
+        self._require_encoder()
+        return super().whole(texts)
+
+    def _require_encoder(self) -> None:
+        if self.stack == "decoder":
+            raise ComposeError(
+                "the decoder is read only where its answer begins, so it has no state for each token of the text. "
+                'Use pooling "last" and no span, or --stack encoder.'
+            )
 
     def scored(self, texts: Sequence[str], ranges: Sequence[Chars]) -> None:
         """Mark no tokens for scoring, as the encoder sees every token of the text and predicts none."""
@@ -72,7 +86,7 @@ class PairEncoder(WholeTextEncoder):
     def reading_cost(
         self, pooled: Sequence[Span], scored: Sequence[Span] | None = None, answers: Sequence[Span] = ()
     ) -> int:
-        return sum(len(source_of(span)) for span in pooled) + self.scoring_cost(answers)
+        return sum(map(len, set(map(source_of, pooled)))) + self.scoring_cost(answers)
 
     def scoring_cost(self, spans: Sequence[Span]) -> int:
         rows = {(span.source, span.tokens) for span in (predicting(span, self.lead) for span in spans)}

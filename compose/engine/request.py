@@ -31,6 +31,10 @@ class Request:
     lensed: Sequence[Span] = ()
     """Spans whose tokens are scored from each of `lens_layers`. At the last layer, that is what `scored` gives."""
     lens_layers: Sequence[int] = ()
+    owners: Tensor | None = None
+    """For each token that `pooled` reads, the number of the mean that it goes into. By default that of its span."""
+    site: str = ""
+    """The submodule of each block that `pooled` reads, in place of the block's output."""
 
     @property
     def predicted(self) -> list[Span]:
@@ -63,7 +67,7 @@ class Response:
     """What a request gave, in float32 on the CPU."""
 
     states: Tensor
-    """[pooled, layers, width]"""
+    """[means, layers, width]"""
     scored: Sequence[Tensor]
     """For each scored span, [tokens]."""
     lensed: Sequence[Tensor]
@@ -78,12 +82,15 @@ class Served:
     rows: Ints
     """Where each of `reads` lies in `found`."""
     found: Found
+    pooled: Found
+    """What the pooled spans read. It is `found`, unless they read a site."""
 
 
 @torch.no_grad()
 def gather(request: Request, passes: Iterable[Served], network: HookedModel, progress: Progress) -> Response:
     """Put together what the passes found. `progress` is told shares of the work, which add up to 1."""
-    owners = owners_of(request.pooled)
+    owners = owners_of(request.pooled) if request.owners is None else request.owners
+    counts = owners.bincount()
     scored = _Scores(request.scored, [network.n_layers], len(owners), network)
     lensed = _Scores(request.lensed, request.lens_layers, scored.stop, network)
 
@@ -92,10 +99,10 @@ def gather(request: Request, passes: Iterable[Served], network: HookedModel, pro
         lensed.take(served)
         pooled = served.reads < len(owners)
         distinct, row = np.unique(served.rows[pooled], return_inverse=True)
-        states = served.found.stacked(request.layers, network.tensor(distinct)) if len(row) else torch.empty(0)
+        states = served.pooled.stacked(request.layers, network.tensor(distinct)) if len(row) else torch.empty(0)
         return (served.reads[pooled], row, len(served.reads)), states
 
-    sums = torch.zeros(len(request.pooled), len(request.layers), 0)
+    sums = torch.zeros(len(counts), len(request.layers), 0)
     for (reads, row, count), states in to_host(map(read, passes)):
         if len(reads):
             sums = sums if sums.numel() else torch.zeros(len(sums), *states.shape[1:])
@@ -105,7 +112,7 @@ def gather(request: Request, passes: Iterable[Served], network: HookedModel, pro
         progress(count / lensed.stop)
     if not lensed.stop:
         progress(1)
-    means = sums.div_(torch.tensor(list(map(len, request.pooled)))[:, None, None])
+    means = sums.div_(counts[:, None, None])
     return Response(means, [terms[:, 0] for terms in scored.by_span()], lensed.by_span())
 
 

@@ -1,11 +1,11 @@
 """Scores that are asked for beside hidden states, so that one pass gives them all."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from compose.conditions import Chars
+from compose.conditions import Chars, Pooling
 from compose.engine.encoding import Encoder
 from compose.engine.request import Request, Response, by_context
 from compose.engine.steps import Span
@@ -19,6 +19,14 @@ class TokenScores:
     """For each text, the characters whose tokens are scored."""
     rows: Sequence[Tensor] | None = None
     """For each text, [tokens], once the pass has run. It stays None if the model gives its input no probabilities."""
+
+
+@dataclass
+class TokenStates:
+    """A request that `Backbone.hidden_states` also keep the state of each token of the span, or else of the text."""
+
+    rows: Sequence[Tensor] | None = None
+    """For each text, [tokens, layers, width], once the pass has run. A pair gives the tokens of both, in order."""
 
 
 @dataclass
@@ -40,6 +48,7 @@ class SideRequests:
         self,
         encoder: Encoder,
         texts: Sequence[str],
+        pooling: Pooling,
         tokens: TokenScores | None,
         choices: Sequence[ChoiceScores],
         last_layer: int,
@@ -47,16 +56,16 @@ class SideRequests:
         def spans(asks: Sequence[ChoiceScores]) -> list[Span]:
             return [span for ask in asks if len(ask.contexts) for span in encoder.answers(ask.contexts, ask.candidates)]
 
-        token_spans = encoder.scored(texts, tokens.ranges) if tokens and texts else None
+        token_spans = encoder.reading(pooling).scored(texts, tokens.ranges) if tokens and texts else None
         self._tokens = tokens if token_spans else None
         self._plain = [ask for ask in choices if set(ask.layers) == {last_layer}]
         self._deep = [ask for ask in choices if set(ask.layers) != {last_layer}]
         self._scored, self._lensed = [*spans(self._plain), *(token_spans or ())], spans(self._deep)
         self._lens_layers = sorted({layer for ask in self._deep for layer in ask.layers})
 
-    def beside(self, pooled: Sequence[Span], layers: Sequence[int]) -> Request:
+    def beside(self, states: Request) -> Request:
         """Make one request of these and the hidden states."""
-        return Request(pooled, layers, self._scored, self._lensed, self._lens_layers)
+        return replace(states, scored=self._scored, lensed=self._lensed, lens_layers=self._lens_layers)
 
     def fill(self, response: Response) -> None:
         """Hand each side request its rows."""

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 from tokenizers import Encoding
 
-from compose.engine.chat import ChatTemplate
+from compose.engine.chat import ChatTemplate, TemplateRefusal
 from compose.engine.unreadable import tied_candidates, unreadable_cells
 from compose.engine.verbatim import Verbatim
-from compose.errors import notice
+from compose.errors import TextError, notice
 
 
 @dataclass
@@ -78,14 +78,23 @@ class TextTokenizer:
         return self.verbatim.protect(text) if self.verbatim else text
 
     def _written(self, texts: Sequence[str]) -> list[str]:
-        return [self.render(self._protected(text)) for text in texts]
+        written: dict[str, str] = {}
+        for index, text in enumerate(texts):
+            try:
+                written[text] = written.get(text) or self.render(self._protected(text))
+            except TemplateRefusal as error:
+                fix = "Change it, or choose another model"
+                raise TextError(index, f"is refused by the chat template ({error.reason}). {fix}.") from None
+        return [written[text] for text in texts]
 
     def _located(self, texts: list[str]) -> list[Encoding]:
         """Each text's tokens, with their ranges of characters and the numbers of their words."""
         if not texts:
             return []
-        found = self.tokenizer(texts, add_special_tokens=False, verbose=False).encodings
-        return [self._as_text(text) or one for text, one in zip(texts, found, strict=True)]
+        distinct = list(dict.fromkeys(texts))
+        encodings = self.tokenizer(distinct, add_special_tokens=False, verbose=False).encodings
+        found = {text: self._as_text(text) or one for text, one in zip(distinct, encodings, strict=True)}
+        return [found[text] for text in texts]
 
     def _as_text(self, text: str) -> Encoding | None:
         return self.verbatim.encoding(text) if self.verbatim else None

@@ -20,6 +20,7 @@ from compose.engine.kinds.kind import ModelKind
 from compose.engine.pair_encoding import DecoderSpan, PairEncoder, last_of_text, predicting, source_of
 from compose.engine.prefix_tree import Ints, Tokens
 from compose.engine.request import Request, Response, Served, gather
+from compose.engine.sites import Site
 from compose.engine.steps import Progress
 from compose.engine.tokenizing import wrapping_tokens
 from compose.errors import ComposeError
@@ -151,10 +152,13 @@ class EncoderDecoder(ModelKind):
         sources = list(readers)
         for batch, tokens in self.batching.batches(sources):
             pooled = [readers[sources[i]].pop((), []) for i in batch]
-            encoded = self._encoded(tokens, request.layers if any(pooled) else ())
+            site = Site(self.encoder_stack, request.site, layers := request.layers if any(pooled) else ())
+            with site.listening():
+                encoded = self._encoded(tokens, layers)
             if any(pooled):
                 reads, row, at = located(pooled, tokens.shape[1])
-                yield Served(reads, row, Found(self.encoder_stack.picked(encoded, tokens.shape, at, request.layers)))
+                found = Found(self.encoder_stack.picked(encoded, tokens.shape, at, layers))
+                yield Served(reads, row, found, site.read(tokens, at, found))
             rows = [(place, *entry) for place, i in enumerate(batch) for entry in readers[sources[i]].items()]
             rows.sort(key=lambda row: -len(row[1]))
             while rows:
@@ -169,10 +173,12 @@ class EncoderDecoder(ModelKind):
         """One pass of the decoder. Its pooled states are served under the numbers of the probed layers."""
         pooled, predicts = reads < sum(map(len, request.pooled)), bool(request.predicted)
         depths = self._decoder_layers(request.layers) if pooled.any() else []
-        found = self.decoder_stack.run(inputs, at, {*depths, *request.lens_layers}, predicts)
-        renumbered = {layer: found.states[depth] for layer, depth in zip(request.layers, depths, strict=False)}
-        yield Served(reads[pooled], rows[pooled], Found(renumbered))
-        yield Served(reads[~pooled], rows[~pooled], found)
+        site = Site(self.decoder_stack, request.site, depths)
+        with site.listening():
+            found = self.decoder_stack.run(inputs, at, {*depths, *request.lens_layers}, predicts)
+        states = site.read(inputs["decoder_input_ids"], at, found).states
+        renumbered = {layer: states[depth] for layer, depth in zip(request.layers, depths, strict=False)}
+        yield Served(reads, rows, found, Found(renumbered))
 
     def _encoded(self, tokens: Tensor, layers: Sequence[int]) -> Any:
         mask = torch.ones_like(tokens)

@@ -12,6 +12,7 @@ from compose.engine.answers import DraftAnswer, Stopping
 from compose.engine.encoding import Encoder
 from compose.engine.prefix_tree import Tokens
 from compose.engine.request import Request, Response, Served, gather
+from compose.engine.sites import Site
 from compose.engine.steps import Batching, Progress, Span
 from compose.errors import ComposeError
 from compose.models.source import ModelSource
@@ -79,15 +80,18 @@ class ModelKind(ABC):
     def _read_through(self, request: Request, predicting: Sequence[Span], progress: Progress) -> Response:
         """Serve a request whose predicted tokens are read, in their order, at the positions of `predicting`."""
         network = self.batching.network
+        site = Site(network, request.site, request.layers)
 
         def passes() -> Iterator[Served]:
             spans = [span for span in (*request.pooled, *predicting) if len(span)]
             # A pass that only fills the cache must still go as deep as those that follow it.
             predicts = any(map(len, predicting))
             for step in self.batching.steps(spans) if spans else ():
-                at, rows = np.unique(step.at, return_inverse=True)
-                layers = request.visited | ({network.n_layers} if step.whole else set())
-                yield Served(step.reads, rows, network.run(step.inputs, network.tensor(at), layers, predicts))
+                places, rows = np.unique(step.at, return_inverse=True)
+                at, layers = network.tensor(places), request.visited | ({network.n_layers} if step.whole else set())
+                with site.listening():
+                    found = network.run(step.inputs, at, layers, predicts)
+                yield Served(step.reads, rows, found, site.read(step.inputs["input_ids"], at, found))
 
         return gather(request, passes(), network, progress)
 
