@@ -22,6 +22,19 @@ _NAME = re.compile(
 _SITE = re.compile(r"\w+(?:\.\w+)*")
 
 
+def with_marks(text: str, spans: Sequence[Sequence[Chars]]) -> str:
+    """Put brackets that texts hardly ever have around a text's span, and another kind around a pair's second."""
+    marks = [
+        (at, is_opening, brackets[not is_opening])
+        for span, brackets in zip(spans, ("\u2045\u2046", "\u2039\u203a"), strict=False)
+        for chars in span
+        for at, is_opening in zip(chars, (True, False), strict=True)
+    ]
+    for at, _, mark in sorted(marks, reverse=True):
+        text = text[:at] + mark + text[at:]
+    return text
+
+
 @dataclass(frozen=True)
 class Pooling:
     """Which states are read: those of the `last` token, the `first`, the `mean` over all, or the mean over a `word`."""

@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import Any, Literal, get_args
 
 from compose.errors import ComposeError
 
-ROLES = ("system", "developer", "user", "assistant", "tool")
+Role = Literal["system", "developer", "user", "assistant", "tool"]
 
 # Unicode keeps these two out of all text, for a program's own use.
 _OPENING, _CLOSING = "\ufdd0", "\ufdd1"
@@ -120,8 +120,8 @@ def _turn(message: Any, name: str) -> Turn:
     if role is None or content is None:
         raise BadConversation(f"{name} has no `{'role' if role is None else 'content'}`", _SHAPE)
     role = str(role).strip().lower()
-    if (role := _SHAREGPT_ROLES.get(role, role)) not in ROLES:
-        raise BadConversation(f'{name} has the unknown role "{role[:40]}"', f"Use {', '.join(ROLES)}")
+    if (role := _SHAREGPT_ROLES.get(role, role)) not in get_args(Role):
+        raise BadConversation(f'{name} has the unknown role "{role[:40]}"', f"Use {', '.join(get_args(Role))}")
     text = content if isinstance(content, str) else _joined_parts(content, name)
     if _OPENING in text or _CLOSING in text:
         raise BadConversation(f"{name} holds U+FDD0 or U+FDD1, which are not characters", "Remove them")

@@ -8,7 +8,6 @@ from jsonargparse import Namespace
 from compose.cli.arguments import Parser
 from compose.cli.exits import exit_on_error, run_command
 from compose.cli.flags import add_task_flags, build
-from compose.conditions import Pooling
 from compose.errors import ComposeError, notice
 from compose.models.spec import ModelSpec
 from compose.tracking.settings import Wandb
@@ -35,7 +34,8 @@ def _parser() -> Parser:
     add_task_flags(parser)
     add("--out", type=Path, required=True, help="The run folder.")
     add("--layers", type=list[int] | None, help="0 is the embedding output. By default every fifth, and the last.")
-    add("--pooling", type=str, default=str(Pooling()), help="The tokens read: last, first, mean or word:COLUMN.")
+    add("--pooling", type=str | None, help="last, first, mean or word:COLUMN. By default last, or mean for a role.")
+    add("--site", type=str | None, help="Read this submodule of each block, such as mlp, in place of the block.")
     add("--chat", type=bool, default=False, help="Put each text into the model's chat template, as the user's turn.")
     add("--random_weights", type=bool, default=False, help="The control: untrained weights, drawn from the seed.")
     add("--devices", type=int, default=1, help="Processes on each node that share the shards, one for each GPU.")
@@ -53,12 +53,14 @@ def _extract(spec: ModelSpec, flags: Namespace) -> None:
     from compose.job import Job
     from compose.job.pipeline import run_alone
     from compose.tasks import load_task
+    from compose.tasks.probed import task_pooling
     from extract.stage import Extract
 
     task = load_task(flags.task, fold=flags.fold, limit=flags.limit, seed=flags.seed)
     if not task.is_probed:
         raise ComposeError(f"{task.name} has no probe, so there is nothing to extract. Use `functional test`.")
-    job = Job(flags.out, LazyModel(spec), task, flags.chat, Pooling.of(flags.pooling), flags.overwrite, flags.wandb)
+    pooling = task_pooling(task, flags.pooling, flags.site)
+    job = Job(flags.out, LazyModel(spec), task, flags.chat, pooling, flags.overwrite, flags.wandb)
     run_alone(job, build(Extract, flags, restore=True))
     if not (job.folder / "activations").is_dir():
         raise ComposeError(f"nothing was extracted. Add `probe_text` to {task.file.name}, or turn chat off.")

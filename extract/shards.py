@@ -60,8 +60,10 @@ class Shard:
     def cost(self, job: Job, texts: ProbeTexts, layers: int) -> Cost:
         """Count the tokens of the pass, and the bytes of the states and the token log-probabilities."""
         pooled, answers = self.spans(job, texts)
-        scored = job.encoder.scored(texts.texts, own_ranges(texts.items, self.margins)) if self.part else None
-        states = 4 * len(self) * layers * job.model.checkpoint.width if self.states else 0
+        ranges = own_ranges(texts.items, self.margins)
+        parts = len(texts.pooling.spans[0]) if texts.pooling.spans else 1
+        scored = job.encoder.scored_beside(texts.texts, ranges, texts.pooling) if self.part else None
+        states = 4 * len(self) * layers * parts * job.model.checkpoint.width if self.states else 0
         size = states + sum(16 + 4 * len(span) for span in scored or ())
         return Cost(job.encoder.reading_cost(pooled, scored, answers), size)
 

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from lightning.pytorch.loggers import Logger
+from numpy.typing import NDArray
 
 from compose.activations import Activations, Manifest
 from compose.activations.choice_scores import Query, ScoreStore
@@ -70,7 +72,7 @@ class Extract(Stage):
         return [query for work in self.work(job) for shard in work.shards for query in shard.queries]
 
     def probed_layers(self, job: Job) -> list[int]:
-        return sorted(set(choose_layers(self.layers, job.model.checkpoint.n_layers)))
+        return sorted(set(choose_layers(self.layers, job.model.checkpoint.n_layers, job.pooling.site)))
 
 
 class Extraction(JobWork[Shard]):
@@ -128,6 +130,8 @@ class Extraction(JobWork[Shard]):
         paths = [self.folder / name for name in cache.manifest.shards]
         missing = [None if self._stays_pruned or (is_resumed and is_stored(path)) else path for path in paths]
         scored = self.stage.token_probabilities and job.task.kind.trains_probe and job.model.spec.random_weights is None
+        # A masked model takes a pass for each token that it scores, and only an asked task's verdict needs the scores.
+        scored = scored and bool(job.task.spec.prompts or not job.task.spec.span)
         # Missing states always come with their part, so that a resumed run computes the same bits as a whole one.
         parts = [
             part if scored and (path or not is_current(part, cache.manifest)) else None
@@ -137,7 +141,10 @@ class Extraction(JobWork[Shard]):
             return []
         shared, size = margins(texts.items) if any(parts) else (0, 0), cache.manifest.shard_size
         order = texts.items["text"].argsort(kind="stable").to_numpy()  # texts that begin alike share a shard
-        chunks = np.split(order, range(size, len(order), size))
+        cuts = np.arange(size, len(order), size)
+        chunks = np.split(
+            order, _between_texts(cuts, texts.items["text"].iloc[order], size) if texts.pooling.spans else cuts
+        )
         # A pass that stops at an early layer would have to take its training items through the rest too.
         runs_every_block = scored or job.model.checkpoint.n_layers in cache.layers
         shares = queries_by_shard(job.shared.requests() if runs_every_block else (), texts, chunks)
@@ -202,3 +209,10 @@ class Extraction(JobWork[Shard]):
             return False
         made_here = (result for result in self._results if result.inputs.get("activations") == self.cache.identity)
         return any(not self.job.departs_from(result) for result in made_here)
+
+
+def _between_texts(cuts: NDArray, texts: pd.Series, size: int) -> NDArray:
+    """Move each cut back to the first span of its text, so that one pass reads them all. No shard is left empty."""
+    number = pd.factorize(texts)[0]
+    first = number.searchsorted(number[cuts])
+    return np.where(cuts - first < size, first, cuts)

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from compose.activations import Activations, Embeddings
 from compose.activations.embeddings import extreme_texts, in_blocks, own_texts
-from compose.conditions import Pooling
+from compose.conditions import Pooling, Spans
+from compose.conversations import is_conversation
 from compose.engine.encoding import Encoder
 from compose.job import Job
 from compose.results import migration
@@ -31,7 +32,7 @@ _LETTERS = r"0-9a-z\xc0-\u0dff"
 
 @dataclass(frozen=True)
 class Words:
-    """The words that the baselines see: a similarity task's, the pooled one and `words`, or else the whole text."""
+    """The words that the baselines see: a similarity task's, the pooled ones and `words`, or else the whole text."""
 
     job: Job
     texts: ProbeTexts
@@ -44,7 +45,7 @@ class Words:
     def store(self, cache: Activations) -> None:
         """Write the embeddings that the cache lacks. Named words come beside the whole text, and never in its place."""
         task = self.job.task
-        names_words = bool(self._columns) and task.kind.trains_probe
+        names_words = bool(self._columns or task.spec.span) and task.kind.trains_probe
         for whole_text in (False, True) if names_words else (False,):
             if Embeddings.made_from(cache, whole_text) != self.identity or self._lacks_vectors(cache):
                 with write_lock(Embeddings.path(cache).parent):
@@ -98,7 +99,9 @@ class Words:
     def _named(self) -> list[list[str]]:
         task = self.job.task
         each = len(self.texts.items) // len(task.items)
-        return [task.cells[column].str.strip().repeat(each).tolist() for column in self._columns]
+        named = [task.cells[column].str.strip().repeat(each).tolist() for column in self._columns]
+        around = map(_span_words, self.texts.texts, self.texts.pooling.spans) if task.spec.span else ()
+        return named + list(map(list, zip(*around, strict=True)))
 
     def _tokens(self, encoder: Encoder, words: list[str]) -> list[list[int]]:
         """As they are in mid-sentence, after a space."""
@@ -109,6 +112,19 @@ class Words:
         else:
             spans = encoder.choices([_CARRIER] * len(words), [[f" {word}"] for word in words])
         return [list(span.read) for span in spans]
+
+
+def _span_words(text: str, spans: Spans) -> list[str]:
+    """Give each span's own text and, unless it is turns of a conversation, the words on either side of it."""
+    words = []
+    for span in spans:
+        words.append(" ".join(text[low:high].strip() for low, high in span))
+        if not is_conversation(text):
+            words += [
+                *(text[: span[0][0]].rsplit(maxsplit=1)[-1:] or "^"),
+                *(text[span[-1][1] :].split(maxsplit=1)[:1] or "$"),
+            ]
+    return words
 
 
 def _is_repeated(word: str, text: str) -> bool:

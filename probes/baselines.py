@@ -1,5 +1,7 @@
 """What the words alone predict. Each baseline is fitted and chosen on the same items as the probe."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import torch
@@ -21,21 +23,28 @@ _ITEMS_TO_FIND_PATTERNS = 3000
 
 
 def baseline_predictions(
-    items: Items, texts: list[str], embeddings: Embeddings | None, whole_text: Embeddings | None = None
+    items: Items,
+    texts: list[str],
+    embeddings: Embeddings | None,
+    whole_text: Embeddings | None = None,
+    spans: Surface | None = None,
 ) -> pd.DataFrame:
     """Fit each baseline, and return a row per validation or test item and `method`.
 
     Where `embeddings` are those of the words that a task names, `whole_text` has those that it would have otherwise.
+    The `spans` have models of their own, as the rest of a text would drown their few features.
     """
     surface, is_number, tables = Surface.of(texts), items.kind.predicts_number, []
     spelling = character_ngrams(texts) if is_number else Patterns(between_template(texts))
     for fold in items.folds:
-        models = (NumberModels if is_number else TextModels)(items, fold, surface, spelling)
-        offered = {"surface": models.of_surface()}
+        fitted = partial(NumberModels if is_number else TextModels, items, fold)
+        models = fitted(surface, spelling)
+        near = fitted(spans, spelling) if spans else models
+        offered = {"surface": models.of_surface() + (near.of_surface() if spans else [])}
         if whole_text is not None:  # a method of its own, as the named words may win on validation items by luck
             offered["lexical_whole_text"] = models.of_embeddings(whole_text)
         if embeddings is not None:
-            offered["lexical"] = models.of_embeddings(embeddings) + offered.get("lexical_whole_text", [])
+            offered["lexical"] = near.of_embeddings(embeddings) + offered.get("lexical_whole_text", [])
         found = {method: items.chosen(fold, logits) for method, logits in offered.items()}
         seen = np.isin(items.groups[fold.test], items.groups[fold.train]).any()
         if "group_majority" in items.kind.baselines and seen:

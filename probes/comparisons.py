@@ -8,16 +8,17 @@ import pandas as pd
 
 from compose.activations import Activations, Embeddings, TokenLogProbabilities
 from compose.activations.embeddings import own_texts
+from compose.conditions import with_marks
 from compose.errors import ComposeError, notice
 from compose.results.schema import validation_table
 from compose.storage import fingerprint
+from compose.tasks.spans import parsed_spans
 from probes import baselines
 from probes.items import Items
+from probes.surface import Surface
 from probes.token_probabilities import METHOD, token_probability_predictions
 
 NOT_AVAILABLE = "not available"
-_OPENING, _CLOSING = "\u2045", "\u2046"
-"""Texts hardly ever have these brackets, and `surface` takes each for a word."""
 
 
 @dataclass(frozen=True)
@@ -56,15 +57,16 @@ class Comparisons:
         fitted, is_number = {}, items.kind.predicts_number
         if self.wanted:
             embeddings = read_embeddings(self.cache, "lexical"), Embeddings.read(self.cache, whole_text=True)
-            found = [baselines.baseline_predictions(items, baseline_texts(self.cache, self.cache.items), *embeddings)]
+            texts, spans = baseline_texts(self.cache, self.cache.items), span_surface(self.cache.items)
+            found = [baselines.baseline_predictions(items, texts, *embeddings, spans)]
             found += [baselines.candidate_predictions(items, self._candidates)] if self._candidates else []
             fitted["baselines"] = pd.concat(found)
-            if self._log_probabilities is None:
+            if self._log_probabilities is None and (spans is None or self.cache.manifest.subject.contexts):
                 notice(
                     f"{self.cache.manifest.subject} gets no {METHOD}, as its cache has no log-probabilities of the "
                     "tokens yet. Run the same extraction again, which adds only those."
                 )
-            elif self._has_probabilities:
+            elif self._log_probabilities is not None and self._log_probabilities.available:
                 rows = self._log_probabilities.rows
                 at_words = embeddings if _pools_word(self.cache) or not is_number else (None, None)
                 fitted[METHOD] = token_probability_predictions(items, rows, *at_words)
@@ -92,16 +94,24 @@ class Comparisons:
 
 
 def baseline_texts(cache: Activations, rows: pd.DataFrame) -> list[str]:
-    """Give what the baselines read of these rows. A probe knows which word is pooled, so they get it between marks."""
+    """Give what the baselines read of these rows. A probe knows which words it reads, so those are marked."""
     texts = own_texts(rows)
+    if "spans" in rows:
+        return list(map(with_marks, texts, parsed_spans(rows["spans"])))
     if not _pools_word(cache):
         return texts
-    places = zip(texts, rows["word_start"], rows["word_end"], strict=True)
-    return [f"{text[:start]}{_OPENING}{text[start:end]}{_CLOSING}{text[end:]}" for text, start, end in places]
+    return [
+        with_marks(text, [[(a, b)]]) for text, a, b in zip(texts, rows["word_start"], rows["word_end"], strict=True)
+    ]
+
+
+def span_surface(rows: pd.DataFrame) -> Surface | None:
+    """Give what can be seen of these rows' spans, if they have any."""
+    return Surface.of_spans(rows["text"].tolist(), parsed_spans(rows["spans"])) if "spans" in rows else None
 
 
 def _pools_word(cache: Activations) -> bool:
-    pools = cache.manifest.inputs["pooling"].startswith("words:")
+    pools = "words:" in cache.manifest.inputs["pooling"]
     if pools and "word_start" not in cache.items:
         raise ComposeError(
             f"{cache.folder} does not say where its pooled words lie, which the baselines must know. "

@@ -24,9 +24,9 @@ _TRUST = (0.0, 0.25, 0.5, 1.0)
 
 
 def control_labels(items: Items, train: Index, seed: int) -> Index:
-    """Draw a random class for each group, in the proportions of the true ones (Hewitt and Liang, 2019)."""
+    """Draw a random class for each group or word type, in the proportions of the true ones (Hewitt and Liang, 2019)."""
     labels = items.labels[train]
-    group, distinct = pd.factorize(items.groups[train])
+    group, distinct = pd.factorize(items.types[train])
     # The groups are laid along the sorted labels in a random order, and each takes the label at its middle.
     group = np.random.default_rng(seed).permutation(len(distinct))[group]
     if "n_options" in items.table:  # the draw must be even among each item's own options, or the right one would pay

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from compose.conversations import is_conversation
 from compose.errors import ComposeError
 from compose.estimators.fitting import State, best, standardise
 from compose.estimators.logistic import Logistic
@@ -20,6 +21,7 @@ from compose.estimators.strengths import STRENGTHS
 from compose.statistics import metric_value
 from compose.statistics.choices import choose
 from compose.tasks.kinds import Kind
+from compose.tasks.spans import parsed_spans
 from compose.tasks.splits import Split, count_folds, rows_in
 
 Index = NDArray[np.integer]
@@ -52,12 +54,15 @@ class Items:
     linear_estimator: type[Logistic | Ridge] = Logistic
 
     def __init__(self, rows: pd.DataFrame, classes: tuple[str, ...], metric: str, kind: Kind) -> None:
-        of_texts = ["text", "own_start", "candidate", "candidate_start", "word_start", "word_end"]
+        of_texts = ["text", "own_start", "candidate", "candidate_start", "word_start", "word_end", "spans"]
+        read = _span_texts(rows) if "spans" in rows and "text" in rows else None
         rows = rows.drop(columns=of_texts, errors="ignore")
         self.table = rows.drop_duplicates("item", ignore_index=True)
         self.classes, self.metric, self.kind = classes, metric, kind
         self.labels: Index = self.table["label"].to_numpy()
         self.groups: Index = pd.factorize(self.table["group"])[0]
+        self.types: Index = self.groups if read is None else pd.factorize(pd.Series(read))[0]
+        """What the control task gives a label to: a span's own words, or else a group."""
         self.rows_each, self.outputs = kind.rows_each(len(classes)), len(kind.outputs(classes))
         self.sizes: Index = self._counts(self.rows_each)
         self.n_options: Index = self._counts(len(classes))
@@ -153,6 +158,13 @@ class NumberItems(Items):
     def predicted(self, index: Index, logits: Tensor) -> pd.DataFrame:
         values = logits.numpy()
         return self.table.iloc[index].assign(logits=list(values), prediction=values[:, 0])
+
+
+def _span_texts(rows: pd.DataFrame) -> list[str] | None:
+    if is_conversation(rows["text"].iloc[0]):
+        return None
+    located = zip(rows["text"], parsed_spans(rows["spans"]), strict=True)
+    return ["\0".join(text[low:high] for span in spans for low, high in span) for text, spans in located]
 
 
 def _folds(table: pd.DataFrame) -> list[Fold]:

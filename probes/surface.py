@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction import FeatureHasher
 
+from compose.conditions import Spans
 from compose.results.texts import without_template
 
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han put no spaces between words: there, a character is a word.
@@ -34,21 +35,27 @@ class Surface:
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> "Surface":
-        texts = without_template(texts)
+        return cls._counted(map(_whole, without_template(texts)))
+
+    @classmethod
+    def of_spans(cls, texts: Sequence[str], spans: Sequence[Spans]) -> "Surface":
+        """Describe each text's span or pair: its words, spelling, neighbours, length and position."""
+        return cls._counted(map(_around, texts, spans))
+
+    @classmethod
+    def _counted(cls, rows: Iterator[tuple[list[float], list[str]]]) -> "Surface":
         hasher = FeatureHasher(2**24, input_type="string", dtype=np.float32, alternate_sign=False)
         shapes, counts = [], []
-        for start in range(0, len(texts), _CHUNK):
-            chunk = texts[start : start + _CHUNK]
-            split = list(map(words_of, chunk))
-            shapes.append(sparse.csr_matrix(np.array(list(map(_shape, chunk, split)), np.float32)))
-            counts.append(hasher.transform(map(_ngrams, chunk, split)))
+        while chunk := list(islice(rows, _CHUNK)):
+            shapes.append(sparse.csr_matrix(np.array([shape for shape, _ in chunk], np.float32)))
+            counts.append(hasher.transform(features for _, features in chunk))
         hashed = sparse.vstack(counts, format="csr")
         counts.clear()
         used = np.zeros(hashed.shape[1], bool)
         used[hashed.indices] = True
         hashes = np.flatnonzero(used).astype(hashed.indices.dtype)
         columns = hashes.searchsorted(hashed.indices)
-        ngrams = sparse.csr_matrix((np.log1p(hashed.data), columns, hashed.indptr), (len(texts), len(hashes)))
+        ngrams = sparse.csr_matrix((np.log1p(hashed.data), columns, hashed.indptr), (hashed.shape[0], len(hashes)))
         return cls(sparse.vstack(shapes, format="csr"), ngrams)
 
 
@@ -60,6 +67,41 @@ def words_of(text: str) -> list[str]:
 def cased_words(text: str) -> list[str]:
     """Split a text into its words and marks, as they are written."""
     return _WORD.findall(text)
+
+
+def _whole(text: str) -> tuple[list[float], list[str]]:
+    words = words_of(text)
+    return _shape(text, words), _ngrams(text, words)
+
+
+def _around(text: str, spans: Spans) -> tuple[list[float], list[str]]:
+    features, places, lengths = [], [], []
+    for number, span in enumerate(spans):
+        own = " ".join(text[low:high].strip() for low, high in span)
+        words, before, after = words_of(own), words_of(text[: span[0][0]]), words_of(text[span[-1][1] :])
+        left, right, folded = ["^", "^", *before][-2:], [*after, "$", "$"][:2], own.casefold()
+        named = {
+            "is": own,
+            "looks": re.sub(r"(.)\1+", r"\1", "".join(map(_look, own[:40]))),
+            "from start": min(len(before), _PLACES),
+            "from end": min(len(after), _PLACES),
+            "after": f"{left[1]} {folded}",
+            "before": f"{folded} {right[0]}",
+            **{f"neighbour {at}": word for at, word in enumerate([*left, *right])},
+            **{f"starts {n}": folded[:n] for n in range(1, 5)},
+            **{f"ends {n}": folded[-n:] for n in range(1, 5)},
+        }
+        features += [f"{number} {name} {value}" for name, value in named.items()]
+        features += [f"{number} has {ngram}" for ngram in _ngrams(own, words)]
+        places.append(len(before))
+        lengths.append(len(words))
+    features.append(f"apart {max(-_PLACES, min(places[-1] - places[0], _PLACES))}")
+    characters = sum(high - low for span in spans for low, high in span)
+    return [characters, sum(lengths), places[0], len(after), sum(map(len, spans))], features
+
+
+def _look(char: str) -> str:
+    return "A" if char.isupper() else "a" if char.isalpha() else "0" if char.isdigit() else char
 
 
 def _ngrams(text: str, words: list[str]) -> list[str]:

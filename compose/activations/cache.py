@@ -74,7 +74,7 @@ class Activations:
     def identity(self) -> str:
         """A hash that changes with the states, and with the labels, splits and groups that go with them."""
         subject = self.manifest.subject
-        of_texts = ("text", "candidate_start", "word_start", "word_end")  # the manifest's hashes cover these
+        of_texts = ("text", "candidate_start", "word_start", "word_end", "spans")  # the manifest's hashes cover these
         columns = ([name, self.items[name].tolist()] for name in self.items if name not in of_texts)
         return fingerprint([self.manifest.fingerprint, subject.metric, subject.classes, fingerprint(columns)])
 

@@ -5,7 +5,6 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from compose.conditions import Pooling
 from compose.errors import ComposeError
 from compose.models.spec import ModelSpec
 
@@ -87,7 +86,7 @@ def show(
     task: str,
     model: str | None = None,
     chat: bool = False,
-    pooling: str = str(Pooling()),
+    pooling: str | None = None,
     fold: int = 1,
     seed: int = 0,
     items: int = 1,
@@ -100,13 +99,14 @@ def show(
         model: A hub name or a folder, to see the prompts and the probed token as its tokenizer makes them.
             No weights are loaded.
         chat: Put the prompts in the model's chat template.
-        pooling: What is probed: last, mean, word:COLUMN, or an encoder's first.
+        pooling: What is probed: last, mean, word:COLUMN, or an encoder's first. By default as in a run.
         fold: The fold of a data set that is published in several.
         seed: Decides the splits and samples, as in a run.
         items: How many test items to print.
     """
     from compose.tasks import load_task, preview, probe_texts
     from compose.tasks.checks import notes_on
+    from compose.tasks.probed import task_pooling
 
     if items < 1:
         raise ComposeError(f"--items is {items}. Give at least 1.")
@@ -128,8 +128,9 @@ def show(
             masking="within_word",
             **options,
         )
-        encoder = LazyModel(spec).encoder(chat).for_cells(loaded.literal_cells, loaded.spec.templates)
-    if (pooled := Pooling.of(pooling)).column:
+        encoder = LazyModel(spec).encoder(chat or bool(loaded.spec.messages))
+        encoder = encoder.for_cells(loaded.literal_cells, loaded.spec.templates)
+    if (pooled := task_pooling(loaded, pooling)).column:
         probe_texts(loaded, pooled)  # refuses any row whose word a run could not find, and not only those shown
     lines = [*preview.overview(loaded), *preview.prompts(loaded, items, pooled, encoder)]
     print("\n".join([*lines, *(f"\nwarning: {note.text}" for note in notes_on(loaded, pooled))]))

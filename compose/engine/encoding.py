@@ -1,6 +1,6 @@
 """The tokens that a model is given, and the positions among them that are read."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
@@ -8,12 +8,12 @@ from typing import ClassVar, Self
 from tokenizers import Encoding
 
 from compose.conditions import Chars, Pooling
-from compose.conversations import is_conversation, turns_of
+from compose.conversations import is_conversation
 from compose.engine.chat import differing
 from compose.engine.endings import EndedSpan, continuations, ending_tokens, may_nest, with_endings
 from compose.engine.prefix_tree import Ints, PrefixTree, Tokens, shared_length
 from compose.engine.steps import Span
-from compose.engine.tokenizing import TextTokenizer
+from compose.engine.tokenizing import TextTokenizer, stripped
 from compose.errors import ComposeError, TextError
 
 _SHORTER = "Shorten it, or choose a model with a longer context."
@@ -76,7 +76,7 @@ class Encoder(TextTokenizer):
         for index, (found, text, rendered) in enumerate(self._tokenised(texts)):
             selections.append([])
             for span in pooling.spans[index]:
-                moved = (_stripped(rendered, at) for own in span for at in self._moved(index, text, rendered, own))
+                moved = (stripped(rendered, at) for own in span for at in self._moved(index, text, rendered, own))
                 runs = [
                     run
                     for low, high in moved
@@ -100,6 +100,10 @@ class Encoder(TextTokenizer):
             if selection[0][0].start < self.first_readable:
                 raise TextError(index, "is one token, and a first token's state is unlike others. Put words before it.")
         return [span for selection in selections for runs in selection for span in runs]
+
+    def scored_beside(self, texts: Sequence[str], ranges: Sequence[Chars], pooling: Pooling) -> list[Span] | None:
+        """Mark the tokens that are `scored` in the pass that reads a pooling."""
+        return self.reading(pooling).scored(texts, ranges)
 
     def reading(self, pooling: Pooling) -> Self:
         """Give the encoder whose tokens are those that a pooling reads."""
@@ -236,33 +240,6 @@ class Encoder(TextTokenizer):
         if self.limit and length + room > self.limit:
             more = f" and needs {room} more for its answer" if room else ""
             raise TextError(index, f"has {length} tokens{more}, but the model's limit is {self.limit}. {_SHORTER}")
-
-    def _tokenised(self, texts: Sequence[str]) -> Iterable[tuple[Encoding, str, str]]:
-        """Each text's located tokens, the text with its cells protected, and the text as it is rendered."""
-        if not self.tokenizer.is_fast:
-            raise ComposeError('this tokenizer cannot say where its tokens lie. Use pooling "last", and no span.')
-        rendered = self._written(texts)
-        return zip(self._located(rendered), map(self._protected, texts), rendered, strict=True)
-
-    def _moved(self, index: int, text: str, rendered: str, chars: Chars) -> list[Chars]:
-        """Where the chat template has put some of a text's characters. In a conversation they stand for their turns."""
-        if not self.template:
-            return [chars]
-        low, high = chars
-        if is_conversation(text):
-            turns = turns_of(text)
-            numbers = [n for n, turn in enumerate(turns) if turn.chars[0] < high and low < turn.chars[1]]
-            return [at for at in (self.template.located(turns, n, rendered) for n in numbers) if at[0] < at[1]]
-        # A template may trim the turn, and its own tokens are not the text's.
-        start, end = _stripped(text, (0, len(text)))
-        if (found := rendered.find(text.strip(), self.template.header)) < 0:
-            raise TextError(index, 'is rewritten by the chat template. Use pooling "last".')
-        return [(max(low, start) + found - start, min(high, end) + found - start)]
-
-
-def _stripped(text: str, chars: Chars) -> Chars:
-    part = text[slice(*chars)]
-    return chars[1] - len(part.lstrip()), chars[0] + len(part.rstrip())
 
 
 def _hull(ranges: Sequence[Chars]) -> Chars:

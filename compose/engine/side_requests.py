@@ -56,7 +56,7 @@ class SideRequests:
         def spans(asks: Sequence[ChoiceScores]) -> list[Span]:
             return [span for ask in asks if len(ask.contexts) for span in encoder.answers(ask.contexts, ask.candidates)]
 
-        token_spans = encoder.reading(pooling).scored(texts, tokens.ranges) if tokens and texts else None
+        token_spans = encoder.scored_beside(texts, tokens.ranges, pooling) if tokens and texts else None
         self._tokens = tokens if token_spans else None
         self._plain = [ask for ask in choices if set(ask.layers) == {last_layer}]
         self._deep = [ask for ask in choices if set(ask.layers) != {last_layer}]

@@ -1,15 +1,18 @@
 """From text to tokens: the opening tokens, the chat template, and cells that only spell a special token."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 from tokenizers import Encoding
 
+from compose.conditions import Chars
+from compose.conversations import is_conversation, turns_of
 from compose.engine.chat import ChatTemplate, TemplateRefusal
 from compose.engine.unreadable import tied_candidates, unreadable_cells
 from compose.engine.verbatim import Verbatim
-from compose.errors import TextError, notice
+from compose.errors import ComposeError, TextError, notice
 
 
 @dataclass
@@ -65,6 +68,24 @@ class TextTokenizer:
         """Turn tokens into text, leaving out the special ones."""
         return self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
 
+    def pieces(self, texts: Sequence[str]) -> Iterator[list[tuple[int, str, int | None]]]:
+        """Cut each text into its tokens' pieces, each with its position and the number of any turn that it lies in.
+
+        The pieces spell the rendered text, so the later bytes of one character are empty.
+        """
+        for index, (found, text, rendered) in enumerate(self._tokenised(texts)):
+            turns = [self._moved(index, text, rendered, turn.chars) for turn in turns_of(text)]
+            shown, first = self.render(texts[index]), len(self._opened(found.ids)) - len(found)
+            cuts = [0, *accumulate((end for _, end in found.offsets), max)]
+            yield [
+                (
+                    first + at,
+                    shown[a:b],
+                    next((n for n, own in enumerate(turns) for x, y in own if low < y and x < high), None),
+                )
+                for at, ((a, b), (low, high)) in enumerate(zip(pairwise(cuts), found.offsets, strict=True))
+            ]
+
     def _check_distinct(self, index: int, candidates: Sequence[str], tokens: Sequence[Sequence[int]]) -> None:
         if tie := tied_candidates(self.tokenizer, index, candidates, tokens):
             self._say("ties", f"some candidates, such as {tie}, are the same to the tokenizer, so they tie")
@@ -96,6 +117,28 @@ class TextTokenizer:
         found = {text: self._as_text(text) or one for text, one in zip(distinct, encodings, strict=True)}
         return [found[text] for text in texts]
 
+    def _tokenised(self, texts: Sequence[str]) -> Iterable[tuple[Encoding, str, str]]:
+        """Each text's located tokens, the text with its cells protected, and the text as it is rendered."""
+        if not self.tokenizer.is_fast:
+            raise ComposeError('this tokenizer cannot say where its tokens lie. Use pooling "last", and no span.')
+        rendered = self._written(texts)
+        return zip(self._located(rendered), map(self._protected, texts), rendered, strict=True)
+
+    def _moved(self, index: int, text: str, rendered: str, chars: Chars) -> list[Chars]:
+        """Where the chat template has put some of a text's characters. In a conversation they stand for their turns."""
+        if not self.template:
+            return [chars]
+        low, high = chars
+        if is_conversation(text):
+            turns = turns_of(text)
+            numbers = [n for n, turn in enumerate(turns) if turn.chars[0] < high and low < turn.chars[1]]
+            return [at for at in (self.template.located(turns, n, rendered) for n in numbers) if at[0] < at[1]]
+        # A template may trim the turn, and its own tokens are not the text's.
+        start, end = stripped(text, (0, len(text)))
+        if (found := rendered.find(text.strip(), self.template.header)) < 0:
+            raise TextError(index, 'is rewritten by the chat template. Use pooling "last".')
+        return [(max(low, start) + found - start, min(high, end) + found - start)]
+
     def _as_text(self, text: str) -> Encoding | None:
         return self.verbatim.encoding(text) if self.verbatim else None
 
@@ -112,6 +155,12 @@ class TextTokenizer:
 
     def _opened(self, tokens: list[int]) -> list[int]:
         return tokens if tokens[: len(self._opening)] == self._opening else self._opening + tokens
+
+
+def stripped(text: str, chars: Chars) -> Chars:
+    """Narrow a range of characters, so that it neither starts nor ends with white space."""
+    part = text[slice(*chars)]
+    return chars[1] - len(part.lstrip()), chars[0] + len(part.rstrip())
 
 
 def wrapping_tokens(tokenizer: Any, side: str = "text") -> tuple[list[int], list[int]]:

@@ -66,6 +66,10 @@ class Job:
     checked: set[Path] = field(default_factory=set, init=False, compare=False)
     """The chunks whose texts have been found to fit the model, and need not be tokenised again to check."""
 
+    def __post_init__(self) -> None:
+        if self.task.spec.messages:
+            object.__setattr__(self, "chat", True)
+
     def for_stage(self, key: str, alias: str, shared: SharedPass = SharedPass()) -> "Job":
         """The same job for one stage of a study."""
         job = copy(self)  # unlike a new one, a copy need not hash the task again

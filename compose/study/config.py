@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
-from compose.conditions import Pooling
 from compose.models.families import ModelChoice
 from compose.models.spec import DType, Masking, ModelSpec, StackName
 from compose.tracking.settings import Wandb
@@ -48,6 +47,8 @@ class Study:
         chat: Ask every model through its chat template.
         chat_variants: Ask the models of these variants (such as instruct) a second time, through their template.
         pooling: Which tokens are probed: `last`, `mean`, `word:COLUMN` for that column's word, or an encoder's `first`.
+            It chooses among the tokens of a task's `span`. By default `mean` for a role, and otherwise `last`.
+        site: Probe this submodule of each block, such as `mlp`, in place of the block's output.
         random_weights: The control that probes the untrained architecture. By default it runs where a verdict rests on
             it. With true it runs everywhere, and with false nowhere, so that no verdict says that the states add.
         interventions: Also test whether the model uses what the probe reads, which takes further passes.
@@ -75,7 +76,7 @@ class Study:
     seed: int = 0
     chat: bool = False
     chat_variants: list[Literal["base", "instruct", "large"]] = field(default_factory=list)
-    pooling: str = str(Pooling())
+    pooling: str | None = None
     random_weights: bool | None = None
     interventions: bool = False
     errors: bool = False
@@ -100,6 +101,7 @@ class Study:
     dry_run: bool = False
     overwrite: bool = False
     wandb: Wandb = field(default_factory=Wandb)
+    site: str | None = None
 
     def __post_init__(self) -> None:
         # A study file has no shell to expand `~`, and Python callers give strings.

@@ -16,6 +16,7 @@ from compose.study.config import Study, TaskChoice
 from compose.study.stages import TRANSFERS, aliases, build_stage, stage_entries
 from compose.tasks import Task, load_task, probe_texts, questions, split_limits
 from compose.tasks.checks import notes_on
+from compose.tasks.probed import task_pooling
 from compose.tasks.spec import find_task, read_spec
 from compose.tracking.settings import Wandb
 
@@ -78,7 +79,7 @@ class Plan:
         for chat in sorted({study.chat, study.chat or model.variant in study.chat_variants}):
             for task, keys in self.tasks:
                 job = Job(study.out, model, task, chat, _pooling(study, task), study.overwrite, self.wandb)
-                if keys:
+                if keys and (chat == study.chat or not task.spec.messages):  # a conversation has no second way
                     yield pipeline(job, [(key, self.aliases[key], self.stages[key]) for key in keys])
 
 
@@ -117,8 +118,7 @@ def chosen_tasks(study: Study) -> list[Task]:
 
 
 def _pooling(study: Study, task: Task) -> Pooling:
-    pooling = Pooling.of(study.pooling)
-    return pooling if task.spec.trains_probe else Pooling()
+    return task_pooling(task, study.pooling, study.site)
 
 
 def _check_texts(study: Study, task: Task, probed: bool) -> None:

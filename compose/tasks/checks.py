@@ -11,6 +11,7 @@ from compose.errors import ComposeError, Note
 from compose.tasks.items import Task
 from compose.tasks.matching import contains
 from compose.tasks.readers.table import find_column
+from compose.tasks.spans import SPANS
 from compose.tasks.spelling import column_key
 from compose.tasks.splits import count_folds, rows_in
 from compose.tasks.templates import fill
@@ -63,7 +64,8 @@ def _small_classes(task: Task) -> Iterator[str]:
 
 
 def _numbered(task: Task, pooling: Pooling, keys: list[pd.Series]) -> pd.Series:
-    """Number the items, with one number for those that agree in the `keys` and have the same word pooled."""
+    """Number the items, with one number for those that agree in the `keys` and have the same word or span pooled."""
+    keys = [*keys, task.cells[SPANS]] if task.spec.span else keys
     if pooling.column and task.spec.trains_probe:
         keys = [*keys, task.cells[find_column(task.name, task.cells, pooling.column, "the name of the word's column")]]
     return task.items.groupby(keys, sort=False).ngroup()
@@ -183,7 +185,7 @@ def _no_question(task: Task) -> Iterator[str]:
 def _missing_spaces(task: Task) -> Iterator[str]:
     spec = task.spec
     row = task.kind.shown(spec, next(task.rows(task.items.index[:1])), 0)
-    for prompt in spec.prompts:
+    for prompt in () if spec.messages else spec.prompts:
         end, start = fill(prompt.context, row)[-1:], task.kind.candidates(spec, prompt, row, 0)[0][:1]
         if re.fullmatch(r"[A-Za-z:?.,][A-Za-z0-9]", end + start):
             yield f'prompt {prompt.name} has no space before its choices. If it needs one, write them as " Yes".'

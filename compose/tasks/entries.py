@@ -1,10 +1,20 @@
-"""The entries of a task file that have keys of their own: its source, its sets and its prompt templates."""
+"""The entries of a task file that have keys of their own: its source, sets, spans and prompt templates."""
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, StringConstraints, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
-from compose.tasks.templates import columns_of
+from compose.conversations import Role
+from compose.tasks.templates import columns_of, reference
 
 _TURN_ENDINGS = tuple(":?.!\uff1a\uff1f\u3002\uff01\u061f")
 
@@ -118,6 +128,49 @@ class Sets(TaskFileEntry):
         if self.ask is not None and self.ask not in self.members:
             raise ValueError(f"`ask` must be one of the members: {', '.join(self.members)}")
         return self
+
+
+class SpanKeys(TaskFileEntry):
+    """A span is the part of the probed text that is read. All its keys but `role` and `turn` name columns."""
+
+    word: str | None = None
+    """The position of a word, from 0, between spaces."""
+    last_word: str | None = None
+    """With `word`, the position of the span's last word."""
+    start: str | None = None
+    """The span's first character, from 0."""
+    end: str | None = None
+    """The character after its last, as in a Python slice."""
+    text: str | None = None
+    """The span's text, which must occur once, as whole words in the same case."""
+    within: str | None = None
+    """The cell in which to count or search. Positions need it if `probe_text` shows several."""
+    role: Role | None = None
+    """All the turns of this role in `messages`."""
+    turn: int | None = None
+    """One turn of `messages`, from 0. The last is -1."""
+
+    @property
+    def is_of_turns(self) -> bool:
+        """Say whether this is a part of a conversation."""
+        return self.role is not None or self.turn is not None
+
+    @property
+    def columns(self) -> set[str]:
+        """Return the columns that say where it lies."""
+        return set(filter(None, (self.word, self.last_word, self.start, self.end, self.text)))
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        given = set(self.model_dump(exclude_none=True)) - (set() if self.is_of_turns else {"within"})
+        if given not in ({"word"}, {"word", "last_word"}, {"start", "end"}, {"text"}, {"role"}, {"turn"}):
+            raise ValueError("give `word` and perhaps `last_word`, or `start` and `end`, or `text`, `role` or `turn`")
+        return self
+
+    @field_validator("within")
+    @classmethod
+    def _as_in_a_template(cls, column: str | None) -> str | None:
+        return column and reference(column)
 
 
 class Prompt(TaskFileEntry):

@@ -194,7 +194,8 @@ def _split(
     if spec.trains_probe:  # first, so that the missing splits are made of the rows that stay
         items = without_leaks(spec, items, where, notes)
     # The baselines and the intervals go by given groups, so those are joined only where that decides what is tested.
-    if not (spec.group or spec.sets) or crossed or (spec.trains_probe and splits.is_one_table(items)):
+    is_split_here = crossed or (spec.trains_probe and splits.is_one_table(items))
+    if not (spec.group or spec.sets) or spec.span or is_split_here:
         items = with_repeats_together(spec, items, notes)
     items = splits.all_tested(spec, items, seed) if crossed else splits.completed(spec, items, seed)
     return without_leaks(spec, items, where, notes) if spec.trains_probe or spec.shots else items, crossed

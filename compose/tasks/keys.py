@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, PositiveInt
 
-from compose.tasks.entries import Conditions, Names, Prompt, Sets, Source, TaskFileEntry
+from compose.tasks.entries import Conditions, Names, Prompt, Sets, Source, SpanKeys, TaskFileEntry
 from compose.tasks.numerals import Mark
 from compose.tasks.pointers import Reading
 from compose.tasks.sampling import COMPARED_ITEMS
@@ -129,6 +129,10 @@ class TaskKeys(KindKeys, BaseModel):  # named again, so that the linter knows th
 
     With `label`, it is needed when part of the item appears only in the choices.
     """
+    messages: str | None = None
+    """The column of conversations, which are probed in the model's chat template. A prompt follows as a user's turn."""
+    span: Annotated[list[SpanKeys], BeforeValidator(lambda one: [one] if isinstance(one, dict) else one)] = []
+    """The part of `probe_text` or of `messages` that is read, or a list of two, whose states go side by side."""
     p_true: Prompt | None = None
     """A template that asks whether the `{{ output }}` to `{{ asked }}` is `true` or `false`. By default English."""
     special_tokens: bool = False
@@ -145,6 +149,11 @@ class TaskKeys(KindKeys, BaseModel):  # named again, so that the linter knows th
         values = [value for prompt in prompts for value in prompt.model_dump().values()]
         texts = [text for value in values for text in (value.values() if isinstance(value, dict) else [value])]
         return [text for text in (*texts, self.probe_text, self.carrier) if isinstance(text, str)]
+
+    @property
+    def span_columns(self) -> set[str]:
+        """Return the columns that say where a row's spans lie."""
+        return {name for span in self.span for name in span.columns}
 
     @property
     def group_columns(self) -> list[str]:

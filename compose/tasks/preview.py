@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from compose.conditions import Pooling
+from compose.conditions import Pooling, with_marks
+from compose.conversations import is_conversation, readable
 from compose.tasks.entries import Prompt
 from compose.tasks.items import Task
 from compose.tasks.kinds.open import MARKINGS
-from compose.tasks.probed import probe_texts
+from compose.tasks.probed import probe_texts, task_pooling
 from compose.tasks.prompts import Questions, multiple_choice, questions, why_not_lettered
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ def prompts(task: Task, count: int, pooling: Pooling, encoder: "Encoder | None")
 def first_item(task: Task) -> Iterator[str]:
     """Show the first test item in the first prompt template, or as it is probed if nothing is asked."""
     if not task.spec.prompts:
-        return prompts(task, 1, Pooling(), None)
+        return prompts(task, 1, task_pooling(task), None)
     if task.kind.writes_answers:
         return _written(_first_tested(task, 1), task.spec.prompts[:1], None)
     return _scored(task, questions(task, task.spec.prompts[0])[[0]], None)
@@ -120,20 +121,39 @@ def _probed(task: Task, pooling: Pooling, encoder: "Encoder | None") -> Iterator
         return
     for index, (item, text) in enumerate(zip(texts.items["item"], texts.texts, strict=True)):
         probed = texts[[index]]
+        pooling = probed.pooling
+        spans = pooling.spans[0] if pooling.spans else [[chars] for chars in pooling.ranges]
         if encoder:
             with task.naming_rows(probed.items):
-                (span,) = encoder.probed(probed.texts, probed.pooling)
-            text = _spelt(encoder, [*getattr(span, "source", ()), *span.tokens])  # an encoder's, then its decoder's
-            read = _pieces(encoder, span.read)
-        elif not probed.pooling.ranges:
-            read = {"last": "the last token", "first": "the first token", "mean": "the mean of the tokens"}[
-                probed.pooling.method
-            ]
+                runs = encoder.probed(probed.texts, pooling)
+            tokens = [
+                *getattr(runs[0], "source", ()),
+                *runs[0].tokens,
+                *runs[0].rest,
+            ]  # an encoder's, then its decoder's
+            marked = [at for run in runs for at in range(run.start, run.stop)] if spans else []
+            text, read = _marked(encoder, tokens, marked), " | ".join(_pieces(encoder, run.read) for run in runs)
         else:
-            read = f"the tokens of {_quoted(text[slice(*probed.pooling.ranges[0])])}"
+            read = {"last": "the last token", "first": "the first token", "mean": "the mean of the tokens"}.get(
+                pooling.method, "the tokens"
+            )
+            quoted = (", ".join(_quoted(text[slice(*chars)]) for chars in span) for span in spans)
+            read += f" of {' and of '.join(quoted)}" if spans else ""
+            if spans and not is_conversation(text):
+                text = with_marks(text, spans)
         yield f"\nProbed text, {task.where(item)}"
         yield _block(text)
         yield f"  probed: {read}"
+
+
+def _marked(encoder: "Encoder", tokens: Sequence[int], places: Sequence[int]) -> str:
+    """Spell tokens, with brackets around those at the `places`."""
+    text = _spelt(encoder, tokens)
+    starts, stops = (sorted({at + step for at in places} - {at + 1 - step for at in places}) for step in (0, 1))
+    ranges = [
+        (len(_spelt(encoder, tokens[:a])), len(_spelt(encoder, tokens[:b]))) for a, b in zip(starts, stops, strict=True)
+    ]
+    return with_marks(text, [ranges])
 
 
 def _spelt(encoder: "Encoder", tokens: Sequence[int]) -> str:
@@ -152,4 +172,4 @@ def _quoted(text: str) -> str:
 
 
 def _block(text: str) -> str:
-    return "\n".join(f"  | {line}" for line in text.split("\n"))
+    return "\n".join(f"  | {line}" for line in readable(text).split("\n"))

@@ -13,10 +13,8 @@ from compose.errors import ComposeError
 from compose.tasks.items import Task
 from compose.tasks.prompts import Examples, candidates_of
 from compose.tasks.readers.table import find_column
+from compose.tasks.spans import SPANS, is_whole_word, parsed_spans
 from compose.tasks.templates import cells_only, fill
-
-# In Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han, the next word touches a word without a space.
-_LETTER = re.compile(r"[^\W\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class ProbeTexts:
     items: pd.DataFrame
     """A row for each `text`. After worked examples, `own_start` says where the item itself begins in it.
 
-    A pooled word lies from `word_start` to `word_end`, counted from there.
+    A pooled word lies from `word_start` to `word_end`, counted from there. A task's `spans` are JSON.
     """
     pooling: Pooling
     is_whole_turn: bool = True
@@ -40,6 +38,16 @@ class ProbeTexts:
 
     def __getitem__(self, index: list[int]) -> "ProbeTexts":
         return replace(self, items=self.items.iloc[index], pooling=self.pooling.select(index))
+
+
+def task_pooling(task: Task, given: str | None = None, site: str | None = None) -> Pooling:
+    """Work out which states of a task are read, from the flags --pooling and --site."""
+    is_role = any(span.role for span in task.spec.span)
+    pooling = Pooling.of(given or ("mean" if is_role else "last"))
+    if pooling.column and (task.spec.span or task.spec.messages):
+        raise ComposeError(f"{task.name} says itself which part is read. Choose last, first or mean, not {given}.")
+    chosen = pooling if task.spec.trains_probe else Pooling()
+    return replace(chosen, site=site or pooling.site) if task.is_probed else chosen
 
 
 def probe_texts(task: Task, pooling: Pooling = Pooling()) -> ProbeTexts | None:
@@ -54,7 +62,10 @@ def probe_texts(task: Task, pooling: Pooling = Pooling()) -> ProbeTexts | None:
         examples = Examples(task, spec.prompts[0])
         starts = pd.Series([len(examples.before(row)) for row in task.rows(task.items.index)], task.items["item"])
         items = items.assign(own_start=starts[items["item"]].to_numpy())
-    if pooling.column:
+    if spec.span:
+        items = items.assign(spans=task.cells.loc[items.index, SPANS])
+        pooling = replace(pooling, spans=parsed_spans(items["spans"]))
+    elif pooling.column:
         ranges = _pooled_ranges(task, pooling.column, items)
         pooling, (start, end), before = replace(pooling, ranges=ranges), np.transpose(ranges), items.get("own_start", 0)
         items = items.assign(word_start=start - before, word_end=end - before)
@@ -103,7 +114,7 @@ def _places(
             places = [at.span(1) for at in re.finditer(f"(?=({word}))", text, flags)]
             places = [(a, b) for a, b in places if own[a:b].strip("\0")]
             if is_whole:  # not a part of the pattern, which would then take milliseconds to compile for every word
-                places = [(a, b) for a, b in places if not _LETTER.search(text[a - 1 : a] + text[b : b + 1])]
+                places = [chars for chars in places if is_whole_word(text, chars)]
             if places:
                 yield places
                 break

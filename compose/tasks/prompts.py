@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from compose.conversations import Turn, in_sequence, split_question, written
 from compose.errors import ComposeError
 from compose.tasks.entries import Prompt
 from compose.tasks.items import Task
@@ -66,13 +67,14 @@ def multiple_choice(task: Task, prompt: Prompt, reverse: bool = False, split: st
     if is_bare := not prompt.context.strip():  # whole sentences, which complete nothing
         request = "Which of these is correct?"
     contexts = []
-    for context, listed, is_turned in zip(asked.contexts, options, turned_rows(asked.items, reverse), strict=True):
+    for whole, listed, is_turned in zip(asked.contexts, options, turned_rows(asked.items, reverse), strict=True):
+        history, context = split_question(whole)
         lettered = zip(ascii_uppercase, listed[::-1] if is_turned else listed, strict=False)
         lines = [request, *(f"{letter}. {option}" for letter, option in lettered)]
         body, cue = (context[: m.start()], m[1]) if (m := _CUE.search(context)) else (context.rstrip(), "Answer:")
         body += "" if prompt.is_whole_turn or is_bare else " ..."
         text = "\n".join([*lines, "", body, cue] if options_first else [body, *lines, cue])
-        contexts.append(text if body else text.lstrip())
+        contexts.append(history + (text if body else text.lstrip()))
     return replace(asked, contexts=contexts, candidates=options)
 
 
@@ -92,20 +94,26 @@ class Examples:
 
     def context(self, row: Row) -> str:
         """Return the whole prompt for `row`: the worked examples, and then its own question."""
+        if self._task.spec.messages and self._task.spec.shots:
+            history, question = split_question(fill(self._prompt.context, row))
+            return in_sequence([*self._chosen(row), history]) + question
         text = self.before(row) + fill(self._prompt.context, row)
         # A space belongs to the word after it, so the model must be left to write it.
         return text.rstrip(" ") if self._task.kind.writes_answers else text
 
     def before(self, row: Row) -> str:
         """Return the worked examples that precede the question about `row`."""
+        return "".join(text + self._separator for text in self._chosen(row))
+
+    def _chosen(self, row: Row) -> list[str]:
         shots = self._task.spec.shots
         if not shots:
-            return ""
+            return []
         asked = self._question(row)
         chosen = [text for question, text in self._worked if question != asked][:shots]
         if len(chosen) < shots:
             raise ComposeError(f"{self._task.name} has too few training rows for {shots} examples. Lower `shots`.")
-        return "".join(text + self._separator for text in chosen)
+        return chosen
 
     def _question(self, row: Row) -> tuple[str, frozenset[str]]:
         # Where the context uses a column, a row is the same question whatever its wrong candidates are.
@@ -115,7 +123,11 @@ class Examples:
 
     def _answered(self, row: Row, label: int) -> str:
         prompt, candidates = self._prompt, candidates_of(self._task, self._prompt, row, label)
-        return fill(prompt.example or prompt.context, row) + candidates[label % len(candidates)]  # a row may have fewer
+        answer = candidates[label % len(candidates)]  # a row may have fewer
+        history, question = split_question(fill(prompt.context, row))
+        if history:
+            return history + written([Turn("user", question.rstrip()), Turn("assistant", answer.strip())])
+        return fill(prompt.example or prompt.context, row) + answer
 
 
 def candidates_of(task: Task, prompt: Prompt | None, row: Row, label: int) -> list[str]:

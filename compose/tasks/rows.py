@@ -12,6 +12,7 @@ from compose.tasks.groups import linked_groups
 from compose.tasks.labels import NO_LABEL, class_of, label_key
 from compose.tasks.readers.table import InvalidRows, Origin, Table, find_column
 from compose.tasks.selection import meeting
+from compose.tasks.spans import with_spans
 from compose.tasks.spec import TaskSpec
 from compose.tasks.spelling import folded
 from compose.tasks.templates import optional_columns
@@ -52,7 +53,10 @@ def labelled_rows(
     if spec.hold_out:
         whole = _with_held_out(spec, file, whole, joined, notes)
     questions = pd.Series(spec.task_kind.repeats(spec, joined.loc[whole.index]))
-    return whole.assign(question=pd.factorize(questions)[0]), joined
+    whole["question"] = pd.factorize(questions)[0]
+    if spec.span and not spec.sets:  # a text's spans cost one pass, so a sample takes all of them or none
+        whole["unit"] = whole.groupby(["split", "question"])["unit"].transform("first")
+    return whole, joined
 
 
 def _set_numbers(spec: TaskSpec, places: pd.Index) -> pd.Index:
@@ -96,7 +100,7 @@ def _valid_rows(spec: TaskSpec, file: Path, table: Table, skipped: list[str]) ->
             labels = spec.task_kind.read_labels(spec, file, replace(table, cells=rows))
             if spec.skip_invalid:  # otherwise such a row is refused when it is asked
                 _check_candidates(spec, table.origin, rows, labels)
-            return rows, labels
+            return with_spans(spec, table.origin, rows), labels
         except InvalidRows as invalid:
             if not spec.skip_invalid:
                 raise

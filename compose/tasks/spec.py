@@ -9,12 +9,12 @@ from pydantic import ValidationError, model_validator
 
 from compose import bundled
 from compose.errors import ComposeError, first_line
-from compose.tasks.entries import Prompt, Sets, Source
+from compose.tasks.entries import Prompt, Sets, Source, SpanKeys
 from compose.tasks.keys import KindKeys, TaskKeys, WrittenKeys
 from compose.tasks.kinds import KINDS, Kind
 from compose.tasks.readers.decoding import read_text
 from compose.tasks.readers.files import SUFFIXES
-from compose.tasks.templates import columns_of
+from compose.tasks.templates import columns_of, reference
 
 UNDECIDED = "FILL_IN"
 """`compose new` writes this where it could not decide, and a task file that still has it does not run."""
@@ -53,6 +53,47 @@ class TaskSpec(TaskKeys):
     def shown_columns(self) -> set[str]:
         """Return the columns that reach the model."""
         return self.task_kind.shown_columns(self)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _conversation_first(cls, keys: Any) -> Any:
+        """A conversation is one cell, which is the probed text and begins every prompt."""
+        if not (isinstance(keys, dict) and isinstance(keys.get("messages"), str)):
+            return keys
+        shown = f"{{{{ {(name := reference(keys['messages']))} }}}}"
+        if keys.get("probe_text", shown) != shown or int(keys.get("shots", 0)):
+            raise ValueError("`messages` goes with neither `probe_text` nor `shots`. Remove it")
+
+        def following(prompt: Any) -> Any:
+            if not (isinstance(prompt, dict) and isinstance(prompt.get("context"), str)):
+                return prompt
+            question = prompt["context"].removeprefix(shown)
+            if name in columns_of(question) or not question.strip():
+                raise ValueError(
+                    f"a prompt follows the conversation by itself. Write only the question, with no {shown}"
+                )
+            return prompt | {"context": shown + question, "mid_sentence": False}
+
+        asked = {"prompts": list(map(following, keys["prompts"]))} if isinstance(keys.get("prompts"), list) else {}
+        return keys | {"messages": name, "probe_text": shown} | asked
+
+    @model_validator(mode="after")
+    def _spans_have_a_text(self) -> Self:
+        kind, shown = self.task_kind, columns_of(self.probe_text or "")
+        if (self.span or self.messages) and not (kind.has_fixed_classes or kind.predicts_number):
+            raise ValueError("`span` and `messages` are for a task with `label`. Remove them, or give each row a label")
+        if len(self.span) > 2 or (self.span and not shown):
+            raise ValueError(
+                "`span` is one part of `probe_text` or `messages`, or a list of two. Add that, or remove it"
+            )
+        for span in self.span:
+            if span.is_of_turns != bool(self.messages):
+                raise ValueError("a span of `messages` is a `role` or a `turn`, and no other span is. Correct `span`")
+            if (span.within not in shown) if span.within else (len(shown) > 1 and not span.text):
+                raise ValueError(
+                    f"say in which cell the span lies, with `within:` and one of {', '.join(sorted(shown))}"
+                )
+        return self
 
     @model_validator(mode="after")
     def _asks_about_the_row(self) -> Self:
@@ -203,7 +244,7 @@ def _not_yaml(path: Path, error: yaml.YAMLError) -> str:
 def _explain(error: Any) -> str:
     where = ".".join(str(part + 1 if isinstance(part, int) else part) for part in error["loc"] if "[" not in str(part))
     if error["type"] == "extra_forbidden":
-        keys = [key for entry in (TaskSpec, Source, Sets, Prompt) for key in entry.model_fields]
+        keys = [key for entry in (TaskSpec, Source, Sets, Prompt, SpanKeys) for key in entry.model_fields]
         close = [key for key in difflib.get_close_matches(error["loc"][-1], keys) if key != error["loc"][-1]]
         return f"`{where}` is not a key of a task file. " + (f"Did you mean `{close[0]}`?" if close else "Remove it.")
     if error["type"] == "string_pattern_mismatch":

@@ -13,6 +13,13 @@ from compose.tasks.spelling import column_key
 _ENVIRONMENT = ImmutableSandboxedEnvironment(undefined=StrictUndefined, keep_trailing_newline=True)
 _ENVIRONMENT.globals.clear()  # `range` and `dict` may be columns; `lipsum` is random
 _compiled = cache(_ENVIRONMENT.from_string)
+_RESERVED = {"true", "false", "none", "not", "self"}
+
+
+def reference(column: str) -> str:
+    """Write a column's name as a template refers to it."""
+    key = column_key(column)
+    return key if key.isidentifier() and key not in _RESERVED else f"_{key}"
 
 
 @cache

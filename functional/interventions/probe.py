@@ -23,6 +23,8 @@ def obstacle(job: Job, settings: EditSettings) -> str | None:
     task, spec = job.task, job.task.spec
     if not job.model.kind.can_be_edited:
         return f"the model is {job.model.kind.description}, and only a causal one's states can be edited"
+    if job.pooling.site or spec.span or spec.messages:
+        return "they edit a block's output in a prompt, and its probe reads a span, a conversation or a site"
     if task.kind.predicts_number:
         return "its label is a number, and they need classes to steer between"
     if spec.trains_probe and not task.is_probed:

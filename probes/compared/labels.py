@@ -21,7 +21,8 @@ from compose.verdicts.stored import ALL_CHOICES, CHOICES, COMPARISON, OUTPUTS, U
 from probes.compared.outputs import answer_arrays
 from probes.compared.words import embedded, shown_kinds
 from probes.compared.work import ComparisonWork, design_of
-from probes.comparisons import baseline_texts
+from probes.comparisons import baseline_texts, span_surface
+from probes.conditional.text import recurring
 from probes.cosine import overlaps, similarities
 from probes.token_probabilities import token_features
 
@@ -84,6 +85,8 @@ class LabelComparison(ComparisonWork):
         named, whole = (Embeddings.read(self.cache, whole_text) for whole_text in (False, True))
         named, whole = named and named.take(places), whole and whole.take(places)
         found = {"texts": texts, "baselines": [x for words in filter(None, (named, whole)) for x in embedded(words)]}
+        if spans := span_surface(rows):
+            found["baselines"] += [spans.shape.toarray(), *recurring([spans.ngrams], pd.factorize(rows["group"])[0])]
         if "candidate" in rows:
             found |= {"labels": rows["candidate"] == rows["label"], "options_of": rows["item"]}
         else:

@@ -16,6 +16,7 @@ from compose.results import StageResult
 from compose.results.agreement import resting_on
 from compose.storage import fingerprint
 from compose.tasks import Task
+from compose.tasks.compared import compared_items
 from compose.verdicts.finding import FEWEST_ITEMS
 from probes import baselines
 from probes.conditional.comparison import compare
@@ -28,6 +29,8 @@ def design_of(task: Task) -> dict[str, Any]:
     """Give what a comparison needs to know of its task, beside the items."""
     spec = task.spec
     is_grouped, holds_out = bool(spec.group or spec.sets), bool(spec.hold_out)
+    if spec.span and not spec.messages:  # clusters of states would part the spans of one text
+        is_grouped |= bool(compared_items(task)["group"].duplicated().any())
     design = {"seed": task.seed, "grouped": is_grouped, "held_out": holds_out, "items": spec.compared_items}
     return design | {"example_groups": sorted(map(str, task.example_groups))}
 

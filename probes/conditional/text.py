@@ -24,8 +24,13 @@ def text_features(texts: Sequence[str], groups: NDArray) -> list[NDArray[np.floa
     words = CountVectorizer(analyzer=lambda text: ["", *words_of(text)]).fit_transform(own)
     shape = surface.shape.multiply(1 / np.maximum(surface.shape.toarray().std(axis=0), 0.5))
     counts = [words, sparse.hstack([surface.ngrams, places]), characters, sparse.hstack([looks, shape]), pairs]
+    return recurring(counts, groups)
+
+
+def recurring(counts: Sequence[sparse.spmatrix], groups: NDArray) -> list[NDArray[np.float32]]:
+    """Keep the commonest columns of each matrix that occur in two or more of the rows' `groups`."""
     members = sparse.csr_matrix(
-        (np.ones(len(texts)), (np.unique(groups, return_inverse=True)[1], np.arange(len(texts))))
+        (np.ones(len(groups)), (np.unique(groups, return_inverse=True)[1], np.arange(len(groups))))
     )
     found = []
     for family in map(sparse.csr_matrix, counts):

@@ -155,9 +155,9 @@ def test_no_mean_includes_the_first_position(wrap, either):
     assert_states(lm.hidden_states(texts, range(7), pooling=[(0, len(text)) for text in texts]), expected)
 
 
-def test_a_word_at_the_first_position_has_no_vector(copy):
+def test_a_text_of_one_token_has_no_mean(copy):
     with pytest.raises(TextError, match="text 1 has its first token among those to average"):
-        load_with(copy, tiny_tokenizer("$A")).hidden_states(["A gun"] * 2, pooling=[(2, 5), (0, 1)])
+        load_with(copy, tiny_tokenizer("$A")).hidden_states(["A gun", "A"], pooling="mean")
 
 
 @pytest.mark.parametrize("chat", [None, "ends in a newline", "Llama 2"])

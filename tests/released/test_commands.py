@@ -72,6 +72,8 @@ def test_the_defaults_are_the_released_ones(command, settings):
     released = without_trainer(flat(COMMANDS[command]["defaults"]))
     if command == "compose run":  # a verdict needs the untrained control, so by default it now runs where one does
         released["random_weights"] = None
+    if "pooling" in released:  # it is still `last`, but for a role of a conversation, which no released task has
+        released["pooling"] = None
     assert departures(settings(command), released) == {}
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import transformers
 from torch import nn
 
-from compose.conditions import Chars
+from compose.conditions import Chars, Pooling
 from compose.engine.bidirectional import EqualLengths, Stack, WholeTextEncoder
 from compose.engine.encoding import Encoder
 from compose.engine.head import Head
@@ -56,6 +56,11 @@ class MaskingEncoder(WholeTextEncoder):
     def scored(self, texts: Sequence[str], ranges: Sequence[Chars]) -> list[Span] | None:
         spans = super().scored(texts, ranges)
         return spans and self._with_words(spans, self._written(texts))
+
+    def scored_beside(self, texts: Sequence[str], ranges: Sequence[Chars], pooling: Pooling) -> list[Span] | None:
+        """Each token takes a pass, so in a text with spans only those are scored, and any that lie between them."""
+        ends = [[at for span in spans for chars in span for at in chars] for spans in pooling.spans]
+        return self.scored(texts, [(min(own), max(own)) for own in ends] or ranges)
 
     def scoring_cost(self, spans: Sequence[Span]) -> int:
         return sum(map(len, {blank.tokens for blank in _blanks(spans, self.tokenizer.mask_token_id)}))

@@ -38,7 +38,7 @@ class LabelProbe(Probe[ProbeTexts]):
         context = spec.prompts[0].context if spec.probe_text is None else spec.probe_text
         reads_candidates = spec.prompts and spec.task_kind.rows_each(len(self.subject.classes)) > 1
         of_candidates = spec.prompts[0].choice_columns if reads_candidates else ()
-        return {*columns_of(context), *of_candidates, self._pooling.column} - {""}
+        return {*columns_of(context), *of_candidates, *spec.span_columns, self._pooling.column} - {""}
 
     def _names(self, row: dict[str, str]) -> list[str]:
         spec = self.recipe.spec

@@ -12,10 +12,11 @@ import pandas as pd
 from compose.errors import ComposeError
 from compose.job.recipe import Recipe
 from compose.tasks import Task
-from compose.tasks.readers.table import Layout, Origin, Table, find_column
+from compose.tasks.readers.table import InvalidRows, Layout, Origin, Table, find_column
 from compose.tasks.rows import blanks_emptied
 from compose.tasks.selection import selected
 from compose.tasks.sources import WHOLE
+from compose.tasks.spans import with_spans
 from compose.tasks.spelling import column_key
 from compose.tasks.templates import columns_of, optional_columns
 
@@ -62,6 +63,7 @@ class RowReader:
                 has = ", ".join(column[:40] for column in table.cells.columns[:30]) or "none"
                 raise ComposeError(f'{origin} has no column "{name}", which the probe reads. It has: {has}. Add it.')
         bare = spec.model_copy(update={"derived": derived, "sets": sets, "where": {}, "group": None, "shots": 0})
+        bare = bare if spec.span_columns <= self.columns else bare.model_copy(update={"span": []})
         table = selected(bare, Path(spec.name), {WHOLE: table})[WHOLE]
         found = {name: table.cells[find_column(origin, table.cells, name, "its name")] for name in sorted(self.columns)}
         optional = optional_columns(spec.templates)
@@ -71,7 +73,11 @@ class RowReader:
         index = table.cells.index
         cells = pd.DataFrame(found | spec.task_kind.unlabelled(spec, table, self.recipe.option_sets), index)
         items = pd.DataFrame({"item": [f"{WHOLE}/{at + 1}" for at in index], "split": "test", "label": 0}, index)
-        return Task(bare, Path(spec.name), 1, 0, items, blanks_emptied(cells, optional), [], {WHOLE: origin})
+        try:
+            cells = with_spans(bare, origin, blanks_emptied(cells, optional))
+        except InvalidRows as invalid:
+            raise ComposeError(invalid.refusal) from None
+        return Task(bare, Path(spec.name), 1, 0, items, cells, [], {WHOLE: origin})
 
     def _with_sources(self, present: Collection[str]) -> set[str]:
         """The columns, and those from which the ones that are not `present` are derived."""

@@ -85,6 +85,7 @@ class Kind(ABC):
         """Return the columns that each key of the file names."""
         named = {"label": {spec.label} if spec.label else set()} | self.columns(spec)
         named["group"] = set(spec.group_columns)
+        named |= {"messages": {spec.messages} if spec.messages else set(), "span": spec.span_columns}
         named["prompts"] = set().union(*(p.columns | columns_of(p.example or "") for p in spec.prompts))
         named["prompts"] -= self.template_names
         named["probe_text"] = set(columns_of(spec.probe_text or ""))

@@ -56,7 +56,9 @@ class Similarity(Kind):
         words = cells[[spec.anchor, spec.near, spec.far]].to_numpy().ravel()
         rows = items.loc[items.index.repeat(3)].reset_index(drop=True).drop(columns="label")
         rows = rows.assign(word=words, text=[carrier + word.strip() for word in words])
-        return rows, Pooling.of([(len(carrier), len(text)) for text in rows["text"]])
+        return rows, Pooling(
+            "word", ranges=tuple((len(carrier), len(text)) for text in rows["text"]), site=pooling.site
+        )
 
     def words(self, rows: pd.DataFrame, named: list[list[str]], texts: list[str]) -> list[list[str]]:
         return [rows["word"].str.strip().tolist()]

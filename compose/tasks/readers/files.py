@@ -11,7 +11,7 @@ from compose.tasks.readers import grids, records, workbooks
 from compose.tasks.readers.decoding import read_lines, read_text
 from compose.tasks.readers.table import Layout, Origin, Table, check_row, check_size
 
-_TEXT = (".csv", ".tsv", ".txt", ".jsonl", ".json")
+_TEXT = (".csv", ".tsv", ".txt", ".jsonl", ".json", ".conllu")
 SUFFIXES = (*_TEXT, ".parquet", ".xlsx")
 
 
@@ -63,6 +63,10 @@ class RowFile:
             yield from self._binary(size, layout)
         elif self.is_grid:
             yield from grids.read_delimited(path, lines, layout, size)
+        elif self.suffix == ".conllu":
+            from compose.tasks.readers.treebanks import read_treebank  # the store is used where `conllu` is missing
+
+            yield from read_treebank(path, lines(), layout, size)
         elif self.suffix == ".jsonl" or records.has_object_lines(lines()):
             yield from records.read_json_lines(path, lines(), layout, size)
         else:

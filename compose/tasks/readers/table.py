@@ -1,6 +1,7 @@
 """A table of text, which knows where each of its rows came from."""
 
 import difflib
+import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -68,7 +69,7 @@ class InvalidRows(ComposeError):
         count = "it" if len(problems) == 1 else f"all {len(problems):,} such rows"
         first = f"{origin.at(problems.index[0])}: {problems.iloc[0]}"
         super().__init__(f"{first}. {fix}, or leave {count} out with `skip_invalid: true`.")
-        self.problems = problems
+        self.problems, self.refusal = problems, f"{first}. {fix}, or remove the row."
 
 
 OnInvalid = Callable[[str, str], None]
@@ -117,6 +118,7 @@ class Table:
         """Make a table from records of any type. A list `x` gives columns `x_1`, `x_2`; a mapping, `x_key`.
 
         A mapping from texts to scores that is wanted as a whole is a list, with columns `x_1_text` and `x_1_score`.
+        A conversation that is wanted as a whole is one cell of JSON.
         """
         wanted, key_of = set(map(column_key, layout.wanted)), cache(column_key)
         is_read = cache(lambda name: layout.reads_all or any(f"_{key_of(name)}_" in f"_{key}_" for key in wanted))
@@ -124,6 +126,8 @@ class Table:
         def used(name: str, value: Any) -> Any:
             if isinstance(value, dict) and key_of(name) in wanted and all(map(_is_score, value.values())):
                 return [{"text": text, "score": score} for text, score in value.items() if score is not None]
+            if isinstance(value, list) and key_of(name) in wanted and any(map(_is_message, value)):
+                return json.dumps(value, ensure_ascii=False, default=str)
             return value if not isinstance(value, dict | list) or is_read(name) else UNREAD
 
         rows, numerals = list[dict[str, str]](), set[str]()
@@ -217,6 +221,10 @@ def _cells(name: str, value: Any) -> Iterator[tuple[str, str]]:
         yield name, str(value).removesuffix(" 00:00:00")
     else:
         yield name, value if isinstance(value, str) else Numeral(value)
+
+
+def _is_message(value: Any) -> bool:
+    return isinstance(value, dict) and ("role" in value or "from" in value)
 
 
 def _is_score(value: Any) -> bool:

@@ -12,14 +12,16 @@ from compose.tasks.numerals import value_of
 from compose.tasks.readers.table import UNREAD, Table, find_column
 from compose.tasks.sources import find_split_column, split_of
 from compose.tasks.spelling import column_key, folded
-from compose.tasks.starter.draft import reference, title, variable
+from compose.tasks.starter.draft import title, variable
+from compose.tasks.templates import reference
 
 QUESTIONS = ("question", "question_stem", "stem", "query", "q", "problem")
 PASSAGES = ("context", "passage", "article", "paragraph", "premise", "story")
 ANSWERS = ("answer", "answers", "accepted", "accepted_answers", "gold_answers", "correct_answer", "correct", "a")
 ALIASES = ("aliases", "answer_aliases", "alternatives")
 LISTS = ("choices", "options", "endings", "candidates", "target_scores")
-NESTED = (*QUESTIONS, *PASSAGES, *ANSWERS, *ALIASES, *LISTS)
+CHATS = ("messages", "conversation", "conversations", "chat", "dialog", "dialogue", "turns", "transcript")
+NESTED = (*QUESTIONS, *PASSAGES, *ANSWERS, *ALIASES, *LISTS, *CHATS)
 """Only the lists and objects with these names are looked into."""
 
 MOST_CLASSES = 26

@@ -7,9 +7,8 @@ from typing import Any
 
 import yaml
 
-from compose.tasks.spelling import column_key
+from compose.tasks.templates import reference
 
-_RESERVED = {"true", "false", "none", "not", "self"}
 _COMMENTS = {
     "description": "A sentence for the report.",
     "source": "Paths are relative to this file. Rows that name no split are split for you.",
@@ -22,7 +21,10 @@ _COMMENTS = {
     "group": "Rows that share this column's value are never split between training and test. Name what a probe\n"
     "could memorise, such as the word or template that several rows were made from.",
     "slices": "Columns to break the scores down by.",
-    "probe_text": "The last token is probed; {{ column }} is the row's cell.",
+    "messages": "The column of conversations. A prompt follows each as one more user turn.",
+    "span": "The part of the text that is probed.",
+    "metric": "The headline score.",
+    "probe_text": "The probed text; {{ column }} is the row's cell. Without a `span`, its last token is read.",
     "prompts": "Write the question in your own words; {{ column }} is the row's cell. A choice or an option continues\n"
     "the context, so it starts with a space. You may add prompt templates; the probe reads the first.",
 }
@@ -62,12 +64,6 @@ class Draft:
                 yield from (line.replace("    context:", "  - context:", 1) for line in self._lines(value, "    "))
             else:
                 yield f"# {key}: COLUMN" if value is None else f"{indent}{key}: {_quoted(value)}"
-
-
-def reference(column: str) -> str:
-    """Write a column's name as a template refers to it."""
-    key = column_key(column)
-    return key if key.isidentifier() and key not in _RESERVED else f"_{key}"
 
 
 def variable(column: str) -> str:

@@ -7,20 +7,23 @@ from compose.tasks.spelling import column_key
 from compose.tasks.starter.columns import MOST_CLASSES, Columns
 from compose.tasks.starter.draft import Draft, literal, title, variable
 
+UNCLEAR_LABELS = "The prompt does not say what the labels mean. Write the question, or the model can only guess."
+
 _ANSWERS = {("0", "1"): ("No", "Yes"), ("no", "yes"): ("No", "Yes"), ("false", "true"): ("False", "True")}
 _FOLLOWS = dict.fromkeys(("entailment", "entailed", "entails", "yes", "true"), "Yes")
 _FOLLOWS |= dict.fromkeys(("contradiction", "not_entailment", "non_entailment", "not_entailed", "no", "false"), "No")
 _FOLLOWS |= {"neutral": "Maybe"}
 
 
-def number(columns: Columns) -> Draft | None:
+def number(columns: Columns, shown: str | None = None) -> Draft | None:
     """Recognise a label that is a quantity. Whole numbers that recur may also be the codes of many classes."""
     if not (label := columns.label) or not columns.is_quantity(label):
         return None
     doubts, cells = {}, columns.cells[label]
     if cells.str.fullmatch(r"\d{1,3}|").all() and cells.nunique() <= len(cells) / 2:
         doubts["kind"] = f'"{label}" may be a quantity or the code of a class. Set `kind` to number or choice.'
-    keys = {"kind": UNDECIDED if doubts else "number", "label": label, "probe_text": _texts(columns, label).rstrip()}
+    shown = _texts(columns, label) if shown is None else shown
+    keys = {"kind": UNDECIDED if doubts else "number", "label": label, "probe_text": shown.rstrip()}
     return Draft("texts with a number each", keys, doubts=doubts)
 
 
@@ -46,18 +49,18 @@ def entailment(columns: Columns) -> Draft | None:
     return _draft(columns, "premises and hypotheses", label, context, choices, doubts, [])
 
 
-def labelled_text(columns: Columns) -> Draft:
+def labelled_text(columns: Columns, shown: str | None = None) -> Draft:
     """Take any other table for texts with a class each. An unnamed label is guessed only if one column can be it."""
     possible = [name for name in columns.free if columns.is_category(name, MOST_CLASSES)]
     quantities = [name for name in columns.free if columns.is_quantity(name)]
     label = columns.label or (possible[0] if len(possible) == 1 and not quantities else None)
-    classes = columns.classes(label) if label else []
+    classes, shown = columns.classes(label) if label else [], _texts(columns, label) if shown is None else shown
     if not label or not 2 <= len(classes) <= max(MOST_CLASSES, len(columns.cells) / 5):
         cause = f'"{label}" has {len(classes):,} different values, and a label needs two or more that recur.'
         cause = cause if label else "It is unclear which column is the label."
         cause += f" These have a few classes: {', '.join(possible)}." if possible else ""
         cause += f" These are numbers: {', '.join(quantities)}." if quantities else ""
-        prompt = {"context": _texts(columns, label) + "Answer:", "choices": {UNDECIDED: f" {UNDECIDED}"}}
+        prompt = {"context": shown + "Answer:", "choices": {UNDECIDED: f" {UNDECIDED}"}}
         return Draft("labelled texts", {"label": UNDECIDED}, prompt, {"label": f"{cause} Name one with --label."})
     keys = tuple(map(label_key, classes))
     answers = [literal(word) for word in next((words for known, words in _ANSWERS.items() if known == keys), classes)]
@@ -65,10 +68,8 @@ def labelled_text(columns: Columns) -> Draft:
     choices = {name: f" {answer}" for name, answer in zip(classes, answers, strict=True)}
     advice = [] if columns.label else [f'"{label}" is taken for the label, as no other column has a few classes.']
     if keys in _ANSWERS or not any(char.isalpha() for key in keys for char in key):
-        advice.append("The prompt does not say what the labels mean. Write the question, or the model can only guess.")
-    return _draft(
-        columns, "labelled texts", label, f"{listing}{_texts(columns, label)}{title(label)}:", choices, {}, advice
-    )
+        advice.append(UNCLEAR_LABELS)
+    return _draft(columns, "labelled texts", label, f"{listing}{shown}{title(label)}:", choices, {}, advice)
 
 
 def _texts(columns: Columns, label: str | None) -> str:

@@ -10,6 +10,7 @@ from compose.tasks.starter.columns import PASSAGES, Columns, is_identifier
 from compose.tasks.starter.draft import Draft, variable
 from compose.tasks.starter.labelled import entailment, labelled_text, number
 from compose.tasks.starter.options import free_answers, minimal_pairs, options
+from compose.tasks.starter.structured import conversations, treebank
 
 _FEWEST_GROUPS = 20
 
@@ -22,7 +23,8 @@ def recognise(columns: Columns, source: dict[str, Any], may_lack_header: bool) -
             "no header. Name the columns in order under `source.columns`, or with --columns."
         )
         return Draft("a table with no header", {"source": source | {"columns": [UNDECIDED]}}, doubts={"columns": doubt})
-    drafts = (recogniser(columns) for recogniser in (free_answers, options, minimal_pairs, number, entailment))
+    recognisers = (conversations, treebank, free_answers, options, minimal_pairs, number, entailment)
+    drafts = (recogniser(columns) for recogniser in recognisers)
     draft = next(filter(None, drafts), None) or labelled_text(columns)
     prompt, doubts, advice = dict(draft.prompt), dict(draft.doubts), list(draft.advice)
     shown = [name for name in columns.cells if variable(name) in f"{prompt} {draft.keys}"]
@@ -47,7 +49,9 @@ def recognise(columns: Columns, source: dict[str, Any], may_lack_header: bool) -
                 f'"{split}" seems to name splits, but {", ".join(unknown[:6])} is no usual name. Say which is train, '
                 "validation and test, or remove `splits` and write `split_column: false`."
             )
-    if not (group := columns.group) and (group := _group(columns, rest, shown, "label" in draft.keys)):
+    if not (group := columns.group or draft.keys.get("group")) and (
+        group := _group(columns, rest, shown, "label" in draft.keys)
+    ):
         advice.append(f"Several rows share their {group}, so they are grouped by it.")
     if not group:
         advice.append("No group is chosen. If several rows were made from one word or text, name it under `group`.")
