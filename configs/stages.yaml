@@ -3,6 +3,8 @@ extract:
   class_path: extract.stage.Extract
 probes:
   class_path: probes.stage.Probe
+components:
+  class_path: probes.components.Components
 logprob:
   class_path: functional.stage.LogProbability
 mcq:

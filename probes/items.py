@@ -17,6 +17,7 @@ from compose.estimators.logistic import Logistic
 from compose.estimators.ridge import Ridge
 from compose.estimators.solver import Centred
 from compose.estimators.strengths import STRENGTHS
+from compose.results.recall import log_odds
 from compose.statistics import metric_value
 from compose.statistics.choices import choose
 from compose.tasks.kinds import Kind
@@ -87,12 +88,15 @@ class Items:
         """Compute the headline score and the mean loss of these items, from their rows' logits [rows, outputs]."""
         labels, logits = self.labels[index], self.by_item(logits, index)
         loss = cross_entropy(logits, torch.tensor(labels, dtype=torch.long)).item()
-        return metric_value(self.metric, labels, logits.argmax(dim=1).numpy()), loss
+        scored = logits if self.metric == "auroc" else logits.argmax(dim=1)
+        # Items of a single class have no AUROC, and the loss alone decides.
+        return float(np.nan_to_num(metric_value(self.metric, labels, scored.numpy()))), loss
 
     def predicted(self, index: Index, logits: Tensor) -> pd.DataFrame:
         """Return these items' part of `table`, with their `logits` [items, classes] and their `prediction`."""
         rows, values = self.table.iloc[index], logits.numpy()
-        return rows.assign(logits=list(values), prediction=choose(values, rows["item"].tolist())[0])
+        rows = rows.assign(logits=list(values), prediction=choose(values, rows["item"].tolist())[0])
+        return rows.assign(log_odds=log_odds(rows["logits"])) if self.metric == "auroc" else rows
 
     def offered(
         self, fold: Fold, x: Tensor, l2: Sequence[float] = STRENGTHS, widths: Sequence[int | None] = (None,)

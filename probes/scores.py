@@ -1,12 +1,14 @@
 """A stage's scores, which are all computed from its per-item tables."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from statistics import fmean
 
 import pandas as pd
 
 from compose.results import Score, metrics
+from compose.results.headline import BEST
+from compose.results.recall import recall_scores
 from compose.results.transfers import SEEN_SHARE, UNSEEN, TransferScores
 from compose.statistics import mean_estimate, metric_value
 from probes.items import Items
@@ -23,24 +25,42 @@ def probe_scores(tables: Tables, classes: int, method: str, prompt: str) -> list
     test = tables["predictions"].query("split == 'test'")
     chosen, scores = test[test["chosen"]], []
     for layer, rows in test.groupby("layer"):
-        scores += metrics.class_scores(rows, "probe", method, prompt, int(layer), logits="logits")
+        scores += _class_scores(rows, "probe", method, prompt, int(layer))
     layer = int(chosen["layer"].mode().iloc[0])
     if chosen["layer"].nunique() == 1:
         scores += [replace(score, method=f"{method}_best") for score in scores if score.layer == layer]
     else:  # the folds chose differently, and the commonest choice is named
-        scores += metrics.class_scores(chosen, "probe", f"{method}_best", prompt, layer, logits="logits")
+        scores += _class_scores(chosen, "probe", f"{method}_best", prompt, layer)
     scores += metrics.baselines(chosen, classes)
     for name, rows in tables["baselines"].groupby("method") if "baselines" in tables else []:
-        scores += metrics.class_scores(rows, "baseline", name, logits="logits")
+        scores += _class_scores(rows, "baseline", name)
     if "token_probabilities" in tables:
         rows = tables["token_probabilities"]
-        scores += metrics.class_scores(rows, "behaviour", "token_probabilities", logits="logits")
+        scores += _class_scores(rows, "behaviour", "token_probabilities")
     if "control" in tables:
         scores += _control_scores(tables["control"], test, method, prompt)
     for layer, rows in tables["code"].groupby("layer") if "code" in tables else []:
         share = float(rows["bits"].sum() / rows["uniform_bits"].sum())
         scores.append(Score("probe", method, "code_length", share, int(rows["items"].sum()), prompt, int(layer)))
-    return scores
+    return [*scores, *_recalls(tables, chosen, scores)]
+
+
+def _class_scores(
+    rows: pd.DataFrame, view: str, method: str, prompt: str = "", layer: int | None = None, logits: str = "logits"
+) -> list[Score]:
+    """Rows have `log_odds` where AUROC is the headline."""
+    return metrics.class_scores(rows, view, method, prompt, layer, logits=logits, within_folds="log_odds" in rows)
+
+
+def _recalls(tables: Tables, chosen: pd.DataFrame, scores: list[Score]) -> Iterator[Score]:
+    """Score the recall of the probe, and of each classifier beside it. A transfer has no validation items."""
+    if "log_odds" not in chosen or "validation" not in tables:
+        return
+    like = {"probe" if s.method.endswith(BEST) else s.method: s for s in scores if not s.slice}
+    beside = (tables[name] for name in ("baselines", "token_probabilities") if name in tables)
+    tested = {"probe": chosen} | {method: rows for table in beside for method, rows in table.groupby("method")}
+    for method, held in tables["validation"].groupby("method"):
+        yield from recall_scores(tested[method], held, like[method])
 
 
 def transfer_scores(tables: Tables, scores: list[Score], method: str) -> list[Score]:
@@ -65,10 +85,10 @@ def _unseen_scores(rows: pd.DataFrame, like: Score) -> list[Score]:
     """Score the rows. Those of several probes are ranked by their `standardised` logits."""
     about = ("probe", like.method, like.prompt, like.layer)
     if "standardised" not in rows:
-        return metrics.class_scores(rows, *about, logits="logits")
-    found = metrics.class_scores(rows, *about, logits="standardised")
+        return _class_scores(rows, *about)
+    found = _class_scores(rows, *about, logits="standardised")
     if any(score.metric == "spearman" for score in found):
-        ranked = metrics.class_scores(rows.assign(prediction=[row[0] for row in rows["standardised"]]), *about)
+        ranked = _class_scores(rows.assign(prediction=[row[0] for row in rows["standardised"]]), *about)
         return [s for s in found if s.metric != "spearman"] + [s for s in ranked if s.metric == "spearman"]
     return found
 

@@ -107,7 +107,7 @@ class Job:
     def store_notes(self) -> None:
         """Put the notes beside the results. Call this after a stage, since one that refuses leaves the old results."""
         leak = self.leak_in_cache()
-        write_notes(self.folder, [*self.notes, *([Note("leak_in_probe", leak)] if leak else [])])
+        write_notes(self.folder, [*self.notes, *([Note("leak_in_probe", leak)] if leak else [])], self.task.spec.level)
 
     @cached_property
     def encoder(self) -> "Encoder":

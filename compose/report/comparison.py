@@ -13,7 +13,7 @@ from compose.report.published import Paper, Role, TaskFacts, published
 from compose.report.series import Series, find_series, run_names
 from compose.results import StageResult, StoredRun
 from compose.results.agreement import across_runs
-from compose.results.notes import read_notes
+from compose.results.notes import read_level, read_notes
 from compose.tasks.kinds import KINDS, Kind
 from compose.verdicts import judge
 
@@ -39,8 +39,14 @@ class TaskResults:
         return min(self.entries, key=lambda entry: entry.series.run).metric
 
     @property
+    def answer_metric(self) -> str:
+        """The metric for chosen answers, which have no scores for an AUROC to rank."""
+        return "balanced_accuracy" if self.metric == "auroc" else self.metric
+
+    @property
     def metrics(self) -> list[str]:
-        return list(dict.fromkeys([self.metric, *self.facts.also]))
+        is_asked = self.has("logprob") or self.has("mcq_strict")
+        return list(dict.fromkeys([self.metric, *[self.answer_metric] * is_asked, *self.facts.also]))
 
     @property
     def reader(self) -> str:
@@ -70,6 +76,11 @@ class TaskResults:
             text if len(some) >= len(self.entries) else f"{text} This is noted for {one_line(', '.join(some))}."
             for text, some in labels.items()
         ]
+
+    @cached_property
+    def level(self) -> str:
+        """The level that the task's file names, if it does."""
+        return next(filter(None, (read_level(entry.stages[0].folder.parent) for entry in self.entries)), "")
 
     @cached_property
     def slices(self) -> dict[str, list[str]]:

@@ -2,7 +2,8 @@
 
 `text` is the prompt that the probe read, or else the first. `answer`, `calibrated`, `multiple_choice` and `probe` are
 predictions by name, and `answer_right` and so on mark them. `error_probe` is that probe's probability that the answer
-is right. A similarity task has two rows a triple, one for each order.
+is right. On a task with two classes, `probe_score` is the probe's log-odds of the class that `probe_score_of` names,
+which under `metric: auroc` is the positive one. A similarity task has two rows a triple, one for each order.
 """
 
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from scipy.special import softmax
 from compose.results import StageResult
 from compose.results.migration import candidate_starts
 from compose.results.predictions import answers_to
+from compose.results.recall import log_odds
 from compose.results.stage_files import read_table
 from compose.verdicts.evidence import Evidence
 
@@ -21,7 +23,8 @@ _ABOUT = ["model", "task", "condition", "item"]
 _CHOSEN = ["answer", "calibrated", "multiple_choice", "probe"]
 """These columns name one of the item's options. Each has another that says whether it is the right one."""
 _CONFIDENCE = ["unsettled", "cut_off", "mean_probability", "least_probability", "p_true"]
-_ORDER = [*_ABOUT, "text", "label", *_CHOSEN, *(f"{name}_right" for name in _CHOSEN), "error_probe", *_CONFIDENCE]
+_SCORES = ["probe_score", "probe_score_of", "error_probe"]
+_ORDER = [*_ABOUT, "text", "label", *_CHOSEN, *(f"{name}_right" for name in _CHOSEN), *_SCORES, *_CONFIDENCE]
 
 
 def item_table(evidence: Evidence) -> pd.DataFrame | None:
@@ -48,6 +51,9 @@ def item_table(evidence: Evidence) -> pd.DataFrame | None:
                 places = places.reindex(table.index).astype("Int64")
                 table[column], table[f"{column}_right"] = _named(places, names), places == table["label"]
         table["label"] = _named(table["label"], names)
+        if "logits" in read and evidence.kind.has_fixed_classes and len(evidence.subject.classes) == 2:
+            table["probe_score"] = pd.Series(log_odds(read["logits"]), read.index)
+            table["probe_score_of"] = [options[1] for options in names]
     table = table.join(written.filter(_CONFIDENCE)).join(_error_probe(evidence.stage("errors")))
     return table.rename_axis("item").reset_index().assign(**{key: getattr(evidence.subject, key) for key in _ABOUT[:3]})
 

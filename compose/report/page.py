@@ -20,6 +20,7 @@ from compose.report.sections.errors import errors
 from compose.report.sections.evidence import evidence
 from compose.report.sections.findings import findings
 from compose.report.sections.interventions import interventions
+from compose.report.sections.levels import levels
 from compose.report.sections.models import models
 from compose.report.sections.study1 import study1
 from compose.report.sections.study2 import study2
@@ -31,6 +32,7 @@ from compose.results import StoredRun
 _PAGE = "report.html"
 _SECTIONS = (
     findings,
+    levels,
     evidence,
     free_answers,
     errors,

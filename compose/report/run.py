@@ -34,7 +34,8 @@ class Run(StoredRun):
         """Return a row for each test item, with its text, its label, the model's answer and the probe's prediction.
 
         Its columns are `text`, `label`, `answer`, `calibrated`, `multiple_choice` and `probe`, the last four also with
-        `_right`; `error_probe`, the probability that the answer is right; and what the stage `answers` recorded.
+        `_right`; with two classes `probe_score`, the log-odds of the class in `probe_score_of`; `error_probe`, the
+        probability that the answer is right; and what the stage `answers` recorded.
 
         `task` and `model` keep the rows of one task or model, named as in `verdicts`.
         """

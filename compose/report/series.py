@@ -9,7 +9,7 @@ from compose.report.names import clip, one_line, short_names
 from compose.results import StoredRun, Subject
 
 # Okabe and Ito's colour-blind-safe hues, with Tol's indigo in place of a yellow that fades on white.
-_HUES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#332288", "#56b4e9", "#555555")
+HUES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#332288", "#56b4e9", "#555555")
 _SHADES = (0.0, 0.35, -0.4)
 _MARKERS = "os^DvP<X>ph*"
 
@@ -86,13 +86,13 @@ def _colours_and_markers(models: Sequence[Subject]) -> list[tuple[str, str]]:
     taken: list[tuple[int, int]] = []
     looks = []
     for model, key in zip(models, keys, strict=True):
-        hue = hues.index(key) % len(_HUES)
+        hue = hues.index(key) % len(HUES)
         place = VARIANTS.index(model.variant) if model.variant in VARIANTS else 0
         while (hue, place) in taken:  # a second model of one variant, or the hues have run out
             place += 1
         taken.append((hue, place))
         shade = _SHADES[place % len(_SHADES)] if by_family else 0.0
-        looks.append((_shaded(_HUES[hue], shade), _MARKERS[place % len(_MARKERS)]))
+        looks.append((_shaded(HUES[hue], shade), _MARKERS[place % len(_MARKERS)]))
     return looks
 
 

@@ -8,6 +8,7 @@ from compose.report.blocks import Cell, ReportTable
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.names import clip, one_line
 from compose.report.sections.answers import answer_scores
+from compose.report.sections.recall import recall_table
 from compose.report.sections.scores import further_scores, main_scores
 from compose.report.statements import statements
 from compose.report.tables import INTERVALS
@@ -23,7 +24,8 @@ def summary(runs: Sequence[StoredRun], reading: str | None = None) -> str:
     The notes on the data stand under their task's findings. Any reason why scores do not compare comes last.
     """
     comparison = Comparison.of(runs, reading)
-    tables = [main_scores(comparison), further_scores(comparison, True), *map(answer_scores, comparison.tasks)]
+    tables = [main_scores(comparison), recall_table(comparison), further_scores(comparison, True)]
+    tables += map(answer_scores, comparison.tasks)
     parts = [*map(_table, filter(None, tables)), *map(_findings, comparison.tasks), comparison.mismatches()]
     return "\n\n".join(filter(None, map("\n".join, parts)))
 

@@ -9,6 +9,7 @@ from compose.report.entry import Entry
 from compose.report.names import clip, metric_title
 from compose.report.series import Series
 from compose.results import Headline
+from compose.results.directions import Cosines
 from compose.results.transfers import PREFIX, TransferScores
 
 
@@ -23,6 +24,8 @@ class Matrix:
     """By the task that the probe was fitted on, and the task that it was tested on."""
     sources: Sequence[str]
     targets: Sequence[str]
+    cosines: Cosines | None = None
+    """Between the probes of the tasks in each cell."""
 
     @property
     def title(self) -> str:
@@ -76,13 +79,15 @@ def _matrix(series: Series, entries: Sequence[Entry], ending: str, endings: Sequ
     if not cells:
         return None
     sources, targets = (set(names) for names in zip(*cells, strict=True))
+    probes = {}
     for entry in entries:
         own = entry.stage(f"probes{ending}")
         if own and (entry.subject.task in sources or _column(entry) in targets):
             cells[entry.subject.task, _column(entry)] = TransferScores.of(own.scores, Headline(own).method)
+            probes[_column(entry)] = own
     rows = sorted({source for source, _ in cells}, key=lambda name: [*tasks, name].index(name))
     columns = [name for name in map(_column, entries) if any(name == target for _, target in cells)]
-    return Matrix(series, ending.removeprefix("-"), cells, rows, columns)
+    return Matrix(series, ending.removeprefix("-"), cells, rows, columns, Cosines.of(probes, cells))
 
 
 def _column(entry: Entry) -> str:

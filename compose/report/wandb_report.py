@@ -194,7 +194,7 @@ def _bars(members: Sequence[_Logged], axis: str, comparison: Comparison, suffix:
             title_x=axis,
         )
         for method, name in ways.items()
-        if any(score.method == method for member in members for score in member.result.scores)
+        if any(member.entry.answer(method, member.entry.metric) for member in members)
     ]
 
 

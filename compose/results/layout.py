@@ -9,6 +9,9 @@ from typing import Any
 from compose.conditions import Condition
 from compose.storage import fingerprint
 
+COMPONENTS = "components"
+"""The folder of a sample of states on their principal components."""
+
 _LONGEST_NAME = 100
 
 

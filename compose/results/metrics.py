@@ -28,14 +28,17 @@ def class_scores(
     layer: int | None = None,
     *,
     logits: str | None = None,
+    within_folds: bool = False,
 ) -> list[Score]:
     """Compute accuracy, balanced accuracy and weighted F1 by slice, and AUROC if `logits` names a column of lists.
 
     `table` has `label` and `group`, and may have several rows an item. The whole split gets intervals, and so
     does AUROC on a slice. Items with `n_options` get accuracy, and pairwise accuracy in place of AUROC. Labels
-    that are floats get R² and rank correlation, wherever those are defined.
+    that are floats get R² and rank correlation, wherever those are defined. `within_folds` keeps AUROC from ranking
+    one fold's logits against another's.
     """
-    return list(_scores([table], "prediction", logits, view=view, method=method, prompt=prompt, layer=layer))
+    folds = table["cv_fold"].to_numpy() if within_folds and "cv_fold" in table else None
+    return list(_scores([table], "prediction", logits, folds, view=view, method=method, prompt=prompt, layer=layer))
 
 
 def prompt_scores(
@@ -120,7 +123,9 @@ def _metrics(table: pd.DataFrame) -> tuple[str, ...]:
     return ("accuracy",) if "n_options" in table else _OF_CLASSES
 
 
-def _scores(tables: Sequence[pd.DataFrame], prediction: str, logits: str | None, **about: Any) -> Iterator[Score]:
+def _scores(
+    tables: Sequence[pd.DataFrame], prediction: str, logits: str | None, folds: NDArray | None = None, **about: Any
+) -> Iterator[Score]:
     """Each metric on each slice, as its mean over tables whose rows correspond. `about` holds the other fields."""
     first = tables[0]
     labels, groups = first["label"].to_numpy(), pd.factorize(first["group"], sort=True)[0]
@@ -131,22 +136,26 @@ def _scores(tables: Sequence[pd.DataFrame], prediction: str, logits: str | None,
     for name, rows in _slices(first):
         # A task can have thousands of slices, too many to resample.
         found = {key: _mean(key, labels[rows], None if name else groups, answers[:, rows]) for key in _metrics(first)}
-        if _is_number(first):
-            found = {key: value for key, value in found.items() if not isnan(value.value)}
-        elif margins is not None and "n_options" in first:
+        if margins is not None and "n_options" in first:
             counts = first["n_options"].to_numpy()[rows]
             shares = np.mean([pairwise_accuracy(one[rows], labels[rows], counts) for one in margins], axis=0)
             found["pairwise_accuracy"] = mean_estimate(shares, groups[rows], bounds=(0.0, 1.0))
-        elif margins is not None and len(np.unique(labels[rows])) > 1:
-            found["auroc"] = _mean("auroc", labels[rows], groups[rows], margins[:, rows])
+        elif margins is not None and not _is_number(first):
+            within = None if folds is None else folds[rows]
+            found["auroc"] = _mean("auroc", labels[rows], groups[rows], margins[:, rows], within)
+        found = {key: value for key, value in found.items() if not isnan(value.value)}
         n = _count(first[rows])
         yield from (Score(metric=metric, n=n, slice=name, **about, **asdict(value)) for metric, value in found.items())
 
 
-def _mean(metric: str, labels: NDArray, groups: NDArray | None, predictions: NDArray) -> Estimate:
+def _mean(
+    metric: str, labels: NDArray, groups: NDArray | None, predictions: NDArray, folds: NDArray | None = None
+) -> Estimate:
     """The metric's mean over the predictions, with an interval if there are `groups` to resample."""
-    value = fmean(metric_value(metric, labels, prediction) for prediction in predictions)
-    found = Estimate(value) if groups is None else estimate(metric, labels, groups, list(predictions))
+    value = fmean(metric_value(metric, labels, prediction, folds) for prediction in predictions)
+    if groups is None:
+        return Estimate(value)
+    found = estimate(metric, labels, groups, list(predictions), folds=[folds] * len(predictions))
     if found.low is None or found.high is None:
         return Estimate(value)
     return Estimate(value, min(found.low, value), max(found.high, value))  # six sixths can round to just under 1

@@ -1,9 +1,10 @@
-"""The notes on a task's data, as the folder of one model, task and condition keeps them.
+"""The notes on a task's data and its level, as the folder of one model, task and condition keeps them.
 
-They lie beside the stages' results and not in them, because a note may change while no score does.
+They lie beside the stages' results and not in them, because they may change while no score does.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -24,7 +25,14 @@ def read_notes(folder: Path) -> list[Note]:
         return [Note("notes_damaged", f"{folder / _FILE} is damaged. Run its command again, which writes only that.")]
 
 
-def write_notes(folder: Path, notes: Sequence[Note]) -> None:
+def read_level(folder: Path) -> str:
+    """Read the `level` that the task's file gave. `read_notes` tells of any damage."""
+    with suppress(DamagedError):
+        return read_versioned(folder / _FILE, _FORMAT).get("level", "") if is_stored(folder / _FILE) else ""
+    return ""
+
+
+def write_notes(folder: Path, notes: Sequence[Note], level: str = "") -> None:
     """Bring the notes up to date, if a stage has stored anything in the subject's folder."""
-    if folder.is_dir() and read_notes(folder) != list(notes):
-        write_json(folder / _FILE, {"format": _FORMAT, "notes": list(map(asdict, notes))})
+    if folder.is_dir() and (read_notes(folder), read_level(folder)) != (list(notes), level):
+        write_json(folder / _FILE, {"format": _FORMAT, "notes": list(map(asdict, notes)), "level": level})

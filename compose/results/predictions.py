@@ -37,6 +37,8 @@ class Predictions:
     """Each row's number of options, where that may differ."""
     right_texts: NDArray | None = None
     """Each row's right answer, where one text may be right at several places."""
+    within_folds: bool = False
+    """Whether AUROC ranks each fold apart, as each had a classifier of its own."""
 
     @classmethod
     def of(cls, table: pa.Table, column: str = "prediction", logits: str = "logits") -> "Predictions":
@@ -67,7 +69,8 @@ class Predictions:
 
     def constant(self) -> "Predictions":
         """Give the commonest right answer to every item."""
-        return replace(self, by_prompt={"": constant_answers(self.labels, self.right_texts)}, logits={})
+        answers, tied = constant_answers(self.labels, self.right_texts), np.zeros((len(self.labels), 2))
+        return replace(self, by_prompt={"": answers}, logits={"": tied})
 
     def chance(self, metric: str, classes: int) -> float:
         """Return the score of a uniform guess among each item's options."""
@@ -82,23 +85,33 @@ class Predictions:
         places = self.places(other.items)
         return self.n == other.n and bool((places >= 0).all()) and np.array_equal(self.labels[places], other.labels)
 
+    def has(self, metric: str) -> bool:
+        """Say whether the metric can be computed. An AUROC needs scores, and items of both classes."""
+        return metric != "auroc" or (bool(self.logits) and not np.isnan(self.value(metric)))
+
     def value(self, metric: str) -> float:
-        return float(np.mean([metric_value(metric, self.labels, chosen) for chosen in self.by_prompt.values()]))
+        scored, folds = self._scored(metric)
+        return float(np.mean([metric_value(metric, self.labels, *one) for one in zip(scored, folds, strict=True)]))
 
     def score(self, metric: str, level: float = 0.95) -> Estimate:
-        predicted = self.logits if metric == "auroc" else self.by_prompt
-        return estimate(metric, self.labels, self.groups, list(predicted.values()), level=level)
+        scored, folds = self._scored(metric)
+        return estimate(metric, self.labels, self.groups, scored, level=level, folds=folds)
 
     def minus(self, other: "Predictions", metric: str, level: float = 0.95) -> Estimate:
         """Estimate the paired difference from predictions that these pair with."""
         places = slice(None) if len(self.labels) == len(other.labels) else self.places(other.items)
-        ours, theirs = [chosen[places] for chosen in self.by_prompt.values()], list(other.by_prompt.values())
+        (ours, our_folds), (theirs, their_folds) = self._scored(metric, places), other._scored(metric)
         weights = [1 / len(ours)] * len(ours) + [-1 / len(theirs)] * len(theirs)
-        return estimate(metric, other.labels, other.groups, ours + theirs, weights, level)
+        return estimate(metric, other.labels, other.groups, ours + theirs, weights, level, our_folds + their_folds)
 
     def right(self) -> NDArray:
         """Return the share [rows] of the templates in which each row is right."""
         return np.mean([chosen == self.labels for chosen in self.by_prompt.values()], axis=0)
+
+    def _scored(self, metric: str, rows: NDArray | slice = slice(None)) -> tuple[list[NDArray], list[NDArray | None]]:
+        """For each template, what the metric is computed from, and any folds within which."""
+        scored = [values[rows] for values in (self.logits if metric == "auroc" else self.by_prompt).values()]
+        return scored, [self.folds[rows] if self.within_folds else None] * len(scored)
 
 
 def read_rows(result: StageResult, name: str, columns: Sequence[str] = _PREDICTED, **where: Any) -> pa.Table | None:

@@ -6,6 +6,7 @@
 - `n_options`, `right_text`: for options from the row. `logits` and `scores` are minus infinity beyond them.
 - `method`, `layer`, `chosen`: what predicted, and whether validation chose that layer.
 - `prompt`, `order`, `text`, `candidates`: what was asked. Order 1 is reversed.
+- `log_odds`: of class 1, where AUROC is the headline. That class is the positive one.
 - `tie`, `output`, `right`: whether a draw decided, what the model wrote, and its mark.
 
 Some tables have further columns:
@@ -16,6 +17,7 @@ Some tables have further columns:
 - cosine: `anchor`, `near`, `far`, `cos_near`, `cos_far` and `correct` (0.5 for a baseline's tie), also `_centred`.
 - comparison: each label's `entropy`, `baselines_right`, and the bits `beyond_baselines` and `beyond_outputs`, also
   `_half`, where the imitation had half the items.
+- components: a sampled state's `x` and `y`, and their `share` of the variance. A right candidate's `label` is 1.
 - code: `items`, `bits` and `uniform_bits` for each block.
 - transfer: `seen`. Its table `unseen` has the rows behind the `unseen_` metrics, which `standardised` may rank.
 - interventions: `strength`, `control` (0 for the edit itself), `donor`, `margin` and `rival`; and in `readings`,

@@ -45,7 +45,9 @@ An undefined score has no row. Shares, spreads, `constant` and `chance` have no 
 AUROC and the cosine test. For the gap `over_baseline`, `prompt` names the baseline, and for the best showing it holds
 `method/template`. The gaps `raw`, `calibrated` and `best_wording` also have the shares `both_right`,
 `only_probe_right`, `only_answer_right` and `both_wrong`. The error probe's gaps start with `errors_`, and a contrast
-ends in `_vs_base`. A transfer also has `seen_share`, `unseen_<metric>` and `inverted`.
+ends in `_vs_base`. `metric: auroc` adds `recall_at_fpr_1`, the `test_fpr_at_fpr_1` that it came with, the probe's
+`threshold_at_fpr_1` (also `_fold_K`), the same at 5%, and `validation_negatives`, the fewest of any fold.
+A transfer also has `seen_share`, `unseen_<metric>` and `inverted`.
 
 Under `errors`, `probe` is the chosen one of `probe_question` and `probe_answer`. Under `intervention`, `steer_probe`
 and `steer_mean` have `slope` and `movement`, `erase_probed` and `erase_item` have `auroc_drop` and `fresh_auroc`, and

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from compose.statistics import quantities, tallies
-from compose.statistics.bootstrap import Groups
+from compose.statistics.bootstrap import Groups, Tally
 from compose.statistics.intervals import Bounds, Estimate, interval
 
 
@@ -18,6 +18,7 @@ def estimate(
     predictions: Sequence[ArrayLike],
     weights: Sequence[float] | None = None,
     level: float = 0.95,
+    folds: Sequence[NDArray | None] | None = None,
 ) -> Estimate:
     """Estimate a weighted sum of one metric over several predictions of the same items.
 
@@ -29,28 +30,27 @@ def estimate(
         predictions: Each is [n] class numbers (-1 if unreadable), or [n, classes] logits for `auroc`.
         weights: One per prediction. The default gives their mean, and (1, -1) a paired difference.
         level: The share of such intervals that should hold the truth.
+        folds: For each prediction, None or the [n] folds within which `auroc` ranks it.
     """
     factors = np.full(len(predictions), 1 / len(predictions)) if weights is None else np.asarray(weights, float)
     if metric in quantities.METRICS:
         return _of_numbers(metric, labels, Groups.of(groups), predictions, factors, level)
     labels, grouped = np.asarray(labels, int), Groups.of(groups)
-    if metric == "auroc" and len(np.unique(labels)) < 2:
+    each = zip(predictions, folds or [None] * len(predictions), strict=True)
+    parts = [part for one, within in each if (part := _tally(metric, labels, one, grouped, within))]
+    if len(parts) < len(predictions):
         return Estimate(nan)
-    kind = float if metric == "auroc" else int
-    parts = [tallies.METRICS[metric](labels, np.asarray(prediction, kind), grouped) for prediction in predictions]
     bounds = float(factors.clip(max=0).sum()), float(factors.clip(min=0).sum())
     return interval(parts, factors, grouped, level, bounds)
 
 
-def metric_value(metric: str, labels: ArrayLike, prediction: ArrayLike) -> float:
+def metric_value(metric: str, labels: ArrayLike, prediction: ArrayLike, folds: NDArray | None = None) -> float:
     """Compute one metric of one prediction, as `estimate` does but with no interval. It is cheap enough for a loop."""
+    whole = Groups(np.zeros(np.size(labels), np.intp), 1, 1)
     if metric in quantities.METRICS:
-        whole = Groups(np.zeros(np.size(labels), np.intp), 1, 1)
         return _of_numbers(metric, labels, whole, [prediction], np.ones(1), 0.95).value
-    labels, prediction = np.asarray(labels, int), np.asarray(prediction, float if metric == "auroc" else int)
-    if metric == "auroc" and len(np.unique(labels)) < 2:
-        return nan
-    return tallies.METRICS[metric](labels, prediction, Groups(np.zeros(len(labels), np.intp), 1, 1)).value
+    tally = _tally(metric, np.asarray(labels, int), prediction, whole, folds)
+    return tally.value if tally else nan
 
 
 def chance_value(metric: str, labels: ArrayLike, classes: ArrayLike) -> float:
@@ -101,6 +101,16 @@ def ratio_estimate(numerators: ArrayLike, denominators: ArrayLike, groups: Array
     if not (base.above(0) or base.below(0)):
         return Estimate(tally.value)
     return interval([tally], np.ones(1), grouped, level, None)
+
+
+def _tally(metric: str, labels: NDArray, prediction: ArrayLike, groups: Groups, folds: NDArray | None) -> Tally | None:
+    """The tally of a metric of classes. An AUROC has none if no two classes meet in a fold."""
+    if metric != "auroc":
+        return tallies.METRICS[metric](labels, np.asarray(prediction, int), groups)
+    parts = [labels] if folds is None else [labels[folds == fold] for fold in np.unique(folds)]
+    if all(len(np.unique(part)) < 2 for part in parts):
+        return None
+    return tallies.auroc(labels, np.asarray(prediction, float), groups, folds)
 
 
 def _of_numbers(

@@ -33,11 +33,11 @@ class Estimate:
         """Whether the whole interval lies below `threshold`."""
         return self.high is not None and self.high < threshold
 
-    def negated(self) -> "Estimate":
-        """Return the estimate of the same difference, taken the other way round."""
+    def scaled(self, by: float) -> "Estimate":
+        """Return the same estimate with its value and both bounds multiplied by `by`."""
         if self.low is None or self.high is None:
-            return Estimate(-self.value)
-        return Estimate(-self.value, -self.high, -self.low)
+            return Estimate(self.value * by)
+        return Estimate(self.value * by, *sorted([self.low * by, self.high * by]))
 
     def shifted(self, by: float) -> "Estimate":
         """Return the same estimate with `by` added to its value and to both bounds."""

@@ -55,21 +55,24 @@ def weighted_f1(labels: NDArray, predictions: NDArray, groups: Groups) -> Tally:
     return Tally(np.hstack(sums), score, np.full(len(labels), 1 / len(labels)), adds - adds.mean())
 
 
-def auroc(labels: NDArray, logits: NDArray, groups: Groups) -> Tally:
+def auroc(labels: NDArray, logits: NDArray, groups: Groups, folds: NDArray | None = None) -> Tally:
     """Tally the mean AUROC of each class that occurs against the rest. Two classes must occur.
 
     The area is the mean placement of either side: the share of the other side that an item is rightly ordered
     with. To first order, a resample moves the area by the sum of the moves of those two means (DeLong et al.,
     1988), so nothing is ranked again.
+
+    With `folds`, whose logits may be on different scales, an item is ordered only with those of its own fold.
+    Predicted classes [n] in place of logits give a curve with one corner, whose area is their balanced accuracy.
     """
+    if logits.ndim == 1:
+        return balanced_accuracy(labels, logits, groups)
     present = np.unique(labels)
     sides = []
     for label in present[-1:] if logits.shape[1] == 2 else present:  # two columns have the same area
         margin = logits[:, label] - np.logaddexp.reduce(np.delete(logits, label, axis=1), axis=1)
         positive = labels == label
-        placement = np.empty(len(labels))
-        placement[positive] = _share_below(margin[positive], margin[~positive])
-        placement[~positive] = 1 - _share_below(margin[~positive], margin[positive])
+        placement = _placements(margin, positive, np.zeros(len(labels)) if folds is None else folds)
         sides.append(_mean_of_means(placement, positive.astype(int), groups))
     area = np.mean([side.value for side in sides])
 
@@ -100,6 +103,21 @@ def _mean_of_means(values: NDArray, stratum: NDArray, groups: Groups) -> Tally:
         1 / (len(sizes) * sizes[stratum]),
         values - means[stratum],
     )
+
+
+def _placements(margin: NDArray, positive: NDArray, folds: NDArray) -> NDArray:
+    """For each item, the share of its fold's other side that it is rightly ordered with."""
+    placement = np.full(len(margin), np.nan)
+    for fold in np.intersect1d(folds[positive], folds[~positive]):
+        above, below = positive & (folds == fold), ~positive & (folds == fold)
+        placement[above] = _share_below(margin[above], margin[below])
+        placement[below] = 1 - _share_below(margin[below], margin[above])
+    # A fold of one class has no pairs. Its items get their side's mean, and the others stand in for their spread.
+    for side in (positive, ~positive):
+        if 0 < (placed := np.isfinite(placement[side]).mean()) < 1:
+            mean = np.nanmean(placement[side])
+            placement[side] = mean + np.nan_to_num(placement[side] - mean) / placed
+    return placement
 
 
 def _share_below(values: NDArray, others: NDArray) -> NDArray:

@@ -1,8 +1,8 @@
 """The keys of a task file. The first paragraph of each key's docstring goes into docs/reference.md."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, model_validator
 
 from compose.tasks.entries import Conditions, Names, Prompt, Sets, Source, TaskFileEntry
 from compose.tasks.numerals import Mark
@@ -28,6 +28,8 @@ class KindKeys(WrittenKeys):
 
     classes: list[str] = Field([], min_length=2)
     """The classes in order, for a task without prompts. By default the label's values."""
+    positive: str | None = None
+    """The class that `metric: auroc` detects. By default one such as `1`, `yes` or `harmful`, or else the last."""
     answer: str | None = None
     """The key of `choices` that is right in every row."""
     options: Names = Field([])
@@ -61,6 +63,8 @@ class TaskKeys(KindKeys, BaseModel):  # named again, so that the linter knows th
     """`choice`, `open`, `similarity` or `number`."""
     description: str = ""
     """Shown in the report."""
+    level: str = ""
+    """Such as `subword`, `phrase` or `sentence`. A run with several levels gets a figure that compares them."""
     extends: str | None = None
     """A built-in task that gives the missing keys. `where` and `derived` are merged by column.
 
@@ -108,8 +112,11 @@ class TaskKeys(KindKeys, BaseModel):  # named again, so that the linter knows th
     """Rows that agree in these columns are minimal pairs for patching."""
     sets: Sets | None = None
     """Names consecutive rows that belong together."""
-    metric: Literal["weighted_f1", "accuracy", "balanced_accuracy", "r2"] | None = None
-    """The headline metric. By default weighted F1 for classes, R² for numbers, and otherwise accuracy."""
+    metric: Literal["weighted_f1", "accuracy", "balanced_accuracy", "auroc", "r2"] | None = None
+    """The headline metric. By default weighted F1 for classes, R² for numbers, and otherwise accuracy.
+
+    `auroc` needs two classes, and adds the recall at 1% and 5% false positives.
+    """
     test_size: PositiveInt | None = None
     """The test split is a seeded sample of at most this size."""
     cross_validate: bool | None = None
@@ -137,6 +144,12 @@ class TaskKeys(KindKeys, BaseModel):  # named again, so that the linter knows th
     Where a template writes the very token that a cell spells, the cell is recognised by its whole text, so do not pass
     it through a filter such as `lower`.
     """
+
+    @model_validator(mode="after")
+    def _positive_is_detected(self) -> Self:
+        if self.positive is not None and self.metric != "auroc":
+            raise ValueError("`positive` names the class to detect. Remove it, or set `metric: auroc`")
+        return self
 
     @property
     def templates(self) -> list[str]:

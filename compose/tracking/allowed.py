@@ -25,7 +25,7 @@ _TEXTS = {
     # These name columns and methods. The other keys may quote rows: conditions and classes list cells, and
     # templates hold labels and typed-in examples.
     ("task_file",): {
-        *("name", "kind", "extends", "metric", "marking", "correct_as"),
+        *("name", "kind", "extends", "level", "metric", "marking", "correct_as"),
         *("label", "answer", "correct", "options", "options_by", "anchor", "near", "far"),
         *("group", "slices", "words", "pairs"),
     },

@@ -19,6 +19,8 @@ _COLUMNS = {
     "mcq": {"mcq_strict": "prediction"},
 }
 """By stage and method, the column that holds the answers."""
+_SCORES = {"logprob": "scores", "logprob_length": "scores_length", "logprob_pmi": "scores_pmi"}
+"""The columns by which AUROC ranks the answers. Calibration keeps their order, and a generated answer has no score."""
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,12 @@ def read_answers(results: Iterable[StageResult]) -> Iterator[AnswerSet]:
     """Yield the answers of each method, over all of its prompt templates."""
     for result in filter(asks_model, results):
         stage, _, alias = result.folder.name.partition("-")
-        table = read_rows(result, "predictions", ["split", "prompt", "order", "scores", *_COLUMNS[stage].values()])
+        ranked = _SCORES if result.subject.metric == "auroc" else {"logprob": _SCORES["logprob"]}
+        columns = ["split", "prompt", "order", *ranked.values(), *_COLUMNS[stage].values()]
+        table = read_rows(result, "predictions", columns)
         for method, column in _COLUMNS[stage].items():
             if table is not None and column in table.column_names:
-                logits = "scores" if method == "logprob" else ""
+                logits = ranked.get(method, "")
                 test, held = (rows_where(table, split=split) for split in ("test", "validation"))
                 validation = Predictions.of(held, column, logits) if len(held) else None
                 name = f"{method}:{alias}" if alias else method
@@ -62,7 +66,7 @@ def best_on_validation(answer_sets: list[AnswerSet], metric: str) -> AnswerSet |
     The methods are asked samples of different sizes, so each score is first lowered by the most that two standard
     errors can be. The result is None if any set has no validation items.
     """
-    held = [one.validation for one in answer_sets if one.validation]
+    held = [one.validation for one in answer_sets if one.validation and one.validation.has(metric)]
     if not held or len(held) < len(answer_sets):
         return None
     return answer_sets[int(np.argmax([answers.value(metric) - answers.n**-0.5 for answers in held]))]

@@ -16,6 +16,7 @@ def contrasts(subjects: Mapping[Path, Evidence]) -> dict[Path, list[Score]]:
         (folder, evidence.metric, *pair)
         for folder, evidence, base in _with_their_base(subjects)
         for pair in _alike(evidence, base)
+        if all(side.has(evidence.metric) for side in pair[2:])
     ]
     scores = defaultdict(list)
     for folder, metric, method, prompt, ours, theirs in pairs:

@@ -1,7 +1,7 @@
 """What the stages of one subject found, read from their files."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -59,7 +59,7 @@ class Evidence:
     def probe(self) -> Predictions | None:
         found = self.headline
         table = read_rows(found.result, "predictions", **found.where) if found and found.first else None
-        return Predictions.of(self.kind.as_answers(table)) if table else None
+        return self._fitted(Predictions.of(self.kind.as_answers(table))) if table else None
 
     @cached_property
     def baselines(self) -> dict[str, Predictions]:
@@ -118,7 +118,10 @@ class Evidence:
         return "test items" if probe and not all(probe.pairs_with(other) for other in others if other) else None
 
     def _by_method(self, result: StageResult | None, name: str) -> dict[str, Predictions]:
-        return by_method(result, name, self.kind.as_answers)
+        return {method: self._fitted(one) for method, one in by_method(result, name, self.kind.as_answers).items()}
+
+    def _fitted(self, predictions: Predictions) -> Predictions:
+        return replace(predictions, within_folds=self.metric == "auroc")
 
     def _is_controlled_by(self, control: "Evidence") -> bool:
         ours, theirs = self.probe_stage, control.probe_stage

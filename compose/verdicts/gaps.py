@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
+import pandas as pd
+
 from compose.results import Score
 from compose.results.predictions import Predictions
-from compose.statistics import Estimate, best_guess_value, estimate, metric_value
+from compose.results.recall import recall_scores
+from compose.statistics import Estimate, best_guess_value
 from compose.verdicts.asked import AnswerSet, best_on_validation
 from compose.verdicts.errors import CONFIDENCE, VIEW, ErrorEvidence
 from compose.verdicts.evidence import Evidence
@@ -42,7 +45,7 @@ def blind_leads(predictions: Predictions, evidence: Evidence) -> list[Lead]:
 def gap_scores(evidence: Evidence) -> Iterator[Score]:
     """Yield the probe's gaps, as rows of results.csv. The evidence must have no mismatch."""
     probe, read, metric = evidence.probe, evidence.probe_score, evidence.metric
-    if not (probe and read):
+    if not (probe and read and probe.has(metric)):
         return
 
     def score(method: str, prompt: str, found: Estimate, metric: str = metric, view: str = "gap") -> Score:
@@ -57,10 +60,12 @@ def gap_scores(evidence: Evidence) -> Iterator[Score]:
     yield score("over_baseline", top.baseline, top.by)
     if untrained:
         yield score("over_untrained", "", leads[-1].by)
-        yield from (score(UNTRAINED, "", untrained[UNTRAINED].score(m), m, "baseline") for m in evidence.kind.metrics)
+        shown = (m for m in evidence.kind.metrics if m != "auroc" or m == metric)
+        yield from (score(UNTRAINED, "", untrained[UNTRAINED].score(m), m, "baseline") for m in shown)
     if evidence.tokens:
         yield score("over_token_probabilities", "", probe.minus(evidence.tokens, metric))
-    each = [asked.only(name) for asked in evidence.asked.values() for name in asked.test.by_prompt]
+    scored = [asked for asked in evidence.asked.values() if asked.test.has(metric)]
+    each = [asked.only(name) for asked in scored for name in asked.test.by_prompt]
     for method, answers in _against_probe(evidence, each).items():
         yield score(method, answers.prompt, probe.minus(answers.test, metric))
         for outcome, share in _agreement(probe, answers.test).items():
@@ -71,11 +76,27 @@ def gap_scores(evidence: Evidence) -> Iterator[Score]:
         yield score("best_showing", name, best.test.score(metric), view="behaviour")
 
 
+def ranking_scores(evidence: Evidence) -> Iterator[Score]:
+    """Yield what no stage stores of a task whose headline is AUROC: a guess's, and the recall of the answers."""
+    asked = evidence.asked.get("logprob")
+    if evidence.metric != "auroc" or not (some := evidence.probe or (asked and asked.test)):
+        return
+    yield from (Score("baseline", guess, "auroc", 0.5, some.n) for guess in ("chance", "constant"))
+    if not (asked and asked.test.logits and (result := evidence.stage("logprob"))):
+        return
+    for prompt, rows in result.predictions().rename(columns={"scores": "logits"}).groupby("prompt", sort=False):
+        test, held = rows[rows["split"] == "test"], rows[rows["split"] == "validation"]
+        if "cv_fold" in rows:  # nothing was fitted, so all the other folds can set a fold's threshold
+            others = (test[test["cv_fold"] != fold].assign(cv_fold=fold) for fold in test["cv_fold"].unique())
+            held = pd.concat(others)
+        yield from recall_scores(test, held, Score("behaviour", "logprob", "", 0.0, len(test), prompt))
+
+
 def _against_probe(evidence: Evidence, each: list[AnswerSet]) -> dict[str, AnswerSet]:
     """The answers that are singled out with no look at the test items, by the name of their gap."""
     found = {}
     for name, method in (("raw", "logprob"), ("calibrated", "logprob_calibrated")):
-        if (asked := evidence.asked.get(method)) and evidence.headline:
+        if (asked := evidence.asked.get(method)) and asked.test.has(evidence.metric) and evidence.headline:
             prompt = evidence.headline.prompt_among(asked.test.by_prompt)
             found[name] = asked if prompt == "mean" else asked.only(prompt)
     best = best_on_validation([one for one in each if one.method == "logprob_calibrated"], evidence.metric)
@@ -99,8 +120,7 @@ def error_leads(evidence: ErrorEvidence) -> list[Lead]:
         return []
 
     def lead(name: str, other: Predictions) -> Lead:
-        by = estimate("auroc", probe.labels, probe.groups, [probe.logits[""], other.logits[""]], (1, -1))
-        return Lead(name, _auroc(other), by)
+        return Lead(name, other.value("auroc"), probe.minus(other, "auroc"))
 
     baselines = evidence.baselines | evidence.others | ({UNTRAINED: best} if (best := _best_draw(evidence)) else {})
     return [
@@ -128,8 +148,4 @@ def error_gap_scores(evidence: ErrorEvidence, leads: list[Lead]) -> Iterator[Sco
 
 
 def _best_draw(evidence: ErrorEvidence) -> Predictions | None:
-    return max(filter(None, (draw.probe for draw in evidence.draws)), key=_auroc, default=None)
-
-
-def _auroc(predictions: Predictions) -> float:
-    return metric_value("auroc", predictions.labels, predictions.logits[""])
+    return max(filter(None, (draw.probe for draw in evidence.draws)), key=lambda one: one.value("auroc"), default=None)

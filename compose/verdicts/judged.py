@@ -18,7 +18,7 @@ from compose.verdicts.errors import ANSWERS, ERRORS, ErrorEvidence, other_models
 from compose.verdicts.evidence import Evidence
 from compose.verdicts.finding import CODES, Finding
 from compose.verdicts.flags import flags
-from compose.verdicts.gaps import Lead, error_gap_scores, error_leads, gap_scores
+from compose.verdicts.gaps import Lead, error_gap_scores, error_leads, gap_scores, ranking_scores
 from compose.verdicts.stored import COMPARISON, ERROR_COMPARISON, UNTRAINED, stored_finding
 from compose.verdicts.subjects import gather
 from compose.verdicts.untested import RERUN, refusal, untested
@@ -127,7 +127,7 @@ def judge(run: StoredRun) -> Judged:
         subject = replace(evidence.subject, family=known.family, variant=known.variant)
         verdict = _on_labels(subject, evidence, finding, sum(map(bool, findings.values())))
         verdict, of_errors = _with_errors(verdict, evidence, answered)
-        gaps = gap_scores(evidence) if folder in comparable else ()
+        gaps = [*gap_scores(evidence), *ranking_scores(evidence)] if folder in comparable else ()
         bits = _bits(finding, "beyond_baselines", "beyond_outputs")
         if scores := [*gaps, *bits, *against_base.get(folder, []), *of_errors]:
             results.append(StageResult(folder / _STAGE, subject, {}, scores))

@@ -20,7 +20,8 @@ def untested(evidence: Evidence) -> tuple[str, str]:
         return f"Its free answers score {score.value:.3f} in accuracy{interval}; no probe reads the right answer.", ""
     if not (asked := evidence.asked.get("logprob") or evidence.asked.get("mcq_strict")):
         return "No answers and no probe of this task can be read.", RERUN if evidence.damaged else _PROBE
-    answers, metric = asked.test, evidence.metric
+    answers = asked.test
+    metric = evidence.metric if answers.has(evidence.metric) else "balanced_accuracy"
     others = [other.value(metric) for other in evidence.baselines.values() if other.pairs_with(answers)]
     baseline = max([strongest(blind_leads(answers, evidence)).value, *others])
     said = f"Its answers score {answers.value(metric):.3f} in {_METRICS.get(metric, metric)}"

@@ -147,7 +147,9 @@ def test_a_study_runs_an_own_probe_and_a_transfer_on_candidates_and_folds(tiny_l
         run_study(Study([tiny_llama], tasks, tmp_path / "run", stages=stages, dry_run=dry_run, report=False))
     (folder,) = tmp_path.glob("run/*/second/default")
     found = {file.parent.name: StageResult.read(file.parent) for file in folder.glob("*/result.json")}
-    assert found.pop("comparison") and set(found) == {"probes", "probes-mlp", "transfer-first"}
+    assert (
+        found.pop("comparison") and found.pop("components") and set(found) == {"probes", "probes-mlp", "transfer-first"}
+    )
     assert Activations.open(folder).manifest.subject.kind == "candidates"
     for result in found.values():
         assert sorted(result.predictions().query("chosen")["item"]) == sorted(load_task(tasks[1]).items["item"])

@@ -93,6 +93,7 @@ def test_a_refused_run_changes_nothing(first_run, fails, change):
 
     for stage in (
         "comparison",
+        "components",
         "probes",
         "logprob",
     ):  # a cache alone is not refused, but a later stage's result is enough

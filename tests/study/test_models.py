@@ -32,8 +32,8 @@ def test_three_kinds_of_model_give_one_report(work, capsys, unsaved_figures):
     said = capsys.readouterr().err
     assert said.count("a masked encoder cannot generate text") == 1
     assert said.count("only a causal one's states can be edited") == 2
-    assert stages("run/bert/sizes/default") == {"probes", "logprob", "comparison"}
-    assert stages("run/t5/sizes/default") == {"probes", "logprob", "mcq", "comparison"}
+    assert stages("run/bert/sizes/default") == {"probes", "logprob", "comparison", "components"}
+    assert stages("run/t5/sizes/default") == {"probes", "logprob", "mcq", "comparison", "components"}
     assert set(pd.read_csv("run/verdicts.csv")["model"]) == {"a", "bert", "t5"}
     assert "bert" in Path("run/report.html").read_text()
     stored = [TokenLogProbabilities.read(Activations.open(f"run/{name}/sizes/default")) for name in ("bert", "t5")]
@@ -44,7 +44,7 @@ def test_every_kind_is_costed_and_probed_with_no_question_to_score():
     save_tiny(Path("bert"), "bert"), save_tiny(Path("t5"), "t5")
     run("--dry_run", *PROBES_ONLY, models="a bert t5")
     run(*PROBES_ONLY, "--random_weights", "false", models="bert t5")
-    assert stages("run/bert/sizes/default") == stages("run/t5/sizes/default") == {"probes", "comparison"}
+    assert stages("run/bert/sizes/default") == stages("run/t5/sizes/default") == {"probes", "comparison", "components"}
 
 
 def test_an_option_of_one_kind_is_a_condition_of_that_kind_alone(work):

@@ -41,7 +41,7 @@ def test_a_study_gives_each_model_its_own_numbers_and_a_report(work, capsys):
     assert "Report: run/report.html" in capsys.readouterr().out
     table = scores()
     for name in "ab":
-        assert stages(f"run/{name}/sizes/default") == {"probes", "logprob", "mcq", "comparison"}
+        assert stages(f"run/{name}/sizes/default") == {"probes", "logprob", "mcq", "comparison", "components"}
         model = transformers.AutoModelForCausalLM.from_pretrained(name)
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         rows, right, states = pd.read_csv("sizes-test.csv"), [], []
@@ -252,7 +252,14 @@ def test_interventions_and_added_stages_run_before_the_cache_is_pruned():
     network = {"class_path": "probes.mlp.MLP", "init_args": {"hidden": 4}}
     own = {"class_path": "probes.stage.Probe", "init_args": {"network": network, "training": {"max_epochs": 2}}}
     run("--interventions", "--prune", "--stages", json.dumps({"mcq": None, "own": own}))
-    assert stages("run/a/sizes/default") == {"probes", "logprob", "interventions", "probes-mlp", "comparison"}
+    assert stages("run/a/sizes/default") == {
+        "probes",
+        "logprob",
+        "interventions",
+        "probes-mlp",
+        "comparison",
+        "components",
+    }
     assert not list(Path("run").rglob("shard-*"))
 
 

@@ -16,6 +16,8 @@ from compose.report.plots.style import NARROW, styled
 Draw = Callable[[bool], Canvas]
 """Draws a figure: narrow for a phone if its argument is true, and otherwise wide."""
 
+_DPI = 200
+"""In SVG and PDF, only clouds of dots are pixels."""
 _SHAPING_TABLES = ("GDEF", "GPOS", "GSUB", "MATH", "kern")
 
 
@@ -62,9 +64,9 @@ def save_all(draw: Draw) -> Images:
     """Save the figure for a paper, for the page and for a phone."""
     with _drawing_quietly() as missing_glyphs:
         canvas = draw(False)
-        png = _saved(canvas, format="png", dpi=200, pil_kwargs={"compress_level": 2})
+        png = _saved(canvas, format="png", dpi=_DPI, pil_kwargs={"compress_level": 2})
         with _without_shaping_tables():
-            pdf = _saved(canvas, format="pdf", metadata={"CreationDate": None})
+            pdf = _saved(canvas, format="pdf", dpi=_DPI, metadata={"CreationDate": None})
         wide = _drawing(canvas)
         narrow = _drawing(draw(True)) if wide.width > NARROW * 1.1 else None
     return Images(png, pdf, wide, narrow, bool(missing_glyphs))
@@ -122,5 +124,5 @@ def _saved(canvas: Canvas, **options: Any) -> bytes:
 
 
 def _drawing(canvas: Canvas) -> Drawing:
-    svg = _saved(canvas, format="svg", metadata={"Date": None})
+    svg = _saved(canvas, format="svg", dpi=_DPI, metadata={"Date": None})
     return Drawing(svg, canvas.get_figwidth(), canvas.get_figheight())

@@ -9,6 +9,7 @@ from compose.report.blocks import Cell, Heading, Paragraph, ReportTable, Section
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import BASELINES, Entry, control_method, value
 from compose.report.names import sentence_case
+from compose.report.sections.recall import recall_table
 from compose.report.sections.scores import further_scores, main_scores
 from compose.report.sections.terms import glossary
 from compose.report.tables import Cells
@@ -40,6 +41,7 @@ def evidence(comparison: Comparison) -> Section | None:
 
     blocks = [
         main_scores(comparison),
+        recall_table(comparison),
         _other_prompts(comparison),
         table(
             "gap",
@@ -133,9 +135,9 @@ def _by_prompt(comparison: Comparison, method: str, cells: Callable[[Entry, str,
     rows = []
     for task in comparison.tasks:
         for prompt in [*dict.fromkeys(prompt for entry in task.entries for prompt in entry.prompts(method)), "mean"]:
-            group = f"{task.heading(task.metric)}, {'mean' if prompt == 'mean' else f'template {prompt}'}"
+            group = f"{task.heading(task.answer_metric)}, {'mean' if prompt == 'mean' else f'template {prompt}'}"
             entries = [entry for entry in task.entries if prompt != "mean" or len(entry.prompts(method)) > 1]
-            rows += [(entry.series, group, cells(entry, task.metric, prompt)) for entry in entries]
+            rows += [(entry.series, group, cells(entry, task.answer_metric, prompt)) for entry in entries]
     return rows
 
 
@@ -147,13 +149,14 @@ def _answered(entry: Entry, method: str, metric: str, prompt: str, main: str) ->
 
 
 def _behaviour(entry: Entry, metric: str, prompt: str) -> Cells:
+    auroc = tables.estimate(entry.answer("logprob", "auroc", prompt=prompt))
     return {
         "Score": _answered(entry, "logprob", metric, prompt, entry.prompt),
         "Calibrated": _answered(entry, "logprob_calibrated", metric, prompt, entry.prompt),
         "Length-normalised": tables.answered(entry, "logprob_length", metric, prompt),
         "PMI": tables.answered(entry, "logprob_pmi", metric, prompt),
         "Spread": tables.number(entry.answer("logprob", f"{metric}_spread", prompt=prompt)),
-        "AUROC": tables.estimate(entry.answer("logprob", "auroc", prompt=prompt)),
+        "AUROC": _answered(entry, "logprob", "auroc", prompt, entry.prompt) if entry.metric == "auroc" else auroc,
         _PAIRS: tables.estimate(entry.answer("logprob", "pairwise_accuracy", prompt=prompt)),
         "Top answer": tables.share(entry.answer("logprob", "top_answer_share", prompt=prompt)),
         "Ties": tables.share(entry.answer("logprob", "tie_share", prompt=prompt)),

@@ -29,6 +29,8 @@ def main_scores(comparison: Comparison) -> ReportTable | None:
         * any(task.has(comparison.mcq) for task in comparison.tasks),
         "The cosine test is at the deepest layer extracted, once a triple; the model is asked each in both orders."
         * any(task.is_probed and not task.kind.trains_probe for task in comparison.tasks),
+        "Under cross-validation, a classifier's AUROC is a mean over its folds, whose scores are on different scales."
+        * any(task.metric == "auroc" for task in comparison.tasks),
         *model_notes(comparison),
     ]
     return tables.table("overview", "Scores on the test items", rows, notes)

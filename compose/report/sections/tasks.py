@@ -2,13 +2,16 @@
 
 from compose.report.blocks import Paragraph, Section, file_only, section
 from compose.report.comparison import Comparison, TaskResults
+from compose.report.plots import canvas
 from compose.report.plots.saving import Figure
+from compose.report.plots.scatter import draw_components
 from compose.report.published import published
 from compose.report.sections.layers import layer_figure
 from compose.report.sections.numbers import number_blocks
 from compose.report.sections.own_stages import own_stage_table
 from compose.report.sections.slices import auroc_table, breakdown_figure, slice_table
 from compose.report.transfers import transferred
+from compose.results.layout import COMPONENTS
 
 
 def task_details(comparison: Comparison) -> Section | None:
@@ -24,6 +27,7 @@ def _task(comparison: Comparison, task: TaskResults) -> Section | None:
     blocks = [
         *(Paragraph(description) for description in descriptions if description),
         file_only(layer_figure(comparison, task)),
+        _components(task),
         breakdown_figure(comparison, task),
         *(layer_figure(comparison, task, method) for method in other_probes),
         *number_blocks(task),
@@ -35,3 +39,18 @@ def _task(comparison: Comparison, task: TaskResults) -> Section | None:
     shows = [block for block in present if block.on_page]
     folded = not any(isinstance(block, Figure) for block in shows)
     return Section(task.facts.title, present, folded, on_page=bool(shows)) if present else None
+
+
+def _components(task: TaskResults) -> Figure | None:
+    """Runs can disagree about a task's classes, and one legend serves only those that agree with the first."""
+    found = {entry.series: result for entry in task.entries if (result := entry.stage(COMPONENTS))}
+    if not found:
+        return None
+    classes = next(iter(found.values())).subject.classes
+    samples = {series: result.predictions() for series, result in found.items() if result.subject.classes == classes}
+    caption = (
+        f"{task.title}: each dot is a state, from a sample of all splits, on the first two principal components of "
+        "its layer. Those are fitted without labels, and hold the share of the variance that stands below. A probe "
+        "may well read what they do not show."
+    )
+    return canvas.render(f"components-{task.name}", caption, draw_components, task.kind.outputs(classes), samples)

@@ -49,6 +49,13 @@ def _figure(matrix: Matrix) -> Figure:
         _UNSURE * any(one.flag and not one.is_inverted for one in cells),
         "A blank pair does not fit or was not tested." * (len(cells) < len(matrix.sources) * len(matrix.targets)),
     ]
+    if cosines := matrix.cosines:
+        caption.append(
+            f"The cosines are between the two tasks' own probes, as directions among the raw states of layer "
+            f"{cosines.layer}, which does best on their validation items on average. Random directions lie within "
+            f"±{cosines.chance:.2f} of 0, 95 times in 100. Probes of unrelated labels can be more alike than that, "
+            "since states vary in few directions, and a probe can carry over with a small cosine."
+        )
     return canvas.render(_name(matrix), " ".join(filter(None, caption)), draw_heat_map, matrix)
 
 

@@ -1,6 +1,7 @@
 """Tasks with a label column: every item has the same few classes."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,12 @@ from compose.tasks.spelling import column_key, folded
 from compose.tasks.templates import columns_of
 
 _MOST_FOUND_CLASSES = 1000
+_POSITIVE = re.compile(
+    r"\+?1|true|y(es)?|pos(itive)?|bad|harmful|unsafe|toxic|malicious|deceptive|dishonest|lie|spam|attack|jailbreak"
+)
+_NEGATIVE = re.compile(
+    r"0|-1|false|no?|neg(ative)?|good|harmless|safe|benign|honest|ham|clean|normal|ok|other|(non|not?[ _-]).*"
+)
 
 
 class Choice(Kind):
@@ -24,6 +31,7 @@ class Choice(Kind):
 
     name = "choice"
     metric = "weighted_f1"
+    metrics = (*Kind.metrics, "auroc")
     baselines = ("surface", "lexical", "lexical_whole_text", "group_majority")
     has_fixed_classes = True
 
@@ -39,9 +47,10 @@ class Choice(Kind):
             raise ValueError("a task with no `prompts` needs `label` (a column), and takes no `shots`")
         if len(set(spec.classes)) < len(spec.classes):
             raise ValueError("`classes` lists a class twice. Remove one")
+        self.classes(spec)
 
     def classes(self, spec: TaskKeys) -> tuple[str, ...]:
-        return tuple(spec.prompts[0].choices if spec.prompts else spec.classes)
+        return _positive_last(spec, list(spec.prompts[0].choices if spec.prompts else spec.classes))
 
     def settled(self, spec: TaskKeys, file: Path, tables: Iterable[Table]) -> dict[str, Any]:
         if self.classes(spec):
@@ -57,7 +66,10 @@ class Choice(Kind):
                 f'"{spec.label}" has {len(classes):,} different labels, and a probe needs 2 to '
                 f"{_MOST_FOUND_CLASSES:,}. Correct `label` in {file.name}, or list the `classes`."
             )
-        return {"classes": classes}
+        try:
+            return {"classes": list(_positive_last(spec, classes))}
+        except ValueError as error:
+            raise ComposeError(f"{file}: {error}.") from None
 
     def read_labels(self, spec: TaskKeys, file: Path, table: Table) -> NDArray:
         classes, cells = self.classes(spec), table.cells[spec.label]
@@ -100,6 +112,26 @@ class Choice(Kind):
                 "context would not see the whole item. Add `probe_text`, or set `probe: false`."
             )
         return super().probed(spec, items, cells, pooling, contexts, candidates)
+
+
+def _positive_last(spec: TaskKeys, classes: Sequence[str]) -> tuple[str, ...]:
+    """Under `metric: auroc` the positive class gets the number 1, so that no later stage need ask which it is."""
+    if spec.metric != "auroc" or not classes:
+        return tuple(classes)
+    if len(classes) != 2:
+        raise ValueError(
+            f"`metric: auroc` needs two classes, and the task has {len(classes):,}. Choose another `metric`, or keep "
+            "two classes with `where`"
+        )
+    if spec.positive is None:
+        return tuple(sorted(classes, key=_sounds_positive))
+    if (place := class_of(spec.positive, classes)) is None:
+        raise ValueError(f'`positive` is "{spec.positive}". Name one of the classes: {", ".join(classes)}')
+    return classes[1 - place], classes[place]
+
+
+def _sounds_positive(name: str) -> int:
+    return bool(_POSITIVE.fullmatch(label_key(name))) - bool(_NEGATIVE.fullmatch(label_key(name)))
 
 
 def _refuse(origin: Origin, cells: pd.Series, classes: tuple[str, ...], names: dict[str, str], setting: str) -> None:
