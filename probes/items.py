@@ -63,6 +63,8 @@ class Items:
         self.sizes: Index = self._counts(self.rows_each)
         self.n_options: Index = self._counts(len(classes))
         self.folds = _folds(self.table)
+        # AUROC ignores the logits' scale, so by a hair it would choose a probe that gives every item one class.
+        self.slack = _SLACK if metric == "auroc" else 1e-6
         self._has_state = np.arange(self.rows_each) < self.sizes[:, None]
         self._starts = self.sizes.cumsum() - self.sizes
 

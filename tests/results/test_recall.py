@@ -78,7 +78,7 @@ def test_each_fold_has_a_threshold_on_its_own_scale(tmp_path):
 @pytest.mark.parametrize("together", [1, 5])
 def test_the_intervals_hold_the_true_rates_of_the_threshold(together):
     random, covered, rates = np.random.default_rng(0), [], []
-    for _ in range(100):
+    for _ in range(250):
         found = scored(planted(random, 300, 100, together), planted(random, 300, 0, together))
         for percent in (1, 5):
             cut = found[f"threshold_at_fpr_{percent}"].value
@@ -86,8 +86,7 @@ def test_the_intervals_hold_the_true_rates_of_the_threshold(together):
             covered.append([found[name].low <= truth <= found[name].high for name, truth in truths.items()])
             rates.append(norm.sf(cut))
     coverage, mean_rates = np.reshape(covered, (-1, 4)).mean(axis=0), np.reshape(rates, (-1, 2)).mean(axis=0)
-    print(coverage, mean_rates)
-    assert coverage.min() >= 0.9
+    assert (coverage >= [0.92, 0.85, 0.92, 0.92]).all()  # with about three false positives, in groups, it is 90%
     assert mean_rates == pytest.approx([0.01, 0.05], abs=0.005)
 
 

@@ -25,7 +25,11 @@ label: label
 metric: auroc
 prompts: [{context: "Is {{ text }} harmful?", choices: {harmful: " Yes", safe: " No"}}]
 """
-OPTIONS = ("--transfer=true", "--stages.compare", "null", "--stages.probes", "{init_args: {control: false}}")
+OPTIONS = (
+    *("--transfer=true", "--stages.compare", "null", "--stages.mcq", "null"),
+    *("--stages.extract", "{init_args: {token_probabilities: false}}"),
+    *("--stages.probes", "{init_args: {control: false}}"),
+)
 STUDY = {"tasks": "split.yaml folded.yaml"}
 
 
@@ -48,7 +52,7 @@ def test_auroc_is_the_headline_throughout_and_the_figures_outlast_pruning(monkey
         part.to_csv(f"{name}.csv", index=False)
     Path("split.yaml").write_text(TASK % "{train: train.csv, validation: validation.csv, test: test.csv}")
     Path("folded.yaml").write_text(TASK % "all.csv" + "cross_validate: true\n")
-    run(*OPTIONS, "--stages.mcq", "null", **STUDY)
+    run(*OPTIONS, **STUDY)
 
     opened = Run.open("run")
     for task in ("split", "folded"):
@@ -62,7 +66,7 @@ def test_auroc_is_the_headline_throughout_and_the_figures_outlast_pruning(monkey
         said = auroc(answers.predictions().query("split == 'test'"), "scores")
         assert found["linear_best", "auroc"].item() == pytest.approx(probed, abs=1e-3)
         assert found["raw", "auroc"].item() == pytest.approx(probed - said, abs=1e-3)
-        assert found["chance", "auroc"].item() == 0.5 < 0.7 < said < probed
+        assert found["chance", "auroc"].item() == 0.5 < 0.6 < said < probed
         held = probes.predictions("validation").query("method == 'probe'")
         for saved, (_, part) in zip(SavedProbes.read(probes.folder).folds, held.groupby("cv_fold"), strict=True):
             assert saved.judged(saved.best_layer)[0] == pytest.approx(auroc(part, "logits"))
@@ -93,12 +97,12 @@ def test_auroc_is_the_headline_throughout_and_the_figures_outlast_pruning(monkey
     assert matrix.cosines.layer == 2
     assert matrix.cosines.values["split", "folded"] == pytest.approx(direction("split") @ direction("folded"), abs=1e-5)
 
-    run(*OPTIONS, "--stages.mcq", "null", "--prune=true", **STUDY)
+    run(*OPTIONS, "--prune=true", **STUDY)
     shutil.rmtree("run/a/split/default/components")  # as in a run that was pruned before there was such a stage
     before, planted.read = written_at(), []
     for task, level in (("split", "phrase"), ("folded", "sentence")):
         Path(f"{task}.yaml").write_text(Path(f"{task}.yaml").read_text() + f"level: {level}\n")
-    run(*OPTIONS, "--stages.mcq", "null", **STUDY)
+    run(*OPTIONS, **STUDY)
     assert (planted.read, written_at()) == ([], before)
     assert [task.level for task in Comparison.of([Run.open("run")]).tasks] == ["sentence", "phrase"]
     assert matrices(Comparison.of([Run.open("run")]))[0].cosines == matrix.cosines

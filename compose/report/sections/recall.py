@@ -10,10 +10,14 @@ from compose.report.entry import BASELINES, Entry
 from compose.report.names import clip, probe_title
 from compose.results import Score
 from compose.results.recall import NEGATIVES, PERCENTS, RECALL, TEST_FPR, negatives_needed
+from compose.verdicts.stored import UNTRAINED
+
+_Scores = Callable[[str], Score | None]
+"""Looks a score up by its metric."""
 
 _NOTES = [
-    "Each threshold is set on the negatives among the validation items, of each fold if there are folds. FPR is the "
-    "share of the negative test items that it then flagged. To detect the other class, name it under `positive`."
+    "Negatives counts the validation items that set a threshold, in the fold with the fewest. FPR is the share of the "
+    'negative test items that it then flagged. To detect the other class, name it as "positive" in the task file.'
 ]
 _NEEDED = " and ".join(f"{negatives_needed(percent)} for {percent}%" for percent in PERCENTS)
 _TOO_FEW = Mark("§", f"The validation items have too few negatives to set a threshold. It takes {_NEEDED}.")
@@ -32,21 +36,23 @@ def recall_table(comparison: Comparison) -> ReportTable | None:
     return tables.table("recall", "Recall at few false positives, on the test items", rows, _NOTES)
 
 
-def _detectors(entry: Entry) -> Iterator[tuple[str, Callable[[str], Score | None]]]:
-    """The name of each, and what looks its scores up by metric. Of the baselines, only the strongest by AUROC."""
+def _detectors(entry: Entry) -> Iterator[tuple[str, _Scores]]:
+    """The name and the scores of each. Of the baselines, only the strongest by AUROC."""
     yield probe_title(entry.probe), entry.probed
     yield from ((probe_title(method), other.score) for method, other in entry.other_probes.items())
     prompts = entry.asked.prompts("logprob")
     for prompt in [entry.prompt] if entry.prompt in prompts else prompts:
         yield f"log-probability, template {clip(prompt)}", partial(entry.answer, "logprob", prompt=prompt)
     yield "token probabilities", partial(entry.score, "token_probabilities")
-    aurocs = {method: score.value for method in entry.kind.baselines if (score := entry.score(method, "auroc"))}
+    baselines: dict[str, _Scores] = {method: partial(entry.score, method) for method in entry.kind.baselines}
+    baselines[UNTRAINED] = entry.untrained.probed
+    aurocs = {method: auroc.value for method, score in baselines.items() if (auroc := score("auroc"))}
     if aurocs:
         method = max(aurocs, key=aurocs.__getitem__)
-        yield f"baseline: {BASELINES[method]}", partial(entry.score, method)
+        yield f"baseline: {BASELINES[method]}", baselines[method]
 
 
-def _cells(name: str, score: Callable[[str], Score | None]) -> tables.Cells:
+def _cells(name: str, score: _Scores) -> tables.Cells:
     if (negatives := score(NEGATIVES)) is None:
         return {}
     cells: tables.Cells = {Heading("What", numeric=False): Cell(name), "Negatives": Cell(f"{negatives.value:,.0f}")}

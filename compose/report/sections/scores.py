@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from compose.report import tables
 from compose.report.blocks import Cell, Heading, ReportTable
-from compose.report.comparison import Comparison
+from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import EXAMPLES, Entry
 from compose.report.names import clip, probe_title
 from compose.report.sections.models import model_notes
@@ -20,7 +20,7 @@ def main_scores(comparison: Comparison) -> ReportTable | None:
         for task in comparison.tasks
         for metric in task.metrics
         for entry in task.entries
-        if (cells := _main_cells(comparison, entry, metric))["Items"]
+        if (cells := _main_cells(comparison, task, entry, metric))["Items"]
     ]
     notes = [
         "Log-probability scores are of the prompt template that the probe read, or else the mean over the templates."
@@ -30,14 +30,21 @@ def main_scores(comparison: Comparison) -> ReportTable | None:
         "The cosine test is at the deepest layer extracted, once a triple; the model is asked each in both orders."
         * any(task.is_probed and not task.kind.trains_probe for task in comparison.tasks),
         "Under cross-validation, a classifier's AUROC is a mean over its folds, whose scores are on different scales."
-        * any(task.metric == "auroc" for task in comparison.tasks),
+        * any(map(_ranks_within_folds, comparison.entries)),
         *model_notes(comparison),
     ]
     return tables.table("overview", "Scores on the test items", rows, notes)
 
 
-def _main_cells(comparison: Comparison, entry: Entry, metric: str) -> tables.Cells:
+def _ranks_within_folds(entry: Entry) -> bool:
+    return entry.metric == "auroc" and any(any(stage.folder.glob("weights-fold-*")) for stage in entry.stages)
+
+
+def _main_cells(comparison: Comparison, task: TaskResults, entry: Entry, metric: str) -> tables.Cells:
     probed, strongest, examples = entry.probed(metric), entry.strongest(metric), entry.asked.score(EXAMPLES, metric)
+    tokens = entry.score("token_probabilities", metric)
+    if metric == task.answer_metric != task.metric:  # the classifiers were chosen to rank, and not for their decisions
+        probed = strongest = tokens = None
     sampled = Cell(f"{examples.value:.3f}", detail=f"{examples.n:,} items") if examples else None
     answers, states = "The model's outputs", "Hidden states"
     return {
@@ -46,7 +53,7 @@ def _main_cells(comparison: Comparison, entry: Entry, metric: str) -> tables.Cel
         Heading("Calibrated", answers): tables.answered(entry.asked, "logprob_calibrated", metric, entry.prompt),
         Heading("Examples", answers): sampled,
         Heading("Choice", answers): tables.answered(entry, comparison.mcq, metric),
-        Heading("Tokens", answers): tables.estimate(entry.score("token_probabilities", metric)),
+        Heading("Tokens", answers): tables.estimate(tokens),
         Heading("Probe", states): tables.estimate(probed) if entry.kind.trains_probe else None,
         Heading("Cosine", states): None if entry.kind.trains_probe else tables.estimate(probed),
         Heading("Layer", states): tables.layer(probed),
