@@ -4,6 +4,7 @@ description: >-
   Does a sentence still follow when an adjective joins one of its nouns? AddOne (Pavlick and
   Callison-Burch, ACL 2016), labelled by their crowd workers. Train and test share adjectives, so looking
   up the adjective's usual label already beats the constant answer.
+level: phrase
 source: {hub: pietrolesci/add_one_rte, local: addone}
 label: label
 group: adjective

@@ -3,6 +3,7 @@ kind: choice
 description: >-
   Entailment on a seeded, balanced sample of 70 AddOne test items (Pavlick and Callison-Burch, ACL 2016).
   It stands in for the published Antails set, which was never released.
+level: phrase
 source: {hub: pietrolesci/add_one_rte, local: addone}
 label: label
 group: adjective

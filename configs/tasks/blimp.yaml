@@ -2,6 +2,7 @@ name: blimp
 description: >-
   Which of two sentences is grammatical? Three whole phenomena of BLiMP (Warstadt et al., TACL 2020, CC BY 4.0), which
   are 12 of its 67 paradigms. Whole sentences are compared.
+level: sentence
 source:
   url: https://raw.githubusercontent.com/alexwarstadt/blimp/3e56b06fcabca9b30822fc66435fca6b1aa40bb1/data/
   local: blimp

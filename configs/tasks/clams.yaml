@@ -2,6 +2,7 @@ name: clams
 description: >-
   Which sentence has a verb that agrees with its subject? The simple agreement pairs of CLAMS (Mueller et al., ACL 2020,
   Apache 2.0) in English, German, French, Hebrew and Russian. They have few subjects, so intervals are wide.
+level: sentence
 source:
   url: https://raw.githubusercontent.com/aaronmueller/clams/36b5c9a56ecc51d3eedb6c1a85b805085d631c71/
   local: clams

@@ -3,6 +3,7 @@ kind: similarity
 description: >-
   Is "earthworm" or "bookworm" closer to "worm"? The project's own model-labelled triples. They are not
   the published COMPCOMB set, which was never released.
+level: phrase
 source: {files: ../../data/compcomb.csv}
 anchor: noun
 near: transparent

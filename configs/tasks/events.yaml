@@ -2,6 +2,7 @@ name: events
 description: >-
   Is "The cat chased the ball" or "The ball chased the cat" the plausible event? Both sentences have the same words.
   EventsAdapt (Kauf, Ivanova et al., after Fedorenko et al., 2020), active and passive.
+level: sentence
 source:
   url: https://raw.githubusercontent.com/carina-kauf/lm-event-knowledge/ac6fca04224b47498895cc7ee4dc4d8d771666af/analyses/clean_data/clean_EventsAdapt_SentenceSet.csv
   local: events

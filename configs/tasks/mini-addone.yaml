@@ -3,6 +3,7 @@ kind: choice
 description: >-
   Does a sentence still follow when an adjective joins one of its nouns? Model-labelled demo data in the
   format of AddOne, too small for a published claim.
+level: phrase
 source:
   files:
     train: ../../data/mini-addone/train.csv

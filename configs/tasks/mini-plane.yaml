@@ -3,6 +3,7 @@ kind: choice
 description: >-
   Is a statement such as "A fake gun is a weapon" true? Model-labelled demo data in the format of PLANE,
   too small for a published claim.
+level: phrase
 source:
   files:
     train: ../../data/mini-plane/train.csv

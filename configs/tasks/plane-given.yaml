@@ -3,6 +3,7 @@ kind: choice
 description: >-
   Given whether a red car is a car and a vehicle, is it a red vehicle? All test triples of a PLANE fold
   (Bertolini, Weeds and Weir, COLING 2022, CC BY 2.0), of which five in six are true.
+level: phrase
 source:
   hub: lorenzoscottb/PLANE-ood
   local: plane

@@ -3,6 +3,7 @@ kind: choice
 description: >-
   Is a statement such as "A fake gun is a weapon" true? PLANE (Bertolini, Weeds and Weir, COLING 2022,
   CC BY 2.0). The adjective and whether it is repeated predict most labels, with no composition.
+level: phrase
 source:
   hub: lorenzoscottb/PLANE-ood
   local: plane

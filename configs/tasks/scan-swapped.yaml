@@ -4,6 +4,7 @@ description: >-
   After four worked examples, is a command's true action sequence likelier than another command's of the same length?
   50 seeded pairs of commands from the SCAN grammar (Lake and Baroni, ICML 2018). Each sequence is right for one command
   of its pair and wrong for the other, so any rule that ignores the command scores 0.5.
+level: sentence
 source: {generator: scan-swapped}
 answer: right
 # A pair stays whole in every split and sample, which keeps each sequence as often right as wrong.

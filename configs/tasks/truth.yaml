@@ -2,6 +2,7 @@ name: truth
 description: >-
   Is a statement about cities true, when it is plain, negated, a conjunction or a disjunction?
   From "Truth is Universal" (NeurIPS 2024, MIT), partly after Marks and Tegmark.
+level: sentence
 source:
   url: https://raw.githubusercontent.com/sciai-lab/Truth_is_Universal/605ef00514415deb4806969a172f6e13e0798df7/datasets/
   local: truth
