@@ -17,6 +17,8 @@ def sizes_of(name: str, tokenizer: PreTrainedTokenizerBase) -> dict[str, int]:
     """Count a task's items, its test items and its tokens. A context counts once for all of its candidates."""
     task = load_task(name)
     texts = probed.texts if (probed := probe_texts(task)) else []
+    if task.spec.span:  # all the spans of a text are read in one pass
+        texts = list(set(texts))
     for prompt in task.spec.prompts:
         asked = questions(task, prompt)
         texts += [*asked.contexts, *(text for candidates in asked.candidates for text in candidates)]

@@ -3,17 +3,22 @@
 import json
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+import yaml
 
+from benchmarks import holmes
 from compose.__main__ import main
 from compose.engine.lazy import LazyModel
 from compose.job import Job
 from compose.models.spec import ModelSpec
-from compose.tasks import load_task, questions, sources
+from compose.tasks import load_task, probe_texts, questions, sources
 from compose.tasks.catalogue import SIZES
+from compose.tasks.checks import check_classes
 from compose.tasks.spec import built_in_tasks, read_spec
 from functional.stage import LogProbability
 from tests.tiny import save_tiny
@@ -36,6 +41,18 @@ def pairs(task):
     asked = questions(task, task.spec.prompts[0])
     assert set(asked.contexts) == {""}
     return [(both[label], both[1 - label]) for both, label in zip(asked.candidates, asked.items["label"], strict=True)]
+
+
+def spans(task):
+    probed = probe_texts(task)
+    return [[text[a:b] for ((a, b),) in own] for text, own in zip(probed.texts, probed.pooling.spans, strict=True)]
+
+
+def published_rows(task, folder, read):
+    """Return each item's line, from the published file of its split."""
+    names = {"train": "train", "dev": "validation", "val": "validation", "test": "test"}
+    lines = {names[file.stem]: file.read_text("utf-8").split("\n") for file in folder.iterdir()}
+    return [read(lines[split][int(row) - 1]) for split, row in task.items["item"].str.split("/")]
 
 
 def test_blimp_compares_the_published_sentences(public_data, tmp_path):
@@ -119,6 +136,75 @@ def test_places_keeps_its_published_split(public_data):
     test = task.items["label"][task.items["split"] == "test"]
     assert test.tolist() == pytest.approx(published["latitude"][published["is_test"]].tolist())
     assert not straddles(task, task.cells["name"])
+
+
+@pytest.mark.parametrize("name", ["number-en", "tense-en", "case-de", "case-fi", "case-tr"])
+def test_morphology_reads_and_asks_about_the_word_at_its_position(public_data, name):
+    task = loaded(name)
+    folder = public_data / task.spec.source.local
+    rows = published_rows(task, folder, lambda line: line.split("\t"))
+    assert len(rows) == sum(file.read_bytes().count(b"\n") for file in folder.iterdir())
+    assert [task.classes[label] for label in task.items["label"]] == [row[3] for row in rows]
+    places = zip(rows, probe_texts(task).pooling.spans, task.cells["marked"], strict=True)
+    for (sentence, word, position, _), (((start, end),),), marked in places:
+        assert (sentence[start:end], sentence[:start].count(" ")) == (word, int(position))
+        assert marked == f"{sentence[:start]}[{word}]{sentence[end:]}"
+
+
+def test_literality_reads_its_word_after_the_whole_compound(public_data):
+    task = loaded("compound-literality")
+    rows = published_rows(task, public_data / task.spec.source.local, json.loads)
+    assert [word.lower() for (word,) in spans(task)] == [row["target_word"] for row in rows] and len(rows) == 2990
+    assert [text.split(":")[0] for text in probe_texts(task).texts] == [row["nc"].replace("_", " ") for row in rows]
+    assert not straddles(task, task.cells["nc"])
+
+
+@pytest.mark.parametrize(("name", "count"), [("compound-relations", 1566 - 98), ("adjective-attributes", 1051)])
+def test_a_phrase_is_read_after_its_paraphrase(public_data, name, count):
+    task = loaded(name)
+    rows = published_rows(task, public_data / task.spec.source.local, json.loads)
+    assert len(rows) == count and not straddles(task, task.cells["noun"])
+    for row, (phrase,), text in zip(rows, spans(task), probe_texts(task).texts, strict=True):
+        meant = row.get("span") or re.sub(" refers to .* of ", " ", row["paraphrase"])
+        assert re.fullmatch(f"{re.escape(meant)}(e?s)?", phrase.lower()) and text.startswith(row["paraphrase"])
+
+
+@pytest.mark.parametrize(("name", "field"), [("ewt-pos", 3), ("ewt-relations", 7)])
+def test_ewt_reads_each_word_and_its_head(public_data, tmp_path, name, field):
+    """The whole treebank takes a minute to load, so this reads the start of one file."""
+    sentences = (public_data / "ewt" / "en_ewt-ud-test.conllu").read_text("utf-8").split("\n\n")[:150]
+    (tmp_path / "some.conllu").write_text("\n\n".join(sentences), "utf-8")
+    (tmp_path / "some.yaml").write_text(f"extends: {name}\nsource: {{files: some.conllu}}\ncross_validate: true\n")
+    task, expected = load_task(str(tmp_path / "some.yaml")), []
+    merged = {"CCONJ": "CONJ", "SCONJ": "CONJ", "cop": "aux"}
+    merged |= dict.fromkeys(["amod", "advmod", "nmod", "nummod", "obl"], "mod")
+    for sentence in sentences:
+        words = {line.split("\t")[0]: line.split("\t") for line in re.findall(r"(?m)^\d+\t.*", sentence)}
+        for word in words.values():
+            tag = word[field].split(":")[0]
+            if (tag := merged.get(tag, tag)) in task.classes:
+                expected.append(([word[1], words[word[6]][1]] if name == "ewt-relations" else [word[1]], tag))
+    assert list(zip(spans(task), (task.classes[label] for label in task.items["label"]), strict=True)) == expected
+    assert not straddles(task, task.cells["sentence"])
+    check_classes(load_task(str(tmp_path / "some.yaml"), limit=300))
+
+
+def test_every_task_of_the_study_of_levels_names_its_level():
+    tasks = yaml.safe_load((SIZES.parents[1] / "studies" / "levels.yaml").read_text())["tasks"]
+    names = [task if isinstance(task, str) else task["name"] for task in tasks]
+    assert {read_spec(built_in_tasks()[name]).level for name in names} == {"subword", "phrase", "sentence"}
+
+
+def test_the_check_against_holmes_finds_a_planted_signal_and_keeps_pairs_whole():
+    count = 150
+    table = pd.DataFrame({"sentence_good": ["good"] * count, "sentence_bad": "bad", "group": range(count)})
+    shared = torch.randn(count, 1, 8, generator=torch.Generator().manual_seed(0)).repeat(2, 1, 1)
+
+    def score(states):
+        return holmes.macro_f1(SimpleNamespace(hidden_states=lambda texts, **_: states(texts)), table).value
+
+    assert score(lambda texts: shared + torch.tensor([9.0 * (text == "good") for text in texts])[:, None, None]) == 1
+    assert 1 / 3 - 1e-6 <= score(lambda texts: shared) <= 0.5
 
 
 def test_blimp_scores_equal_lm_evals_item_by_item(public_data, tmp_path):
