@@ -1,4 +1,5 @@
 # Composition level by level, on samples just large enough for a verdict, which takes 400 items of all splits.
+# `scan`, `antails` and `plane-given` are left out: they are not probed, so they get no verdict.
 name: levels
 out: runs/levels
 models:
@@ -20,9 +21,6 @@ tasks:
   - {name: ewt-relations, limit: *sentences}
   - {name: events, limit: 460}
   - {name: truth, limit: *sample}
-  - antails
-  - {name: plane-given, limit: 100}
-  - {name: scan, limit: 20}
 stages:
   logprob: {init_args: {lens: false}}
   mcq: null
