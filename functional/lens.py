@@ -10,7 +10,9 @@ from compose.activations import Manifest
 from compose.engine.backbone import choose_layers
 from compose.job import Job
 from compose.results import Score, metrics
-from compose.statistics.choices import choose, padded
+from compose.statistics.choices import padded
+from compose.tasks import Task
+from functional.requests import best
 from functional.scorer import habit_scores
 
 LENS = "lens"
@@ -33,7 +35,7 @@ def missing_lens(job: Job, read: pd.DataFrame | None) -> str | None:
     return "the model's final norm and head do not run by themselves" if np.isnan(read["scores"][0]).any() else None
 
 
-def lens_table(read: pd.DataFrame, answers: pd.DataFrame, layers: Sequence[int], classes: int) -> pd.DataFrame:
+def lens_table(read: pd.DataFrame, answers: pd.DataFrame, layers: Sequence[int], task: Task) -> pd.DataFrame:
     """Make a row for each layer and test item, from the items' `scores` [layers, candidates], which `read` has flat.
 
     The last layer is given the stored `answers`. They come from the same pass, unless they are older than the lens.
@@ -43,8 +45,8 @@ def lens_table(read: pd.DataFrame, answers: pd.DataFrame, layers: Sequence[int],
     own = answers[(answers["prompt"] == items["prompt"].iloc[0]) & (answers["split"] == "test")]
     for place, layer in enumerate(layers):
         rows = own["scores"].tolist() if layer == layers[-1] else [one[place] for one in found]
-        scores = padded(rows, classes)
-        prediction, tie = choose(scores, items["item"] + " " + items["prompt"])
+        scores = padded(rows, len(task.classes))
+        prediction, tie = best(task, scores, items["item"] + " " + items["prompt"])
         tables.append(items.assign(layer=layer, scores=list(scores.astype(np.float32)), prediction=prediction, tie=tie))
     return pd.concat(tables, ignore_index=True)
 

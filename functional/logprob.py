@@ -10,9 +10,10 @@ import pandas as pd
 from compose.engine.encoding import Encoder
 from compose.errors import notice
 from compose.results import Score, metrics
-from compose.statistics.choices import choose, padded
+from compose.statistics.choices import padded
 from compose.tasks import Prompt, Questions, Task, questions
 from functional.calibration import Floats, cross_fitted_biases, fit_biases
+from functional.requests import best
 from functional.scorer import VIEW, Scorer, habit_scores, in_chunks
 from functional.settings import CHOOSING_ITEMS, LogProbSettings
 
@@ -34,7 +35,8 @@ class LogProbScorer(LogProbSettings, Scorer):
         return {"asked": chunks} | ({"context_free": list(map(self._context_free, chunks))} if self.pmi else {})
 
     def adjustments(self, encoder: Encoder, asked: Questions) -> list[str]:
-        made = {"ends": encoder.scores_ends(asked.contexts, asked.candidates), "trimmed": encoder.trims(asked.contexts)}
+        ends = not asked.scored and encoder.scores_ends(asked.contexts, asked.candidates)
+        made = {"ends": ends, "trimmed": encoder.trims(asked.contexts), str(asked.scored): bool(asked.scored)}
         return [name for name, applies in made.items() if applies]
 
     def tokens(self, encoder: Encoder, asked: Questions) -> int:
@@ -49,13 +51,16 @@ class LogProbScorer(LogProbSettings, Scorer):
         found = {"": plain}
         if self.calibration_items and task.calibrates and _can_calibrate(task, table):
             found["_calibrated"] = plain + _biases(table, task.metric)
-        if self.length_normalised or task.kind.normalises_length:
+        if "lengths" in table:
+            with np.errstate(divide="ignore"):  # as in lm-eval, an option with no characters never wins
+                found["_length"] = plain / padded(table["lengths"].tolist(), classes).clip(min=0)
+        elif self.length_normalised or task.kind.normalises_length:
             lengths = [np.array([len(text.strip() or text) for text in row]) for row in table["candidates"]]
             found["_length"] = plain / padded(lengths, classes).clip(min=1)
         if self.pmi:
             found["_pmi"] = plain - np.nan_to_num(padded(passes["context_free"]["scores"].tolist(), classes), neginf=0)
         for suffix, scores in found.items():
-            prediction, tie = choose(scores, table["item"] + " " + table["prompt"])
+            prediction, tie = best(task, scores, table["item"] + " " + table["prompt"])
             derived = {f"scores{suffix}": list(scores)} if suffix else {}
             table = table.assign(**derived, **{f"prediction{suffix}": prediction, f"tie{suffix}": tie})
         return table
@@ -80,7 +85,11 @@ class LogProbScorer(LogProbSettings, Scorer):
         # White space at the end of a context belongs to the candidate, so it goes along.
         spaces = [context[len(context.rstrip()) :] for context in asked.contexts]
         candidates = [[space + text for text in row] for space, row in zip(spaces, asked.candidates, strict=True)]
-        return replace(asked, contexts=[self.pmi_context] * len(candidates), candidates=candidates)
+        for place, row in enumerate(asked.scored or ()):
+            if any(one.start for one in row):  # the options are contexts, and only their end is scored
+                candidates[place] = [text[one.start :] for text, one in zip(asked.candidates[place], row, strict=True)]
+        scored = asked.scored and [[one._replace(start=0) for one in row] for row in asked.scored]
+        return replace(asked, contexts=[self.pmi_context] * len(candidates), candidates=candidates, scored=scored)
 
 
 def _stacked(table: pd.DataFrame) -> Floats:

@@ -10,13 +10,14 @@ from compose.errors import ComposeError
 from compose.job import Job
 from compose.job.trainer import sorted_chunks
 from compose.results import Score, metrics
-from compose.statistics.choices import choose, padded
+from compose.statistics.choices import padded
 from compose.tasks import Prompt, Questions, Task
 from compose.tasks.compared import WITH_EXAMPLES, compared_items, questions_about, with_examples
 from compose.verdicts.finding import FEWEST_FOR_VERDICT
 from compose.verdicts.stored import CHOICES, OUTPUTS
 from functional.logprob import LogProbScorer
 from functional.mcq import MultipleChoiceScorer
+from functional.requests import Requests, best
 from functional.scorer import VIEW
 
 _SHOTS = (8, 4, 2)
@@ -46,7 +47,7 @@ def _with_examples_that_fit(task: Task, prompt: Prompt, items: pd.DataFrame, enc
         try:
             parts = with_examples(task, prompt, items, shots)
             if parts and (shots == _SHOTS[-1] or min(map(len, parts[0].contexts)) <= _LONGEST_EXAMPLES):
-                for asked in parts:
+                for asked in (Requests.of(part).asked for part in parts):
                     encoder.answers(asked.contexts, asked.candidates)
                 return parts
         except ComposeError:  # the texts are too long for the model, or too many rows are alike
@@ -73,7 +74,7 @@ class FurtherScorer(LogProbScorer):
     def read(self, task: Task, passes: dict[str, pd.DataFrame]) -> pd.DataFrame:
         table = passes["asked"]
         scores = padded(table["scores"].tolist(), len(task.classes))
-        prediction = choose(scores, table["item"] + " " + table["prompt"])[0]
+        prediction = best(task, scores, table["item"] + " " + table["prompt"])[0]
         return table.assign(scores=list(scores), prediction=prediction)
 
     def scores(self, test: pd.DataFrame) -> list[Score]:

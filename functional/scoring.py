@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
@@ -17,6 +18,7 @@ from compose.tasks import Questions
 from functional.answer_chunks import AnswerChunk
 from functional.lens import LENS
 from functional.logprob import LogProbScorer
+from functional.requests import Requests
 
 
 @dataclass(frozen=True)
@@ -56,16 +58,21 @@ class Scoring:
         return len(self.asked.contexts)
 
     @cached_property
+    def requests(self) -> Requests:
+        """The questions, as the engine gets them."""
+        return Requests.of(self.questions)
+
+    @cached_property
     def queries(self) -> list[Query]:
-        """One for each of the questions."""
-        asked = self.questions
+        """One for each of the requests."""
+        asked = self.requests.asked
         rows = zip(asked.contexts, asked.candidates, asked.items["item"].tolist(), strict=True)
         return [Query(context, tuple(candidates), self.layers, item) for context, candidates, item in rows]
 
     @cached_property
     def asked(self) -> Questions:
         """The questions that have to go through the model."""
-        return self.questions[self._unknown]
+        return self.requests.asked[self._unknown]
 
     def scored(self, backbone: Backbone, progress: Progress) -> "Scoring":
         """Put the remaining questions to the model, so that all are known."""
@@ -80,7 +87,7 @@ class Scoring:
 
     def write(self) -> None:
         """Store the scores, once all are known."""
-        found = [self.known[query] for query in self.queries]
+        found = list(map(np.hstack, self.requests.by_question([self.known[query] for query in self.queries])))
         if self.lens:
             write_part(self.lens, pd.DataFrame({LogProbScorer.output: [rows.ravel() for rows in found]}))
         if self.answers:

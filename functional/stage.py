@@ -150,13 +150,13 @@ class CandidateScoring(Asking[Scoring]):
         chunk.scored(backbone, progress).write()
 
     def assemble(self, logger: Logger | None) -> Outcome:
-        outcome, classes = super().assemble(logger), len(self.job.task.classes)
+        outcome = super().assemble(logger)
         if not self.reads_lens:
             return outcome
         if reason := missing_lens(self.job, self.passes.get(LENS)):
             notice(f"{self.subject}: the lens is skipped, because {reason}.")
             return outcome
-        table = lens_table(self.passes[LENS], self.passes["asked"], lens_layers(self.job), classes)
+        table = lens_table(self.passes[LENS], self.passes["asked"], lens_layers(self.job), self.job.task)
         return replace(outcome, scores=outcome.scores + lens_scores(table), tables={LENS: table})
 
     @cached_property

@@ -96,7 +96,7 @@ def show(
     """Print a task's splits, its class balance and its prompts, and warn of what would make scores mislead.
 
     Args:
-        task: A built-in task's name, or the path of a task file.
+        task: A built-in task's name, the path of a task file, or lm_eval:NAME.
         model: A hub name or a folder, to see the prompts and the probed token as its tokenizer makes them.
             No weights are loaded.
         chat: Put the prompts in the model's chat template.

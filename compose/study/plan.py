@@ -14,7 +14,7 @@ from compose.job.pipeline import Steps, pipeline
 from compose.models.families import ModelChoice, identified, read_family
 from compose.study.config import Study, TaskChoice
 from compose.study.stages import TRANSFERS, aliases, build_stage, stage_entries
-from compose.tasks import Task, load_task, probe_texts, questions, split_limits
+from compose.tasks import Task, harness, load_task, probe_texts, questions, split_limits
 from compose.tasks.checks import notes_on
 from compose.tasks.spec import find_task, read_spec
 from compose.tracking.settings import Wandb
@@ -162,5 +162,6 @@ def _task_choices(study: Study) -> list[TaskChoice]:
 def _task(study: Study, choice: TaskChoice) -> Task:
     of_task, of_study = split_limits(choice.limit), split_limits(study.limit)
     limit = of_task | {split: min(most, of_task.get(split, most)) for split, most in of_study.items()}
-    fold = study.fold if read_spec(find_task(choice.name)).source.folds > 1 else 1
+    has_folds = not choice.name.startswith(harness.PREFIX) and read_spec(find_task(choice.name)).source.folds > 1
+    fold = study.fold if has_folds else 1
     return load_task(choice.name, fold=fold if choice.fold is None else choice.fold, limit=limit, seed=study.seed)

@@ -87,14 +87,17 @@ def current_summary(study: Study) -> str | None:
 
 
 def _sources(study: Study) -> Sources | None:
-    """List the sources, or return None if a task has a marking function of the user's."""
+    """List the sources, or return None if a task runs code that may read anything: lm-eval's, or a marking."""
     from compose.study.plan import chosen_models
+    from compose.tasks.harness import PREFIX
     from compose.tasks.spec import find_task, read_spec
 
     # A name that is no file today may be one tomorrow, and would then be found first.
     paths = [name for entry in study.models if (name := str(getattr(entry, "name", entry))).endswith((".yaml", ".yml"))]
     data_sets, copies = [], os.environ.get("COMPOSE_DATA")
     for name in (str(getattr(entry, "name", entry)) for entry in study.tasks):
+        if name.startswith(PREFIX):
+            return None
         spec = read_spec(file := find_task(name))
         if not spec.marking.isidentifier():
             return None

@@ -54,6 +54,8 @@ class Source(TaskFileEntry):
     """The source's names of the splits, as in `{train: train, test: validation}`."""
     generator: Literal["scan", "scan-swapped"] | None = None
     """Generates SCAN's commands."""
+    lm_eval: str | None = None
+    """Recorded for a task that is named `lm_eval:NAME`. A task file cannot set it."""
     local: str | None = None
     """The folder of a copy under `COMPOSE_DATA`."""
     fields: dict[Literal["train", "validation", "test"], str] | None = None
@@ -63,7 +65,7 @@ class Source(TaskFileEntry):
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
-        if sum(map(bool, (self.files, self.url, self.hub, self.generator))) != 1:
+        if sum(map(bool, (self.files, self.url, self.hub, self.generator, self.lm_eval))) != 1:
             raise ValueError("give exactly one of `files`, `url`, `hub` and `generator`")
         if not self.hub and (self.revision or self.config or self.fields or self.folds > 1):
             raise ValueError("`revision`, `config`, `fields` and `folds` go with `hub`")

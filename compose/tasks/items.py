@@ -11,7 +11,7 @@ import pandas as pd
 
 from compose.errors import ComposeError, Note, TextError
 from compose.storage import fingerprint
-from compose.tasks import sampling, splits
+from compose.tasks import harness, sampling, splits
 from compose.tasks.groups import with_repeats_together, without_leaks
 from compose.tasks.kinds import Kind
 from compose.tasks.readers.table import Origin, refuse_row
@@ -58,6 +58,8 @@ class Task:
     """Those of all an open task's rows, whichever are sampled, so that no mark depends on the limit."""
     example_groups: frozenset[str] = frozenset()
     """The groups whose answers the worked examples show."""
+    marker: Callable[..., object] | None = None
+    """Marks written answers, where `marking` names no function that could be imported."""
 
     @property
     def name(self) -> str:
@@ -129,9 +131,15 @@ class Task:
 
 
 def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -> Task:
-    """Load a built-in task or a task file. `seed` decides every split and sample made here."""
-    file = find_task(task)
-    spec = read_spec(file)
+    """Load a built-in task, a task file or `lm_eval:NAME`. `seed` decides every split and sample made here."""
+    if task.startswith(harness.PREFIX):
+        harness.require_lm_eval()
+        from compose.tasks.harness.conversion import converted
+
+        file, (spec, tables, marker) = Path(task), converted(task.removeprefix(harness.PREFIX))
+    else:
+        file = find_task(task)
+        spec, tables, marker = read_spec(file), {}, None
     limits = split_limits(limit)
     if not 1 <= fold <= spec.source.folds:
         folds = f"folds 1 to {spec.source.folds}" if spec.source.folds > 1 else "only fold 1"
@@ -141,7 +149,7 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
     skipped: list[str] = []
     # A row that is missing would shift every later set.
     on_invalid = (lambda problem, fix: skipped.append(problem)) if spec.skip_invalid and not spec.sets else refuse_row
-    tables = selected(spec, file, read_source(spec, file.parent, fold, on_invalid))
+    tables = selected(spec, file, tables or read_source(spec, file.parent, fold, on_invalid))
     if spec.source.hub:  # results record the commit that was read
         source = spec.source.model_copy(update={"revision": next(iter(tables.values())).revision})
         spec = spec.model_copy(update={"source": source})
@@ -170,7 +178,8 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
     items = items.drop(columns=["unit", "question"]).reset_index(drop=True)
     if (texts := spec.task_kind.right_texts(spec, items, cells)) is not None:
         items["right_text"] = texts
-    return Task(spec, file, fold, seed, items, cells, examples, origins, tuple(skipped), tuple(notes), accepted, shown)
+    found = (tuple(skipped), tuple(notes), accepted, shown, marker)
+    return Task(spec, file, fold, seed, items, cells, examples, origins, *found)
 
 
 def split_limits(limit: Limit) -> dict[str, int]:

@@ -39,7 +39,7 @@ def marking_function(task: Task) -> Callable[..., object] | None:
     if task.spec.marking in MARKINGS:
         return None
     try:
-        return pkgutil.resolve_name(task.spec.marking)
+        return task.marker or pkgutil.resolve_name(task.spec.marking)
     except Exception as error:  # importing the user's module may raise anything
         raise ComposeError(
             f"`marking: {task.spec.marking}` in {task.file.name} cannot be imported ({first_line(error)}). "
@@ -50,6 +50,8 @@ def marking_function(task: Task) -> Callable[..., object] | None:
 def _called(task: Task, function: Callable[..., object], output: str, accepted: list[str], row: Row) -> bool:
     try:
         mark = function(output=output, accepted=list(accepted), row=dict(row))
+    except ComposeError:
+        raise
     except Exception as error:  # the user's function may raise anything
         problem = f"raised {type(error).__name__} ({first_line(error)})"
     else:

@@ -108,6 +108,8 @@ def _scored(task: Task, asked: Questions, encoder: "Encoder | None") -> Iterator
         yield f"\nPrompt {asked.prompt}, {task.where(item)}"
         yield _block(context)
         yield from (f"  {'right' if place == label else 'wrong'}: {text}" for place, text in enumerate(shown))
+        if asked.scored and (start := asked.scored[index][0].start):
+            yield f"  Only the end of each is scored: {_quoted(candidates[0][start:])}"
 
 
 def _probed(task: Task, pooling: Pooling, encoder: "Encoder | None") -> Iterator[str]:

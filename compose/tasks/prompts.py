@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from compose.errors import ComposeError
 from compose.tasks.entries import Prompt
 from compose.tasks.items import Task
-from compose.tasks.kinds.kind import Row
+from compose.tasks.kinds.kind import Row, Scored
 from compose.tasks.templates import columns_of, fill
 
 _CUE = re.compile(r"\n(\S+[:\uff1a])\s*$")  # a last line such as "Answer:"
@@ -25,28 +25,35 @@ class Questions:
     items: pd.DataFrame
     contexts: list[str]
     candidates: list[list[str]]
+    scored: list[list[Scored]] | None = None
+    """How each candidate is scored, if lm-eval wrote them."""
 
     def __getitem__(self, index: list[int]) -> "Questions":
         contexts, candidates = [self.contexts[i] for i in index], [self.candidates[i] for i in index]
-        return Questions(self.prompt, self.items.iloc[index], contexts, candidates)
+        scored = self.scored and [self.scored[i] for i in index]
+        return Questions(self.prompt, self.items.iloc[index], contexts, candidates, scored)
 
 
 def questions(task: Task, prompt: Prompt, split: str = "test") -> Questions:
     """Render the items of a split, to be scored by log-probability."""
     items = task.kind.questions(task.items[task.items["split"] == split])
     examples = Examples(task, prompt)
-    contexts, candidates = [], []
+    contexts, candidates, scored = [], [], []
     for item, label, cells in zip(items["item"], items["label"], task.rows(items.index), strict=True):
         row = task.kind.shown(task.spec, cells, label)
         contexts.append(examples.context(row))
         candidates.append(candidates_of(task, prompt, row, label))
-        if len({candidate.strip() for candidate in candidates[-1]}) < len(candidates[-1]):
+        if task.kind.is_verbatim:
+            scored.append(task.kind.scored(row, label))
+        elif len({candidate.strip() for candidate in candidates[-1]}) < len(candidates[-1]):
             raise ComposeError(f"{task.where(item)} has two equal candidates in prompt {prompt.name}. Change one.")
-    return Questions(prompt.name, items.reset_index(drop=True), contexts, candidates)
+    return Questions(prompt.name, items.reset_index(drop=True), contexts, candidates, scored if any(scored) else None)
 
 
 def why_not_lettered(task: Task) -> str | None:
     """Say why a task's items cannot be asked with lettered options, or return None if they can."""
+    if task.kind.is_verbatim and task.items["right_text"].str.fullmatch(r"\W*[A-Z]\W*").mean() > 0.5:
+        return "its options are letters already"
     most = int(task.items["n_options"].max()) if "n_options" in task.items else len(task.classes)
     return f"an item has {most:,} options, and there are only 26 letters" if most > len(ascii_uppercase) else None
 
@@ -73,7 +80,7 @@ def multiple_choice(task: Task, prompt: Prompt, reverse: bool = False, split: st
         body += "" if prompt.is_whole_turn or is_bare else " ..."
         text = "\n".join([*lines, "", body, cue] if options_first else [body, *lines, cue])
         contexts.append(text if body else text.lstrip())
-    return replace(asked, contexts=contexts, candidates=options)
+    return replace(asked, contexts=contexts, candidates=options, scored=None)
 
 
 def turned_rows(items: pd.DataFrame, reverse: bool) -> NDArray[np.bool_]:
@@ -94,18 +101,18 @@ class Examples:
         """Return the whole prompt for `row`: the worked examples, and then its own question."""
         text = self.before(row) + fill(self._prompt.context, row)
         # A space belongs to the word after it, so the model must be left to write it.
-        return text.rstrip(" ") if self._task.kind.writes_answers else text
+        return text.rstrip(" ") if self._task.kind.writes_answers and not self._task.kind.is_verbatim else text
 
     def before(self, row: Row) -> str:
         """Return the worked examples that precede the question about `row`."""
-        shots = self._task.spec.shots
+        shots, preamble = self._task.spec.shots, self._task.kind.preamble(row)
         if not shots:
-            return ""
+            return preamble
         asked = self._question(row)
         chosen = [text for question, text in self._worked if question != asked][:shots]
         if len(chosen) < shots:
             raise ComposeError(f"{self._task.name} has too few training rows for {shots} examples. Lower `shots`.")
-        return "".join(text + self._separator for text in chosen)
+        return preamble + "".join(text + self._separator for text in chosen)
 
     def _question(self, row: Row) -> tuple[str, frozenset[str]]:
         # Where the context uses a column, a row is the same question whatever its wrong candidates are.

@@ -12,6 +12,7 @@ from compose.errors import ComposeError, first_line
 from compose.tasks.entries import Prompt, Sets, Source
 from compose.tasks.keys import KindKeys, TaskKeys, WrittenKeys
 from compose.tasks.kinds import KINDS, Kind
+from compose.tasks.kinds.verbatim import VERBATIM
 from compose.tasks.readers.decoding import read_text
 from compose.tasks.readers.files import SUFFIXES
 from compose.tasks.templates import columns_of
@@ -28,7 +29,7 @@ class TaskSpec(TaskKeys):
     @property
     def task_kind(self) -> Kind:
         """Return the kind of task that the keys describe."""
-        for kind in KINDS.values():
+        for kind in (VERBATIM if self.source.lm_eval else KINDS).values():
             if kind.describes(self):
                 return kind
         raise ValueError(f'`kind` is one of {", ".join(KINDS)}, not "{self.kind}"')
@@ -165,6 +166,8 @@ def _keys(path: Path) -> dict[str, Any]:
     content = {key: value for key, value in content.items() if value != ""}  # a key with nothing after it
     if isinstance(content.get("source"), str):
         raise ComposeError(f"{path}: say what kind of `source` it is, as in `source: {{files: {content['source']}}}`.")
+    if isinstance(content.get("source"), dict) and "lm_eval" in content["source"]:
+        raise ComposeError(f"{path}: a task of lm-eval needs no file of Compose's. Name it as lm_eval:NAME.")
     if isinstance(prompts := content.get("prompts"), list):
         named = ({"name": str(i)} | p if isinstance(p, dict) else p for i, p in enumerate(prompts, start=1))
         content["prompts"] = list(named)

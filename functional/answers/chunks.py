@@ -1,6 +1,8 @@
 """The chunks of the stage's work. Each is one batch of the model, and is done once its `path` exists."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +15,9 @@ from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.engine.steps import Progress
 from compose.job.parts import write_part
-from compose.statistics.choices import choose, padded
+from compose.statistics.choices import padded
 from compose.tasks import Questions, Task
+from functional.requests import Requests, best
 
 _Asked = tuple[list[ModelAnswer], dict[str, object]]
 """The engine's answers, and the columns that say what they were."""
@@ -49,11 +52,12 @@ class AnswerChunk:
 
     def tokens(self, encoder: Encoder) -> int:
         """Count at most how many tokens `compute` takes. This fails on any text that `compute` would fail on."""
-        contexts, room = self.asked.contexts, self.task.spec.max_new_tokens
-        with self.task.naming_rows(self.asked.items):
+        asked = self._requests.asked
+        contexts, room = asked.contexts, self.task.spec.max_new_tokens
+        with self.task.naming_rows(asked.items):
             if not self.task.kind.writes_answers:
-                return encoder.scoring_cost(encoder.answers(contexts, self.asked.candidates)) + sum(
-                    map(len, self.asked.candidates)  # a candidate's last token is run too, for its state
+                return encoder.scoring_cost(encoder.answers(contexts, asked.candidates)) + sum(
+                    map(len, asked.candidates)  # a candidate's last token is run too, for its state
                 )
             return encoder.prompting_cost(encoder.prompts(contexts, room=room)) + len(contexts) * room
 
@@ -61,7 +65,7 @@ class AnswerChunk:
         """Ask the questions, or read the given answers, and write the files."""
         layers = self.shards[0][1].inputs["layers"] if self.shards else None
         ask = self._written if self.task.kind.writes_answers else self._chosen
-        with self.task.naming_rows(self.asked.items):
+        with self.task.naming_rows(self._requests.asked.items):
             answers, columns = ask(backbone, layers, progress)
         for path, manifest in self.shards:
             at_question = manifest.inputs["pooling"] == "question"
@@ -72,21 +76,27 @@ class AnswerChunk:
             scores = [np.asarray(answer.log_probabilities, dtype=np.float32) for answer in answers]
             write_part(self.part, pd.DataFrame(columns | {"tokens": tokens, "log_probabilities": scores}))
 
+    @cached_property
+    def _requests(self) -> Requests:
+        return Requests.of(self.asked)
+
     def _written(self, backbone: Backbone, layers: list[int] | None, progress: Progress) -> _Asked:
         spec, prompts = self.task.spec, self.asked.contexts
         if self.given is not None:
             tokens = [row.tolist() for row in self.given["tokens"]]
             return backbone.read_answers(prompts, tokens, layers, progress=progress), {}
         answers = backbone.answer(prompts, spec.max_new_tokens, spec.stop, layers, progress=progress)
-        return answers, {"output": [one.text.strip() for one in answers], "cut_off": [one.cut_off for one in answers]}
+        outputs = [one.text if self.task.kind.is_verbatim else one.text.strip() for one in answers]
+        return answers, {"output": outputs, "cut_off": [one.cut_off for one in answers]}
 
     def _chosen(self, backbone: Backbone, layers: list[int] | None, progress: Progress) -> _Asked:
-        asked = self.asked
-        offered = backbone.choose(asked.contexts, asked.candidates, layers, progress=progress)
+        asked, requests = self.asked, self._requests
+        found = backbone.choose(requests.asked.contexts, requests.asked.candidates, layers, progress=progress)
+        offered = [list(chain(*rows)) for rows in requests.by_question(found)]
         if self.given is not None:
             return [row[place] for row, place in zip(offered, self.given["prediction"], strict=True)], {}
         scores = padded([np.array([one.score for one in row]) for row in offered], len(self.task.classes))
-        places, _ = choose(scores, asked.items["item"] + " " + asked.prompt)  # ties fall as in `logprob`
+        places, _ = best(self.task, scores, asked.items["item"] + " " + asked.prompt)  # ties fall as in `logprob`
         return [row[place] for row, place in zip(offered, places, strict=True)], {
             "output": [texts[place].strip() for texts, place in zip(asked.candidates, places, strict=True)],
             "cut_off": False,

@@ -134,14 +134,17 @@ class AnswerPlan:
         items = task.items[task.items["split"].isin(splits)]
         items = items.assign(question=[fill(prompt.context, row) for row in task.rows(items.index)])
         contexts = [context for part in parts for context in part.contexts]
-        return Questions(prompt.name, items, contexts, [texts for part in parts for texts in part.candidates])
+        candidates = [texts for part in parts for texts in part.candidates]
+        scored = [row for part in parts for row in part.scored or ()]
+        return Questions(prompt.name, items, contexts, candidates, scored or None)
 
     def _settings(self, asked: Questions) -> dict[str, Any]:
         """What shapes the answers, beside the model and the prompts. The accepted texts do not."""
         spec = self.job.task.spec
+        verbatim = {"verbatim": fingerprint(asked.scored or [])} if self.job.task.kind.is_verbatim else {}
         if self.job.task.kind.writes_answers:
-            return {"stop": spec.stop, "max_new_tokens": spec.max_new_tokens} | self.job.model.stopping
-        return {"candidates": fingerprint(asked.candidates)}
+            return {"stop": spec.stop, "max_new_tokens": spec.max_new_tokens} | self.job.model.stopping | verbatim
+        return {"candidates": fingerprint(asked.candidates)} | verbatim
 
     def _chunk(self, asked: Questions) -> AnswerChunk:
         part = self._part(asked.prompt, asked.items["item"].tolist(), asked.contexts, self._settings(asked))

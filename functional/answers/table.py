@@ -67,11 +67,11 @@ def _accuracy(rows: pd.DataFrame, column: str, method: str, prompt: str) -> list
 
 
 def _habits(rows: pd.DataFrame) -> dict[str, float]:
-    written = Counter(normalised(output) for output in rows["output"] if output)
+    written = Counter(normalised(output) for output in rows["output"] if output.strip())
     return {
         "unsettled_share": float(rows["unsettled"].mean()),
         "cut_off_share": float(rows["cut_off"].mean()),
-        "empty_share": float((rows["output"] == "").mean()),
+        "empty_share": float((rows["output"].str.strip() == "").mean()),
         "top_answer_share": max(written.values(), default=0) / len(rows),
     }
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,15 @@ if TYPE_CHECKING:
 Row = dict[str, str]
 """One row of the user's table, by column."""
 Logits = TypeVar("Logits", "Tensor", NDArray)
+
+
+class Scored(NamedTuple):
+    """How lm-eval scores a candidate, in characters."""
+
+    start: int
+    """What comes before this is only context."""
+    length: int
+    """The score by length is divided by this."""
 
 
 def folded_rows(cells: pd.DataFrame, columns: Iterable[str]) -> list[str]:
@@ -57,6 +66,8 @@ class Kind(ABC):
     """Whether `answer_names` differ from row to row, so that they cannot head the columns of a table."""
     normalises_length: ClassVar[bool] = False
     """Whether the log-probabilities are always scored by length too, since the candidates' lengths differ widely."""
+    is_verbatim: ClassVar[bool] = False
+    """Whether lm-eval wrote the texts. They are then asked and scored as it would, whatever their flaws."""
     orders: ClassVar[int] = 1
     """How many questions a row makes, each with its options in another order."""
     template_names: ClassVar[frozenset[str]] = frozenset()
@@ -138,6 +149,14 @@ class Kind(ABC):
     def shown(self, spec: TaskKeys, row: Row, label: int) -> Row:
         """Return what the templates see of a row whose right answer has the number `label`."""
         return row
+
+    def preamble(self, row: Row) -> str:
+        """Return the instructions and worked examples that a row brings with it."""
+        return ""
+
+    def scored(self, row: Row, label: int) -> list[Scored]:
+        """Say how each candidate of a verbatim row is scored, in the order of the classes."""
+        return []
 
     def questions(self, items: pd.DataFrame) -> pd.DataFrame:
         """Return a row for each question that these items make, under the index of its item."""

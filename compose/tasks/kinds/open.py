@@ -25,7 +25,7 @@ MARKINGS = {
 }
 """When an answer is right, under each built-in marking."""
 
-_ACCEPTED = "the row's accepted texts"
+ACCEPTED = "the row's accepted texts"
 """This column is added to the rows. It holds a JSON list."""
 _SEPARATED = re.compile(r"[^\s|] ?([;|]) ?[^\s|]")
 _IMPORT_PATH = re.compile(r"\w+(\.\w+)*[.:]\w+")
@@ -54,23 +54,23 @@ class Open(Kind):
             raise ValueError(f"`marking` is {', '.join(MARKINGS)} or a function's import path, as in my_module.mark")
 
     def columns(self, spec: TaskKeys) -> dict[str, set[str]]:
-        return {"correct": {_ACCEPTED}}
+        return {"correct": {ACCEPTED}}
 
     def classes(self, spec: TaskKeys) -> tuple[str, ...]:
         return ("answer",)
 
     def prepared(self, spec: TaskKeys, file: Path, tables: dict[str, Table]) -> dict[str, Table]:
         return {
-            split: replace(table, cells=table.cells.assign(**{_ACCEPTED: _accepted_cells(spec, file, table)}))
+            split: replace(table, cells=table.cells.assign(**{ACCEPTED: _accepted_cells(spec, file, table)}))
             for split, table in tables.items()
         }
 
     def read_labels(self, spec: TaskKeys, file: Path, table: Table) -> NDArray:
-        if (empty := table.cells[_ACCEPTED] == "[]").any():
+        if (empty := table.cells[ACCEPTED] == "[]").any():
             problem = f'"{spec.correct_columns[0]}" holds no accepted text'
             raise InvalidRows(table.origin, pd.Series(problem, table.cells.index[empty]), "Fill it in")
         if spec.marking in MARKINGS:  # a function of the user's may make anything of the accepted texts
-            accepted = table.cells[_ACCEPTED].map(json.loads)
+            accepted = table.cells[ACCEPTED].map(json.loads)
             if (cut := accepted.map(lambda texts: all(_is_cut(text, spec.stop) for text in texts))).any():
                 problem = "no answer could be right, as an answer ends at a `stop` string, and {!r} goes on after one"
                 problems = accepted[cut].map(lambda texts: problem.format(texts[0][:80]))
@@ -83,7 +83,7 @@ class Open(Kind):
         return [re.sub(r" ?[?.]+(?!\S)", "", question) for question in asked]  # its closing mark may be missing
 
     def accepted(self, row: Row) -> list[str]:
-        return json.loads(row[_ACCEPTED])
+        return json.loads(row[ACCEPTED])
 
     def candidates(self, spec: TaskKeys, prompt: Prompt | None, row: Row, label: int) -> list[str]:
         """The first accepted text is the answer that a worked example shows."""

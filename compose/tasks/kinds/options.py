@@ -25,11 +25,11 @@ from compose.tasks.readers.table import InvalidRows, Table, find_column
 from compose.tasks.spelling import column_key, folded
 from compose.tasks.templates import columns_of, fill
 
-_OPTIONS = "the row's options"
+OPTIONS = "the row's options"
 """This column is added to the rows. It holds a JSON list that starts with the right option, or else what is wrong."""
 _ALL = ["all"]
 _MOST_OF_ALL = 1000
-_PLACE = "the place of the row's right option"
+PLACE = "the place of the row's right option"
 """This column is added too. It is empty unless the row's options keep their order."""
 
 
@@ -71,7 +71,7 @@ class Options(Candidates):
 
     def columns(self, spec: TaskKeys) -> dict[str, set[str]]:
         correct = set() if spec.options == [spec.correct] else {str(spec.correct)}  # options that map to scores
-        return {"options": {_OPTIONS}, "correct": correct, "options_by": set(spec.options_by)}
+        return {"options": {OPTIONS}, "correct": correct, "options_by": set(spec.options_by)}
 
     def classes(self, spec: TaskKeys) -> tuple[str, ...]:
         return tuple(spec.classes)
@@ -87,13 +87,13 @@ class Options(Candidates):
         return {split: _with_options(spec, reading, one, islice(rows, len(one.cells))) for split, one in tables.items()}
 
     def settled(self, spec: TaskKeys, file: Path, tables: Iterable[Table]) -> dict[str, Any]:
-        entries = map(json.loads, chain.from_iterable(table.cells[_OPTIONS] for table in tables))
+        entries = map(json.loads, chain.from_iterable(table.cells[OPTIONS] for table in tables))
         most = max((len(entry) for entry in entries if isinstance(entry, list)), default=2)
         return {"classes": [f"option {place + 1}" for place in range(most)]}
 
     def read_labels(self, spec: TaskKeys, file: Path, table: Table) -> NDArray:
         """Until `labelled`, a row's label is its number of options, by which the splits are stratified."""
-        entries = table.cells[_OPTIONS].map(json.loads)
+        entries = table.cells[OPTIONS].map(json.loads)
         if (invalid := entries.map(lambda entry: isinstance(entry, str))).any():
             raise InvalidRows(table.origin, entries[invalid], "Correct it")
         return entries.map(len).to_numpy(dtype="int64")
@@ -103,23 +103,23 @@ class Options(Candidates):
         labels = np.empty_like(counts)
         for count in np.unique(counts):
             labels[counts == count] = random.permutation(np.resize(random.permutation(count), (counts == count).sum()))
-        places = cells.loc[items.index, _PLACE].to_numpy()
+        places = cells.loc[items.index, PLACE].to_numpy()
         kept = places != ""
         labels[kept] = places[kept].astype(int)
-        if (cells[_PLACE] != "").any():
+        if (cells[PLACE] != "").any():
             items = items.assign(keeps_order=kept)
         return items.assign(label=labels, n_options=counts)
 
     def repeats(self, spec: TaskKeys, cells: pd.DataFrame) -> list[str]:
         """A question is the same with other wrong options: a probe could still remember its answer."""
-        rights = [json.loads(cell)[0] for cell in cells[_OPTIONS]]
-        return folded_rows(cells.assign(**{_OPTIONS: rights}), self.shown_columns(spec))
+        rights = [json.loads(cell)[0] for cell in cells[OPTIONS]]
+        return folded_rows(cells.assign(**{OPTIONS: rights}), self.shown_columns(spec))
 
     def right_texts(self, spec: TaskKeys, items: pd.DataFrame, cells: pd.DataFrame) -> list[str] | None:
-        return [json.loads(cell)[0] for cell in cells[_OPTIONS]]
+        return [json.loads(cell)[0] for cell in cells[OPTIONS]]
 
     def candidates(self, spec: TaskKeys, prompt: Prompt | None, row: Row, label: int) -> list[str]:
-        options, template = json.loads(row[_OPTIONS]), str(prompt.option) if prompt else " {{ option }}"
+        options, template = json.loads(row[OPTIONS]), str(prompt.option) if prompt else " {{ option }}"
         used = {name: row[name] for name in columns_of(template) - self.template_names}
         rotated = (options[(place - label) % len(options)] for place in range(len(options)))
         return [fill(template, used | {"option": option}) for option in rotated]
@@ -127,7 +127,7 @@ class Options(Candidates):
     def option_sets(self, spec: TaskKeys, cells: pd.DataFrame) -> dict[str, list[str]]:
         if spec.options != _ALL:
             return {}
-        listed = dict(zip(map(_set_name, cells[spec.options_by].to_numpy()), cells[_OPTIONS], strict=True))
+        listed = dict(zip(map(_set_name, cells[spec.options_by].to_numpy()), cells[OPTIONS], strict=True))
         return {name: sorted(json.loads(cell)) for name, cell in listed.items()}
 
     def option_columns(self, spec: TaskKeys) -> list[str]:
@@ -142,10 +142,10 @@ class Options(Candidates):
         for index, listed in zip(table.cells.index, options, strict=True):
             if len(set(listed)) < 2 or "" in listed:
                 raise ComposeError(f"{table.origin.at(index)} has an empty option, or fewer than two. Fill them in.")
-        return {_OPTIONS: [json.dumps(list(dict.fromkeys(listed)), ensure_ascii=False) for listed in options]}
+        return {OPTIONS: [json.dumps(list(dict.fromkeys(listed)), ensure_ascii=False) for listed in options]}
 
     def answer_names(self, spec: TaskKeys, row: Row) -> list[str]:
-        return json.loads(row[_OPTIONS])
+        return json.loads(row[OPTIONS])
 
 
 def _set_name(cells: Iterable[str]) -> str:
@@ -241,7 +241,7 @@ def _with_options(spec: TaskKeys, reading: str, table: Table, rows: Iterable[tup
         for (flag, what), which in found.items()
         if (at := list(compress(table.cells.index, which)))
     ]
-    return replace(table, cells=table.cells.assign(**{_OPTIONS: entries, _PLACE: places}), notes=(*table.notes, *notes))
+    return replace(table, cells=table.cells.assign(**{OPTIONS: entries, PLACE: places}), notes=(*table.notes, *notes))
 
 
 def _problem(spec: TaskKeys, reading: str, cell: str, options: list[str], place: int | None, kept: bool) -> str:

@@ -39,7 +39,7 @@ def read_hub(source: Source, hub: str, fold: int, layout: Layout) -> dict[str, T
     try:
         if not copy:
             return _load_splits(hub, source, fields, layout, _pinned(source.revision))
-        with _local_reading() as local:
+        with local_reading() as local:
             return _load_splits(str(copy), source, fields, layout, local)
     except ComposeError:
         raise
@@ -144,7 +144,7 @@ def _table(origin: Origin, dataset: Any, layout: Layout) -> Table:
 
 
 @contextmanager
-def _local_reading() -> Iterator[dict[str, Any]]:
+def local_reading() -> Iterator[dict[str, Any]]:
     """Give the options under which `datasets` reads local files afresh, quietly, and without calling home."""
     counting, silent = datasets.config.HF_UPDATE_DOWNLOAD_COUNTS, datasets.are_progress_bars_disabled()
     verbosity = datasets.logging.get_verbosity()
