@@ -25,6 +25,7 @@ from compose.models.onednn import cpu_name
 # A part is imported when it runs, so that the others work where little is installed.
 PARTS = {
     "score": "benchmarks.engine:scoring",
+    "adapter": "benchmarks.adapter:five_shot",
     "generate": "benchmarks.engine:generating",
     "extract": "benchmarks.engine:extracting",
     "answers": "benchmarks.engine:answering",
@@ -63,6 +64,8 @@ def main(arguments: list[str]) -> int:
         setting = replace(setting, model=folder)
     lineup = Lineup(setting)
     for part in options.only:
+        if part == "adapter" and not is_installed("lm-eval"):
+            continue
         if part not in _ONLY_ON_PUBLIC_DATA or (not setting.mini and is_installed(_ONLY_ON_PUBLIC_DATA[part])):
             _run(part, lineup, results)
     print(f"{results.markdown()}\nThe tables are in {options.out / 'results.md'}, and every time in results.json.")

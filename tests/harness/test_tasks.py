@@ -12,6 +12,7 @@ from compose.cli.task_commands import show
 from compose.study.config import Study
 from compose.study.rerun import Watch
 from compose.tasks import load_task, multiple_choice, probe_texts, questions
+from compose.tasks.checks import notes_on
 from compose.tasks.compared import with_examples
 from compose.tasks.marking import marking_function
 from tests.harness.layouts import ARC, GSM8K, HELLASWAG, TASKS, WINOGRANDE, arc, changed, drawn, mmlu, write_rows
@@ -34,13 +35,13 @@ def sizes(task):
 
 
 def flags(task):
-    return {note.flag for note in task.notes}
+    return {note.flag for note in notes_on(task)}
 
 
 def test_every_test_document_is_tested_and_no_copy_of_one_is_learnt_from():
     task = loaded(changed(ARC, num_fewshot=1, fewshot_config={"samples": [arc(random.Random(0), 0)]}))
     assert sizes(task) == {"train": 24, "validation": 8, "test": 26}
-    assert "repeats_taken_out" in flags(task)
+    assert flags(task) == {"repeats_taken_out", "repeated_rows"}
     groups = task.items.query("split == 'test'")["group"].tolist()
     assert groups[:2] == groups[-2:]
     assert task.where("test/3") == "the test documents of changed, doc_id 2"
@@ -122,8 +123,8 @@ def test_changed_rows_and_hooks_are_read_again_and_no_rerun_is_cut_short(model):
             os.utime(file, (0, 0))
         Path("hooks.py").write_text(hook.format(ending))
         assert f"{rows['test'][0]['question'].strip()}{ending}\n" in asked(loaded("own.yaml")).contexts[0]
-    assert Watch.start(Study(models=[model], tasks=["mini-plane"]))
-    assert not Watch.start(Study(models=[model], tasks=["lm_eval:own.yaml"]))
+    assert Watch.start(Study(out=Path("run"), models=[model], tasks=["mini-plane"]))
+    assert not Watch.start(Study(out=Path("run"), models=[model], tasks=["lm_eval:own.yaml"]))
 
 
 def test_the_marks_follow_the_first_filter_of_the_file_as_it_is_now():

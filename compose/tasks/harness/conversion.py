@@ -14,7 +14,7 @@ from compose.tasks.harness.documents import CHOOSES, WRITES, Document, Unanswera
 from compose.tasks.harness.loading import is_file, members, running_lm_eval
 from compose.tasks.kinds.kind import Row
 from compose.tasks.kinds.open import ACCEPTED
-from compose.tasks.kinds.options import OPTIONS
+from compose.tasks.kinds.options import OPTIONS, PLACE
 from compose.tasks.readers.table import Origin, Table
 from compose.tasks.spec import TaskSpec
 
@@ -141,7 +141,7 @@ def _keys(task: Any) -> dict[str, Any]:
     if reason := _obstacle(task):
         raise ComposeError(f"{task.task_name} {reason}. Choose another task, or run this one in lm-eval itself.")
     if task.OUTPUT_TYPE == CHOOSES:
-        return {"kind": "options", "options": [OPTIONS], "correct": OPTIONS}
+        return {"kind": "options", "options": [OPTIONS], "correct": PLACE}
     settings = normalize_gen_kwargs(task.config.generation_kwargs)
     ending = {"stop": [stop for stop in settings["until"] if stop], "max_new_tokens": settings["max_gen_toks"]}
     return {"kind": "open", "correct": ACCEPTED, "marking": f"lm_eval:{first_metric(task)}"} | ending
