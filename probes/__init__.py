@@ -5,8 +5,11 @@ from typing import Any
 
 # Imported on first use, so that `--help` never pays for torch.
 _HOMES = {
+    "Attention": "compose.estimators.attention",
+    "CCS": "compose.estimators.ccs",
     "Classifier": "compose.estimators.estimator",
     "Logistic": "compose.estimators.logistic",
+    "MeanDifference": "compose.estimators.mean_difference",
     "Regressor": "compose.estimators.estimator",
     "Ridge": "compose.estimators.ridge",
     "compare": "probes.conditional.comparison",

@@ -1,8 +1,8 @@
 """The contract of a probe. A subclass writes `solve`, and is then a scikit-learn estimator that a study can fit."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from typing import Any, Self
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, mse_loss
 
 from compose.errors import ComposeError
-from compose.estimators.fitting import State, best, converged, linear, raw_logits, standardise
+from compose.estimators.fitting import State, best, converged, fitting_on, linear, raw_logits, standardise
 from compose.estimators.solver import Centred
 
 _TAKEN = {"mean", "inverse_std", "validation_score", "validation_loss", "layers", "best_layer"}
@@ -31,6 +31,10 @@ class Estimator(BaseEstimator, ABC):
     """
 
     cv: Any = 5
+    reads: ClassVar[Literal["states", "pairs", "tokens"]] = "states"
+    """What a row is: a pooled state, the two states of a contrast pair side by side, or a text's token states."""
+    keeps_angles: ClassVar[bool] = False
+    """Whether `solve` gets the features divided by one number, and not each by its own standard deviation."""
 
     def __init__(self, cv: Any = 5) -> None:
         self.cv = cv
@@ -45,6 +49,10 @@ class Estimator(BaseEstimator, ABC):
     def forward(self, state: State, x: Tensor) -> Tensor:
         """Turn standardised rows [n, width] into logits [n, classes], or numbers [n, 1]."""
         return linear(state, x)
+
+    def logits(self, state: State, x: Any) -> Tensor:
+        """Apply a finished probe to one layer's rows, which are not standardised."""
+        return raw_logits(self.forward, state, x)
 
     def refit(self, rows: Centred, y: Tensor, layer: int, place: int) -> State:
         """Fit one of a layer's candidates again, for a control that gives other targets to the first rows."""
@@ -68,15 +76,18 @@ class Estimator(BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Fit on all rows, and keep the layer and candidate of lowest held-out loss. No fold splits one of `groups`."""
-        x, y = self._layers(X, reset=True), column_or_1d(_numpy(y), warn=True)
-        check_consistent_length(x[0], y, groups := _numpy(groups))
-        y = self._targets(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
-        with torch.autocast(x.device.type, enabled=False):
+        x = self._layers(X, reset=True)
+        y, groups = self._labels(x[0], y, groups)
+        with fitting_on(x.device):
             offered = self._offered(x, y, np.arange(len(y)))
             place = best(self._cross_validated(x, y, groups)) if len(offered) > 1 else 0
         self.layer_, state = offered[place]
         self.state_ = {name: value.to("cpu", copy=True) for name, value in converged(state).items()}
         return self
+
+    def _labels(self, rows: Any, y: Any, groups: Any) -> tuple[NDArray, NDArray | None]:
+        check_consistent_length(rows, y := column_or_1d(_numpy(y), warn=True), groups := _numpy(groups))
+        return self._targets(check_array(y, ensure_2d=False, dtype=None, input_name="y")), groups
 
     @abstractmethod
     def _targets(self, y: NDArray) -> NDArray:
@@ -88,27 +99,32 @@ class Estimator(BaseEstimator, ABC):
 
     def _offered(self, x: Tensor, y: NDArray, train: NDArray) -> list[tuple[int, State]]:
         x = x.index_select(1, torch.tensor(train, device=x.device))  # a copy, so the user's rows stay as they are
-        scales = standardise(x, len(y), one_unit=False)
+        scales = standardise(x, len(y), one_unit=False, keeps_angles=self.keeps_angles)
         found = self.candidates(Centred(x), torch.tensor(y, device=x.device))
         return [(layer, state | scales[layer]) for layer, states in enumerate(found) for state in states]
 
     def _cross_validated(self, x: Tensor, y: NDArray, groups: NDArray | None) -> list[tuple[float, float]]:
-        rows, losses = np.arange(len(y)), []
-        units = rows if groups is None else np.unique(groups, return_inverse=True)[1]
-        for train, held in self._splitter(y, groups).split(rows, y, groups):
-            train, held, targets = rows[train], rows[held], y
-            if np.isin(units[held], units[train]).any():
-                raise ComposeError("`cv` holds out rows or groups that it also trains on. Keep the two apart.")
+        losses = []
+        for train, held in self._splits(y, groups):
+            targets = y
             if is_classifier(self):  # a class that a fold cannot learn says nothing of which candidate is best
                 known = np.unique(y[train])
                 held, targets = held[np.isin(y[held], known) & (len(known) > 1)], known.searchsorted(y)
             if len(held):
                 right, offered = torch.tensor(targets[held], device=x.device), self._offered(x, targets[train], train)
-                logits = (raw_logits(self.forward, state, x[layer, held]).double() for layer, state in offered)
+                logits = (self.logits(state, x[layer, held]).double() for layer, state in offered)
                 losses.append([self._loss(one, right).item() * len(held) for one in logits])
         if not losses:
             raise ComposeError("no held-out row has a class that the other rows teach. Give more rows or groups.")
         return [(0, total) for total in np.sum(losses, axis=0)]
+
+    def _splits(self, y: NDArray, groups: NDArray | None) -> Iterator[tuple[NDArray, NDArray]]:
+        rows = np.arange(len(y))
+        units = rows if groups is None else np.unique(groups, return_inverse=True)[1]
+        for train, held in self._splitter(y, groups).split(rows, y, groups):
+            if np.isin(units[held], units[train]).any():
+                raise ComposeError("`cv` holds out rows or groups that it also trains on. Keep the two apart.")
+            yield rows[train], rows[held]
 
     def _splitter(self, y: NDArray, groups: NDArray | None) -> Any:
         if not isinstance(self.cv, int | np.integer):
@@ -144,7 +160,7 @@ class Estimator(BaseEstimator, ABC):
         check_is_fitted(self, "state_")
         x = self._layers(X, reset=False)[self.layer_].to(self.state_["mean"])
         with torch.autocast("cpu", enabled=False):
-            return raw_logits(self.forward, self.state_, x).numpy()
+            return self.logits(self.state_, x).numpy()
 
     def _hyperplanes(self) -> tuple[NDArray, NDArray]:
         """The weights [outputs, width] and biases [outputs] on the scale that the rows were given in."""

@@ -1,6 +1,7 @@
 """What surrounds every fit, whatever is fitted: standardising the rows, choosing a candidate, and applying it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -13,22 +14,37 @@ Forward = Callable[[State, Tensor], Tensor]
 """Applies a probe to standardised rows [n, width], for logits [n, outputs]."""
 
 
-def standardise(x: Tensor, n: int, one_unit: bool = True) -> list[State]:
+@contextmanager
+def fitting_on(device: torch.device) -> Iterator[None]:
+    """Fit in full precision and with gradients, whatever mode the caller runs its model in."""
+    with torch.autocast(device.type, enabled=False), torch.inference_mode(False), torch.enable_grad():
+        yield
+
+
+def standardise(x: Tensor, n: int, one_unit: bool = True, keeps_angles: bool = False) -> list[State]:
     """Standardise [layers, rows, width] in place by its first `n` rows, and return each layer's scale.
 
-    Features of `one_unit`, as hidden states are, take on one another's rounding. A user's columns may be of any size.
+    If it `keeps_angles`, all of a layer's features are divided by one number.
     """
     scales = []
     for rows in x:
         mean = rows[:n].mean(dim=0)
         squares = torch.stack([(part - mean).square_().sum(dim=0) for part in rows[:n].split(1024)])  # with no copy
-        std = (squares.sum(dim=0) / n).sqrt()
-        # A feature that varies only by rounding is constant: scaled up, it would be pure noise.
-        rounding = 1e-5 * mean.square().mean().sqrt() if one_unit else 100 * torch.finfo(x.dtype).eps * mean.abs()
-        inverse_std = torch.where(std > rounding, 1 / std, 0)
-        rows.sub_(mean).mul_(inverse_std)
-        scales.append({"mean": mean, "inverse_std": inverse_std})
+        variance = squares.sum(dim=0) / n
+        scales.append(scale_of(mean, variance.mean().expand_as(mean) if keeps_angles else variance, one_unit))
+        rows.sub_(mean).mul_(scales[-1]["inverse_std"])
     return scales
+
+
+def scale_of(mean: Tensor, variance: Tensor, one_unit: bool = True) -> State:
+    """Give what standardises features with these moments.
+
+    Features of `one_unit`, as hidden states are, take on one another's rounding. A user's columns may be of any size.
+    """
+    std = variance.sqrt()
+    # A feature that varies only by rounding is constant: scaled up, it would be pure noise.
+    rounding = 1e-5 * mean.square().mean().sqrt() if one_unit else 100 * torch.finfo(mean.dtype).eps * mean.abs()
+    return {"mean": mean, "inverse_std": torch.where(std > rounding, 1 / std, 0)}
 
 
 def best(judged: Sequence[tuple[float, float]], slack: float = 1e-6) -> int:
