@@ -11,15 +11,18 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from compose.conversations import is_conversation
 from compose.errors import ComposeError
 from compose.estimators.fitting import State, best, standardise
 from compose.estimators.logistic import Logistic
 from compose.estimators.ridge import Ridge
 from compose.estimators.solver import Centred
 from compose.estimators.strengths import STRENGTHS
+from compose.results.recall import log_odds
 from compose.statistics import metric_value
 from compose.statistics.choices import choose
 from compose.tasks.kinds import Kind
+from compose.tasks.spans import parsed_spans
 from compose.tasks.splits import Split, count_folds, rows_in
 
 Index = NDArray[np.integer]
@@ -52,16 +55,21 @@ class Items:
     linear_estimator: type[Logistic | Ridge] = Logistic
 
     def __init__(self, rows: pd.DataFrame, classes: tuple[str, ...], metric: str, kind: Kind) -> None:
-        of_texts = ["text", "own_start", "candidate", "candidate_start", "word_start", "word_end"]
+        of_texts = ["text", "own_start", "candidate", "candidate_start", "word_start", "word_end", "spans"]
+        read = _span_texts(rows) if "spans" in rows and "text" in rows else None
         rows = rows.drop(columns=of_texts, errors="ignore")
         self.table = rows.drop_duplicates("item", ignore_index=True)
         self.classes, self.metric, self.kind = classes, metric, kind
         self.labels: Index = self.table["label"].to_numpy()
         self.groups: Index = pd.factorize(self.table["group"])[0]
+        self.types: Index = self.groups if read is None else pd.factorize(pd.Series(read))[0]
+        """What the control task gives a label to: a span's own words, or else a group."""
         self.rows_each, self.outputs = kind.rows_each(len(classes)), len(kind.outputs(classes))
         self.sizes: Index = self._counts(self.rows_each)
         self.n_options: Index = self._counts(len(classes))
         self.folds = _folds(self.table)
+        # AUROC ignores the logits' scale, so by a hair it would choose a probe that gives every item one class.
+        self.slack = _SLACK if metric == "auroc" else 1e-6
         self._has_state = np.arange(self.rows_each) < self.sizes[:, None]
         self._starts = self.sizes.cumsum() - self.sizes
 
@@ -87,12 +95,15 @@ class Items:
         """Compute the headline score and the mean loss of these items, from their rows' logits [rows, outputs]."""
         labels, logits = self.labels[index], self.by_item(logits, index)
         loss = cross_entropy(logits, torch.tensor(labels, dtype=torch.long)).item()
-        return metric_value(self.metric, labels, logits.argmax(dim=1).numpy()), loss
+        scored = logits if self.metric == "auroc" else logits.argmax(dim=1)
+        # Items of a single class have no AUROC, and the loss alone decides.
+        return float(np.nan_to_num(metric_value(self.metric, labels, scored.numpy()))), loss
 
     def predicted(self, index: Index, logits: Tensor) -> pd.DataFrame:
         """Return these items' part of `table`, with their `logits` [items, classes] and their `prediction`."""
         rows, values = self.table.iloc[index], logits.numpy()
-        return rows.assign(logits=list(values), prediction=choose(values, rows["item"].tolist())[0])
+        rows = rows.assign(logits=list(values), prediction=choose(values, rows["item"].tolist())[0])
+        return rows.assign(log_odds=log_odds(rows["logits"])) if self.metric == "auroc" else rows
 
     def offered(
         self, fold: Fold, x: Tensor, l2: Sequence[float] = STRENGTHS, widths: Sequence[int | None] = (None,)
@@ -153,6 +164,13 @@ class NumberItems(Items):
     def predicted(self, index: Index, logits: Tensor) -> pd.DataFrame:
         values = logits.numpy()
         return self.table.iloc[index].assign(logits=list(values), prediction=values[:, 0])
+
+
+def _span_texts(rows: pd.DataFrame) -> list[str] | None:
+    if is_conversation(rows["text"].iloc[0]):
+        return None
+    located = zip(rows["text"], parsed_spans(rows["spans"]), strict=True)
+    return ["\0".join(text[low:high] for span in spans for low, high in span) for text, spans in located]
 
 
 def _folds(table: pd.DataFrame) -> list[Fold]:
