@@ -50,7 +50,8 @@ class ComposeLM(HFLM):
         if self.backend != "causal" or self.mixed_precision_dtype or not self.backbone.packed:
             return plain(requests, *others, **options)
         # Sorted, so that the requests which begin alike fall into one chunk.
-        order, results = sorted(range(len(requests)), key=lambda place: requests[place][1]), {}
+        order = sorted(range(len(requests)), key=lambda place: requests[place][1])
+        results: dict[int, tuple[float, bool]] = {}
         for start in range(0, len(order), _CHUNK_REQUESTS):
             results |= self._scored({place: requests[place] for place in order[start : start + _CHUNK_REQUESTS]})
         if left := [place for place in order if place not in results]:

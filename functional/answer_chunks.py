@@ -55,9 +55,9 @@ def read_passes(job: Job, scorer: Scorer, chunks: list[AnswerChunk]) -> dict[str
     for chunk in chunks:
         asked = chunk.asked
         shown = {"prompt": asked.prompt, "text": list(map(render, asked.contexts)), "candidates": asked.candidates}
-        if asked.scored:
-            shown["lengths"] = [[one.length for one in row] for row in asked.scored]
         table = asked.items.assign(**shown, **{scorer.output: _outputs(chunk, scorer.output)})
+        if asked.scored:
+            table["lengths"] = [[one.length for one in row] for row in asked.scored]
         tables.setdefault(chunk.pass_name, []).append(table)
     return {name: _in_order(pd.concat(parts)) for name, parts in tables.items()}
 

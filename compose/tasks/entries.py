@@ -183,7 +183,7 @@ class Prompt(TaskFileEntry):
 
     A column that is used only under its own test, as in `{% if passage %}{{ passage }}{% endif %}`, may be empty.
     """
-    choices: dict[str, str] = Field({}, min_length=2)
+    choices: dict[str, str] = Field(default={}, min_length=2)
     """Each label's continuation, with any leading space."""
     option: str | None = None
     """Replaces `choices` in a task with `options`, and may use `{{ option }}`."""
