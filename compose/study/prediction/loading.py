@@ -12,6 +12,7 @@ from compose.errors import ComposeError
 from compose.job.recipe import Recipe, probes_errors
 from compose.results import StageResult
 from compose.results.agreement import is_outdated
+from compose.results.recall import read_thresholds
 from compose.results.stage_files import MARKER
 from compose.study.prediction.error_probe import ErrorProbe
 from compose.study.prediction.folds import FoldEnsemble
@@ -45,7 +46,7 @@ def load_probe(
     recipe = Recipe.read(result) or Recipe.from_extraction(result)
     found = fitted_model(result.folder, recipe.config["backbone"], states, model, options)
     probe = ErrorProbe if probes_errors(result) else LabelProbe
-    return probe(result.subject, recipe, states, found, classifier, cv_fold)
+    return probe(result.subject, recipe, states, found, classifier, cv_fold, read_thresholds(result))
 
 
 def _fitted(folder: Path) -> StageResult:

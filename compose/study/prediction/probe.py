@@ -1,8 +1,8 @@
 """What every loaded probe does: it reads rows in batches, and has its model and its classifier at hand."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
@@ -33,6 +33,8 @@ class Probe(ABC, Generic[Texts]):
     model: LazyModel
     classifier: FoldEnsemble
     cv_fold: int | None = None
+    thresholds: dict[int, list[float]] = field(default_factory=dict)
+    """By per cent of false positives, the `score` above which each fold's probe flags a row."""
 
     def predict(self, rows: Rows) -> pd.DataFrame:
         """Predict each row of a DataFrame, or each dict of a list. They need only the columns that the probe reads.
@@ -51,6 +53,12 @@ class Probe(ABC, Generic[Texts]):
         task, texts, encoder = self.checked(table)
         backbone = replace(self.model.backbone(self.states["chat"]), encoder=encoder)
         return pd.DataFrame(self._predictions(task, texts, backbone), task.items.index)[self.output_columns]
+
+    def predict_tokens(self, table: Table) -> Iterator[pd.DataFrame]:
+        """Yield for each row a table of its tokens with their scores, under the row's index."""
+        raise ComposeError(
+            "this probe reads the model's answer, so it has no score for each token. Leave --per_token out."
+        )
 
     def checked(self, table: Table) -> tuple[Task, Texts, Encoder]:
         """Make a batch's items, texts and encoder. This needs no weights, and names any row that cannot be read."""
