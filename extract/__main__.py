@@ -36,6 +36,7 @@ def _parser() -> Parser:
     add("--out", type=Path, required=True, help="The run folder.")
     add("--layers", type=list[int] | None, help="0 is the embedding output. By default every fifth, and the last.")
     add("--pooling", type=str, default=str(Pooling()), help="The tokens read: last, first, mean or word:COLUMN.")
+    add("--token_states", type=bool, default=False, help="Also store each token's state, for the attention probe.")
     add("--chat", type=bool, default=False, help="Put each text into the model's chat template, as the user's turn.")
     add("--random_weights", type=bool, default=False, help="The control: untrained weights, drawn from the seed.")
     add("--devices", type=int, default=1, help="Processes on each node that share the shards, one for each GPU.")

@@ -1,7 +1,7 @@
 """Extraction as a stage: what is to be cached, what already is, and the rest."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from compose.activations.claiming import claim, is_claimed, make_folder
 from compose.activations.embeddings import in_blocks
 from compose.activations.pruning import is_pruned
 from compose.activations.token_log_probabilities import is_available, is_current, margins, part_paths
+from compose.activations.token_states import token_paths
 from compose.engine.backbone import Backbone, choose_layers
 from compose.engine.steps import Progress
 from compose.errors import ComposeError, notice
@@ -38,12 +39,15 @@ class Extract(Stage):
         restore: Fill a pruned cache again even if the probes that rest on it are current.
         token_probabilities: Also store the model's log-probabilities of each item's own tokens, for the method
             `token_probabilities`. The pass then runs through every block, whatever `layers` is.
+        token_states: Also store the state of each token of the span, or else of the text. A study turns this on for
+            the tasks whose estimators need it.
     """
 
     layers: list[int] | None = None
     shard_size: int = 1024
     restore: bool = False
     token_probabilities: bool = True
+    token_states: bool = False
 
     folder = "activations"
     control_for = "probes"
@@ -62,6 +66,9 @@ class Extract(Stage):
         continues = job.chat and any(not prompt.is_whole_turn for prompt in job.task.spec.prompts[:1])
         if continues and job.task.is_probed and not any(self.work(job)):
             yield "no probe, as its first template cannot be split into a turn and a reply"
+
+    def with_token_states(self) -> "Extract":
+        return replace(self, token_states=True)
 
     def states_folder(self, job: Job) -> Path | None:
         return job.folder / self.folder if job.task.is_probed else None
@@ -123,7 +130,7 @@ class Extraction(JobWork[Shard]):
 
     @cached_property
     def shards(self) -> list[Shard]:
-        """The shards that lack their states or their token log-probabilities."""
+        """The shards that lack their states, their token states or their token log-probabilities."""
         job, cache, texts, is_resumed = self.job, self.cache, self.texts, is_claimed(self.cache)
         paths = [self.folder / name for name in cache.manifest.shards]
         missing = [None if self._stays_pruned or (is_resumed and is_stored(path)) else path for path in paths]
@@ -133,7 +140,12 @@ class Extraction(JobWork[Shard]):
             part if scored and (path or not is_current(part, cache.manifest)) else None
             for path, part in zip(missing, part_paths(cache), strict=True)
         ]
-        if not any(missing) and not any(parts):
+        by_token = self.stage.token_states and not self._stays_pruned
+        tokens = [
+            file if by_token and (path or not is_stored(file)) else None
+            for path, file in zip(missing, token_paths(cache), strict=True)
+        ]
+        if not any([*missing, *parts, *tokens]):
             return []
         shared, size = margins(texts.items) if any(parts) else (0, 0), cache.manifest.shard_size
         order = texts.items["text"].argsort(kind="stable").to_numpy()  # texts that begin alike share a shard
@@ -142,9 +154,9 @@ class Extraction(JobWork[Shard]):
         runs_every_block = scored or job.model.checkpoint.n_layers in cache.layers
         shares = queries_by_shard(job.shared.requests() if runs_every_block else (), texts, chunks)
         return [
-            Shard(number, index, path, part, shared, queries)
-            for number, (path, index, part, queries) in enumerate(zip(missing, chunks, parts, shares, strict=True))
-            if path or part
+            Shard(number, index, missing[number], parts[number], shared, shares[number], tokens[number])
+            for number, index in enumerate(chunks)
+            if missing[number] or parts[number] or tokens[number]
         ]
 
     def missing(self) -> list[Shard]:
@@ -157,7 +169,8 @@ class Extraction(JobWork[Shard]):
         return chunk.cost(self.job, self.texts[chunk.index], len(self.cache.layers))
 
     def check(self, chunk: Shard) -> None:
-        chunk.spans(self.job, self.texts[chunk.index])
+        chunk.spans(self.job, texts := self.texts[chunk.index])
+        chunk.token_bytes(self.job, texts, len(self.cache.layers))
 
     def prepare(self) -> None:
         """Make the folder the planned cache. Results from other values or labels go."""
@@ -177,7 +190,7 @@ class Extraction(JobWork[Shard]):
             write_config(self.job.folder / self.title, self.config)
 
     def compute(self, chunk: Shard, backbone: Backbone, progress: Progress) -> Write:
-        return chunk.compute(self.texts[chunk.index], self.cache.manifest, self.scores, backbone, progress)
+        return chunk.compute(self.job, self.texts[chunk.index], self.cache.manifest, self.scores, backbone, progress)
 
     def assemble(self, logger: Logger | None) -> None:
         part = next((shard.part for shard in self.shards if shard.part), None)

@@ -29,8 +29,8 @@ def run(command: StageCommand) -> None:
     if not (works := [work for work in works if work.applies]):
         raise ComposeError(
             "there is nothing to probe: a similarity task has only the cosine test, only a regressor fits a number "
-            "and it fits nothing else, and a probe is not transferred to its own task. "
-            "Choose another --data.task."
+            "and it fits nothing else, CCS needs two candidates an item, and a probe is not transferred to its own "
+            "task. Choose another --data.task."
         )
     for work in works:
         if is_pruned(work.cache.folder) and work.needs_no_states:

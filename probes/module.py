@@ -1,7 +1,7 @@
 """The LightningModule that fits, validates and tests an estimator on each layer of a cache."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -99,7 +99,7 @@ class ProbeModule(LightningModule):
         train = np.random.default_rng(seed).permutation(fold.train)
         x = self.cache.take(layers, items.rows(np.concatenate([train, fold.validation]))).to(self.device)
         y = items.targets(train).to(self.device)
-        scales = standardise(x, len(y))
+        scales = standardise(x, len(y), keeps_angles=self.estimator.keeps_angles)
         fitted = self.fit_layers(fold, layers, x[:, : len(y)], y, x[:, len(y) :])
         for layer, states, scale, (state, refit) in zip(layers, x, scales, fitted, strict=True):
             logits = self._validation_logits[fold.number, layer] = self(state, states[len(y) :]).cpu()
@@ -129,6 +129,19 @@ class ProbeModule(LightningModule):
         """Apply one probe to raw states [rows, width], for logits [rows, outputs]."""
         return raw_logits(self, state, x)
 
+    def logits_at(self, states: Sequence[State], layer: int, rows: Index) -> Tensor:
+        """Apply some probes of a layer to these rows of the cache, for logits [probes, rows, outputs]."""
+        x = self.cache.take([layer], rows)[0]
+        return torch.stack([self.logits(state, x) for state in states])
+
+    def keep_best(self, place: int, layer: int, states: Sequence[State]) -> None:
+        """Let the validation items of the fold at this place choose among a layer's finished probes."""
+        fold, states = self.items.folds[place], [{name: value.cpu() for name, value in one.items()} for one in states]
+        offered = self.logits_at(states, layer, self.items.rows(fold.validation))
+        at = best(judged := [self.items.judge(fold.validation, logits) for logits in offered])
+        self._validation_logits[fold.number, layer] = offered[at]
+        self.probes[place].by_layer[layer] = validated(converged(states[at]), *judged[at])
+
     def _learn(self, refit: Refit, x: Tensor, train: Index, labels: Index, stop: int) -> Tensor:
         items, later = self.items, train[len(labels) : stop]
         y = items.targets(train[: len(labels)], labels).to(x.device)
@@ -142,7 +155,7 @@ class ProbeModule(LightningModule):
             index = getattr(fold, split)
             logits = self._validation_logits.pop((fold.number, layer), None) if split == "validation" else None
             if logits is None:
-                logits = self.logits(probes.by_layer[layer], self.cache.take([layer], items.rows(index))[0])
+                logits = self.logits_at([probes.by_layer[layer]], layer, items.rows(index))[0]
             rows = items.predicted(index, items.by_item(logits, index))
             if fold.number >= 0:  # a validation item is tested by another fold than the one that it serves
                 rows = rows.assign(cv_fold=fold.number)

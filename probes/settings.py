@@ -7,7 +7,7 @@ from typing import Any
 
 from compose.errors import ComposeError
 from compose.estimators.strengths import STRENGTHS, check_strengths
-from compose.estimators.user_classes import user_class
+from compose.estimators.user_classes import is_built_in, user_class
 from compose.storage import code_fingerprint
 
 MEMORY_MB = 512
@@ -38,8 +38,8 @@ class ProbeSettings:
 
     Args:
         l2: The linear probe's regularisation strengths, of which validation items choose one for each layer.
-        estimator: Your own probe in place of the linear one: the `class_path` and `init_args` of a subclass of
-            probes.Classifier, or for a number of probes.Regressor.
+        estimator: Another probe in place of the linear one: the `class_path` and `init_args` of a subclass of
+            probes.Classifier, such as probes.CCS, or for a number of probes.Regressor.
         network: Your own probe, trained on minibatches: the `class_path` and `init_args` of an nn.Module.
         module: The class path of your subclass of probes.linear.LinearProbe, or with a `network`, of
             probes.network.NetworkModule.
@@ -122,4 +122,5 @@ class ProbeSettings:
 
 
 def _class_identity(path: str) -> dict[str, Any]:
-    return {"class_path": path, "code": code_fingerprint(user_class(path, object))}
+    found = user_class(path, object)
+    return {"class_path": path} | ({} if is_built_in(found) else {"code": code_fingerprint(found)})

@@ -18,7 +18,7 @@ from probes.items import Items
 from probes.network import NetworkProbe
 from probes.settings import MEMORY_MB, ProbeSettings
 from probes.transfer import check_planned, fitted_sources
-from probes.work import ProbeWork, fits_target, probe_module
+from probes.work import ProbeWork, probe_module, reads, unsuited
 
 
 def default_accelerator() -> str:
@@ -81,9 +81,11 @@ class Probe(ProbeSettings, Stage):
         super().run(job)
 
     def omissions(self, job: Job) -> Iterator[str]:
-        if not fits_target(self, is_number := job.task.kind.predicts_number) and not job.subject.setting.random_weights:
-            target = "a number" if is_number else "classes"
-            yield f"the {self.method} probe is skipped, because it cannot predict {target}"
+        if job.task.is_probed and (reason := self._unsuited(job.task)) and not job.subject.setting.random_weights:
+            yield f"the {self.method} probe is skipped, because {reason}"
+
+    def reads_tokens(self, job: Job) -> bool:
+        return reads(self) == "tokens" and not self._unsuited(job.task)
 
     def check_task(self, task: Task, earlier: Sequence[Task], out: Path) -> None:
         if self.source not in (None, task.name) and task.spec.trains_probe:
@@ -97,7 +99,9 @@ class Probe(ProbeSettings, Stage):
             items = Items(task.items, task.classes, task.metric, task.kind)
             if self.source is None:
                 items.check_trainable(task.name)
-            fits_target(self, False)  # builds an estimator, whose faults then show before any model runs
             if isinstance(module := probe_module(self, {}, False), NetworkProbe):
                 module.network.build(job.model.checkpoint.width, items.outputs)
         return Cost()
+
+    def _unsuited(self, task: Task) -> str | None:
+        return unsuited(self, task.kind, len(task.classes), task.items)

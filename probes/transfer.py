@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 
 from compose.activations import Activations, Manifest
 from compose.activations.saved_probes import FoldProbes, SavedProbes
@@ -93,8 +92,7 @@ class SourceProbes:
 
     def _predicted(self, module: ProbeModule, layer: int, index: Index, folds: list[FoldProbes]) -> pd.DataFrame:
         items = module.items
-        x = module.cache.take([layer], items.rows(index))[0]
-        logits = torch.stack([module.logits(probes.by_layer[layer], x) for probes in folds]).mean(dim=0)
+        logits = module.logits_at([probes.by_layer[layer] for probes in folds], layer, items.rows(index)).mean(dim=0)
         if items.kind.has_fixed_classes:  # classes go by name
             logits = logits[:, list(map(self.result.subject.classes.index, items.classes))]
         rows = items.predicted(index, items.by_item(logits, index))

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from lightning.pytorch.callbacks import LambdaCallback
 from lightning.pytorch.loggers import Logger
@@ -13,6 +14,7 @@ from lightning.pytorch.loggers import Logger
 from compose.activations import Activations, Embeddings
 from compose.activations.pruning import MARK, is_pruned
 from compose.activations.saved_probes import SavedProbes, has_damaged_weights
+from compose.activations.token_states import check_token_states
 from compose.errors import ComposeError, notice
 from compose.estimators.estimator import Regressor
 from compose.estimators.own_probes import own_estimator
@@ -24,8 +26,9 @@ from compose.results.agreement import BESIDE_PROBES, resting_on
 from compose.results.layout import folder_name
 from compose.results.stage_files import withdraw
 from compose.storage import fingerprint
-from compose.tasks.kinds import KINDS
+from compose.tasks.kinds import KINDS, Kind
 from probes.comparisons import Comparisons, read_embeddings
+from probes.contrast_pairs import PairProbe
 from probes.cosine import cosine_predictions, token_overlap
 from probes.data import ShardData, layers_within
 from probes.items import Items
@@ -35,6 +38,7 @@ from probes.module import ProbeModule
 from probes.network import NetworkProbe
 from probes.scores import Tables, cosine_scores, probe_scores, training_size, transfer_scores
 from probes.settings import ProbeSettings
+from probes.token_states import TokenProbe
 from probes.transfer import SourceProbes
 
 _CONTROLS = {"control": "control", "code_length": "code"}
@@ -46,14 +50,27 @@ def probe_module(settings: ProbeSettings, trainer_options: Mapping[str, Any], is
     if settings.network is not None:
         return NetworkProbe(settings, trainer_options)
     if is_number or settings.estimator:
-        return ProbeModule(settings)
+        return {"states": ProbeModule, "pairs": PairProbe, "tokens": TokenProbe}[reads(settings)](settings)
     return (user_class(settings.module, LinearProbe) if settings.module else LinearProbe)(settings)
 
 
-def fits_target(settings: ProbeSettings, is_number: bool) -> bool:
-    """The default probe fits any target. One's own fits numbers if it is a regressor, and otherwise classes."""
+def reads(settings: ProbeSettings) -> str:
+    """Say what the probe's rows are. This builds its estimator, and so shows any fault in that."""
+    return own_estimator(settings.estimator).reads if settings.estimator else "states"
+
+
+def unsuited(settings: ProbeSettings, kind: Kind, classes: int, items: pd.DataFrame) -> str | None:
+    """Say why a probe does not suit a task, if it does not. The default one suits all."""
+    if not settings.suffix:
+        return None
+    if not kind.trains_probe:
+        return "the task has only the cosine test"
     is_regressor = settings.estimator is not None and isinstance(own_estimator(settings.estimator), Regressor)
-    return not settings.suffix or is_regressor == is_number
+    if is_regressor != kind.predicts_number:
+        return f"it cannot predict {'a number' if kind.predicts_number else 'classes'}"
+    if reads(settings) == "pairs" and np.any(items.get("n_options", kind.rows_each(classes)) != 2):
+        return "it needs contrast pairs: two candidates for each item, from `answer` or `options`"
+    return None
 
 
 @dataclass(frozen=True)
@@ -72,11 +89,11 @@ class ProbeWork(Work):
 
     @property
     def applies(self) -> bool:
-        """A similarity task has only the cosine test, a number only regressors, and no task its own as source."""
-        if not fits_target(self.settings, self._is_number):
+        """The probe must suit the task, and no task has its own as source."""
+        if unsuited(self.settings, KINDS[self.subject.kind], len(self.subject.classes), self.cache.items):
             return False
         if self._is_cosine:
-            return not (self.settings.suffix or self.settings.source or self.alias)
+            return not (self.settings.source or self.alias)
         return self._source is None or self._source.saved.inputs["activations"] != self.cache.identity
 
     @cached_property
@@ -114,7 +131,7 @@ class ProbeWork(Work):
 
     def prepare(self) -> None:
         if not self.needs_no_states:
-            self.cache.check_whole()
+            (check_token_states if reads(self.settings) == "tokens" else Activations.check_whole)(self.cache)
 
     def assemble(self, logger: Logger | None) -> Outcome:
         if self.stored is not None and self.needs_no_states:

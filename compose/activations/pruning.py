@@ -10,13 +10,14 @@ MARK = "pruned.txt"
 
 
 class Pruned(ComposeError):
-    """A pruned cache is needed again. After `unprune`, extraction fills it."""
+    """States that a cache lacks are needed. After `unprune`, extraction fills it."""
 
-    def __init__(self, folder: Path) -> None:
-        super().__init__(
-            f"{folder} was pruned, and its hidden states are needed again. Run the same `python -m extract` again, "
+    def __init__(self, folder: Path, fault: str = "") -> None:
+        fault = fault or (
+            "was pruned, and its hidden states are needed again. Run the same `python -m extract` again, "
             f"or delete {folder / MARK} and run the study again."
         )
+        super().__init__(f"{folder} {fault}")
         self.folder = folder
 
 

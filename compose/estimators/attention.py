@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.utils.validation import check_is_fitted
 from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -42,7 +42,7 @@ class Attention(Classifier):
 
     def __init__(
         self,
-        l2: float | Sequence[float] = (1e-3, 1e-2, 1e-1),
+        l2: float | Sequence[float] = (1e-3, 1e-2, 1e-1, 1.0),
         max_epochs: int = 100,
         patience: int = 3,
         seed: int = 0,
@@ -143,7 +143,7 @@ class Attention(Classifier):
 
 
 def _parts(x: Texts, rows: Sequence[int], device: torch.device) -> Iterator[tuple[list[int], Tensor, Tensor]]:
-    """Join texts into parts of bounded size: their rows, their tokens [tokens, width], and each one's count of those."""
+    """Join texts into parts of bounded size: their rows, their tokens [tokens, width], and their lengths."""
     taken, texts, values = [], [], 0
     for place, row in enumerate(rows, 1):
         taken.append(row)

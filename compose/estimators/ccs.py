@@ -92,7 +92,7 @@ def side_order(texts: Sequence[str]) -> list[int]:
     """
     order = []
     for first in range(0, len(texts), 2):
-        shared = len(commonprefix(pair := list(texts[first : first + 2])))
+        shared = len(commonprefix(pair := list(texts[first : first + 2])))  # noqa: RUF071 (these are no paths)
         hashes = [crc32(text[shared:].encode()) for text in pair]
         order += [first + 1, first] if hashes[0] > hashes[1] else [first, first + 1]
     return order

@@ -16,3 +16,8 @@ def user_class(path: str, base: type) -> type:
     if not (isinstance(found, type) and issubclass(found, base)):
         raise ComposeError(f"{path} is not a subclass of {base.__module__}.{base.__name__}. Choose one that is.")
     return found
+
+
+def is_built_in(found: type) -> bool:
+    """Say whether a class is one of our estimators, which go on reading what they saved when their source changes."""
+    return found.__module__.startswith("compose.estimators.")

@@ -24,6 +24,8 @@ def pipeline(job: Job, stages: Iterable[tuple[str, str, Stage]]) -> Steps:
             layers=lambda: next(filter(None, (stage.probed_layers(own) for own, stage in steps)), None),
         )
 
+    if any(stage.reads_tokens(job) for _, _, stage in listed):
+        listed = [(key, alias, stage.with_token_states()) for key, alias, stage in listed]
     for place, (key, alias, stage) in enumerate(listed):
         steps.append((job.for_stage(key, alias, shared(place)), stage.with_probes(probes)))
     return steps

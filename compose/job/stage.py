@@ -73,6 +73,14 @@ class Stage:
         """List the layers that the stage keeps for the probes, if it is the one that does."""
         return None
 
+    def reads_tokens(self, job: Job) -> bool:
+        """Say whether the stage reads the state of each of the job's tokens."""
+        return False
+
+    def with_token_states(self) -> "Stage":
+        """Return the stage as it runs on a job of which some stage `reads_tokens`."""
+        return self
+
     def with_probes(self, probes: Sequence["Stage"]) -> "Stage":
         """Return the stage as it runs on a task whose labels these stages probe."""
         return self

@@ -11,6 +11,8 @@ from compose.tracking.settings import Wandb
 
 MODEL_OPTIONS = frozenset(option.name for option in fields(ModelSpec)) - {"name", "revision", "random_weights"}
 """The fields of `ModelSpec` that a study sets for all of its models."""
+ESTIMATORS = {"mean_difference": "probes.MeanDifference", "ccs": "probes.CCS", "attention": "probes.Attention"}
+"""By name, the probes that a study can fit beside the logistic one."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Study:
         chat: Ask every model through its chat template.
         chat_variants: Ask the models of these variants (such as instruct) a second time, through their template.
         pooling: Which tokens are probed: `last`, `mean`, `word:COLUMN` for that column's word, or an encoder's `first`.
+        estimators: The probes: logistic, mean_difference, ccs or attention. The logistic one is always fitted, and
+            gives the headline.
         random_weights: The control that probes the untrained architecture. By default it runs where a verdict rests on
             it. With true it runs everywhere, and with false nowhere, so that no verdict says that the states add.
         interventions: Also test whether the model uses what the probe reads, which takes further passes.
@@ -100,6 +104,7 @@ class Study:
     dry_run: bool = False
     overwrite: bool = False
     wandb: Wandb = field(default_factory=Wandb)
+    estimators: list[str] = field(default_factory=lambda: ["logistic"])
 
     def __post_init__(self) -> None:
         # A study file has no shell to expand `~`, and Python callers give strings.

@@ -8,7 +8,7 @@ from jsonargparse import ArgumentError, ArgumentParser
 from compose import bundled
 from compose.errors import ComposeError
 from compose.job import Cost, Job, Stage
-from compose.study.config import Study
+from compose.study.config import ESTIMATORS, Study
 
 Entries = dict[str, dict[str, Any] | None]
 """By key and in order, each stage's `class_path` and `init_args`, or None where it is off."""
@@ -41,6 +41,7 @@ def stage_entries(study: Study) -> Entries:
     """The default stages with the study's changes. Nothing is imported yet."""
     defaults = yaml.safe_load((bundled.ROOT / "configs" / "stages.yaml").read_bytes())
     defaults[TRANSFERS] = {"class_path": "probes.matrix.TransferMatrix"} if study.transfer else None
+    defaults = _with_estimators(defaults, study.estimators)
     changes = ({} if study.interventions else {"interventions": None}) | study.stages
     entries: Entries = {}
     for name, change in (defaults | changes).items():
@@ -60,9 +61,33 @@ def stage_entries(study: Study) -> Entries:
             )
         else:
             entries[name] = entry
+    _configure_estimators(entries, study.estimators)
     if study.errors:
         _probe_errors_of_choices(entries)
     return entries
+
+
+def _with_estimators(defaults: Entries, names: list[str]) -> Entries:
+    """Put a stage for each further estimator, under its name, right after the logistic probe's."""
+    known = ["logistic", *ESTIMATORS]
+    if isinstance(names, str):
+        raise ComposeError(f'`estimators` is a list. Write ["{names}"].')
+    if unknown := [name for name in names if name not in known]:
+        raise ComposeError(f'there is no estimator "{unknown[0]}". Choose among {", ".join(known)}.')
+    listed, after = list(defaults.items()), list(defaults).index("probes") + 1
+    further = [(name, defaults["probes"]) for name in ESTIMATORS if name in names]
+    return dict([*listed[:after], *further, *listed[after:]])
+
+
+def _configure_estimators(entries: Entries, names: list[str]) -> None:
+    """They take the logistic probe's options unless the study gives them others, and leave the baselines to it."""
+    logistic = entries["probes"]
+    given = (logistic or {}).get("init_args") or {}
+    shared = {key: given[key] for key in ("control", "code_length", "memory_mb") if key in given}
+    for name, path in ESTIMATORS.items():
+        if name in names and (entry := entries[name]):
+            own = {"estimator": {"class_path": path}, "name": name, "baselines": logistic is None}
+            entry["init_args"] = shared | own | (entry.get("init_args") or {})
 
 
 def _probe_errors_of_choices(entries: Entries) -> None:

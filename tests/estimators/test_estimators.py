@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from compose import ComposeError
 from compose.estimators.solver import Centred
-from probes import Classifier, Logistic, Ridge
+from probes import Classifier, Logistic, MeanDifference, Ridge
 from tests.estimators.nearest_mean import NearestMean
 
 L2 = [1e-3, 1e-1, 10.0]
@@ -33,7 +33,7 @@ def peer(l2, n):
     return make_pipeline(StandardScaler(), model)
 
 
-@parametrize_with_checks([Logistic(l2=(0.01, 1.0), cv=2), Ridge(), NearestMean()])
+@parametrize_with_checks([Logistic(l2=(0.01, 1.0), cv=2), Ridge(), MeanDifference(), NearestMean()])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -1,6 +1,7 @@
 """The saved probes of a task's folds, as one function from hidden states to logits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,9 +9,10 @@ from torch import Tensor, nn
 
 from compose.activations.saved_probes import SavedProbes
 from compose.errors import ComposeError
-from compose.estimators.fitting import Forward, linear, raw_logits
+from compose.estimators.ccs import candidate_logits
+from compose.estimators.fitting import State, linear, raw_logits
 from compose.estimators.own_probes import Network, own_estimator
-from compose.estimators.user_classes import user_class
+from compose.estimators.user_classes import is_built_in, user_class
 from compose.storage import code_fingerprint
 
 
@@ -20,7 +22,7 @@ class FoldEnsemble:
     def __init__(self, saved: SavedProbes) -> None:
         self._layers = [fold.best_layer for fold in saved.folds]
         self._states = [fold.by_layer[fold.best_layer] for fold in saved.folds]
-        self._forward = _forward(saved.inputs["probe"])
+        self.reads, self._logits = _reader(saved.inputs["probe"])
 
     @property
     def layers(self) -> list[int]:
@@ -33,27 +35,39 @@ class FoldEnsemble:
         return len(self._layers)
 
     @torch.no_grad()
-    def logits(self, x: Tensor, folds: Sequence[int | None]) -> Tensor:
-        """Turn states [rows, `layers`, width] into logits [rows, outputs].
+    def logits(self, x: Any, folds: Sequence[int | None], texts: Sequence[str] = ()) -> Tensor:
+        """Turn states [rows, `layers`, width], or each row's token states, into logits [rows, outputs].
 
         Each row is read by the probe of its fold. A row without one gets the mean of all the probes' logits.
+        A probe of contrast pairs needs the rows' `texts`.
         """
         read = zip(self._states, map(self.layers.index, self._layers), strict=True)
-        each = torch.stack([raw_logits(self._forward, state, x[:, at]) for state, at in read])
+        each = torch.stack([self._applied(state, x, at, texts) for state, at in read])
         offered = torch.cat([each, each.mean(dim=0, keepdim=True)])
         return offered[[-1 if fold is None else fold for fold in folds], torch.arange(len(x))].double()
 
+    def _applied(self, state: State, x: Any, at: int, texts: Sequence[str]) -> Tensor:
+        logits = partial(self._logits, state)
+        if self.reads == "tokens":
+            return logits([tokens[:, at] for tokens in x])
+        return candidate_logits(logits, x[:, at], texts) if self.reads == "pairs" else logits(x[:, at])
 
-def _forward(about: dict[str, Any]) -> Forward:
+
+def _reader(about: dict[str, Any]) -> tuple[str, Callable[[State, Any], Tensor]]:
+    """What a saved probe reads, and what turns that into logits."""
     if (own := about.get("network") or about.get("estimator")) is None:
         if "module" in about:
             _check_stays_linear(about["module"]["class_path"])
-        return linear
-    if code_fingerprint(user_class(path := own["class_path"], object)) != own["code"]:
+        return "states", partial(raw_logits, linear)
+    found = user_class(path := own["class_path"], object)
+    if not is_built_in(found) and code_fingerprint(found) != own.get("code"):
         raise ComposeError(
             f"the module of {path} has changed since this probe was fitted. Restore it, or run the study again."
         )
-    return (Network(own) if "network" in about else own_estimator(own)).forward
+    if "network" in about:
+        return "states", partial(raw_logits, Network(own).forward)
+    estimator = own_estimator(own)
+    return estimator.reads, estimator.logits
 
 
 def _check_stays_linear(path: str) -> None:

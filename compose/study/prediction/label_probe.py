@@ -5,15 +5,21 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from compose.conditions import Pooling
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
+from compose.errors import ComposeError
 from compose.job.recipe import item_key
 from compose.statistics.choices import choose
 from compose.study.prediction.probe import Probe
 from compose.tasks import ProbeTexts, Task, probe_texts
 from compose.tasks.templates import columns_of
+
+_TEXTS_BY_TOKEN = 32
+"""The states of every token are held for only so many texts."""
 
 
 class LabelProbe(Probe[ProbeTexts]):
@@ -48,6 +54,8 @@ class LabelProbe(Probe[ProbeTexts]):
     def _texts(self, task: Task) -> ProbeTexts:
         bare = probe_texts(task, self._pooling)
         assert bare is not None
+        if self.classifier.reads == "pairs" and (bare.items["item"].value_counts() != 2).any():
+            raise ComposeError("this probe compares two candidates. Give exactly two.")
         keys = bare.items.groupby("item", sort=False)["text"].transform(item_key).tolist()
         texts = [self._examples(key) + text for key, text in zip(keys, bare.texts, strict=True)]
         shifts = (len(self._examples(key)) for key in keys)
@@ -61,8 +69,7 @@ class LabelProbe(Probe[ProbeTexts]):
             encoder.probed(texts.texts, texts.pooling)
 
     def _predictions(self, task: Task, texts: ProbeTexts, backbone: Backbone) -> dict[str, Sequence[Any]]:
-        states = backbone.hidden_states(texts.texts, self.classifier.layers, pooling=texts.pooling)
-        logits = self.classifier.logits(states, list(map(self._fold, texts.items["key"])))
+        logits = self._logits(texts, backbone)
         if task.kind.predicts_number:
             return {"prediction": logits[:, 0].tolist()}
         items = texts.items.groupby("item", sort=False)["key"]
@@ -79,3 +86,12 @@ class LabelProbe(Probe[ProbeTexts]):
             return {"prediction": predictions, "probability": chosen, "probabilities": probabilities}
         by_name = {f"probability_{name}": [shares[name] for shares in probabilities] for name in self._names({})}
         return {"prediction": predictions, **by_name}
+
+    def _logits(self, texts: ProbeTexts, backbone: Backbone) -> Tensor:
+        rows, is_pooled = range(len(texts.items)), self.classifier.reads != "tokens"
+        read, size = (backbone.hidden_states, len(rows)) if is_pooled else (backbone.token_states, _TEXTS_BY_TOKEN)
+        logits = []
+        for part in (texts[list(rows[start : start + size])] for start in rows[::size]):
+            states = read(part.texts, self.classifier.layers, pooling=part.pooling)
+            logits.append(self.classifier.logits(states, list(map(self._fold, part.items["key"])), part.texts))
+        return torch.cat(logits)
