@@ -1,47 +1,86 @@
-"""A file of rows through a probe and out as CSV, a batch at a time."""
+"""A file of rows through a probe, a batch at a time, and out as CSV or as a page."""
 
 import json
 import re
 from collections.abc import Iterator, Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 from tqdm import tqdm
 
 from compose.errors import ComposeError, notice
+from compose.report.shading import ScoredText, shaded_page
 from compose.results.table import as_csv
 from compose.study.prediction.probe import Probe
 from compose.tasks.readers.files import RowFile
-from compose.tasks.readers.table import Layout
+from compose.tasks.readers.table import Layout, Table
 
 _NUMBER = re.compile(r"[+-](\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
-def predicted_csv(probe: Probe, file: RowFile, names: Sequence[str] = ()) -> Iterator[str]:
-    """Yield the file's rows with their predictions, as pieces of one CSV text.
+@dataclass(frozen=True)
+class Predicted:
+    """The file is read twice, so that a bad row stops the work before the model loads and anything is written."""
 
-    `names` are those of its columns, if it has no header.
-    The file is read twice, so that a bad row stops the work before the model loads and before anything is written.
-    """
-    layout = Layout(probe.reader.wanted, names, reads_all=True, skips_headers=False)
-    batches = partial(file.batches, probe.reader.batch_size, layout)
-    columns, count = dict[str, None](), 0
-    for table in batches():
-        for note in table.notes:
-            notice(note.text)
-        count += len(probe.checked(table)[0].items) if len(table.cells) else 0
-        columns |= dict.fromkeys(table.cells)
-    if not count:
-        raise ComposeError(f"{file.path} has no rows. Add some below its header.")
-    header = [*(_apart(name, [*probe.output_columns], columns) for name in columns), *probe.output_columns]
-    with tqdm(desc="Predicting", total=count, unit=" rows", disable=None) as bar:
-        for number, table in enumerate(table for table in batches() if len(table.cells)):
-            found = probe.predict_table(table)
+    probe: Probe
+    file: RowFile
+    names: Sequence[str] = ()
+    """Those of the file's columns, if it has no header."""
+
+    def rows(self) -> Iterator[str]:
+        """Yield the file's rows with their predictions, as pieces of one CSV text."""
+        columns, outputs = self._checked[0], self.probe.output_columns
+        header = [*(_apart(name, outputs, columns) for name in columns), *outputs]
+        for number, table in enumerate(self._watched()):
+            found = self.probe.predict_table(table)
             given = table.cells.reindex(index=found.index, columns=list(columns), fill_value="")
             rows = pd.concat([given, found], axis=1, ignore_index=True).map(_as_cell)
             yield as_csv(rows, number == 0 and list(map(_as_cell, header)))
-            bar.update(len(found))
+
+    def tokens(self) -> Iterator[str]:
+        """Yield a line for each token of each `row`, counted from 1, as pieces of one CSV text."""
+        for number, (_, tokens) in enumerate(self._by_token()):
+            rows = tokens.assign(row=number + 1)[["row", *tokens]]
+            yield as_csv(rows.astype(object).map(_as_cell), number == 0 and list(rows))
+
+    def page(self) -> Iterator[str]:
+        """Yield the pieces of a page of shaded texts."""
+        texts = []
+        for place, tokens in self._by_token():
+            prediction, share = tokens[["row_prediction", "row_probability"]].iloc[0]
+            said = f"{prediction:.4g}" if share is None else f"{prediction}, with probability {share:.2f}"
+            texts.append(ScoredText(place.removeprefix(f"{self.file.path}, "), said, tokens))
+        return shaded_page(self.probe.subject, texts)
+
+    def _by_token(self) -> Iterator[tuple[str, pd.DataFrame]]:
+        for table in self._watched():
+            yield from ((table.origin.at(tokens.index[0]), tokens) for tokens in self.probe.predict_tokens(table))
+
+    def _watched(self) -> Iterator[Table]:
+        with tqdm(desc="Predicting", total=self._checked[1], unit=" rows", disable=None) as bar:
+            for table in (table for table in self._batches() if len(table.cells)):
+                yield table
+                bar.update(len(table.cells))
+
+    @cached_property
+    def _checked(self) -> tuple[dict[str, None], int]:
+        """The columns of all the batches, and the number of rows."""
+        columns, count = dict[str, None](), 0
+        for table in self._batches():
+            for note in table.notes:
+                notice(note.text)
+            if len(table.cells):
+                self.probe.checked(table)
+            columns, count = columns | dict.fromkeys(table.cells), count + len(table.cells)
+        if not count:
+            raise ComposeError(f"{self.file.path} has no rows. Add some below its header.")
+        return columns, count
+
+    def _batches(self) -> Iterator[Table]:
+        layout = Layout(self.probe.reader.wanted, self.names, reads_all=True, skips_headers=False)
+        return self.file.batches(self.probe.reader.batch_size, layout)
 
 
 def _apart(name: str, outputs: list[str], inputs: dict[str, None]) -> str:
