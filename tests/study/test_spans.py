@@ -51,14 +51,19 @@ def write_rows():
 
 
 @pytest.fixture(scope="module")
-def home(tmp_path_factory):
+def studied(tmp_path_factory):
     with chdir(folder := tmp_path_factory.mktemp("spans")):
         save_tiny(Path("tiny"), num_hidden_layers=2)
         write_rows()
         options = {"stages": FEW, "random_weights": False, "report": False}
         run_study(Study(["tiny"], ["own.yaml", "before.yaml", "place.yaml", "chats.yaml"], "run", **options))
         run_study(Study(["tiny"], ["own.yaml"], "run", site="mlp.up_proj", pooling="first", **options))
-        yield folder
+    return folder
+
+
+@pytest.fixture
+def home(studied, monkeypatch):
+    monkeypatch.chdir(studied)
 
 
 @pytest.mark.parametrize("task", ["own", "before", "place", "chats"])
