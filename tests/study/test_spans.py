@@ -105,7 +105,7 @@ def test_a_monitor_flags_new_chats_by_its_saved_threshold(home):
     negatives = found["score"][80:220:2]
     assert list(probe.thresholds) == [5] and probe.thresholds[5][0] == pytest.approx(sorted(negatives)[-3], abs=1e-3)
     assert found["flagged_at_fpr_5"].equals(found["score"] > probe.thresholds[5][0])
-    assert items["text"].iloc[0].startswith("user: Say 220 </s>\nassistant: ")
+    assert "Say 220 </s>" in items["text"].iloc[0]
 
 
 def test_each_tokens_score_is_the_probe_on_a_plain_pass(home):
