@@ -21,13 +21,19 @@ import probes
 from compose.cli.arguments import Parser
 from compose.errors import Note
 from compose.results import schema, table
-from compose.tasks.entries import Prompt, Sets, Source
+from compose.tasks.entries import Prompt, Sets, Source, SpanKeys
 from compose.tasks.keys import TaskKeys
 from compose.verdicts.flags import FLAGS
 from compose.verdicts.judged import Judged
 
 PAGE = Path(__file__).with_name("reference.md")
-ENTRIES = {"Top level": TaskKeys, "Under `source`": Source, "Under `prompts`": Prompt, "Under `sets`": Sets}
+ENTRIES = {
+    "Top level": TaskKeys,
+    "Under `source`": Source,
+    "Under `prompts`": Prompt,
+    "Under `sets`": Sets,
+    "Under `span`": SpanKeys,
+}
 COMMANDS = [
     *(f"compose {name}" for name in ("run", "report", "predict", "new", "show")),
     *("extract", "probes fit", "functional test", "functional intervene"),

@@ -29,6 +29,7 @@ def predict(
     device_map: str | None = ModelSpec.device_map,
     pack_size: int | None = ModelSpec.pack_size,
     trust_remote_code: bool = ModelSpec.trust_remote_code,
+    per_token: bool = False,
 ) -> None:
     """Apply a saved probe to the rows of a file, and write them with their predictions as CSV.
 
@@ -46,21 +47,23 @@ def predict(
         device_map: Spread a model that is too large for one device: `auto`, `balanced` or `sequential`.
         pack_size: Tokens in one forward pass. Lower it if the device runs out of memory.
         trust_remote_code: Run the Python code that comes with the model. Read it first.
+        per_token: Score each token instead. An `out` that ends in .html gets a page of shaded text.
     """
     from compose.tasks.readers.files import RowFile
 
     names = [name.strip() for given in columns or [] for name in given.split(",")]
     rows, stdout = RowFile(Path(file), sheet, encoding), sys.stdout
     if out is not None:
-        _check_out(Path(out), rows.path)
+        _check_out(Path(out), rows.path, per_token)
     options = {"device": device, "device_map": device_map, "pack_size": pack_size, "tokenizer": tokenizer}
     options = {name: value for name, value in options.items() if value is not None}
     with redirect_stdout(sys.stderr):  # a model's or a network's own code may print
-        from compose.cli.predicted_csv import predicted_csv
+        from compose.cli.predicted import Predicted
         from compose.study.prediction.loading import load_probe
 
         probe = load_probe(folder, model, cv_fold=cv_fold, trust_remote_code=trust_remote_code, **options)
-        pieces = predicted_csv(probe, rows, names)
+        found = Predicted(probe, rows, names)
+        pieces = found.page() if out and _is_page(Path(out)) else found.tokens() if per_token else found.rows()
         if out is None:
             _print(pieces, stdout)
         else:
@@ -71,7 +74,13 @@ def predict(
                 stream.writelines(pieces)
 
 
-def _check_out(out: Path, file: Path) -> None:
+def _is_page(out: Path) -> bool:
+    return out.suffix.lower() in (".html", ".htm")
+
+
+def _check_out(out: Path, file: Path, per_token: bool) -> None:
+    if _is_page(out) and not per_token:
+        raise ComposeError("a page shows each token's score. Add --per_token, or give --out a name that ends in .csv.")
     if out.suffix.lower() in _OTHER_FORMATS or (out.exists() and not out.is_file()):
         raise ComposeError(
             f"the predictions are CSV, which {out} cannot take. Give --out a file name that ends in .csv."

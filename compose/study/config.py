@@ -10,6 +10,8 @@ from compose.tracking.settings import Wandb
 
 MODEL_OPTIONS = frozenset(option.name for option in fields(ModelSpec)) - {"name", "revision", "random_weights"}
 """The fields of `ModelSpec` that a study sets for all of its models."""
+ESTIMATORS = {"mean_difference": "probes.MeanDifference", "ccs": "probes.CCS", "attention": "probes.Attention"}
+"""By name, the probes that a study can fit beside the logistic one."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Study:
         pooling: Which tokens are probed: `last`, `mean`, `word:COLUMN` for that column's word, or an encoder's `first`.
             It chooses among the tokens of a task's `span`. By default `mean` for a role, and otherwise `last`.
         site: Probe this submodule of each block, such as `mlp`, in place of the block's output.
+        estimators: The probes: logistic, mean_difference, ccs or attention. The logistic one is always fitted, and
+            gives the headline.
         random_weights: The control that probes the untrained architecture. By default it runs where a verdict rests on
             it. With true it runs everywhere, and with false nowhere, so that no verdict says that the states add.
         interventions: Also test whether the model uses what the probe reads, which takes further passes.
@@ -102,6 +106,7 @@ class Study:
     overwrite: bool = False
     wandb: Wandb = field(default_factory=Wandb)
     site: str | None = None
+    estimators: list[str] = field(default_factory=lambda: ["logistic"])
 
     def __post_init__(self) -> None:
         # A study file has no shell to expand `~`, and Python callers give strings.
