@@ -13,6 +13,7 @@ from compose.models.families import ModelChoice, identified
 from compose.results import Headline, StageResult
 from compose.results.notes import read_notes, write_notes
 from compose.tasks import split_limits
+from compose.tasks import harness, load_task
 from compose.tasks.spec import find_task, read_spec
 from probes.work import ProbeWork
 
@@ -51,7 +52,8 @@ def _caches(out: Path | None, task: str | None, model: str | None, activations: 
         return [Activations.open(activations, whole=False)]
     if out is None:
         raise ComposeError("no run folder is given. Add --out runs/NAME, or --data.activations DIR.")
-    task = read_spec(find_task(task)).name if task and task.endswith((".yaml", ".yml")) else task
+    if task and (task.endswith((".yaml", ".yml")) or task.startswith(harness.PREFIX)):
+        task = load_task(task).name if task.startswith(harness.PREFIX) else read_spec(find_task(task)).name
     name = model and identified(ModelChoice(model)).name
     folders = [file.parent for file in sorted(out.glob(f"*/*/*/activations/{MANIFEST}"))]
     subjects = {folder: manifest.subject for folder in folders if (manifest := Manifest.read(folder))}
