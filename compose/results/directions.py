@@ -73,8 +73,8 @@ def read_directions(result: StageResult) -> dict[int, Direction]:
     if folds[0]["weight"].shape[1:] != (len(outputs), folds[0]["mean"].shape[1]):
         return {}
     # Each task standardises the states in its own way, so only weights on the raw ones can be compared.
-    raw = np.mean([fold["weight"] * fold["inverse_std"][:, None] for fold in folds], axis=0, dtype=np.float64)
+    raw = np.array([fold["weight"] * fold["inverse_std"][:, None] for fold in folds], np.float64).mean(axis=0)
     if len(outputs) > 1:
         raw = (raw - raw.mean(axis=1, keepdims=True))[:, np.argsort(outputs)]
     scores = np.mean([fold["validation_score"] for fold in folds], axis=0)
-    return dict(zip(folds[0]["layers"].tolist(), map(Direction, raw, scores.tolist()), strict=True))
+    return {layer: Direction(raw[at], float(scores[at])) for at, layer in enumerate(folds[0]["layers"].tolist())}

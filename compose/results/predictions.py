@@ -48,6 +48,7 @@ class Predictions:
         prompts = table["prompt"].unique().to_pylist() if "prompt" in present else [""]
         first = table.slice(0, len(table) // len(prompts))
         values = pc.list_flatten(table[logits]).to_numpy().astype(float) if logits in present else None
+        n_options, right_texts = (first[name].to_numpy() if name in present else None for name in _ABOUT_OPTIONS)
         return cls(
             first["item"].cast(pa.string()),
             first["label"].to_numpy(),
@@ -55,7 +56,8 @@ class Predictions:
             first["cv_fold"].to_numpy() if "cv_fold" in present else np.full(len(first), -1),
             dict(zip(prompts, table[column].to_numpy().reshape(len(prompts), -1), strict=True)),
             {} if values is None else dict(zip(prompts, values.reshape(len(prompts), len(first), -1), strict=True)),
-            *(first[name].to_numpy() if name in present else None for name in _ABOUT_OPTIONS),
+            n_options,
+            right_texts,
         )
 
     @property

@@ -86,5 +86,5 @@ def _interval(axes: Axes, y: float, series: Series, found: Estimate | None, is_s
         return
     opacity = 1.0 if is_settled else _PALE
     axes.plot(found.value, y, alpha=opacity, markeredgewidth=0.6, zorder=3, **canvas.pen(series.look, line=False))
-    if found.low is not None:
+    if found.low is not None and found.high is not None:
         axes.plot([found.low, found.high], [y, y], color=series.look.colour, alpha=opacity, solid_capstyle="butt")

@@ -55,7 +55,7 @@ def draw_components(narrow: bool, names: Sequence[str], samples: Mapping[Series,
     columns = 3 if narrow else max(3, *map(len, layers.values()))
     places: list[tuple[str, int, pd.DataFrame | None]] = []
     for series, panels in layers.items():
-        places += [(series.label * (at == 0), *panel) for at, panel in enumerate(panels)]
+        places += [(series.label * (at == 0), layer, rows) for at, (layer, rows) in enumerate(panels)]
         places += [("", 0, None)] * (-len(panels) % columns)
     slots = [Slot("", _SMALL_SIDE, above=0.28 if title else 0.04, below=0.24) for title, *_ in places]
     figure, grid = canvas.lay_out(slots, keys, columns=columns, width=_SMALL_SIDE, left=MARGIN, gap=_SMALL_GAP)
@@ -70,6 +70,7 @@ def draw_components(narrow: bool, names: Sequence[str], samples: Mapping[Series,
         if share:
             dots = [colours[label] for label in rows["label"]]
             axes.scatter(rows["x"], rows["y"], 5, dots, alpha=0.75, linewidths=0, rasterized=True)
+            axes.set_aspect("equal", "datalim")  # or a second component of mere rounding would fill the panel
         else:
             axes.text(0.5, 0.5, "all the same", ha="center", va="center", color=GREY, style="italic")
     return figure
