@@ -1,13 +1,15 @@
 """Extraction as a stage: what is to be cached, what already is, and the rest."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from lightning.pytorch.loggers import Logger
+from numpy.typing import NDArray
 
 from compose.activations import Activations, Manifest
 from compose.activations.choice_scores import Query, ScoreStore
@@ -15,6 +17,7 @@ from compose.activations.claiming import claim, is_claimed, make_folder
 from compose.activations.embeddings import in_blocks
 from compose.activations.pruning import is_pruned
 from compose.activations.token_log_probabilities import is_available, is_current, margins, part_paths
+from compose.activations.token_states import token_paths
 from compose.engine.backbone import Backbone, choose_layers
 from compose.engine.steps import Progress
 from compose.errors import ComposeError, notice
@@ -38,12 +41,15 @@ class Extract(Stage):
         restore: Fill a pruned cache again even if the probes that rest on it are current.
         token_probabilities: Also store the model's log-probabilities of each item's own tokens, for the method
             `token_probabilities`. The pass then runs through every block, whatever `layers` is.
+        token_states: Also store the state of each token of the span, or else of the text. A study turns this on for
+            the tasks whose estimators need it.
     """
 
     layers: list[int] | None = None
     shard_size: int = 1024
     restore: bool = False
     token_probabilities: bool = True
+    token_states: bool = False
 
     folder = "activations"
     control_for = "probes"
@@ -63,6 +69,9 @@ class Extract(Stage):
         if continues and job.task.is_probed and not any(self.work(job)):
             yield "no probe, as its first template cannot be split into a turn and a reply"
 
+    def with_token_states(self) -> "Extract":
+        return replace(self, token_states=True)
+
     def states_folder(self, job: Job) -> Path | None:
         return job.folder / self.folder if job.task.is_probed else None
 
@@ -70,7 +79,7 @@ class Extract(Stage):
         return [query for work in self.work(job) for shard in work.shards for query in shard.queries]
 
     def probed_layers(self, job: Job) -> list[int]:
-        return sorted(set(choose_layers(self.layers, job.model.checkpoint.n_layers)))
+        return sorted(set(choose_layers(self.layers, job.model.checkpoint.n_layers, job.pooling.site)))
 
 
 class Extraction(JobWork[Shard]):
@@ -123,28 +132,38 @@ class Extraction(JobWork[Shard]):
 
     @cached_property
     def shards(self) -> list[Shard]:
-        """The shards that lack their states or their token log-probabilities."""
+        """The shards that lack their states, their token states or their token log-probabilities."""
         job, cache, texts, is_resumed = self.job, self.cache, self.texts, is_claimed(self.cache)
         paths = [self.folder / name for name in cache.manifest.shards]
         missing = [None if self._stays_pruned or (is_resumed and is_stored(path)) else path for path in paths]
         scored = self.stage.token_probabilities and job.task.kind.trains_probe and job.model.spec.random_weights is None
+        # A masked model takes a pass for each token that it scores, and only an asked task's verdict needs the scores.
+        scored = scored and bool(job.task.spec.prompts or not job.task.spec.span)
         # Missing states always come with their part, so that a resumed run computes the same bits as a whole one.
         parts = [
             part if scored and (path or not is_current(part, cache.manifest)) else None
             for path, part in zip(missing, part_paths(cache), strict=True)
         ]
-        if not any(missing) and not any(parts):
+        by_token = self.stage.token_states and not self._stays_pruned
+        tokens = [
+            file if by_token and (path or not is_stored(file)) else None
+            for path, file in zip(missing, token_paths(cache), strict=True)
+        ]
+        if not any([*missing, *parts, *tokens]):
             return []
         shared, size = margins(texts.items) if any(parts) else (0, 0), cache.manifest.shard_size
         order = texts.items["text"].argsort(kind="stable").to_numpy()  # texts that begin alike share a shard
-        chunks = np.split(order, range(size, len(order), size))
+        cuts = np.arange(size, len(order), size)
+        chunks = np.split(
+            order, _between_texts(cuts, texts.items["text"].iloc[order], size) if texts.pooling.spans else cuts
+        )
         # A pass that stops at an early layer would have to take its training items through the rest too.
         runs_every_block = scored or job.model.checkpoint.n_layers in cache.layers
         shares = queries_by_shard(job.shared.requests() if runs_every_block else (), texts, chunks)
         return [
-            Shard(number, index, path, part, shared, queries)
-            for number, (path, index, part, queries) in enumerate(zip(missing, chunks, parts, shares, strict=True))
-            if path or part
+            Shard(number, index, missing[number], parts[number], shared, shares[number], tokens[number])
+            for number, index in enumerate(chunks)
+            if missing[number] or parts[number] or tokens[number]
         ]
 
     def missing(self) -> list[Shard]:
@@ -157,7 +176,8 @@ class Extraction(JobWork[Shard]):
         return chunk.cost(self.job, self.texts[chunk.index], len(self.cache.layers))
 
     def check(self, chunk: Shard) -> None:
-        chunk.spans(self.job, self.texts[chunk.index])
+        chunk.spans(self.job, texts := self.texts[chunk.index])
+        chunk.token_bytes(self.job, texts, len(self.cache.layers))
 
     def prepare(self) -> None:
         """Make the folder the planned cache. Results from other values or labels go."""
@@ -177,7 +197,7 @@ class Extraction(JobWork[Shard]):
             write_config(self.job.folder / self.title, self.config)
 
     def compute(self, chunk: Shard, backbone: Backbone, progress: Progress) -> Write:
-        return chunk.compute(self.texts[chunk.index], self.cache.manifest, self.scores, backbone, progress)
+        return chunk.compute(self.job, self.texts[chunk.index], self.cache.manifest, self.scores, backbone, progress)
 
     def assemble(self, logger: Logger | None) -> None:
         part = next((shard.part for shard in self.shards if shard.part), None)
@@ -202,3 +222,10 @@ class Extraction(JobWork[Shard]):
             return False
         made_here = (result for result in self._results if result.inputs.get("activations") == self.cache.identity)
         return any(not self.job.departs_from(result) for result in made_here)
+
+
+def _between_texts(cuts: NDArray, texts: pd.Series, size: int) -> NDArray:
+    """Move each cut back to the first span of its text, so that one pass reads them all. No shard is left empty."""
+    number = pd.factorize(texts)[0]
+    first = number.searchsorted(number[cuts])
+    return np.where(cuts - first < size, first, cuts)
