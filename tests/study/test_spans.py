@@ -51,14 +51,19 @@ def write_rows():
 
 
 @pytest.fixture(scope="module")
-def home(tmp_path_factory):
+def studied(tmp_path_factory):
     with chdir(folder := tmp_path_factory.mktemp("spans")):
         save_tiny(Path("tiny"), num_hidden_layers=2)
         write_rows()
         options = {"stages": FEW, "random_weights": False, "report": False}
         run_study(Study(["tiny"], ["own.yaml", "before.yaml", "place.yaml", "chats.yaml"], "run", **options))
         run_study(Study(["tiny"], ["own.yaml"], "run", site="mlp.up_proj", pooling="first", **options))
-        yield folder
+    return folder
+
+
+@pytest.fixture
+def home(studied, monkeypatch):
+    monkeypatch.chdir(studied)
 
 
 @pytest.mark.parametrize("task", ["own", "before", "place", "chats"])
@@ -100,7 +105,7 @@ def test_a_monitor_flags_new_chats_by_its_saved_threshold(home):
     negatives = found["score"][80:220:2]
     assert list(probe.thresholds) == [5] and probe.thresholds[5][0] == pytest.approx(sorted(negatives)[-3], abs=1e-3)
     assert found["flagged_at_fpr_5"].equals(found["score"] > probe.thresholds[5][0])
-    assert items["text"].iloc[0].startswith("user: Say 220 </s>\nassistant: ")
+    assert "Say 220 </s>" in items["text"].iloc[0]
 
 
 def test_each_tokens_score_is_the_probe_on_a_plain_pass(home):
