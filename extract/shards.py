@@ -17,14 +17,12 @@ from compose.activations.token_log_probabilities import own_ranges, write_part
 from compose.activations.token_states import token_arrays
 from compose.engine.backbone import Backbone
 from compose.engine.side_requests import ChoiceScores, TokenScores, TokenStates
-from compose.engine.state_requests import each_token
+from compose.engine.state_requests import as_read, each_token
 from compose.engine.steps import Progress, Span
 from compose.job.job import Job
 from compose.job.work import Cost, Write
 from compose.tasks import ProbeTexts
 from extract.queries import by_layers
-
-_PIECE_BYTES = 1 << 28
 
 
 @dataclass(frozen=True)
@@ -43,6 +41,8 @@ class Shard:
     """The requests that this pass scores too."""
     tokens: Path | None = None
     """The file of token states."""
+    piece_bytes: int = 1 << 28
+    """About so many bytes of token states are in memory at a time."""
 
     @property
     def index(self) -> list[int]:
@@ -71,17 +71,18 @@ class Shard:
         if not self.tokens:
             return np.zeros(len(self), int)
         with job.task.naming_rows(texts.items):
-            counts = [sum(map(len, runs)) for runs in each_token(job.encoder, texts.texts, texts.pooling)]
-        return 4 * layers * job.model.checkpoint.width * np.array(counts)
+            marked = each_token(*as_read(job.encoder, texts.texts, texts.pooling, None))
+        return 4 * layers * job.model.checkpoint.width * np.array([sum(map(len, runs)) for runs in marked])
 
     def cost(self, job: Job, texts: ProbeTexts, layers: int) -> Cost:
-        """Count the tokens of the pass, and the bytes of the states and the token log-probabilities."""
+        """Count the tokens of the pass, and the bytes of its files."""
         pooled, answers = self.spans(job, texts)
-        scored = job.encoder.scored(texts.texts, own_ranges(texts.items, self.margins)) if self.part else None
-        states = 4 * len(self) * layers * job.model.checkpoint.width if self.states else 0
-        size = (
-            states + int(self.token_bytes(job, texts, layers).sum()) + sum(16 + 4 * len(span) for span in scored or ())
-        )
+        ranges = own_ranges(texts.items, self.margins)
+        parts = len(texts.pooling.spans[0]) if texts.pooling.spans else 1
+        scored = job.encoder.scored_beside(texts.texts, ranges, texts.pooling) if self.part else None
+        states = 4 * len(self) * layers * parts * job.model.checkpoint.width if self.states else 0
+        by_token = int(self.token_bytes(job, texts, layers).sum())
+        size = states + by_token + sum(16 + 4 * len(span) for span in scored or ())
         return Cost(job.encoder.reading_cost(pooled, scored, answers), size)
 
     def compute(
@@ -93,7 +94,7 @@ class Shard:
         """
         layers, waiting, states, rows, scores = manifest.inputs["layers"], list(self.queries), [], [], {}
         with writing(self.tokens, fingerprint=manifest.fingerprint) if self.tokens else nullcontext() as add:
-            for places in _pieces(self.token_bytes(job, texts, len(layers))):
+            for places in _pieces(self.token_bytes(job, texts, len(layers)), self.piece_bytes):
                 piece, by_token = texts[places.tolist()], TokenStates() if add else None
                 tokens = TokenScores(own_ranges(piece.items, self.margins)) if self.part else None
                 items = set(piece.items["item"])
@@ -118,9 +119,9 @@ class Shard:
         return write
 
 
-def _pieces(sizes: NDArray) -> list[NDArray]:
-    """Divide the places of texts with so many bytes into runs of about `_PIECE_BYTES`."""
-    return np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(sizes.cumsum() // _PIECE_BYTES)) + 1)
+def _pieces(sizes: NDArray, most: int) -> list[NDArray]:
+    """Divide the places of texts of these `sizes` into runs of about the `most` together."""
+    return np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(sizes.cumsum() // most)) + 1)
 
 
 def _read(

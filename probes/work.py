@@ -247,7 +247,7 @@ class ProbeWork(Work):
         inputs |= {"kind": manifest.subject.kind, "prompt": manifest.prompt, "labels": labels}
         if self._is_cosine:
             return inputs | {"baselines": settings.baselines}
-        inputs["probe"] = settings.identity
+        inputs |= {"probe": settings.identity} | ({"token_states": True} if reads(settings) == "tokens" else {})
         if self._source is not None:
             source = self._source.result
             in_run = source.folder.resolve().is_relative_to(self.out.resolve())  # a run must open wherever it is moved

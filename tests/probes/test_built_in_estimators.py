@@ -35,7 +35,7 @@ def yes_or_no(out, task="task", flips_test_labels=False, seed=0):
     """Each item lists " No" and " Yes" in an order of its own, and the states show that word far more than truth."""
     (x, y), items = pairs(240), table()
     is_swapped = np.random.default_rng(seed + 50).integers(2, size=240)
-    items["label"] = y ^ is_swapped ^ (flips_test_labels & (items["split"] == "test"))
+    items["label"] = y ^ is_swapped ^ (flips_test_labels & (items["split"] == "test").to_numpy())
     sides = np.c_[is_swapped, 1 - is_swapped].ravel()
     rows = items.loc[items.index.repeat(2)].reset_index(drop=True)
     rows = rows.assign(candidate=np.arange(480) % 2, text=rows["item"] + np.array([" No", " Yes"])[sides])

@@ -1,8 +1,10 @@
 """--estimators, from the flag to the report and to new rows."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ import torch
 from scipy.special import softmax
 
 from compose import Activations, Backbone, ComposeError, load_probe
+from compose.activations import TokenLogProbabilities
 from compose.activations.token_states import StoredTokens, token_paths
 from compose.results import Headline, StageResult
 from compose.results.table import read_results
@@ -79,8 +82,31 @@ def test_token_states_come_with_the_pooled_ones_and_only_what_is_missing_is_adde
     run(*QUICK, "--estimators", "attention")
     assert work.take()[1] == passes[1:2]
     shutil.rmtree("run")
+    run(*QUICK, "--prune")
+    assert work.take()[1] == passes and bytes_to_come("logistic") == 0 and bytes_to_come("attention") > foreseen
     run(*QUICK, "--estimators", "attention")
     assert work.take()[1] == passes and all(path.exists() for path in token_paths(cache))
+
+
+def test_a_shard_that_is_computed_in_pieces_has_the_values_of_a_whole_one():
+    def filled(out, **options):
+        plan = Plan.of(Study(["a"], ["sizes.yaml"], out, estimators=["attention"]))
+        job, stage = next(plan.work(plan.model(plan.models[0])))[0]
+        (extraction,) = stage.work(job)
+        extraction.prepare()
+        (shard,), cache = extraction.shards, extraction.cache
+        extraction.compute(replace(shard, **options), job.backbone(), lambda _: None)()
+        found = extraction.scores.find(shard.queries)
+        with h5py.File(shard.tokens) as file:
+            pieces = len(file)
+        tokens = torch.cat(list(StoredTokens.open(cache, 2)))
+        probabilities = np.concatenate(TokenLogProbabilities.read(cache).rows)
+        return pieces, cache.layer(2), tokens, probabilities, np.vstack([found[query] for query in shard.queries])
+
+    (one, *whole), (many, *in_pieces) = filled("whole"), filled("pieces", piece_bytes=20_000)
+    assert one == 1 and many > 3
+    for ours, theirs in zip(in_pieces, whole, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
 def test_the_logistic_probe_is_always_fitted_and_alone_has_the_baselines():
