@@ -81,8 +81,8 @@ class Shard:
         parts = len(texts.pooling.spans[0]) if texts.pooling.spans else 1
         scored = job.encoder.scored_beside(texts.texts, ranges, texts.pooling) if self.part else None
         states = 4 * len(self) * layers * parts * job.model.checkpoint.width if self.states else 0
-        by_token = int(self.token_bytes(job, texts, layers).sum())
-        size = states + by_token + sum(16 + 4 * len(span) for span in scored or ())
+        size = states + int(self.token_bytes(job, texts, layers).sum())
+        size += sum(16 + 4 * len(span) for span in scored or ())
         return Cost(job.encoder.reading_cost(pooled, scored, answers), size)
 
     def compute(
