@@ -92,7 +92,8 @@ class Shard:
 
         Token states can be larger than memory, so they are written at once, some texts at a time.
         """
-        layers, waiting, states, rows, scores = manifest.inputs["layers"], list(self.queries), [], [], {}
+        layers, waiting = manifest.inputs["layers"], list(self.queries)
+        states, rows, scores = [], [], dict[Query, NDArray]()
         with writing(self.tokens, fingerprint=manifest.fingerprint) if self.tokens else nullcontext() as add:
             for places in _pieces(self.token_bytes(job, texts, len(layers)), self.piece_bytes):
                 piece, by_token = texts[places.tolist()], TokenStates() if add else None

@@ -239,7 +239,8 @@ class ProbeWork(Work):
     def _wanted(self) -> dict[str, Any]:
         """Extraction reads the first three, to tell whether the result still rests on the cache."""
         cache, manifest, settings = self.cache, self.cache.manifest, self.settings
-        inputs = {"states": manifest.inputs, "activations": cache.identity, "words": Embeddings.made_from(cache)}
+        inputs: dict[str, Any] = {"states": manifest.inputs, "activations": cache.identity}
+        inputs["words"] = Embeddings.made_from(cache)
         # Unlike the cache's identity, the labels' is the same for every model.
         labels = fingerprint(
             rows.tolist() for _, rows in cache.items.filter(["item", "split", "label", "cv_fold"]).items()
@@ -247,7 +248,9 @@ class ProbeWork(Work):
         inputs |= {"kind": manifest.subject.kind, "prompt": manifest.prompt, "labels": labels}
         if self._is_cosine:
             return inputs | {"baselines": settings.baselines}
-        inputs |= {"probe": settings.identity} | ({"token_states": True} if reads(settings) == "tokens" else {})
+        inputs["probe"] = settings.identity
+        if reads(settings) == "tokens":  # extraction refills a pruned cache until it finds such a result
+            inputs["token_states"] = True
         if self._source is not None:
             source = self._source.result
             in_run = source.folder.resolve().is_relative_to(self.out.resolve())  # a run must open wherever it is moved

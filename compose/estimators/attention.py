@@ -157,7 +157,8 @@ def _parts(x: Texts, rows: Sequence[int], device: torch.device) -> Iterator[tupl
 def _scale(x: Texts, device: torch.device) -> State:
     """Find the tokens' mean and deviation in one pass."""
     # Measured from a rough mean, as the squares of large features would round their variance away.
-    near, sums, count = x[0].to(device, torch.float32).mean(dim=0), 0.0, 0
+    near = x[0].to(device, torch.float32).mean(dim=0)
+    sums, count = torch.zeros(2, len(near), dtype=torch.float64), 0
     for _, tokens, _ in _parts(x, range(len(x)), device):
         sums += torch.stack([tokens.sub_(near).sum(dim=0), tokens.square_().sum(dim=0)]).cpu().double()
         count += len(tokens)

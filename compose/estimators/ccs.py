@@ -76,7 +76,7 @@ class CCS(Classifier):
         pairs = X if isinstance(X, Tensor) else np.asarray(X)
         if pairs.ndim not in (3, 4) or pairs.shape[1] != 2:
             raise ComposeError(f"X must be pairs, [n, 2, width] or [n, 2, layers, width], not {list(pairs.shape)}.")
-        sides = [pairs[:, 0], pairs[:, 1]]
+        sides: list[Any] = [pairs[:, 0], pairs[:, 1]]
         return super()._layers(torch.cat(sides, -1) if isinstance(X, Tensor) else np.concatenate(sides, -1), reset)
 
     def _targets(self, y: NDArray) -> NDArray:
