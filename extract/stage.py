@@ -220,7 +220,9 @@ class Extraction(JobWork[Shard]):
         """States that were deleted are not computed again while a result that rests on them is current."""
         if self.stage.restore or not (self._is_wiped or is_pruned(self.folder)):
             return False
-        made_here = (result for result in self._results if result.inputs.get("activations") == self.cache.identity)
+        made_here = [result for result in self._results if result.inputs.get("activations") == self.cache.identity]
+        if self.stage.token_states:
+            made_here = [result for result in made_here if "token_states" in result.inputs]
         return any(not self.job.departs_from(result) for result in made_here)
 
 

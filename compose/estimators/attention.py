@@ -57,7 +57,7 @@ class Attention(Classifier):
         train, held = next(self._splits(y, groups))
         if not len(held) or len(np.unique(y[train])) < len(self.classes_):
             raise ComposeError("the first fold of `cv` holds out no text, or all those of a class. Give more of each.")
-        device, offered = texts[0].device, []
+        device, offered = texts[0].device if texts[0].is_cuda else torch.device("cpu"), []
         with fitting_on(device):
             targets = torch.tensor(y, device=device)
             for layer in range(texts[0].shape[1]):
@@ -118,7 +118,7 @@ class Attention(Classifier):
 
     def _texts(self, X: Any, reset: bool) -> list[Tensor]:
         """Check the texts, and view each as [tokens, layers, width]."""
-        if not isinstance(X, Sequence) or not X:
+        if not isinstance(X, Sequence) or not X or isinstance(X[0], str):
             raise ComposeError("X must be a list with each text's token states, as Backbone.token_states gives.")
         texts = [torch.as_tensor(text).detach() for text in X]
         if reset:
@@ -157,7 +157,8 @@ def _parts(x: Texts, rows: Sequence[int], device: torch.device) -> Iterator[tupl
 def _scale(x: Texts, device: torch.device) -> State:
     """Find the tokens' mean and deviation in one pass."""
     # Measured from a rough mean, as the squares of large features would round their variance away.
-    near, sums, count = x[0].to(device, torch.float32).mean(dim=0), 0.0, 0
+    near = x[0].to(device, torch.float32).mean(dim=0)
+    sums, count = torch.zeros(2, len(near), dtype=torch.float64), 0
     for _, tokens, _ in _parts(x, range(len(x)), device):
         sums += torch.stack([tokens.sub_(near).sum(dim=0), tokens.square_().sum(dim=0)]).cpu().double()
         count += len(tokens)
