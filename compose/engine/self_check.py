@@ -36,9 +36,9 @@ class SelfCheck:
         tokens = np.random.default_rng(0).integers(vocabulary, size=(3, _SHARED + _DISTINCT))
         tokens[:, :_SHARED] = tokens[0, :_SHARED]
         self.sequences = tokens.tolist()
+        inputs = {"input_ids": network.tensor(tokens), "use_cache": False}
         with _short_window(network.config):
-            self.plain = network.model(input_ids=network.tensor(tokens), use_cache=False).logits
-        self.plain = self.plain.to(network.device, torch.float32)
+            self.plain = network.logits(inputs, network.tensor(np.arange(tokens.size))).unflatten(0, tokens.shape)
 
     def looks_ahead(self) -> bool:
         """Say whether later tokens change the output at earlier ones, as in an encoder."""
@@ -95,11 +95,11 @@ class SelfCheck:
         except Exception:  # a model with a cache of its own making
             return False
 
-    def find_short_cuts(self) -> None:
+    def find_short_cuts(self, has_head: bool) -> None:
         """Find the head, and the parts of each block that may skip the tokens that are not read."""
         network = self.network
         inputs = {"input_ids": network.tensor([self.sequences[0][:_SHARED]]), "use_cache": False}
-        network.head = Head.find(network.model, network.decoder, inputs)
+        network.head = Head.find(network.model, network.decoder, inputs) if has_head else None
         network.skippable = skippable_parts(list(network.blocks), lambda: network.decoder(**inputs))
 
     @torch.no_grad()

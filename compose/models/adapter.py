@@ -59,7 +59,8 @@ class Adapter:
         if stray := [*found.missing_keys, *found.unexpected_keys]:
             raise ComposeError(
                 f"{name} does not fit {self.base.name} as a language model: {stray[0]} has no counterpart "
-                f"({len(stray)} in all). Check its base model, and that it was trained with the language-model head."
+                f"({len(stray)} in all). Check its base model, and that it was trained with the language-model head. "
+                "For a classifier, save the result of peft's merge_and_unload(), and give that folder."
             )
         return wrapped.get_base_model()
 

@@ -14,11 +14,13 @@ from compose.errors import ComposeError
 from compose.models.adapter import Adapter
 from compose.models.devices import find_device
 from compose.models.files import ModelFiles
+from compose.models.heads import is_bare_language_model, saved_without_head
 from compose.models.source import ModelSource, end_tokens_in
 from compose.models.spec import ModelSpec
 from compose.storage import fingerprint, sha256
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
+_SENTENCE_ENCODER_FILE = "modules.json"  # sentence-transformers writes it
 _GIVE_TOKENIZER = "Name the model that it was trained from with --tokenizer, or save the tokenizer beside the weights."
 
 
@@ -62,6 +64,14 @@ class Checkpoint(ModelSource):
                 tokenizer.chat_template = json.loads(file.read_bytes())["chat_template"]
         return tokenizer
 
+    @cached_property
+    def has_head(self) -> bool:
+        """A sentence encoder's config may still name the language model that it was trained from."""
+        config, base = self.config, self._base
+        with base.explained():
+            is_headless = saved_without_head(config) and not is_bare_language_model(config)
+        return not (is_headless or base.find(_SENTENCE_ENCODER_FILE))
+
     def download_size(self) -> int:
         """Count the bytes of weights that are still to be downloaded. This fails if they are out of reach."""
         return sum(files.download_size() for files in self._weights)
@@ -69,6 +79,7 @@ class Checkpoint(ModelSource):
     def fetch(self) -> None:
         """Download all that a run needs, so that it can do without the network."""
         self.tokenizer  # noqa: B018  (its faults show before the long download)
+        self.has_head  # noqa: B018  (it looks for a file)
         for files in self._weights:
             files.fetch()
 
@@ -93,10 +104,12 @@ class Checkpoint(ModelSource):
             # On a GPU, transformers may otherwise fetch kernels from the hub, which is remote code with other values.
             options |= base.source | {"device_map": device_map, "output_loading_info": True, "use_kernels": False}
             model, found = auto_class.from_pretrained(base.location, **options)
-        if missing := sorted(found["missing_keys"]):
+        # A pooler comes after the last layer, and some classifiers are saved without one.
+        if missing := sorted(key for key in found["missing_keys"] if self.has_head or "pooler" not in key.split(".")):
             raise ComposeError(
                 f"{base.name} has no weights for {missing[0]} ({len(missing)} missing in all), "
-                "which would be random. Choose a checkpoint of a whole language model."
+                "which would be random. Choose a whole checkpoint. If only the head is missing, load the model with "
+                "transformers' AutoModel, and save it or give it as it is: its states can then be probed."
             )
         if base.is_local:
             _copy_mapped_weights(model)

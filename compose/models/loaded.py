@@ -17,6 +17,7 @@ from compose.errors import ComposeError
 from compose.models.checkpoint import Checkpoint, read_tokenizer, tokenizer_files
 from compose.models.contents import checksum, contents_digest
 from compose.models.families import ModelChoice
+from compose.models.heads import has_tied_head, saved_without_head
 from compose.models.hooks import has_hooks, hooked_modules, is_patched, recording_last, without_hooks
 from compose.models.source import ModelSource, end_tokens_in, greedy_settings, with_end_token
 from compose.models.spec import ModelSpec
@@ -38,11 +39,6 @@ class LoadedModel:
         while not isinstance(self.model, transformers.PreTrainedModel):
             self._wrappers.append(self.model)
             self.model = _unwrapped(self.model)
-        if self.model.get_output_embeddings() is None:
-            raise ComposeError(
-                f"{type(self.model).__name__} has no language-model head. Load the model with AutoModelForCausalLM, "
-                "AutoModelForMaskedLM or AutoModelForSeq2SeqLM."
-            )
         self.is_remote = type(self.model).__module__.startswith("transformers_modules.")
 
     @cached_property
@@ -154,6 +150,16 @@ class LoadedSource(ModelSource):
     @property
     def own_end_tokens(self) -> list[int]:
         return self.loaded.own_end_tokens
+
+    @cached_property
+    def has_head(self) -> bool:
+        """To a checkpoint that has no head, transformers adds a random one."""
+        is_random = saved_without_head(self.config) and not has_tied_head(self.config)
+        return self.loaded.model.get_output_embeddings() is not None and not is_random
+
+    @property
+    def architecture(self) -> str:
+        return type(self.loaded.model).__name__
 
     def load_model(self, auto_class: Any) -> Any:
         return self.loaded.model if self._is_borrowed else super().load_model(auto_class)

@@ -10,6 +10,7 @@ import transformers
 from torch import nn
 
 from compose.models.devices import find_device, spread
+from compose.models.heads import saved_as
 from compose.models.onednn import use_faster_products
 from compose.models.spec import ModelSpec
 
@@ -41,6 +42,16 @@ class ModelSource(ABC):
         """The end tokens of the model's generation settings."""
 
     @property
+    @abstractmethod
+    def has_head(self) -> bool:
+        """Whether the model has a trained language-model head. Sentence encoders and classifiers have none."""
+
+    @property
+    def architecture(self) -> str:
+        """The name of the model's class."""
+        return saved_as(self.config)
+
+    @property
     def text_config(self) -> Any:
         """The part of the config that describes the blocks whose hidden states are read."""
         return self.stack_config(self._stack)
@@ -59,7 +70,8 @@ class ModelSource(ABC):
     def depth(self, stack: str) -> int:
         """Count the blocks of the `encoder` or the `decoder`."""
         # Some encoder-decoders' configs give the encoder's count under the usual name, even for the decoder.
-        return getattr(self.config, f"num_{stack}_layers", None) or self.stack_config(stack).num_hidden_layers
+        own = getattr(self.config, f"num_{stack}_layers", None) if self.has_head else None
+        return own or self.stack_config(stack).num_hidden_layers
 
     @property
     def width(self) -> int:

@@ -14,6 +14,7 @@ from compose.job import Cost
 from compose.study.config import Study
 from compose.study.failures import Failures
 from compose.study.plan import Plan, chosen_models, chosen_tasks, control_steps
+from compose.study.steps import runnable
 from compose.tasks import Task
 
 
@@ -24,7 +25,7 @@ def estimate(plan: Plan) -> None:
     for index, choice in tqdm(plan.models.items(), desc="Checking models", leave=False, disable=None):
         with failures.of(choice):
             model = plan.model(choice)
-            download, work = model.checkpoint.download_size(), list(plan.work(model))
+            download, work = model.checkpoint.download_size(), list(filter(None, map(runnable, plan.work(model))))
             if study.random_weights:
                 untrained = plan.model(choice, untrained=True)
                 work += [control_steps(steps, untrained) for steps in work]

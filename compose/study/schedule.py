@@ -20,7 +20,7 @@ from compose.study.dry_run import estimate
 from compose.study.failures import Failures
 from compose.study.plan import Plan, chosen_models, control_steps
 from compose.study.rerun import Watch
-from compose.study.steps import due_on_control, prune_probed, pruned_for_control, run_control, run_task
+from compose.study.steps import due_on_control, prune_probed, pruned_for_control, run_control, run_task, runnable
 from compose.verdicts.stored import needs_choices
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def _check_model(plan: Plan, choice: ModelChoice, failures: Failures, sound: lis
             with suppress(NotImplementedError):  # a user's stage need not be able to estimate its work
                 stage.cost(job)
 
-    for steps in plan.work(plan.model(choice)):
+    for steps in filter(None, map(runnable, plan.work(plan.model(choice)))):
         with failures.of(choice, steps[0][0].task.name):
             on_first(partial(check, steps))
             sound.append(steps)
@@ -153,7 +153,8 @@ def _finish(plan: Plan, failures: Failures, folders: list[Path]) -> None:
 def _refill(plan: Plan, choice: ModelChoice, pruned: list[Path]) -> None:
     """Compute again those of the `pruned` caches that are this model's, or its control's."""
     with _released(plan.model(choice)) as model:
-        for steps in (work := list(plan.work(model))):
+        work = [steps for planned in plan.work(model) if (steps := runnable(planned, quiet=True))]
+        for steps in work:
             _refill_steps(steps, pruned)
     with _released(plan.model(choice, untrained=True)) as untrained:
         for steps in work if plan.study.random_weights is not False else ():

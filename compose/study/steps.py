@@ -1,14 +1,40 @@
 """The stages of one model on one task, run in order: with their cache's place, its pruning, and the control."""
 
+from contextlib import suppress
 from typing import Literal
 
-from compose.errors import notice, stop_if_asked
-from compose.job.pipeline import Steps
+from compose.errors import ComposeError, notice, stop_if_asked
+from compose.job import Job, Stage
+from compose.job.pipeline import Steps, pipeline
+from compose.job.processes import on_first
 from compose.results.stage_files import MARKER, tables_lock
 from compose.results.table import read_results
 from compose.study.caches import ACTIVATIONS, ANSWER_STATES, answer_caches, link_to_scratch
 from compose.study.config import Study
 from compose.verdicts import needs_control
+
+
+def runnable(steps: Steps, quiet: bool = False) -> Steps:
+    """Leave out the stages that ask for scores, if the model has no head to give them. There may be none left."""
+    job = steps[0][0]
+    if job.model.kind.can_score:
+        return steps
+    # Each is tried alone, as a pass also scores what the later stages ask for.
+    asking = on_first(lambda: [own.key for own, stage in steps if _scores(job.for_stage(own.key, own.alias), stage)])
+    for key in () if quiet else asking:
+        notice(f"{job.subject}: {key} is skipped, because {job.model.kind.description} gives no scores.")
+    return pipeline(job, [(own.key, own.alias, stage) for own, stage in steps if own.key not in asking])
+
+
+def _scores(job: Job, stage: Stage) -> bool:
+    from compose.engine.kinds.headless import NoHeadError
+
+    with suppress(ComposeError, NotImplementedError):  # any other fault shows when the stage is checked
+        try:
+            stage.cost(job)
+        except NoHeadError:
+            return True
+    return False
 
 
 def due_on_control(steps: Steps, demanded: bool) -> list[str]:

@@ -43,21 +43,10 @@ def test_a_misspelt_folder(tmp_path):
     assert "neither a folder nor a model on the hub" in refusal(tmp_path / "absent")
 
 
-@pytest.mark.parametrize(
-    ("auto_class", "architecture", "message"),
-    [
-        ("AutoModel", "bert", "has no weights for cls.predictions"),
-        ("AutoModelForSequenceClassification", "roberta", "has no weights for lm_head"),
-        ("AutoModel", "vit", "(vit) is not a causal language model, a masked encoder or"),
-    ],
-)
-def test_a_model_that_predicts_no_tokens(auto_class, architecture, message, tmp_path):
-    config = transformers.AutoConfig.for_model(architecture, **SIZES)
-    getattr(transformers, auto_class).from_config(config).save_pretrained(tmp_path)
-    tokenizer = tiny_tokenizer()
-    tokenizer.add_special_tokens({"mask_token": "<mask>"})
-    tokenizer.save_pretrained(tmp_path)
-    assert message in refusal(tmp_path)
+def test_a_model_that_reads_no_text(tmp_path):
+    transformers.AutoModel.from_config(transformers.AutoConfig.for_model("vit", **SIZES)).save_pretrained(tmp_path)
+    tiny_tokenizer().save_pretrained(tmp_path)
+    assert "(vit) is not a causal language model, a masked encoder or" in refusal(tmp_path)
 
 
 def test_a_decoder_that_was_made_to_look_ahead(tmp_path):

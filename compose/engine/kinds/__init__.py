@@ -2,11 +2,12 @@
 
 from compose.engine.kinds.causal import CausalDecoder
 from compose.engine.kinds.encoder_decoder import EncoderDecoder
+from compose.engine.kinds.headless import HeadlessDecoder, HeadlessEncoder
 from compose.engine.kinds.kind import ModelKind, unsupported
 from compose.engine.kinds.masked import MaskedEncoder
 from compose.models.source import ModelSource
 
-KINDS: list[type[ModelKind]] = [CausalDecoder, MaskedEncoder, EncoderDecoder]
+KINDS: list[type[ModelKind]] = [HeadlessDecoder, HeadlessEncoder, CausalDecoder, MaskedEncoder, EncoderDecoder]
 
 
 def kind_of(checkpoint: ModelSource) -> type[ModelKind]:

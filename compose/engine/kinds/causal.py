@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import transformers
 from torch import nn
@@ -31,6 +31,8 @@ class CausalDecoder(ModelKind):
 
     description = "a causal language model"
     can_generate = can_be_edited = True
+    network_class: ClassVar[type[HookedModel]] = HookedModel
+    encoder_class: ClassVar[type[Encoder]] = Encoder
 
     @classmethod
     def accepts(cls, checkpoint: ModelSource) -> bool:
@@ -44,6 +46,11 @@ class CausalDecoder(ModelKind):
         return type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and not (masked or config.is_encoder_decoder)
 
     @classmethod
+    def auto_class(cls, checkpoint: ModelSource) -> Any:
+        wrapped = _wraps_text_model(checkpoint.config)
+        return transformers.AutoModelForImageTextToText if wrapped else transformers.AutoModelForCausalLM
+
+    @classmethod
     def encoder(cls, checkpoint: ModelSource, chat: bool) -> Encoder:
         config = checkpoint.text_config
         limit = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
@@ -51,17 +58,15 @@ class CausalDecoder(ModelKind):
         if rope.get("rope_type") == "longrope":
             # Past this length every position is rescaled, so one long text would change its neighbours.
             limit = rope.get("original_max_position_embeddings", limit)
-        return Encoder(checkpoint.tokenizer, limit, chat, checkpoint.spec.chat_template_kwargs)
+        return cls.encoder_class(checkpoint.tokenizer, limit, chat, checkpoint.spec.chat_template_kwargs)
 
     @classmethod
     def load(cls, checkpoint: ModelSource) -> Self:
-        wrapped = _wraps_text_model(checkpoint.config)
-        auto_class = transformers.AutoModelForImageTextToText if wrapped else transformers.AutoModelForCausalLM
-        network = HookedModel(checkpoint.load_model(auto_class))
+        network = cls.network_class(checkpoint.load_model(cls.auto_class(checkpoint)))
         check = SelfCheck(network, min(len(checkpoint.tokenizer), network.config.vocab_size))
         if check.looks_ahead():
             raise unsupported(checkpoint)
-        check.find_short_cuts()
+        check.find_short_cuts(cls.can_score)
         size, fault = checkpoint.spec.pack_size or network.default_pack_size, check.packing_fault()
         if fault is None:
             return cls(Packed(network, size))

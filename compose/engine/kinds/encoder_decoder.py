@@ -51,6 +51,10 @@ class EncoderDecoder(ModelKind):
         return (remote or known) and config.is_encoder_decoder
 
     @classmethod
+    def auto_class(cls, checkpoint: ModelSource) -> Any:
+        return transformers.AutoModelForSeq2SeqLM
+
+    @classmethod
     def settings(cls, spec: ModelSpec) -> dict[str, Any]:
         return {} if spec.stack == ModelSpec.stack else {"stack": spec.stack}
 
@@ -66,7 +70,7 @@ class EncoderDecoder(ModelKind):
 
     @classmethod
     def load(cls, checkpoint: ModelSource) -> Self:
-        model, lead = checkpoint.load_model(transformers.AutoModelForSeq2SeqLM), _lead(checkpoint)
+        model, lead = checkpoint.load_model(cls.auto_class(checkpoint)), _lead(checkpoint)
         encoder, decoder = (
             Stack(model, module, checkpoint.stack_config(name), checkpoint.depth(name))
             for name, module in (("encoder", model.get_encoder()), ("decoder", model.get_decoder()))

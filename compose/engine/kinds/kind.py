@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import transformers
 from torch import nn
 
 from compose.engine.answers import DraftAnswer, Stopping
@@ -26,6 +27,7 @@ class ModelKind(ABC):
 
     description: ClassVar[str]
     """What a message calls a model of this kind, such as "a masked encoder"."""
+    can_score: ClassVar[bool] = True
     can_generate: ClassVar[bool] = False
     can_be_edited: ClassVar[bool] = False
 
@@ -33,6 +35,11 @@ class ModelKind(ABC):
     @abstractmethod
     def accepts(cls, checkpoint: ModelSource) -> bool:
         """Say whether a checkpoint's config describes a model of this kind."""
+
+    @classmethod
+    def auto_class(cls, checkpoint: ModelSource) -> Any:
+        """Name the Auto class of transformers that builds the model."""
+        return transformers.AutoModel
 
     @classmethod
     def settings(cls, spec: ModelSpec) -> dict[str, Any]:

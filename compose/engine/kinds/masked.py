@@ -93,6 +93,10 @@ class MaskedEncoder(ModelKind):
         return (remote or type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING) and not config.is_encoder_decoder
 
     @classmethod
+    def auto_class(cls, checkpoint: ModelSource) -> Any:
+        return transformers.AutoModelForMaskedLM
+
+    @classmethod
     def settings(cls, spec: ModelSpec) -> dict[str, Any]:
         return {} if spec.masking == ModelSpec.masking else {"masking": spec.masking}
 
@@ -103,12 +107,12 @@ class MaskedEncoder(ModelKind):
                 f"{checkpoint.name} is a masked encoder, but its tokenizer has no mask token. "
                 "Use the tokenizer that it was trained with."
             )
-        spec, limit = checkpoint.spec, _limit(checkpoint)
+        spec, limit = checkpoint.spec, longest_text(checkpoint, cls.auto_class(checkpoint))
         return MaskingEncoder(checkpoint.tokenizer, limit, chat, spec.chat_template_kwargs, masking=spec.masking)
 
     @classmethod
     def load(cls, checkpoint: ModelSource) -> Self:
-        model = checkpoint.load_model(transformers.AutoModelForMaskedLM)
+        model = checkpoint.load_model(cls.auto_class(checkpoint))
         network = Stack(model, model.base_model, checkpoint.text_config, checkpoint.n_layers)
         inputs = {"input_ids": network.tensor([checkpoint.tokenizer("a b c").input_ids])}
         network.head = Head.find(model, network.decoder, inputs)
@@ -131,10 +135,10 @@ def _blanks(spans: Sequence[Span], mask: int) -> Iterator[Span]:
         yield from span.blanks(mask)
 
 
-def _limit(checkpoint: ModelSource) -> int | None:
-    """The longest text. Some models count positions on from the padding token's, which their config does not say."""
+def longest_text(checkpoint: ModelSource, auto_class: Any) -> int | None:
+    """Find the most tokens. Some models count positions on from the padding token's, and their config does not say."""
     limit = getattr(checkpoint.config, "max_position_embeddings", None)
-    for name, module in checkpoint.skeleton(transformers.AutoModelForMaskedLM).named_modules():
+    for name, module in checkpoint.skeleton(auto_class).named_modules():
         if limit and name.endswith("position_embeddings") and getattr(module, "padding_idx", None) is not None:
             return limit - module.padding_idx - 1
     return limit
