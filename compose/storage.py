@@ -135,6 +135,11 @@ def code_fingerprint(found: type) -> str:
         return ""
 
 
+def shown_size(count: int) -> str:
+    """Write a number of bytes for people."""
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"
+
+
 def sha256(path: Path) -> str:
     """Hash a file's content."""
     with path.open("rb") as file:

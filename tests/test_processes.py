@@ -4,9 +4,12 @@ import json
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import sys
+import threading
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
@@ -19,7 +22,9 @@ import extract.__main__
 import functional.__main__
 from compose import Activations
 from compose.__main__ import main
+from compose.cli.exits import exit_on_error
 from compose.errors import ComposeError
+from compose.job import processes
 from compose.job.processes import _cluster, launch, on_first, rank_and_size, together
 from tests.study.harness import Fork, errors
 from tests.tiny import save_tiny
@@ -94,9 +99,9 @@ def test_two_processes_on_one_node(tiny_llama, alone, tmp_path):
     # A failure in the second process fails its model alone, and both go on to the next.
     assert code == 1 and printed.count("process 1: this chunk is doomed.") == 1, printed
     assert len(errors(printed)) == 2 and printed.count("Scores: ") == 1
-    for stage, processes in (("shared", 2), ("plain", 1)):
+    for stage, count in (("shared", 2), ("plain", 1)):
         ran = [file.read_text().split() for file in folder(out).glob(f"{stage}-*.txt")]
-        assert list(map(len, ran)) == [1] * 5 and len({pid for (pid,) in ran}) == processes
+        assert list(map(len, ran)) == [1] * 5 and len({pid for (pid,) in ran}) == count
         assert re.findall(rf"tiny-llama on mini-plane: {stage} .*?(\d+/\d+)", printed)[-1] == "5/5"
     ours, theirs = Activations.open(folder(out)), Activations.open(folder(alone))
     for layer in theirs.layers:
@@ -182,6 +187,48 @@ def test_processes_agree_on_decisions_and_failures(tmp_path):
     first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in "01")
     assert first == [{"rank": 0}, "no.", "process 1: no.", "process 1: no.", "in step"]
     assert second == [{"rank": 0}, "process 0: no.", "no.", "in step"]
+
+
+@pytest.mark.parametrize(("seconds", "code", "said"), [(1, 1, "not all have joined"), (600, 143, "Stopped.")])
+def test_the_wait_for_a_node_that_never_joins_ends_by_itself_or_on_sigterm(seconds, code, said):
+    def node(rank):
+        if rank == "0":
+            processes.JOINING, join = timedelta(seconds=seconds), torch.distributed.init_process_group
+
+            def joining(*args, **options):
+                if code == 143:
+                    threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGTERM]).start()
+                join(*args, **options)
+
+            torch.distributed.init_process_group = joining
+            with exit_on_error():
+                launch(print, num_nodes=2)
+
+    codes, printed = on_two_nodes(node)
+    assert codes[0] == code and said in printed[0]
+
+
+def test_a_task_that_sees_only_its_own_gpu_uses_that(monkeypatch):
+    chosen, variables = [], srun_in_salloc(3, tasks=4) | {"SLURM_LOCALID": "1", "SLURM_GPUS_PER_TASK": "1"}
+    for name, value in (variables | {"SLURM_NTASKS": "4", "SLURM_NTASKS_PER_NODE": "2", "SLURM_NODEID": "1"}).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr("lightning.fabric.Fabric.launch", lambda _: None)
+    for name, fake in {"is_available": lambda: True, "device_count": lambda: 1}.items():
+        monkeypatch.setattr(torch.cuda, name, fake)
+
+    def choose(number):
+        chosen.append(number)
+        raise KeyboardInterrupt  # there are no other processes to go on with
+
+    monkeypatch.setattr(torch.cuda, "set_device", choose)
+    with pytest.raises(KeyboardInterrupt):
+        launch(print, devices=2, num_nodes=2)
+    assert chosen == [0]
+    with pytest.raises(ComposeError, match=r"sees 1 GPUs.*srun --ntasks 1 --gpus 2"):
+        launch(print, devices=2)
+    monkeypatch.delenv("SLURM_GPUS_PER_TASK")
+    with pytest.raises(ComposeError, match="Lower it"):
+        launch(print, devices=2, num_nodes=2)
 
 
 @pytest.mark.parametrize(("options", "said"), [((0, 1), "at least 1"), ((2, 1, "auto"), "one model in one process")])

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from compose.engine.tolerance import differ
+from compose.models.devices import is_out_of_memory
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,9 @@ class Head:
         def gives_logits(logits: Callable[[], Tensor]) -> bool:
             try:
                 return not differ(logits(), expected, model.dtype)
-            except torch.OutOfMemoryError:
-                raise
-            except Exception:  # a model that wants more of its stack than one vector for each token
+            except Exception as error:  # a model that wants more of its stack than one vector for each token
+                if is_out_of_memory(error):
+                    raise
                 return False
 
         if not calls or calls[-1][0] is not stack:

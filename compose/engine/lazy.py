@@ -6,12 +6,11 @@ from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any
 
-import torch
-
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.engine.kinds import ModelKind, kind_of
 from compose.errors import ComposeError, notice
+from compose.models.devices import empty_caches
 from compose.models.families import ModelChoice, identified
 from compose.models.loaded import LoadedChoice, LoadedSpec, source_of
 from compose.models.precision import Precision
@@ -23,9 +22,9 @@ class LazyModel:
 
     def __init__(self, spec: ModelSpec, family: str = "", variant: str = "") -> None:
         known = identified(ModelChoice(spec.name, family, variant, spec.revision))
-        self.spec = replace(spec, name=known.name, revision=known.revision)
         self.family, self.variant = known.family, known.variant
-        self.checkpoint = source_of(self.spec)
+        self.checkpoint = source_of(replace(spec, name=known.name, revision=known.revision))
+        self.spec = replace(self.checkpoint.spec, dtype=self.checkpoint.dtype)
         self.fails_to_load = False
         self._loaded: Backbone | None = None
         self._encoders: dict[bool, Encoder] = {}
@@ -58,6 +57,11 @@ class LazyModel:
         options = {option.name: getattr(self.spec, option.name) for option in fields(ModelSpec)}
         return deepcopy(options) | {"family": self.family, "variant": self.variant}
 
+    @property
+    def is_loaded(self) -> bool:
+        """Whether the weights are in memory."""
+        return self._loaded is not None
+
     def encoder(self, chat: bool) -> Encoder:
         """Make the model's encoder, with or without the chat template. No weights are loaded."""
         if chat not in self._encoders:
@@ -86,7 +90,7 @@ class LazyModel:
         if self._loaded is not None:
             self._loaded = None
             gc.collect()  # hooks and Lightning's modules sit in reference cycles, and would keep the weights alive
-            torch.cuda.empty_cache()
+            empty_caches()
 
 
 def loaded_spec(given: Any, tokenizer: Any = None) -> LoadedSpec:

@@ -7,7 +7,9 @@ import torch
 
 from compose.engine.attention import without_cudnn_attention
 from compose.engine.kinds import ModelKind, kind_of
+from compose.engine.tolerance import full_float32
 from compose.errors import notice
+from compose.models.devices import one_memory_error
 from compose.models.source import ModelSource
 
 
@@ -59,5 +61,5 @@ class Runtime:
 
     @contextmanager
     def _ready(self) -> Iterator[None]:
-        with self.source.borrowed(), torch.no_grad(), without_cudnn_attention():
+        with self.source.borrowed(), torch.no_grad(), without_cudnn_attention(), full_float32(), one_memory_error():
             yield

@@ -21,6 +21,7 @@ from compose.engine.packed import TreeCache
 from compose.engine.prefix_tree import PrefixTree
 from compose.engine.tolerance import differ
 from compose.errors import first_line
+from compose.models.devices import is_out_of_memory
 
 _SHARED, _DISTINCT = 5, 7
 _STRANGERS = 1024
@@ -61,9 +62,9 @@ class SelfCheck:
         try:
             with _short_window(self.network.config):
                 packed = self._packed_logits()
-        except torch.OutOfMemoryError:
-            raise
         except Exception as error:  # each architecture refuses a tree's mask or cache in its own way
+            if is_out_of_memory(error):
+                raise
             return f"it refuses a tree of tokens: {first_line(error)}"
         return "its packed values differ from a plain pass" if self._differ(packed, self.plain) else None
 
@@ -90,9 +91,9 @@ class SelfCheck:
                     # Half precision's tolerance could hide a recurrent state that is dropped, but NaN in it must show.
                     and (not _spoil_states(trunk) or bool(logits(trunk, [0], _SHARED, middle).isnan().all()))
                 )
-        except torch.OutOfMemoryError:
-            raise
-        except Exception:  # a model with a cache of its own making
+        except Exception as error:  # a model with a cache of its own making
+            if is_out_of_memory(error):
+                raise
             return False
 
     def find_short_cuts(self, has_head: bool) -> None:

@@ -114,4 +114,9 @@ class TreeMask(Tensor):
             packs = getattr(kwargs.get("attn_mask"), "packs", None)
             if func is scaled_dot_product_attention and len(args) == 3 and packs is not None:
                 return packs.attend(*args, kwargs)
-            return func(*args, **kwargs)
+            found = func(*args, **kwargs)
+            # accelerate moves a block's inputs to its GPU, where attention must still go pack by pack.
+            if func is Tensor.to and type(args[0]) is cls and type(found) is Tensor and found.dtype == args[0].dtype:
+                found = found.as_subclass(cls)
+                found.packs = args[0].packs
+            return found

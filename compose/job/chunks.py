@@ -83,13 +83,15 @@ def take_share(works: Iterable[Work], title: str, identity: str, names: list[str
     for work in works if share else ():
         if isinstance(work, JobWork) and work.title == title:
             if _identity(work) != identity:
-                raise ComposeError("the weights or the data differ from the first process's. Give all nodes one copy.")
+                raise ComposeError(
+                    "the weights or the data differ from the first process's. Give all nodes one copy, and one --dtype."
+                )
             _run(work, [chunk for chunk in work.missing() if chunk.path.name in share], add_progress, None, {})
             return
 
 
-def _identity(work: Work) -> str:
-    return fingerprint([asdict(work.subject)])
+def _identity(work: JobWork) -> str:
+    return fingerprint([asdict(work.subject), work.job.model.spec.dtype])
 
 
 def _run(

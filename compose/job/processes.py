@@ -10,6 +10,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from datetime import timedelta
 from io import StringIO
@@ -19,6 +20,8 @@ from compose.errors import ComposeError, Stopped, first_line, stop_if_asked
 
 T = TypeVar("T")
 
+JOINING = timedelta(minutes=10)
+"""How long the processes wait for one another at the start."""
 _PATIENCE = timedelta(days=7)  # the others wait while the first fits probes or downloads weights
 
 _fabric: Any = None
@@ -133,8 +136,10 @@ def _start(devices: int, num_nodes: int) -> Any:
     from lightning.fabric import Fabric
     from lightning.fabric.strategies import DDPStrategy
 
-    if torch.cuda.is_available() and devices > torch.cuda.device_count():
-        raise ComposeError(f"devices is {devices}, but this node has {torch.cuda.device_count()} GPUs. Lower it.")
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if 0 < gpus < devices and not (num_nodes > 1 and _has_own_gpu()):
+        fix = f"Run one task with all of them, as `srun --ntasks 1 --gpus {devices}`" if _has_own_gpu() else "Lower it"
+        raise ComposeError(f"devices is {devices}, but this process sees {gpus} GPUs. {fix}.")
     for name in ("lightning.fabric", "lightning.pytorch"):
         logging.getLogger(name).setLevel(logging.WARNING)
     # When a child dies, Lightning logs that here and then kills this process, which would leave no word of why.
@@ -146,12 +151,37 @@ def _start(devices: int, num_nodes: int) -> Any:
     try:
         cluster = _cluster(devices, num_nodes)
         fabric = Fabric(accelerator="cpu", strategy=strategy, devices=devices, num_nodes=num_nodes, plugins=cluster)
-        fabric.launch()
+        _join(fabric.launch)
     except (RuntimeError, ValueError) as error:
         raise ComposeError(f"the processes could not be started: {first_line(error)}") from None
-    if torch.cuda.is_available():
-        torch.cuda.set_device(fabric.local_rank)
+    if gpus:
+        torch.cuda.set_device(fabric.local_rank % gpus)
     return fabric
+
+
+def _has_own_gpu() -> bool:
+    """Whether SLURM has given this task GPUs of its own, in which case it hides the node's others."""
+    return "SLURM_GPUS_PER_TASK" in os.environ or "gpu" in os.environ.get("SLURM_TRES_PER_TASK", "")
+
+
+def _join(launch: Callable[[], object]) -> None:
+    """Wait for the other processes in a thread, as torch would wait for all of `_PATIENCE`, and heed no signal."""
+    joined: Future[object] = Future()
+
+    def wait() -> None:
+        try:
+            joined.set_result(launch())
+        except Exception as error:
+            joined.set_exception(error)
+
+    threading.Thread(target=wait, daemon=True).start()
+    try:
+        joined.result(JOINING.total_seconds())
+    except TimeoutError:
+        raise ComposeError(
+            f"not all have joined within {JOINING.total_seconds() / 60:.0f} minutes. Check that the command runs on "
+            "every node, and that each can reach the first at MASTER_ADDR and MASTER_PORT."
+        ) from None
 
 
 def _cluster(devices: int, num_nodes: int) -> Any:

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from compose.models.adapter import Adapter
 from compose.models.devices import find_device
 from compose.models.files import ModelFiles
 from compose.models.heads import is_bare_language_model, saved_without_head
+from compose.models.sizes import misfit, stays_quantised
 from compose.models.source import ModelSource, end_tokens_in
 from compose.models.spec import ModelSpec
 from compose.storage import fingerprint, sha256
@@ -100,6 +102,8 @@ class Checkpoint(ModelSource):
 
     def _trained(self, auto_class: Any, options: dict[str, Any]) -> Any:
         base, device_map = self._base, self.spec.device_map or {"": find_device(self.spec.device)}
+        if fault := misfit(replace(self.spec, dtype=self.dtype), partial(self.weight_bytes, auto_class)):
+            raise ComposeError(fault)
         with base.explained(bars=not base.has_weights()):
             # On a GPU, transformers may otherwise fetch kernels from the hub, which is remote code with other values.
             options |= base.source | {"device_map": device_map, "output_loading_info": True, "use_kernels": False}
@@ -114,6 +118,9 @@ class Checkpoint(ModelSource):
         if base.is_local:
             _copy_mapped_weights(model)
         return self._adapter.applied_to(model) if self._adapter else model
+
+    def _quantised_bytes(self) -> int | None:
+        return self._base.weights_size() if stays_quantised(self.config) else None
 
     def _explained(self) -> AbstractContextManager[None]:
         return self._base.explained()

@@ -9,7 +9,7 @@ import yaml
 
 from compose import bundled
 from compose.errors import ComposeError, first_line
-from compose.models.spec import ModelSpec
+from compose.models.spec import DType, ModelSpec
 
 VARIANTS = ("base", "instruct", "large")
 
@@ -26,6 +26,7 @@ class ModelChoice:
         trust_remote_code: Let this model run the Python code that it comes with.
         tokenizer: A hub name or a folder to take this model's tokenizer from.
         chat_template_kwargs: Arguments for this model's chat template.
+        dtype: The precision that this model runs in.
     """
 
     name: str
@@ -35,6 +36,7 @@ class ModelChoice:
     trust_remote_code: bool = False
     tokenizer: str | None = None
     chat_template_kwargs: dict[str, Any] | None = None
+    dtype: DType | None = None
 
     is_loaded = False
 

@@ -14,6 +14,7 @@ from huggingface_hub import errors as hub_errors
 from huggingface_hub import hf_hub_download, snapshot_download
 
 from compose.errors import ComposeError, first_line
+from compose.models.devices import one_memory_error
 from compose.models.digests import remembered_sha256
 from compose.storage import fingerprint, sha256
 
@@ -123,6 +124,13 @@ class ModelFiles:
             raise ComposeError(f"{self.name} holds no weights. Save the model there with save_pretrained.")
         return sum(file.file_size or 0 for file in self._hub_weights() if file.will_download)
 
+    def weights_size(self) -> int:
+        """Count the bytes of the weights' files, downloaded or not."""
+        if not (self.is_local or self.has_weights()):
+            return sum(file.file_size or 0 for file in self._hub_weights())
+        sizes = (sum(file.stat().st_size for file in self.folder.glob(pattern)) for pattern in self.weight_names)
+        return next(filter(None, sizes), 0)
+
     def fetch(self) -> None:
         """Download the weights, and the small files that go with them."""
         if self.is_local:
@@ -157,7 +165,8 @@ class ModelFiles:
         if silenced:
             transformers.logging.disable_progress_bar()
         try:
-            yield
+            with one_memory_error():
+                yield
         except (ComposeError, torch.OutOfMemoryError):
             raise
         except Exception as error:  # the hub, transformers and safetensors share no base class

@@ -19,6 +19,7 @@ from compose.models.contents import checksum, contents_digest
 from compose.models.families import ModelChoice
 from compose.models.heads import has_tied_head, saved_without_head
 from compose.models.hooks import has_hooks, hooked_modules, is_patched, recording_last, without_hooks
+from compose.models.sizes import bytes_of
 from compose.models.source import ModelSource, end_tokens_in, greedy_settings, with_end_token
 from compose.models.spec import ModelSpec
 
@@ -163,6 +164,9 @@ class LoadedSource(ModelSource):
 
     def load_model(self, auto_class: Any) -> Any:
         return self.loaded.model if self._is_borrowed else super().load_model(auto_class)
+
+    def _quantised_bytes(self) -> int | None:
+        return bytes_of(model) if getattr(model := self.loaded.model, "is_quantized", False) else None
 
     def hooked(self) -> set[nn.Module]:
         return self.loaded.hooked() if self._is_borrowed else set()

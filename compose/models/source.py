@@ -9,10 +9,16 @@ import torch
 import transformers
 from torch import nn
 
-from compose.models.devices import find_device, spread
+from compose.models.devices import device_type, find_device, free_memory
 from compose.models.heads import saved_as
 from compose.models.onednn import use_faster_products
-from compose.models.spec import ModelSpec
+from compose.models.sizes import bytes_of
+from compose.models.spec import DType, ModelSpec
+from compose.models.untrained import Room, is_partly_on_disk, untrained
+
+_HALVES: dict[Any, DType] = {torch.bfloat16: "bfloat16", torch.float16: "float16"}
+_ROOM_FOR_WEIGHTS = 0.9
+"""The share of a device's free memory that random weights may take. The passes need the rest."""
 
 
 class ModelSource(ABC):
@@ -50,6 +56,13 @@ class ModelSource(ABC):
     def architecture(self) -> str:
         """The name of the model's class."""
         return saved_as(self.config)
+
+    @property
+    def dtype(self) -> DType:
+        """The dtype that the model is loaded in. Half precision is slow on most CPUs."""
+        if self.spec.dtype != "auto" or device_type(self.spec.device) == "cpu":
+            return "float32" if self.spec.dtype == "auto" else self.spec.dtype
+        return _HALVES.get(self.config.dtype or self.text_config.dtype, "float32")
 
     @property
     def text_config(self) -> Any:
@@ -92,6 +105,10 @@ class ModelSource(ABC):
         """Count the bytes of weights that are still to be downloaded."""
         return 0
 
+    def weight_bytes(self, auto_class: Any, dtype: str) -> int:
+        """Count the bytes that the trained weights take when they run in a dtype, without reading them."""
+        return self._quantised_bytes() or bytes_of(self.skeleton(auto_class).to(getattr(torch, dtype)))
+
     def skeleton(self, auto_class: Any) -> Any:
         """Build the model's modules without any weights, for what its config does not tell."""
         with self._explained(), torch.device("meta"):
@@ -99,13 +116,14 @@ class ModelSource(ABC):
 
     def load_model(self, auto_class: Any) -> Any:
         """Load the model for inference through an Auto class. Random weights are drawn afresh, and none are read."""
-        options = {"config": deepcopy(self.config), "dtype": getattr(torch, self.spec.dtype)}
+        options = {"config": deepcopy(self.config), "dtype": getattr(torch, self.dtype)}
         if getattr(self.text_config, "attn_logit_softcapping", None):
             # Some versions of transformers would choose PyTorch's fused attention, which drops the cap in silence.
             options["attn_implementation"] = "eager"
         model = (self._trained if self.spec.random_weights is None else self._untrained)(auto_class, options)
         model.generation_config = greedy_settings(self.end_tokens)
-        use_faster_products(model)
+        if self.spec.random_weights is None or not is_partly_on_disk(model):  # they would be copied into memory
+            use_faster_products(model)
         return model.eval().requires_grad_(False)
 
     # The next five matter only for a model that stays in its owner's hands.
@@ -134,13 +152,26 @@ class ModelSource(ABC):
         raise NotImplementedError
 
     def _untrained(self, auto_class: Any, options: dict[str, Any]) -> Any:
-        spec, target = self.spec, find_device(self.spec.device)
-        # Drawn on the CPU, so that a seed means the same weights on every device.
-        with self._explained(), torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(spec.random_weights or 0)
-            model = auto_class.from_config(trust_remote_code=spec.trust_remote_code, **options)
+        def build() -> Any:
+            torch.default_generator.manual_seed(self.spec.random_weights or 0)
+            model = auto_class.from_config(trust_remote_code=self.spec.trust_remote_code, **deepcopy(options))
             self._fit_untrained(model)
-        return spread(model, spec.device_map) if spec.device_map else model.to(target)
+            return model
+
+        with self._explained(), torch.random.fork_rng(devices=[]):
+            return untrained(build, self._room())
+
+    def _room(self) -> Room:
+        """Random weights are never quantised, so they get what is free, and no more than a quantised model took."""
+        device, most = find_device(self.spec.device), self._quantised_bytes()
+        gpus = range(torch.cuda.device_count()) if self.spec.device_map else [device.index]
+        places: list[str | int] = [*gpus] if device.type == "cuda" else [device.type]
+        free = {place: int(_ROOM_FOR_WEIGHTS * free_memory(place)) for place in places}
+        return {place: min(room, most // len(free)) for place, room in free.items()} if most else free
+
+    def _quantised_bytes(self) -> int | None:
+        """The size of the weights, if they run quantised."""
+        return None
 
     def _fit_untrained(self, model: Any) -> None:
         """Give a model with random weights whatever its config does not tell."""

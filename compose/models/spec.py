@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 
 from compose.errors import ComposeError
 
-DType = Literal["float32", "bfloat16", "float16"]
+DType = Literal["auto", "float32", "bfloat16", "float16"]
 Masking = Literal["within_word", "original"]
 StackName = Literal["encoder", "decoder"]
 
@@ -21,8 +21,9 @@ class ModelSpec:
         name: A hub name or a local folder, of a model or of a LoRA adapter.
         revision: A branch, tag or commit of a hub model.
         trust_remote_code: Run the Python code that comes with the model. Read it first.
-        dtype: The precision that the model runs in. Scores and stored states are always float32.
-        device: A torch device, or `auto` for CUDA where there is one.
+        dtype: The precision that the model runs in. `auto` is the checkpoint's own on a GPU, and float32 on a CPU,
+            unless the run folder began in another. Scores and stored states are always float32.
+        device: A torch device, or `auto` for CUDA or Apple's GPU where there is one.
         device_map: Spread a model that is too large for one device: `auto`, `balanced` or `sequential`.
         pack_size: Tokens in one forward pass. Lower it if the device runs out of memory. Only rounding changes.
         random_weights: A seed. The architecture and tokenizer are loaded, but with untrained weights.
@@ -35,7 +36,7 @@ class ModelSpec:
     name: str
     revision: str | None = None
     trust_remote_code: bool = False
-    dtype: DType = "float32"
+    dtype: DType = "auto"
     device: str = "auto"
     device_map: str | None = None
     pack_size: int | None = None

@@ -1,9 +1,11 @@
 """Where a study keeps its hidden states, and when it may delete them."""
 
+import errno
 import secrets
 from dataclasses import replace
 from pathlib import Path
 
+from compose.errors import ComposeError
 from compose.models.families import ModelChoice
 from compose.results.layout import folder_name
 from compose.results.table import read_results
@@ -15,6 +17,8 @@ ACTIVATIONS = "activations"
 ANSWER_STATES = "answer-states"
 """This folder holds a cache for each position at which the model's own answers are read."""
 
+_NO_LINKS, _NO_PRIVILEGE = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS), 1314
+
 
 def link_to_scratch(cache: Path, out: Path, scratch: Path) -> None:
     """Make `cache` a link into `scratch`, unless it already holds something somewhere."""
@@ -25,7 +29,15 @@ def link_to_scratch(cache: Path, out: Path, scratch: Path) -> None:
         place = cache.parent.relative_to(out)
         target = scratch.resolve() / out.resolve().name / f"{place}-{secrets.token_hex(4)}"
         cache.unlink(missing_ok=True)
-        cache.symlink_to(target, target_is_directory=True)
+        try:
+            cache.symlink_to(target, target_is_directory=True)
+        except OSError as error:
+            if error.errno not in _NO_LINKS and getattr(error, "winerror", None) != _NO_PRIVILEGE:
+                raise
+            raise ComposeError(
+                f"--scratch needs a symbolic link, and none can be made in {out}. On Windows, turn on Developer Mode. "
+                "Or leave --scratch out, and put --out on that disk."
+            ) from None
 
 
 def answer_caches(subject: Path) -> list[Path]:

@@ -48,9 +48,9 @@ class Failures:
 
 
 def _explained(error: Exception) -> str:
-    import torch
+    from compose.models.devices import is_out_of_memory
 
-    if isinstance(error, torch.OutOfMemoryError):
+    if is_out_of_memory(error):
         return "the device ran out of memory. Use --dtype bfloat16, or --device_map auto to spread the model."
     if isinstance(error, ComposeError | OSError):
         return str(error)

@@ -5,11 +5,13 @@ Torch is imported only once the config and the data have been found sound.
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from compose.errors import notice
+from compose.job.begun import as_begun
 from compose.job.pipeline import Steps, run_shared
 from compose.job.processes import launch, on_first, together
 from compose.models.families import ModelChoice
@@ -35,14 +37,21 @@ def run_study(study: Study, watch: Watch | None = None) -> None:
     for choice in chosen_models(study).values():  # before the launch, which starts the other processes
         study.model_spec(choice).check_processes(study.devices)
     if study.dry_run:
-        estimate(Plan.of(study))
+        estimate(_planned(study))
         return
     launch(partial(_run_models, study, watch), study.devices, study.num_nodes, study.device_map)
 
 
+def _planned(study: Study) -> Plan:
+    plan = Plan.of(study)
+    dtypes = on_first(lambda: [as_begun(study.model_spec(choice), study.out).dtype for choice in plan.models.values()])
+    models = zip(plan.models.items(), dtypes, strict=True)
+    return replace(plan, models={index: replace(choice, dtype=dtype) for (index, choice), dtype in models})
+
+
 def _run_models(study: Study, watch: Watch | None) -> None:
     """Every process runs this. Whatever reads or writes the run folder goes inside `on_first` or `run_shared`."""
-    plan, failures = Plan.of(study), Failures()
+    plan, failures = _planned(study), Failures()
     sound: dict[int, list[Steps]] = {index: [] for index in plan.models}
     for index, choice in plan.models.items():
         with failures.of(choice):
@@ -108,6 +117,12 @@ def _run_tasks(study: Study, choice: ModelChoice, failures: Failures, work: list
 
 def _run_controls(plan: Plan, choice: ModelChoice, failures: Failures, work: list[Steps]) -> None:
     study, demanded = plan.study, bool(plan.study.random_weights)
+
+    def report_first(control: Steps) -> None:
+        """The control takes as long as the model, and a job that ends meanwhile should leave a report."""
+        if study.report and not untrained.is_loaded and any(stage.cost(job).tokens for job, stage in control):
+            _report(plan)
+
     with _released(plan.model(choice, untrained=True)) as untrained:
         for steps in work:
             with failures.of(choice, steps[0][0].task.name, forgiven=not demanded):
@@ -117,6 +132,7 @@ def _run_controls(plan: Plan, choice: ModelChoice, failures: Failures, work: lis
                         _refill_steps(steps, list(map(Path, pruned)))
                     steps[0][0].model.release()
                     control = control_steps([(job, stage) for job, stage in steps if job.key in due], untrained)
+                    on_first(partial(report_first, control))
                     run_shared(partial(run_control, study, control, demanded), control)
 
 
@@ -169,6 +185,14 @@ def _refill_steps(steps: Steps, pruned: list[Path]) -> None:
             for cache in caches:
                 on_first(partial(unprune, cache))
             run_shared(partial(stage.run, job), [(job, stage)])
+
+
+def _report(plan: Plan) -> None:
+    from compose.report.publishing import current_report, has_results, tabulated
+
+    if has_results(out := plan.study.out):
+        with tabulated(out, (plan.name, plan.study.reading)) as run:
+            notice(f"{current_report(run)} has the results so far. The untrained control comes next.")
 
 
 def _publish(plan: Plan, folders: list[Path], watch: Watch | None) -> None:

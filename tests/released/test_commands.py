@@ -72,6 +72,8 @@ def test_the_defaults_are_the_released_ones(command, settings):
     released = without_trainer(flat(COMMANDS[command]["defaults"]))
     if command == "compose run":  # a verdict needs the untrained control, so by default it now runs where one does
         released["random_weights"] = None
+    # It is still float32 on a CPU, and in a run folder that began so. On a GPU, a 7B model did not fit.
+    released |= {key: "auto" for key in released if key.endswith("dtype")}
     assert departures(settings(command), released) == {}
 
 

@@ -1,0 +1,58 @@
+"""An estimate of the memory that a model's work takes, made from its config."""
+
+from dataclasses import dataclass
+
+import torch
+
+from compose.engine.lazy import LazyModel
+from compose.models.devices import device_type
+from compose.models.loaded import LoadedSpec
+from compose.models.sizes import misfit
+
+# Tokens in a pass, and positions in the head at once, as the engine has them by default.
+_CPU_ROWS, _GPU_ROWS = (1536, 160), (4096, 1024)
+# Measured on a CPU: the libraries that only a run imports, with the probes' and the report's own needs.
+_RUN = 300_000_000
+_CUDA_CONTEXT = 600_000_000
+_STATES_AT_ONCE, _COPIES_OF_STATES = 512_000_000, 2
+
+
+@dataclass(frozen=True)
+class Memory:
+    """The bytes that one process needs at its peak. Texts longer than a pass need more."""
+
+    device: int
+    """This is 0 for a model on the CPU."""
+    host: int
+    misfit: str | None
+    """Why that is too much for this machine, if it is."""
+
+
+def memory_needed(model: LazyModel, tokens: int, states: int, held: int) -> Memory:
+    """Estimate the memory for work on this many `tokens`, whose largest cache has `states` bytes.
+
+    `held` is what the process takes without a model.
+    """
+    source, spec, kind = model.checkpoint, model.spec, device_type(model.spec.device)
+    host = held + _RUN + _COPIES_OF_STATES * min(states, _STATES_AT_ONCE)
+
+    def needs(dtype: str) -> int:
+        is_held = kind == "cpu" and isinstance(spec, LoadedSpec)
+        weights = 0 if is_held else source.weight_bytes(model.kind.auto_class(source), dtype)
+        return weights + _one_pass(model, tokens, dtype) + {"cpu": host, "cuda": _CUDA_CONTEXT}.get(kind, 0)
+
+    needed, fault = needs(spec.dtype), None if isinstance(spec, LoadedSpec) else misfit(spec, needs)
+    return Memory(0, needed, fault) if kind == "cpu" else Memory(needed, host, fault)
+
+
+def _one_pass(model: LazyModel, tokens: int, dtype: str) -> int:
+    source, spec = model.checkpoint, model.spec
+    config, width = source.text_config, source.width
+    pack, head_rows = _CPU_ROWS if device_type(spec.device) == "cpu" else _GPU_ROWS
+    heads = getattr(config, "num_attention_heads", None) or 1
+    keys = (getattr(config, "num_key_value_heads", None) or heads) * (getattr(config, "head_dim", 0) or width // heads)
+    inner = size if isinstance(size := getattr(config, "intermediate_size", None), int) else 4 * width
+    # The keys and values of a pass, and of the one before it; and what one block holds at once.
+    per_token = 4 * source.n_layers * keys * model.kind.can_generate + 3 * inner + 8 * width
+    logits = 2 * 4 * head_rows * config.vocab_size * model.kind.can_score
+    return min(tokens, spec.pack_size or pack) * per_token * getattr(torch, dtype).itemsize + logits
