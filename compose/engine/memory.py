@@ -1,6 +1,7 @@
 """An estimate of the memory that a model's work takes, made from its config."""
 
 from dataclasses import dataclass
+from functools import cache, partial
 
 import torch
 
@@ -11,7 +12,7 @@ from compose.models.sizes import misfit
 
 # Tokens in a pass, and positions in the head at once, as the engine has them by default.
 _CPU_ROWS, _GPU_ROWS = (1536, 160), (4096, 1024)
-# Measured on a CPU: the libraries that only a run imports, with the probes' and the report's own needs.
+# The libraries that only a run imports, with the probes' and the report's own needs.
 _RUN = 300_000_000
 _CUDA_CONTEXT = 600_000_000
 _STATES_AT_ONCE, _COPIES_OF_STATES = 512_000_000, 2
@@ -35,14 +36,21 @@ def memory_needed(model: LazyModel, tokens: int, states: int, held: int) -> Memo
     """
     source, spec, kind = model.checkpoint, model.spec, device_type(model.spec.device)
     host = held + _RUN + _COPIES_OF_STATES * min(states, _STATES_AT_ONCE)
+    weights = cache(partial(source.weight_bytes, model.kind.auto_class(source)))
 
     def needs(dtype: str) -> int:
-        is_held = kind == "cpu" and isinstance(spec, LoadedSpec)
-        weights = 0 if is_held else source.weight_bytes(model.kind.auto_class(source), dtype)
-        return weights + _one_pass(model, tokens, dtype) + {"cpu": host, "cuda": _CUDA_CONTEXT}.get(kind, 0)
+        return weights(dtype) + _one_pass(model, tokens, dtype) + {"cpu": host, "cuda": _CUDA_CONTEXT}.get(kind, 0)
 
-    needed, fault = needs(spec.dtype), None if isinstance(spec, LoadedSpec) else misfit(spec, needs)
-    return Memory(0, needed, fault) if kind == "cpu" else Memory(needed, host, fault)
+    needed, is_loaded = needs(spec.dtype), isinstance(spec, LoadedSpec)
+    fault = None if is_loaded else misfit(spec, needs)
+    if kind != "cpu":
+        return Memory(needed, host, fault)
+    if is_loaded:
+        return Memory(0, needed - weights(spec.dtype), None)  # `held` has them
+    # While weights are converted, their files are in memory too. The system can take that back, so it is no misfit.
+    saved = str(source.config.dtype or "float32").removeprefix("torch.")
+    loading = held + weights(spec.dtype) + weights(saved) * (saved != spec.dtype)
+    return Memory(0, max(needed, loading), fault)
 
 
 def _one_pass(model: LazyModel, tokens: int, dtype: str) -> int:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,7 +13,7 @@ TOLERANCE = {torch.float32: 1e-4, torch.float16: 2e-2, torch.bfloat16: 1e-1}
 @contextmanager
 def full_float32() -> Iterator[None]:
     """Keep float32 products from TF32, which NVIDIA's containers turn on, and whose error is twenty times the limit."""
-    backends: list[Any] = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]
+    backends = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]  # type: ignore[attr-defined]
     before, overall = [backend.fp32_precision for backend in backends], "highest"
     with suppress(RuntimeError):  # torch does not tell once a backend has been set by itself
         overall = torch.get_float32_matmul_precision()

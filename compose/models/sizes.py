@@ -63,5 +63,5 @@ def _named(device: str) -> str:
 
 def _quantisation(config: Any) -> dict[str, Any]:
     parts = (config, config.get_text_config(decoder=True))
-    found = next(filter(None, (getattr(part, "quantization_config", None) for part in parts)), {})
+    found: Any = next(filter(None, (getattr(part, "quantization_config", None) for part in parts)), {})
     return found if isinstance(found, dict) else found.to_dict()

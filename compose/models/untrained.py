@@ -78,7 +78,7 @@ def _dispatched(model: Any, places: Mapping[str, Any], main: str | int) -> Any:
         return model.to(main)
     from accelerate import dispatch_model
 
-    return dispatch_model(model, devices, main_device=main, force_hooks=True)  # type: ignore[arg-type]
+    return dispatch_model(model, devices, main_device=main, force_hooks=True)
 
 
 @contextmanager

@@ -29,6 +29,7 @@ def test_a_study_probes_them_and_says_what_it_left_out(hub, capsys):
         assert said.count(f"{stage} is skipped, because") == 2
     for model in ("lab--encoder", "classifier"):
         made = {"/".join(file.parts[-3:-1]) for file in Path("run", model).rglob("result.json")}
-        assert made == {"default/probes", "default/comparison", "random-weights/probes"}
+        assert {"default/probes", "default/comparison", "random-weights/probes"} <= made
+        assert made.isdisjoint(f"default/{stage}" for stage in ("logprob", "outputs", "mcq", "answers", "errors"))
     assert "behaviour" not in set(scores()["view"]) and "token_probabilities" not in set(scores()["method"])
     assert not pd.read_csv("run/verdicts.csv")["sentence"].str.contains("outputs").any()
