@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from compose.conversations import readable
 from compose.results import StageResult
 from compose.results.migration import candidate_starts
 from compose.results.predictions import answers_to
@@ -36,7 +37,7 @@ def item_table(evidence: Evidence) -> pd.DataFrame | None:
         return None
     table = present[0].filter(regex="^(label|group|slice:.*)$").copy()
     texts = [rows for rows in (asked, written, read, generated) if "text" in rows]
-    table["text"] = texts[0]["text"] if texts else None
+    table["text"] = texts[0]["text"].map(readable) if texts else None
     if evidence.kind.writes_answers:
         table["label"] = written["accepted"].map(list)
         table["answer"], table["answer_right"] = written["output"], written["right"].astype("boolean")

@@ -1,19 +1,28 @@
 """The probe of a task's labels, on new rows: it predicts a class, a candidate, an option or a number."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
 
 from compose.conditions import Pooling
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
+from compose.errors import ComposeError
 from compose.job.recipe import item_key
 from compose.statistics.choices import choose
 from compose.study.prediction.probe import Probe
+from compose.study.prediction.tokens import token_logits
 from compose.tasks import ProbeTexts, Task, probe_texts
+from compose.tasks.readers.table import Table
 from compose.tasks.templates import columns_of
+
+_TEXTS_BY_TOKEN = 32
+"""The states of every token are held for only so many texts."""
 
 
 class LabelProbe(Probe[ProbeTexts]):
@@ -26,7 +35,29 @@ class LabelProbe(Probe[ProbeTexts]):
             return ["prediction"]
         if kind.names_answers_by_row:
             return ["prediction", "probability", "probabilities"]
-        return ["prediction", *(f"probability_{name}" for name in self._names({}))]
+        monitoring = ["score", *(f"flagged_at_fpr_{percent}" for percent in self.thresholds)]
+        shares = (f"probability_{name}" for name in self._names({}))
+        return ["prediction", *shares, *(monitoring if self.subject.metric == "auroc" else ())]
+
+    def predict_tokens(self, table: Table) -> Iterator[pd.DataFrame]:
+        """A `score` is a number, the log-odds of the second of two classes, or else those of the row's prediction."""
+        spec, classes = self.recipe.spec, self.subject.classes
+        if len(spec.span) > 1 or spec.task_kind.rows_each(len(classes)) > 1:
+            raise ComposeError("this probe reads pairs or candidates, and no single token. Leave --per_token out.")
+        task, texts, encoder = self.checked(table)
+        backbone = replace(self.model.backbone(self.states["chat"]), encoder=encoder)
+        found = pd.DataFrame(self._predictions(task, texts, backbone), task.items.index)
+        for at, (index, prediction) in enumerate(found["prediction"].items()):
+            tokens, logits = token_logits(
+                backbone, self.classifier, texts[[at]], self._fold(texts.items["key"].iloc[at])
+            )
+            scores = logits[:, 0]
+            if not spec.task_kind.predicts_number:
+                own = torch.arange(len(classes)) == (1 if len(classes) == 2 else classes.index(prediction))
+                scores = logits[:, own][:, 0] - logits[:, ~own].logsumexp(dim=1)
+            share = found.at[index, f"probability_{prediction}"] if prediction in classes else None
+            scored = tokens.assign(score=scores.numpy(), row_prediction=prediction, row_probability=share)
+            yield scored.set_axis([index] * len(scored))
 
     @property
     def _pooling(self) -> Pooling:
@@ -48,6 +79,8 @@ class LabelProbe(Probe[ProbeTexts]):
     def _texts(self, task: Task) -> ProbeTexts:
         bare = probe_texts(task, self._pooling)
         assert bare is not None
+        if self.classifier.reads == "pairs" and (bare.items["item"].value_counts() != 2).any():
+            raise ComposeError("this probe compares two candidates. Give exactly two.")
         keys = bare.items.groupby("item", sort=False)["text"].transform(item_key).tolist()
         texts = [self._examples(key) + text for key, text in zip(keys, bare.texts, strict=True)]
         shifts = (len(self._examples(key)) for key in keys)
@@ -61,8 +94,7 @@ class LabelProbe(Probe[ProbeTexts]):
             encoder.probed(texts.texts, texts.pooling)
 
     def _predictions(self, task: Task, texts: ProbeTexts, backbone: Backbone) -> dict[str, Sequence[Any]]:
-        states = backbone.hidden_states(texts.texts, self.classifier.layers, pooling=texts.pooling)
-        logits = self.classifier.logits(states, list(map(self._fold, texts.items["key"])))
+        logits = self._logits(texts, backbone)
         if task.kind.predicts_number:
             return {"prediction": logits[:, 0].tolist()}
         items = texts.items.groupby("item", sort=False)["key"]
@@ -78,4 +110,22 @@ class LabelProbe(Probe[ProbeTexts]):
             chosen = [shares[name] for name, shares in zip(predictions, probabilities, strict=True)]
             return {"prediction": predictions, "probability": chosen, "probabilities": probabilities}
         by_name = {f"probability_{name}": [shares[name] for shares in probabilities] for name in self._names({})}
-        return {"prediction": predictions, **by_name}
+        found = {"prediction": predictions, **by_name}
+        return found | (self._flags(logits, texts) if self.subject.metric == "auroc" else {})
+
+    def _flags(self, logits: Tensor, texts: ProbeTexts) -> dict[str, Any]:
+        """A row that gets the mean of the folds' logits also gets the mean of their thresholds."""
+        scores, folds = (logits[:, 1] - logits[:, 0]).numpy(), list(map(self._fold, texts.items["key"]))
+        return {"score": scores} | {
+            f"flagged_at_fpr_{percent}": scores > [np.mean(cuts) if fold is None else cuts[fold] for fold in folds]
+            for percent, cuts in self.thresholds.items()
+        }
+
+    def _logits(self, texts: ProbeTexts, backbone: Backbone) -> Tensor:
+        rows, is_pooled = range(len(texts.items)), self.classifier.reads != "tokens"
+        read, size = (backbone.hidden_states, len(rows)) if is_pooled else (backbone.token_states, _TEXTS_BY_TOKEN)
+        logits = []
+        for part in (texts[list(rows[start : start + size])] for start in rows[::size]):
+            states = read(part.texts, self.classifier.layers, pooling=part.pooling)
+            logits.append(self.classifier.logits(states, list(map(self._fold, part.items["key"])), part.texts))
+        return torch.cat(logits)
