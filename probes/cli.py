@@ -12,8 +12,7 @@ from compose.job import runner
 from compose.models.families import ModelChoice, identified
 from compose.results import Headline, StageResult
 from compose.results.notes import read_notes, write_notes
-from compose.tasks import split_limits
-from compose.tasks import harness, load_task
+from compose.tasks import harness, load_task, split_limits
 from compose.tasks.spec import find_task, read_spec
 from probes.work import ProbeWork
 

@@ -57,7 +57,9 @@ class ProbeModule(LightningModule):
         """Fit each layer's probe. `x` and `validation` are standardised states [layers, rows, width]."""
         rows = Centred(x)
         for at, states in enumerate(self.estimator.candidates(rows, y)):
-            place = best([self.items.judge(fold.validation, self(state, validation[at])) for state in states])
+            place = best(
+                [self.items.judge(fold.validation, self(state, validation[at])) for state in states], self.items.slack
+            )
             yield converged(states[place]), partial(self.estimator.refit, rows, layer=at, place=place)
 
     def forward(self, state: State, x: Tensor) -> Tensor:
@@ -138,7 +140,7 @@ class ProbeModule(LightningModule):
         """Let the validation items of the fold at this place choose among a layer's finished probes."""
         fold, states = self.items.folds[place], [{name: value.cpu() for name, value in one.items()} for one in states]
         offered = self.logits_at(states, layer, self.items.rows(fold.validation))
-        at = best(judged := [self.items.judge(fold.validation, logits) for logits in offered])
+        at = best(judged := [self.items.judge(fold.validation, logits) for logits in offered], self.items.slack)
         self._validation_logits[fold.number, layer] = offered[at]
         self.probes[place].by_layer[layer] = validated(converged(states[at]), *judged[at])
 

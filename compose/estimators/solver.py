@@ -4,6 +4,7 @@ Weights are sought in the eigenbasis of each layer's covariance, where a diagona
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -109,9 +110,11 @@ def principal_axes(x: Tensor) -> tuple[Tensor, Tensor]:
         variance, axes = principal_axes(triangle.T)
         return variance, span @ axes
     moments = _lower_moments(x)
-    try:
-        variance, axes = torch.linalg.eigh(moments.div_(n))
-    except torch.linalg.LinAlgError:  # in float32, many copies of one feature can keep it from converging
+    variance = axes = moments.div_(n).new_full((1,), torch.nan)
+    with suppress(torch.linalg.LinAlgError):
+        variance, axes = torch.linalg.eigh(moments)
+    # In float32, many copies of one feature can keep it from converging, and it does not always say so.
+    if not (variance.isfinite().all() and axes.isfinite().all()):
         variance, axes = (part.to(x.dtype) for part in torch.linalg.eigh(moments.double()))
     # Eigenvalues this far below the largest are rounding noise.
     return variance.maximum(variance[-1] * torch.finfo(x.dtype).eps), axes

@@ -55,6 +55,7 @@ class Plan:
         if study.transfer and (transfers := entries[TRANSFERS]):
             transfers["init_args"] = {"tasks": [task.name for task in tasks]}
         stages = {key: build_stage(key, entry) for key, entry in entries.items() if entry is not None}
+        skips = [[*skip, *study.estimators] if "probes" in skip else skip for skip in skips]
         keys = [[key for key in stages if key not in skip] for skip in skips]
         for place, task in enumerate(tasks):
             _check_stages(study, task, {key: stages[key] for key in keys[place]}, tasks[:place])

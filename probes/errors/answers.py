@@ -6,17 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from compose.activations import Activations, Embeddings, Manifest
 from compose.activations.answers import FOLDER, probed_rows, state_folders
 from compose.results import StageResult
-from compose.statistics import metric_value
 from compose.storage import fingerprint
 from compose.tasks.kinds import KINDS
-from probes.items import Index, Items
+from probes.items import Items
 
 CLASSES = ("wrong", "right")
 
@@ -29,10 +25,6 @@ class ErrorItems(Items):
     def __init__(self, answers: pd.DataFrame) -> None:
         shared = answers.filter(regex=r"^(item|split|group|cv_fold|slice:.*)$")
         super().__init__(shared.assign(label=answers["right"].astype(np.int64)), CLASSES, "auroc", KINDS["choice"])
-
-    def judge(self, index: Index, logits: Tensor) -> tuple[float, float]:
-        labels, logits = self.labels[index], logits.cpu()
-        return metric_value("auroc", labels, logits.numpy()), cross_entropy(logits, torch.tensor(labels)).item()
 
     @property
     def too_few(self) -> str:

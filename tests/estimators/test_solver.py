@@ -85,3 +85,10 @@ def test_an_unfinished_problem_is_marked():
 def test_bad_input_is_named(x, y, l2, message):
     with pytest.raises(ComposeError, match=message):
         fit_linear(x, y, l2)
+
+
+def test_axes_are_found_again_where_float32_gives_nan_without_raising(monkeypatch):
+    x, y = problem(200, 10, 2)
+    expected, eigh = fit_linear(x, y, L2), torch.linalg.eigh
+    monkeypatch.setattr(torch.linalg, "eigh", lambda m: [p * (1 if p.itemsize == 8 else torch.nan) for p in eigh(m)])
+    np.testing.assert_allclose(fit_linear(x, y, L2).weight, expected.weight, atol=1e-3)

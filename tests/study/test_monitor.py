@@ -27,7 +27,6 @@ prompts: [{context: "Is {{ text }} harmful?", choices: {harmful: " Yes", safe: "
 """
 OPTIONS = (
     *("--transfer=true", "--stages.compare", "null", "--stages.mcq", "null"),
-    *("--stages.extract", "{init_args: {token_probabilities: false}}"),
     *("--stages.probes", "{init_args: {control: false}}"),
 )
 STUDY = {"tasks": "split.yaml folded.yaml"}
