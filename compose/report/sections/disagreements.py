@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from compose.conversations import readable
 from compose.report.blocks import Disagreement, Disagreements, Paragraph, Section, section
 from compose.report.comparison import Comparison
 from compose.report.entry import Entry
@@ -69,4 +70,4 @@ def _example(outcome: str, row: Any, classes: Sequence[str]) -> Disagreement:
         candidate = f"“{row.candidates[index].strip()}”"
         return f"{candidate} ({classes[index]})" if index < len(classes) else candidate
 
-    return Disagreement(row.item, outcome, row.text, name(row.label), name(row.prediction), name(row.probe))
+    return Disagreement(row.item, outcome, readable(row.text), name(row.label), name(row.prediction), name(row.probe))
