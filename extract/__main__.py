@@ -52,6 +52,7 @@ def _extract(spec: ModelSpec, flags: Namespace) -> None:
     # Imported here, so that --help answers at once.
     from compose.engine.lazy import LazyModel
     from compose.job import Job
+    from compose.job.begun import as_begun
     from compose.job.pipeline import run_alone
     from compose.tasks import load_task
     from compose.tasks.probed import task_pooling
@@ -61,7 +62,7 @@ def _extract(spec: ModelSpec, flags: Namespace) -> None:
     if not task.is_probed:
         raise ComposeError(f"{task.name} has no probe, so there is nothing to extract. Use `functional test`.")
     pooling = task_pooling(task, flags.pooling, flags.site)
-    job = Job(flags.out, LazyModel(spec), task, flags.chat, pooling, flags.overwrite, flags.wandb)
+    job = Job(flags.out, LazyModel(as_begun(spec, flags.out)), task, flags.chat, pooling, flags.overwrite, flags.wandb)
     run_alone(job, build(Extract, flags, restore=True))
     if not (job.folder / "activations").is_dir():
         raise ComposeError(f"nothing was extracted. Add `probe_text` to {task.file.name}, or turn chat off.")

@@ -10,6 +10,7 @@ from compose.conditions import Pooling
 from compose.engine.lazy import LazyModel
 from compose.errors import ComposeError
 from compose.job import Job
+from compose.job.begun import as_begun
 from compose.job.pipeline import run_alone
 from compose.job.processes import launch, on_first
 from compose.models.spec import ModelSpec
@@ -35,7 +36,7 @@ def run(command: StageCommand) -> None:
 
     def work() -> None:
         task, pooling = load_task(**vars(flags.data)), Pooling.of(flags.model.get("pooling", Pooling()))
-        model, chat = LazyModel(spec), flags.model.chat
+        model, chat = LazyModel(as_begun(spec, flags.out)), flags.model.chat
         job = Job(flags.out, model, task, chat, pooling, flags.overwrite, command.wandb, trainer_options=options)
         stage = _writer(chosen) if command.name == "test" and task.kind.writes_answers else chosen
         _check_applies(stage, job)
@@ -77,7 +78,8 @@ def _check_applies(stage: Scorer | Intervene | Answer, job: Job) -> None:
             raise ComposeError(f"{task.name} cannot be asked, because {reason}. Choose another model, or no chat.")
         marking_function(task)
     elif reason := stage.obstacle(job):
-        raise ComposeError(f"{job.model.spec} cannot be asked, because {reason}. Use --model.method logprob.")
+        fix = "Use --model.method logprob" if job.model.checkpoint.has_head else "Probe it, or choose another model"
+        raise ComposeError(f"{job.model.spec} cannot be asked, because {reason}. {fix}.")
     elif not stage.applies(job):
         fix = "Turn chat off, or use --model.method mcq" if task.spec.prompts else "Add `prompts` to its file"
         raise ComposeError(f"{task.name} has no prompt template that can be asked. {fix}.")

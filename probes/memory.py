@@ -7,11 +7,9 @@ from typing import TypeVar
 import torch
 
 from compose.errors import ComposeError, notice
+from compose.models.devices import is_out_of_memory
 
 Result = TypeVar("Result")
-
-# cuBLAS and cuSOLVER allocate outside torch, and report their failure as a plain RuntimeError.
-_SIGNS = ("out of memory", "ALLOC_FAILED", "can't allocate memory")
 
 
 def within_memory(work: Callable[[int, bool], Result], layers: int, on_cpu: bool, title: str) -> Result:
@@ -20,7 +18,7 @@ def within_memory(work: Callable[[int, bool], Result], layers: int, on_cpu: bool
         try:
             return work(layers, on_cpu)
         except (RuntimeError, MemoryError) as error:
-            if not (isinstance(error, torch.OutOfMemoryError | MemoryError) or any(s in str(error) for s in _SIGNS)):
+            if not (isinstance(error, MemoryError) or is_out_of_memory(error)):
                 raise
         # Outside the handler, whose traceback holds on to the failed attempt's tensors.
         gc.collect()

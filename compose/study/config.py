@@ -66,7 +66,7 @@ class Study:
         prune: Delete each task's activations once its stages are done. The results stay.
         reading: The reading of generated answers that the report leads with. Both are always computed.
         report: Draw the report at the end. The tables are written either way.
-        dry_run: Check the config, the data and access to the models, and print the tokens and disk needed.
+        dry_run: Check the config, the data and access to the models, and print the tokens, memory and disk needed.
         overwrite: Replace what was made with other weights, text, test items, seed, layers or dtype.
         wandb: Logging to Weights & Biases.
     """

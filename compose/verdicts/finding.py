@@ -125,7 +125,8 @@ class Finding:
         if self.adds and (missing := self.lacks or self.lacks_outputs * self.waits_for_outputs):
             return f"Run the study with its default settings, which adds {listed(missing)}."
         if (open_one := self.beyond_outputs if self.adds else self.beyond_baselines) is None:
-            return f"Compare {self.outputs} too: for labels, give the task `prompts` and run the stage `logprob`."
+            asking = "give the task `prompts` and run the stage `logprob`"
+            return f"Compare {self.outputs} too, if the model gives any: for labels, {asking}."
         return f"{self._items_needed(open_one)} Add rows of new groups, or raise any limit and `compared_items`."
 
     @property
