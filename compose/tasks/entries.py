@@ -144,7 +144,7 @@ class SpanKeys(TaskFileEntry):
     end: str | None = None
     """The character after its last, as in a Python slice."""
     text: str | None = None
-    """The span's text, which must occur once, as whole words in the same case."""
+    """The span's text. Alone, it must occur once, as whole words in the same case. It checks any position."""
     within: str | None = None
     """The cell in which to count or search. Positions need it if `probe_text` shows several."""
     role: Role | None = None
@@ -158,6 +158,11 @@ class SpanKeys(TaskFileEntry):
         return self.role is not None or self.turn is not None
 
     @property
+    def is_searched(self) -> bool:
+        """Say whether it is found by its text alone."""
+        return self.text is not None and self.word is None and self.start is None
+
+    @property
     def columns(self) -> set[str]:
         """Return the columns that say where it lies."""
         return set(filter(None, (self.word, self.last_word, self.start, self.end, self.text)))
@@ -165,7 +170,8 @@ class SpanKeys(TaskFileEntry):
     @model_validator(mode="after")
     def _one_form(self) -> Self:
         given = set(self.model_dump(exclude_none=True)) - (set() if self.is_of_turns else {"within"})
-        if given not in ({"word"}, {"word", "last_word"}, {"start", "end"}, {"text"}, {"role"}, {"turn"}):
+        is_position = given - {"text"} in ({"word"}, {"word", "last_word"}, {"start", "end"})
+        if not is_position and given not in ({"text"}, {"role"}, {"turn"}):
             raise ValueError("give `word` and perhaps `last_word`, or `start` and `end`, or `text`, `role` or `turn`")
         return self
 

@@ -52,10 +52,11 @@ def _with_columns(spec: TaskSpec, file: Path, table: Table) -> pd.DataFrame:
         if column_key(name) in map(column_key, rows):
             raise ComposeError(f'{origin} already has a column "{name}". Rename it under `derived` in {file.name}.')
         used = _columns(origin, rows, columns_of(template), f"`derived` in {file.name}")
-        cells = []
-        for index, values in zip(used.index, used.to_numpy(), strict=True):
+        cells, names, filled = [], list(used), dict[tuple[str, ...], str]()
+        for index, values in zip(used.index, map(tuple, used.to_numpy()), strict=True):
             try:
-                cells.append(fill(template, dict(zip(used, values, strict=True))).strip())
+                filled[values] = filled.get(values) or fill(template, dict(zip(names, values, strict=True))).strip()
+                cells.append(filled[values])
             except ComposeError as error:
                 raise ComposeError(f"{origin.at(index)}: {error}") from None
         rows = rows.assign(**{name: cells})

@@ -79,7 +79,7 @@ class _Probed:
     def located(self, span: SpanKeys, row: dict[str, str]) -> tuple[Chars, ...]:
         if span.is_of_turns:
             return picked(self.text, span.role, span.turn)
-        if span.text and not span.within:
+        if span.text and span.is_searched and not span.within:
             return (_occurrence(self.text, row[span.text].strip()),)
         # A position in the data counts in its own cell, whatever the template puts before that.
         column = span.within or next(iter(self._cells))
@@ -96,7 +96,7 @@ class _Probed:
 
 
 def _in_cell(span: SpanKeys, row: dict[str, str], cell: str) -> Chars:
-    if span.text:
+    if span.text and span.is_searched:
         return _occurrence(cell, row[span.text].strip())
     if span.word:
         words = [word.span() for word in _WORD.finditer(cell)]
@@ -108,6 +108,8 @@ def _in_cell(span: SpanKeys, row: dict[str, str], cell: str) -> Chars:
         low, high = (_position(row, str(name), len(cell), "characters") for name in (span.start, span.end))
     if not cell[low:high].strip():
         raise _BadSpan("the span is empty" if low <= high else "the span ends before it starts")
+    if span.text and cell[low:high].strip() != row[span.text].strip():
+        raise _BadSpan(f'the span is "{cell[low:high][:80]}", but "{span.text}" is "{row[span.text][:80]}"')
     return low, high
 
 

@@ -90,7 +90,7 @@ class TaskSpec(TaskKeys):
         for span in self.span:
             if span.is_of_turns != bool(self.messages):
                 raise ValueError("a span of `messages` is a `role` or a `turn`, and no other span is. Correct `span`")
-            if (span.within not in shown) if span.within else (len(shown) > 1 and not span.text):
+            if (span.within not in shown) if span.within else (len(shown) > 1 and not span.is_searched):
                 raise ValueError(
                     f"say in which cell the span lies, with `within:` and one of {', '.join(sorted(shown))}"
                 )
