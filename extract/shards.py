@@ -17,7 +17,7 @@ from compose.activations.token_log_probabilities import own_ranges, write_part
 from compose.activations.token_states import token_arrays
 from compose.engine.backbone import Backbone
 from compose.engine.side_requests import ChoiceScores, TokenScores, TokenStates
-from compose.engine.state_requests import as_read, each_token
+from compose.engine.state_requests import each_token
 from compose.engine.steps import Progress, Span
 from compose.job.job import Job
 from compose.job.work import Cost, Write
@@ -71,7 +71,7 @@ class Shard:
         if not self.tokens:
             return np.zeros(len(self), int)
         with job.task.naming_rows(texts.items):
-            marked = each_token(*as_read(job.encoder, texts.texts, texts.pooling, None))
+            marked = each_token(job.encoder, texts.texts, texts.pooling)
         return 4 * layers * job.model.checkpoint.width * np.array([sum(map(len, runs)) for runs in marked])
 
     def cost(self, job: Job, texts: ProbeTexts, layers: int) -> Cost:

@@ -44,9 +44,12 @@ class TransferMatrix(Stage):
     def _transfer(self, job: Job, probe: Probe) -> None:
         own, others = job.folder / probe.folder, list(_other_tasks(job, probe.folder))
         misfits = [_test(job, probe, other.folder, job.folder) for other in others]
-        if misfits and all(misfits) and job.task.name not in self._left_out:
+        apart = [] if others else list(job.folder.parents[1].glob(f"*/*/{probe.folder}/{MARKER}"))
+        is_apart = any(marker.parents[2] != job.folder.parent for marker in apart)
+        if (is_apart or (misfits and all(misfits))) and job.task.name not in self._left_out:
             self._left_out.add(job.task.name)
-            reason = str(misfits[0]).rpartition(". ")[0]  # without its advice, which is for a pair that was asked for
+            # A misfit's advice is for a pair that was asked for.
+            reason = str(misfits[0]).rpartition(". ")[0] if misfits else f"none is probed as {job.subject.condition}"
             notice(f"{job.task.name} is left out of the transfers, as no other task's probe fits it: {reason}.")
         for other in others if StageResult.read(own) else ():
             if other.subject.task not in self.tasks:

@@ -68,7 +68,7 @@ class ChatTemplate:
         history, question = split_question(text)
         turns = turns_of(history)
         if turns and not question:
-            return self._apply(turns, self._arguments)
+            return self._whole(turns)
         turns.append(Turn("user", question.rstrip()))
         asking = self._arguments | {"add_generation_prompt": True}
         with suppress(TemplateRefusal):
@@ -90,6 +90,14 @@ class ChatTemplate:
     def keeps(self, space: str) -> bool:
         """Say whether the template itself would leave this white space at the end of a turn."""
         return self._prompt(_QUESTION + space) != self._prompt(_QUESTION)
+
+    def _whole(self, turns: Sequence[Turn]) -> str:
+        """Write a conversation. Some templates leave out a system turn, or a role that they do not know, unsaid."""
+        rendered = self._apply(turns, self._arguments)
+        for number, turn in enumerate(turns):
+            if turn.content.strip() not in rendered and not range(*self.located(turns, number, rendered)):
+                raise TemplateRefusal(f"it leaves out turn {number}, of the role {turn.role}", "Move that text")
+        return rendered
 
     @cached_property
     def identity(self) -> str | None:

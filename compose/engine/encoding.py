@@ -70,6 +70,9 @@ class Encoder(TextTokenizer):
 
         A span's tokens are those that overlap its characters, less any white space at its ends.
         """
+        if pooling.method == "mean" and not pooling.spans and any(map(is_conversation, texts)):
+            # The turns' own tokens, without the template's between them.
+            pooling = replace(pooling, spans=tuple((((0, len(text)),),) for text in texts))
         if not pooling.spans:
             return [[[span]] for span in self.pooled(texts, pooling, may_start=True)]
         reader, selections = self.started, list[Selection]()
@@ -103,11 +106,7 @@ class Encoder(TextTokenizer):
 
     def scored_beside(self, texts: Sequence[str], ranges: Sequence[Chars], pooling: Pooling) -> list[Span] | None:
         """Mark the tokens that are `scored` in the pass that reads a pooling."""
-        return self.reading(pooling).scored(texts, ranges)
-
-    def reading(self, pooling: Pooling) -> Self:
-        """Give the encoder whose tokens are those that a pooling reads."""
-        return self.started if pooling.spans else self
+        return (self.started if pooling.spans else self).scored(texts, ranges)
 
     @cached_property
     def started(self) -> Self:

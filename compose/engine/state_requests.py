@@ -74,8 +74,6 @@ def as_read(
     if True in forms:
         if chosen.ranges and not all(isinstance(one, str) for one in given):
             raise ComposeError('a chat has no one range of characters. Use pooling "role:assistant" or "turn:-1".')
-        if chosen.method == "mean" and not chosen.spans:  # the turns' own tokens, without the template's between them
-            chosen = replace(chosen, spans=tuple((((0, len(text)),),) for text in texts))
         encoder = encoder.chatting
     return encoder, texts, replace(chosen, site=site or chosen.site)
 

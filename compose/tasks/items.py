@@ -18,6 +18,7 @@ from compose.tasks.readers.table import Origin, refuse_row
 from compose.tasks.rows import labelled_rows
 from compose.tasks.selection import selected
 from compose.tasks.sources import read_source
+from compose.tasks.spans import unclear_questions
 from compose.tasks.spec import TaskSpec, find_task, read_spec
 from compose.tasks.spelling import column_key
 from compose.tasks.templates import refuse_slips
@@ -28,6 +29,7 @@ Limit = int | dict[str, int] | None
 """At most so many items in every split, or in the named ones."""
 
 _SPARE_EXAMPLES = 32
+_MOST_UNCLEAR = 0.02
 _BLOCK_ROWS = 4096
 
 
@@ -176,6 +178,15 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
         raise ComposeError(f'every row of {spec.name} has the same "{spec.label}". Add others, or set `probe: false`.')
     cells = cells.loc[items.index].reset_index(drop=True)
     items = items.drop(columns=["unit", "question"]).reset_index(drop=True)
+    for prompt, unclear in unclear_questions(spec, items, cells):
+        if unclear.any():
+            text = (
+                f"prompt {prompt} does not say which span it asks about, so it asks rows with different labels alike: "
+                f"{unclear.sum():,} ({_where(origins, items['item'][unclear.idxmax()])}). Show the span in it."
+            )
+            if unclear.mean() > _MOST_UNCLEAR:  # the states would beat the answers only by knowing the question
+                raise ComposeError(text)
+            notes.append(Note("conflicting_labels", text[0].upper() + text[1:]))
     if (texts := spec.task_kind.right_texts(spec, items, cells)) is not None:
         items["right_text"] = texts
     found = (tuple(skipped), tuple(notes), accepted, shown, marker)

@@ -100,7 +100,7 @@ def _valid_rows(spec: TaskSpec, file: Path, table: Table, skipped: list[str]) ->
             labels = spec.task_kind.read_labels(spec, file, replace(table, cells=rows))
             if spec.skip_invalid:  # otherwise such a row is refused when it is asked
                 _check_candidates(spec, table.origin, rows, labels)
-            return with_spans(spec, table.origin, rows), labels
+            return with_spans(spec, replace(table, cells=rows)), labels
         except InvalidRows as invalid:
             if not spec.skip_invalid:
                 raise

@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, partial
 
@@ -13,7 +13,7 @@ from compose.conditions import Chars, Spans
 from compose.conversations import BadConversation, from_messages, picked
 from compose.tasks.entries import SpanKeys
 from compose.tasks.keys import TaskKeys
-from compose.tasks.readers.table import InvalidRows, Origin
+from compose.tasks.readers.table import InvalidRows, Table
 from compose.tasks.templates import columns_of, fill
 
 SPANS = "(spans)"
@@ -25,11 +25,13 @@ _WORD = re.compile(r"[^ \t\r\n]+")
 
 
 class _BadSpan(Exception):
-    """The message is a clause about one row."""
+    def __init__(self, problem: str, fix: str = "Correct it") -> None:
+        self.problem, self.fix = problem, fix
 
 
-def with_spans(spec: TaskKeys, origin: Origin, rows: pd.DataFrame) -> pd.DataFrame:
+def with_spans(spec: TaskKeys, table: Table) -> pd.DataFrame:
     """Write each row's `messages` as one text, and add the column `SPANS`. Rows at fault are `InvalidRows`."""
+    rows = table.cells
     if not (spec.messages or spec.span):
         return rows
     template, found, problems, fixes = str(spec.probe_text), [], {}, []
@@ -41,12 +43,12 @@ def with_spans(spec: TaskKeys, origin: Origin, rows: pd.DataFrame) -> pd.DataFra
         try:
             row |= {spec.messages: chat(row[spec.messages])} if spec.messages else {}
             text = probed(*map(row.get, shown))
-            found.append((text.text, json.dumps([text.located(span, row) for span in spec.span])))
+            found.append((text.text, json.dumps([text.located(span, row, table) for span in spec.span])))
         except (BadConversation, _BadSpan) as error:
-            problems[index] = getattr(error, "problem", str(error))
-            fixes.append(getattr(error, "fix", "Correct it"))
+            problems[index] = error.problem
+            fixes.append(error.fix)
     if problems:
-        raise InvalidRows(origin, pd.Series(problems), fixes[0])
+        raise InvalidRows(table.origin, pd.Series(problems), fixes[0])
     texts, spans = zip(*found, strict=True)
     return rows.assign(**({spec.messages: texts} if spec.messages else {}), **({SPANS: spans} if spec.span else {}))
 
@@ -76,14 +78,20 @@ class _Probed:
         self._template, self._cells, self._starts = template, cells, dict[str, int]()
         self.text = fill(template, cells)
 
-    def located(self, span: SpanKeys, row: dict[str, str]) -> tuple[Chars, ...]:
+    def located(self, span: SpanKeys, row: dict[str, str], table: Table) -> tuple[Chars, ...]:
         if span.is_of_turns:
             return picked(self.text, span.role, span.turn)
         if span.text and span.is_searched and not span.within:
             return (_occurrence(self.text, row[span.text].strip()),)
         # A position in the data counts in its own cell, whatever the template puts before that.
         column = span.within or next(iter(self._cells))
-        low, high = _in_cell(span, row, self._cells[column])
+        low, high = _in_cell(span, row, cell := self._cells[column])
+        # Spreadsheets and separated text do not keep the space before a cell, or the kind of its line breaks.
+        if span.start and not (span.text or table.has_lists) and (cell in table.trimmed or "\n" in cell[:high]):
+            raise _BadSpan(
+                f'"{column}" starts with a space or has a line break, so its characters can be counted in two ways',
+                "Save the rows as JSON Lines, check the span with `text`",
+            )
         return ((low + self._start(column), high + self._start(column)),)
 
     def _start(self, column: str) -> int:
@@ -128,3 +136,10 @@ def _occurrence(text: str, part: str) -> Chars:
         how = "only inside a word" if anywhere else "only in other case" if part.lower() in text.lower() else "nowhere"
         raise _BadSpan(f'"{part[:80]}" occurs {how} in the text')
     return places[0]
+
+
+def unclear_questions(spec: TaskKeys, items: pd.DataFrame, cells: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
+    """Mark for each prompt the items that it asks just as it asks another span's, which has another label."""
+    for prompt in spec.prompts if spec.span else ():
+        asked = items.assign(spans=cells[SPANS]).groupby([cells[name] for name in sorted(prompt.columns)])
+        yield prompt.name, (asked[["label", "spans"]].transform("nunique") > 1).all(axis=1)

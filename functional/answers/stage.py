@@ -43,6 +43,8 @@ class Answer(Stage):
         task, kind = job.task, job.model.kind
         if not task.spec.prompts:
             return "it has no `prompts`, so the model gives no answer"
+        if job.pooling.site:
+            return "the states of an answer are those of whole blocks, and --site is given"
         first = task.spec.prompts[0]
         if task.kind.writes_answers and not kind.can_generate:
             return f"{kind.description} cannot generate text"

@@ -16,7 +16,6 @@ from compose.results import StageResult
 from compose.results.agreement import resting_on
 from compose.storage import fingerprint
 from compose.tasks import Task
-from compose.tasks.compared import compared_items
 from compose.verdicts.finding import FEWEST_ITEMS
 from probes import baselines
 from probes.conditional.comparison import compare
@@ -29,9 +28,8 @@ def design_of(task: Task) -> dict[str, Any]:
     """Give what a comparison needs to know of its task, beside the items."""
     spec = task.spec
     is_grouped, holds_out = bool(spec.group or spec.sets), bool(spec.hold_out)
-    if spec.span and not spec.messages:  # clusters of states would part the spans of one text
-        is_grouped |= bool(compared_items(task)["group"].duplicated().any())
     design = {"seed": task.seed, "grouped": is_grouped, "held_out": holds_out, "items": spec.compared_items}
+    design |= {"spans": True} if spec.span and not is_grouped else {}
     return design | {"example_groups": sorted(map(str, task.example_groups))}
 
 
@@ -102,6 +100,7 @@ class ComparisonWork(Work):
         found = compare(
             states=self.states(self.own),
             groups=rows["group"] if design["grouped"] else None,
+            spans_of=rows["group"] if design.get("spans") else None,
             held_out=rows["split"] == "test" if design["held_out"] else None,
             seed=design["seed"],
             max_items=design["items"],

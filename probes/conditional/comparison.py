@@ -35,6 +35,7 @@ def compare(
     groups: Any = None,
     seed: int = 0,
     options_of: Any = None,
+    spans_of: Any = None,
     held_out: Any = None,
     crossed_with: Any = None,
     lookup: Any = None,
@@ -53,6 +54,7 @@ def compare(
         groups: Rows of one group are never on two sides of a split. By default, rows with similar states are a group.
         seed: Decides the sample and the folds.
         options_of: Rows with the same value are one item's options, and the label marks the right one.
+        spans_of: Without `groups`, rows with the same value are spans of one text, and are clustered as one.
         held_out: Marks the rows to test, which no reader is then fitted on. By default every row is tested once.
         crossed_with: A few kinds of row, such as active and passive, for each of which the baselines get weights.
         lookup: The usual label of the rows with the same value is a baseline, which is never crossed with another.
@@ -62,7 +64,13 @@ def compare(
     n, random = len(labels), np.random.default_rng(seed)
     states = inputs.numbers(states, "states", n)
     baselines, outputs = inputs.arrays(baselines, "baselines", n), inputs.arrays(outputs, "outputs", n)
-    named = {"texts": texts, "groups": groups, "held_out": held_out, "crossed_with": crossed_with, "lookup": lookup}
+    named = {
+        "texts": texts,
+        "groups": spans_of if groups is None else groups,
+        "held_out": held_out,
+        "crossed_with": crossed_with,
+        "lookup": lookup,
+    }
     given = {name: inputs.column(values, name, n) for name, values in named.items() if values is not None}
     if states.ndim > 3:
         raise ComposeError(f"`states` has the shape {states.shape}. Give [rows, width] or [rows, layers, width].")
@@ -90,7 +98,11 @@ def compare(
 
     layers = list(map(standardised, states[rows].swapaxes(0, 1) if states.ndim == 3 else [states.reshape(n, -1)[rows]]))
     if groups is None and len(first) >= FEWEST_ITEMS:
-        group = near_duplicates(target.apart_from_classes(np.hstack(layers)))
+        own, means = np.unique(group, return_inverse=True)[1], target.apart_from_classes(np.hstack(layers))
+        if spans_of is None:
+            group = near_duplicates(means)
+        elif own.max() >= FEWEST_GROUPS:
+            group = near_duplicates(pd.DataFrame(means).groupby(own).mean().to_numpy())[own]
     table = pd.DataFrame({"row": first, "group": group, "entropy": target.entropy})
     if _are_enough(target, group, tested):
         counted = (

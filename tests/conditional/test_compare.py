@@ -109,6 +109,16 @@ def test_paraphrases_stay_together_without_groups(copies):
     assert compare(labels[item], states, baselines=noise(random), groups=np.arange(N)).adds
 
 
+def test_the_spans_of_a_text_and_of_its_paraphrases_stay_together():
+    random, labels, _ = draw(n=100)
+    text = np.arange(800) // 2
+    word = text // 8 * 2 + np.arange(800) % 2
+    states = random.normal(size=(100, 200))[word] + random.normal(size=(800, 200)) / 4
+    found = compare(labels[word], states, baselines=noise(random, 800), spans_of=text)
+    assert not found.adds
+    assert found.items.groupby(text // 8)["group"].nunique().max() == 1
+
+
 def test_held_out_rows_alone_are_tested_and_teach_nothing():
     random, labels, signs = draw(n=900)
     held_out = np.arange(900) >= 450

@@ -216,6 +216,13 @@ def test_a_question_follows_a_chat_as_a_users_turn(llama_folder, template, lengt
     torch.testing.assert_close(found[0], expected, atol=2e-4, rtol=1e-4)
 
 
+def test_a_turn_that_the_template_drops_is_refused(llama_folder):
+    template = "{% for m in messages if m.role != 'system' %}<|user|>{{ m.content }}{% endfor %}"
+    model = transformers.AutoModelForCausalLM.from_pretrained(llama_folder)
+    with pytest.raises(ComposeError, match=r"text 1 .*leaves out turn 0, of the role system"):
+        Backbone.load(model, tokenizer=tiny_tokenizer(chat_template=template)).hidden_states(MESSAGES)
+
+
 def test_a_shared_system_prompt_is_computed_once(llama):
     system, seen = {"role": "system", "content": "Does the premise entail the hypothesis? " * 20}, []
     chats = [[system, {"role": "user", "content": word}] for word in ("dog", "car", "gun", "mat")]

@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -76,6 +77,26 @@ def test_a_span_lies_where_its_cell_says(tmp_path, span, cells, expected):
 def test_a_bad_span_is_named(tmp_path, keys, cells, message):
     with pytest.raises(ComposeError, match=message):
         task_of(tmp_path, sentences(**cells), **{"probe_text": "{{ s }}"} | keys)
+
+
+@pytest.mark.parametrize("text", ["  the cat sat", "\tthe cat sat", "x\r\n\r\nthe cat sat"])
+@pytest.mark.parametrize("file", ["rows.jsonl", "rows.csv"])
+def test_characters_count_as_the_cell_was_saved_or_the_row_is_refused(tmp_path, text, file):
+    rows = [{"label": "ab"[n % 2], "s": f"{text} {n}", "i": (i := text.index("cat")), "j": i + 3} for n in range(12)]
+    load = partial(task_of, tmp_path, rows, file, probe_text="{{ s }}", span={"start": "i", "end": "j"})
+    if file == "rows.jsonl":
+        assert read_in(load())[0][0][1] == "cat"
+    else:
+        with pytest.raises(ComposeError, match=r"row 2: .* can be counted in two ways"):
+            load()
+
+
+def test_a_prompt_must_say_which_span_it_asks_about(tmp_path):
+    rows = [{"s": f"a b {n}", "i": i, "w": "ab"[i], "label": "ab"[i]} for n in range(30) for i in range(2)]
+    load, choices = partial(task_of, tmp_path, rows, probe_text="{{ s }}", span={"word": "i"}), {"a": " A", "b": " B"}
+    assert not load(prompts=[{"context": "{{ s }} {{ w }}?", "choices": choices}]).notes
+    with pytest.raises(ComposeError, match="prompt 1 does not say which span"):
+        load(prompts=[{"context": "{{ s }}?", "choices": choices}])
 
 
 def test_a_span_counts_within_the_named_cell_and_bad_rows_can_be_skipped(tmp_path):

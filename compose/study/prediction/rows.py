@@ -74,7 +74,7 @@ class RowReader:
         cells = pd.DataFrame(found | spec.task_kind.unlabelled(spec, table, self.recipe.option_sets), index)
         items = pd.DataFrame({"item": [f"{WHOLE}/{at + 1}" for at in index], "split": "test", "label": 0}, index)
         try:
-            cells = with_spans(bare, origin, blanks_emptied(cells, optional))
+            cells = with_spans(bare, replace(table, cells=blanks_emptied(cells, optional)))
         except InvalidRows as invalid:
             raise ComposeError(invalid.refusal) from None
         return Task(bare, Path(spec.name), 1, 0, items, cells, [], {WHOLE: origin})

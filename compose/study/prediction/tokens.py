@@ -20,8 +20,10 @@ def token_logits(
 
     `in_span` marks the tokens among which the probe's pooling chooses. The others are unlike any that it was fitted on.
     """
-    encoder = backbone.encoder.reading(text.pooling)
-    (pieces,), (runs,) = encoder.pieces(text.texts), each_token(encoder, text.texts, text.pooling)
+    encoder, (runs,) = backbone.encoder, each_token(backbone.encoder, text.texts, text.pooling)
+    if runs[0].tokens[0] != encoder.prompts(text.texts)[0][0]:
+        encoder = encoder.started
+    (pieces,) = encoder.pieces(text.texts)
     tokens = pd.DataFrame(pieces, columns=["position", "token", "turn"]).astype({"turn": "Int64"})
     tokens["role"] = tokens["turn"].map(dict(enumerate(turn.role for turn in turns_of(text.texts[0]))))
     tokens["in_span"] = tokens["position"].isin([at for run in runs for at in range(run.start, run.stop)])

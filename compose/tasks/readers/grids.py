@@ -15,7 +15,7 @@ import pandas as pd
 
 from compose.errors import ComposeError, Note
 from compose.tasks.readers import table
-from compose.tasks.readers.table import Layout, Origin, Table, check_row
+from compose.tasks.readers.table import Layout, Origin, Table, Trimmed, check_row
 from compose.tasks.spelling import column_key
 
 NumberedRow = tuple[int, list[str]]
@@ -59,15 +59,19 @@ def _records(lines: Iterable[str], delimiter: str, quoting: Any) -> Iterator[Num
             written.append(line)
             yield line
 
-    def trimmed(cell: str) -> str:
+    def trimmed(spaced: list[str], cell: str) -> str:
         bare = cell.strip()
-        return cell if bare and bare != cell and '"' + cell.replace('"', '""') + '"' in "".join(written) else bare
+        if bare and bare != cell and '"' + cell.replace('"', '""') + '"' in "".join(written):
+            return cell
+        # The reader has already skipped any spaces before the cell.
+        return Trimmed(bare) if bare and (cell[0].isspace() or bare in spaced) else bare
 
     reader = csv.reader(remembered(), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
     number = 0
     try:
         for number, cells in enumerate(reader, start=1):
-            yield number, list(map(trimmed, cells))
+            spaced = [part.strip() for part in "".join(written).split(delimiter) if part.startswith(" ")]
+            yield number, [trimmed(spaced, cell) for cell in cells]
             written.clear()
     except csv.Error:
         raise csv.Error(f"row {number + 1}") from None
@@ -146,6 +150,7 @@ def tables(
         raise ComposeError(f'{name}, row {top[max(place, 0)][0]}: two columns are named "{twice[0]}". Rename one.')
     width, body, blocks, numbers = len(header), list[list[str]](), list[pd.DataFrame](), array("q")
     left_out = {"stand above the header": [number for number, _ in top[: max(place, 0)]]}
+    trimmed = set[str]()
     for number, cells in chain(top[place + 1 :], rest):
         if layout.skips_headers and width > 1 and _is_header(cells, header):
             left_out.setdefault("repeat the header", []).append(number)
@@ -160,15 +165,16 @@ def tables(
             left_out.setdefault("hold only a note beside the table", []).append(number)
         else:
             if len(numbers) == size:
-                yield _table(Origin(name, "row", numbers), header, blocks, body, {})
-                body, blocks, numbers = [], [], array("q")
+                yield _table(Origin(name, "row", numbers), header, blocks, body, {}, trimmed)
+                body, blocks, numbers, trimmed = [], [], array("q"), set()
             numbers.append(number)
+            trimmed.update(cell for cell in cells if isinstance(cell, Trimmed))
             check_row(Origin(name, "row", numbers), len(numbers) - 1, cells)
             if len(body) == _BLOCK_ROWS:
                 blocks.append(pd.DataFrame(body, columns=header, dtype=str))
                 body = []
             body.append(cells[:width] + [""] * (width - len(cells)))
-    yield _table(Origin(name, "row", numbers), header, blocks, body, left_out)
+    yield _table(Origin(name, "row", numbers), header, blocks, body, left_out, trimmed)
 
 
 def _is_header(cells: list[str], header: list[str]) -> bool:
@@ -178,7 +184,12 @@ def _is_header(cells: list[str], header: list[str]) -> bool:
 
 
 def _table(
-    origin: Origin, header: list[str], blocks: list[pd.DataFrame], body: list[list[str]], left_out: dict[str, list[int]]
+    origin: Origin,
+    header: list[str],
+    blocks: list[pd.DataFrame],
+    body: list[list[str]],
+    left_out: dict[str, list[int]],
+    trimmed: set[str],
 ) -> Table:
     frame = pd.concat([*blocks, pd.DataFrame(body, columns=header, dtype=str)], ignore_index=True)
     notes = tuple(
@@ -186,4 +197,9 @@ def _table(
         for why, rows in left_out.items()
         if rows
     )
-    return Table(origin, frame.loc[:, (frame.columns != "") & ~frame.columns.duplicated()], notes=notes)
+    return Table(
+        origin,
+        frame.loc[:, (frame.columns != "") & ~frame.columns.duplicated()],
+        notes=notes,
+        trimmed=frozenset(trimmed),
+    )

@@ -22,6 +22,10 @@ UNREAD = "[...]"
 """This stands for a list or an object that the task does not use."""
 
 
+class Trimmed(str):
+    """A cell without the white space that it was saved after."""
+
+
 class Numeral(str):
     """A number that its format stores as one, in the spelling that it was saved with."""
 
@@ -110,6 +114,8 @@ class Table:
     """Whether the format has lists of its own, so that a text in brackets is a text."""
     numerals: frozenset[str] = frozenset()
     """The cells that the format stores as numbers with a decimal point."""
+    trimmed: frozenset[str] = frozenset()
+    """The cells that were saved with white space before them, which reading has dropped."""
     revision: str | None = None
     """The commit of a hub data set."""
 
@@ -156,6 +162,7 @@ class Table:
             notes=tuple(note for table in tables for note in table.notes),
             has_lists=all(table.has_lists for table in tables),
             numerals=frozenset().union(*(table.numerals for table in tables)),
+            trimmed=frozenset().union(*(table.trimmed for table in tables)),
         )
 
 

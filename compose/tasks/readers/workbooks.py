@@ -12,7 +12,7 @@ from typing import Any
 
 from compose.errors import ComposeError
 from compose.tasks.readers.grids import TOP, NumberedRow, fit, header_place, tables
-from compose.tasks.readers.table import Layout, Numeral, Table, numerals_among
+from compose.tasks.readers.table import Layout, Numeral, Table, Trimmed, numerals_among
 
 
 def read_workbook(path: Path, sheet: str | None, layout: Layout, size: int | None) -> Iterator[Table]:
@@ -77,4 +77,5 @@ def _shown(cell: Any) -> str:
         return str(value).removesuffix(" 00:00:00")
     if isinstance(value, float):
         return Numeral(value)
-    return str(value).replace("_x000D_", "").replace("\r\n", "\n").strip()
+    text = str(value).replace("_x000D_", "").replace("\r\n", "\n")
+    return Trimmed(text.strip()) if text[:1].isspace() else text.strip()
