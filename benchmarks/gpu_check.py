@@ -21,6 +21,7 @@ _ROOT = Path(__file__).resolve().parents[1]
 _TESTS_SHARE = 0.4
 """The tests may take this share of the time. The benchmark gets whatever they leave."""
 _PARTS = ("efficiency", "score", "extract", "steer", "answers", "generate", "probes")
+_TESTS = ("tests/engine/test_gpu.py", "tests/engine/test_large.py::test_the_control_on_a_gpu_is_that_of_the_cpu")
 _LOG_LINES = 150
 _MACHINE = (
     "import sys, torch, transformers; print('Python', sys.version.split()[0], 'torch', torch.__version__, "
@@ -85,7 +86,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _steps(options: Namespace, scratch: Path) -> list[Step]:
-    tests = ["-m", "pytest", "tests/engine/test_gpu.py", "-v", "--tb=short", "-p", "no:cacheprovider"]
+    tests = ["-m", "pytest", *_TESTS, "-v", "--tb=short", "-p", "no:cacheprovider"]
     benchmark = ["-m", "benchmarks", "--mini", "--model", options.model, "--device", options.device, "--rounds", "2"]
     benchmark += ["--out", str(scratch), "--only", *_PARTS, *(["--scale", options.scale] if options.scale else [])]
     machine = Step("Machine", ["-c", _MACHINE, options.device])

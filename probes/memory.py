@@ -4,10 +4,8 @@ import gc
 from collections.abc import Callable
 from typing import TypeVar
 
-import torch
-
 from compose.errors import ComposeError, notice
-from compose.models.devices import is_out_of_memory
+from compose.models.devices import empty_caches, is_out_of_memory
 
 Result = TypeVar("Result")
 
@@ -22,7 +20,7 @@ def within_memory(work: Callable[[int, bool], Result], layers: int, on_cpu: bool
                 raise
         # Outside the handler, whose traceback holds on to the failed attempt's tensors.
         gc.collect()
-        torch.cuda.empty_cache()
+        empty_caches()
         if layers > 1:
             layers //= 2
             notice(f"{title}: the probes ran out of memory, so they now take {layers} of the layers at a time.")

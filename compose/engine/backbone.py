@@ -24,6 +24,7 @@ from compose.engine.side_requests import ChoiceScores, SideRequests, TokenScores
 from compose.engine.state_requests import StateRequest, Texts, as_read, each_token
 from compose.engine.steps import Progress, Span, refuse_nan, unwatched
 from compose.errors import ComposeError, TextError, notice
+from compose.models.devices import empty_caches
 from compose.models.loaded import LoadedSpec, source_of
 from compose.models.source import ModelSource
 from compose.models.spec import ModelSpec
@@ -350,7 +351,7 @@ class Backbone:
                     raise
             # Outside the handler, whose traceback holds on to the failed pass's tensors.
             counted(-done)
-            torch.cuda.empty_cache()
+            empty_caches()
             self.kind.batching.size //= 2
             notice(f"the device ran out of memory, so a pass now holds {self.pack_size} tokens.")
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from compose.engine.tolerance import differ
+from compose.models.devices import is_out_of_memory
 
 
 @contextmanager
@@ -67,9 +68,9 @@ def _proved(block: nn.Module, call: Callable[[], Any]) -> list[str]:
                 if plain.ndim != 3 or differ(output()[0, read].float(), plain[0, read].float(), plain.dtype)
                 else names
             )
-    except torch.OutOfMemoryError:
-        raise
-    except Exception:  # a block that cannot run by itself
+    except Exception as error:  # a block that cannot run by itself
+        if is_out_of_memory(error):
+            raise
         return []
 
 

@@ -7,10 +7,10 @@ import torch
 
 from compose.engine.attention import without_cudnn_attention
 from compose.engine.kinds import ModelKind, kind_of
-from compose.engine.tolerance import full_float32
 from compose.errors import notice
 from compose.models.devices import one_memory_error
 from compose.models.source import ModelSource
+from compose.models.tf32 import full_float32
 
 
 class Runtime:

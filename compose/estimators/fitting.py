@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from compose.errors import ComposeError
+from compose.models.tf32 import full_float32
 
 State = dict[str, Tensor]
 """One probe's parameters. A finished one also has the `mean` and `inverse_std` of its training rows."""
@@ -17,7 +18,7 @@ Forward = Callable[[State, Tensor], Tensor]
 @contextmanager
 def fitting_on(device: torch.device) -> Iterator[None]:
     """Fit in full precision and with gradients, whatever mode the caller runs its model in."""
-    with torch.autocast(device.type, enabled=False), torch.inference_mode(False), torch.enable_grad():
+    with torch.autocast(device.type, enabled=False), torch.inference_mode(False), torch.enable_grad(), full_float32():
         yield
 
 

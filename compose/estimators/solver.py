@@ -15,6 +15,7 @@ from compose.errors import ComposeError
 from compose.estimators.lbfgs import LinearFit, minimise
 from compose.estimators.strengths import check_strengths
 from compose.models.onednn import onednn_linear, suits_this_cpu
+from compose.models.tf32 import full_float32
 
 _TOLERANCE = 1e-8
 _MAX_ITERATIONS = 1000
@@ -24,6 +25,7 @@ _FEWEST_VALUES = 1 << 19
 
 
 @torch.no_grad()
+@full_float32()
 def fit_linear(
     x: Tensor,
     y: Tensor,

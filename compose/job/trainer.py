@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader
 from tqdm import tqdm
 
 from compose.errors import ComposeError, first_line
+from compose.models.tf32 import full_float32
 
 # A Backbone owns its device, so the trainer of a stage that runs one has nothing to move.
 TRAINER_DEFAULTS: dict[str, Any] = {
@@ -52,7 +53,7 @@ def quiet_trainer(
     settings["plugins"] = settings.get("plugins") or LightningEnvironment()
     logs = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
     levels = [log.level for log in logs]
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), full_float32():
         warnings.filterwarnings("ignore", module="lightning")
         try:
             for log in logs:

@@ -83,7 +83,7 @@ def _check_model(plan: Plan, choice: ModelChoice, failures: Failures, sound: lis
 
 def _run_model(plan: Plan, choice: ModelChoice, failures: Failures, work: list[Steps]) -> None:
     """The control needs the model's states, so a study that prunes them takes each task through it at once."""
-    study, model = plan.study, work[0][0][0].model
+    study, model, reported = plan.study, work[0][0][0].model, set[str]()
     one_by_one = study.prune and not any(stage.waits_for_tasks for steps in work for _, stage in steps)
     with _released(model):
         for batch in [[steps] for steps in work] if one_by_one else [work]:
@@ -91,7 +91,7 @@ def _run_model(plan: Plan, choice: ModelChoice, failures: Failures, work: list[S
             if on_first(lambda: model.fails_to_load):
                 return
             if study.random_weights is not False:
-                _run_controls(plan, choice, failures, done)
+                _run_controls(plan, choice, failures, done, reported)
             for steps in done if study.prune else ():
                 on_first(partial(prune_probed, steps))
 
@@ -115,13 +115,14 @@ def _run_tasks(study: Study, choice: ModelChoice, failures: Failures, work: list
     return done
 
 
-def _run_controls(plan: Plan, choice: ModelChoice, failures: Failures, work: list[Steps]) -> None:
+def _run_controls(plan: Plan, choice: ModelChoice, failures: Failures, work: list[Steps], reported: set[str]) -> None:
     study, demanded = plan.study, bool(plan.study.random_weights)
 
     def report_first(control: Steps) -> None:
         """The control takes as long as the model, and a job that ends meanwhile should leave a report."""
-        if study.report and not untrained.is_loaded and any(stage.cost(job).tokens for job, stage in control):
+        if study.report and not reported and any(stage.cost(job).tokens for job, stage in control):
             _report(plan)
+            reported.add(choice.name)
 
     with _released(plan.model(choice, untrained=True)) as untrained:
         for steps in work:

@@ -55,8 +55,16 @@ def why_not_lettered(task: Task) -> str | None:
     """Say why a task's items cannot be asked with lettered options, or return None if they can."""
     if task.kind.is_verbatim and task.items["right_text"].str.fullmatch(r"\W*[A-Z]\W*").mean() > 0.5:
         return "its options are letters already"
+    if task.kind.is_verbatim and _favours_a_place(task.items):
+        return "its right answers favour one place, so a habit of giving one letter would pass for knowledge"
     most = int(task.items["n_options"].max()) if "n_options" in task.items else len(task.classes)
     return f"an item has {most:,} options, and there are only 26 letters" if most > len(ascii_uppercase) else None
+
+
+def _favours_a_place(items: pd.DataFrame) -> bool:
+    """Whether some place is right much more often than an even spread and its sampling error would make it."""
+    even = (1 / items["n_options"]).mean()
+    return items["label"].value_counts(normalize=True).max() > even + 0.05 + 1.5 / len(items) ** 0.5
 
 
 def multiple_choice(task: Task, prompt: Prompt, reverse: bool = False, split: str = "test") -> Questions:

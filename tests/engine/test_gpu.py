@@ -8,13 +8,15 @@ import os
 import numpy as np
 import pytest
 import torch
+from sklearn.base import clone
 
 from compose import Backbone
+from compose.conditions import Pooling
 from compose.engine.edit import steering_sweep
 from compose.engine.edit.editor import Editor, encode_items
 from compose.engine.edit.trials import Donors, Trials
 from compose.engine.side_requests import TokenScores
-from probes import fit_linear
+from probes import CCS, Attention, Logistic, MeanDifference, compare, fit_linear
 from tests.engine.reference import Reference, assert_scores, assert_states
 from tests.interventions.hooks import Hooked
 from tests.tiny import START, save_tiny
@@ -122,6 +124,42 @@ def test_an_eraser_fitted_on_the_device_leaves_the_classes_with_one_mean():
     erased = Moments(16, 3, DEVICE).add(states.to(DEVICE), labels).geometry(2, draws).eraser()(states, None)
     for label in range(3):
         torch.testing.assert_close(erased[labels == label].mean(dim=0), states.mean(dim=0), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(("architecture", "site"), [("llama", "mlp"), ("bert", "intermediate"), ("t5", "layer.1")])
+def test_spans_sites_and_token_states_are_those_of_the_cpu(architecture, site, tmp_path):
+    models = on_both(save_tiny(tmp_path, architecture), pack_size=200)
+    pairs = Pooling("mean", spans=((((0, 2),), ((7, 14),)),) * len(FEW))
+    assert_states(*(lm.hidden_states(FEW, pooling=pairs) for lm in models))
+    assert_states(*(torch.cat(lm.token_states(FEW, site=site)) for lm in models))
+
+
+def test_conversations_are_read_as_on_the_cpu(llama_folder):
+    turns = [[("user", TEXTS[0]), ("assistant", "No"), ("user", "Sure?"), ("assistant", text)] for text in FEW]
+    chats = [[{"role": role, "content": content} for role, content in chat] for chat in turns]
+    assert_states(*(lm.hidden_states(chats, pooling="role:assistant") for lm in on_both(llama_folder)))
+
+
+def planted(*shape):
+    y, x = torch.arange(400) % 2, torch.randn(400, *shape, 12, generator=torch.Generator().manual_seed(0))
+    return x + 3 * y.reshape(-1, *[1] * (len(shape) + 1)), y
+
+
+@pytest.mark.parametrize("estimator", [Logistic(), MeanDifference(), Attention(max_epochs=3), CCS(steps=100)], ids=repr)
+def test_each_estimator_predicts_as_on_the_cpu(estimator):
+    x, y = planted(2)
+    if estimator.reads == "pairs":
+        x[:, 0] *= -1
+    given = [list(on) if estimator.reads == "tokens" else on for on in (x.to(DEVICE), x)]
+    found, expected = (clone(estimator).fit(rows, y).predict_proba(rows) for rows in given)
+    np.testing.assert_allclose(found, expected, atol=2e-2)
+    assert (found.argmax(axis=1) == y.numpy()).mean() > 0.95
+
+
+def test_compare_takes_tensors_from_the_device():
+    x, y = planted()
+    noise = torch.randn(400, 4, generator=torch.Generator().manual_seed(1))
+    assert compare(y.to(DEVICE), x.to(DEVICE), baselines=[noise.to(DEVICE)]).verdict == "beyond_words"
 
 
 @pytest.mark.gpu

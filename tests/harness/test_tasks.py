@@ -47,6 +47,13 @@ def test_every_test_document_is_tested_and_no_copy_of_one_is_learnt_from():
     assert task.where("test/3") == "the test documents of changed, doc_id 2"
 
 
+def test_options_are_not_lettered_if_the_right_one_keeps_its_place():
+    mixed, fixed = loaded(ARC), loaded(changed(ARC, doc_to_target=0))
+    assert multiple_choice(mixed, mixed.spec.prompts[0]).contexts
+    with pytest.raises(ComposeError, match="favour one place"):
+        multiple_choice(fixed, fixed.spec.prompts[0])
+
+
 def test_a_validation_split_that_is_tested_chooses_nothing():
     assert sizes(loaded(HELLASWAG)) == {"train": 12, "validation": 4, "test": 24}
     assert sizes(loaded(HELLASWAG, limit=4)) == {"train": 4, "validation": 4, "test": 4}

@@ -5,8 +5,10 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from contextlib import chdir
 from pathlib import Path
 
+import datasets
 import pytest
 
 from compose import bundled
@@ -14,7 +16,8 @@ from compose.__main__ import main
 from compose.cli.study_file import run_parser, study_of
 from compose.models.families import VARIANTS, read_family
 from compose.study.plan import chosen_models
-from tests.study.harness import BARE_PROBES, Fork, scores
+from tests.harness.layouts import write_all
+from tests.study.harness import BARE_PROBES, LOGPROB_ONLY, Fork, scores
 from tests.tiny import save_tiny
 
 PACKAGES = ("compose", "extract", "functional", "probes")
@@ -80,7 +83,7 @@ def test_a_papers_config_runs_to_a_full_report(paper, whole, public_data):
     assert all(any(Path(f"runs/{paper}").glob(kind)) for kind in ("figures/*.png", "figures/*.pdf", "tables/*.tex"))
 
 
-def test_a_built_wheel_runs_a_study_outside_the_checkout(tmp_path):
+def test_a_built_wheel_runs_a_study_outside_the_checkout(tmp_path, monkeypatch):
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, bundled.ROOT]
     subprocess.run(build, check=True, capture_output=True)
     site = tmp_path / "site"
@@ -88,6 +91,10 @@ def test_a_built_wheel_runs_a_study_outside_the_checkout(tmp_path):
         wheel.extractall(site)
     assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == set(PACKAGES)
     shutil.copytree("a", "HuggingFaceTB/SmolLM2-135M")
+
+    write_all(Path("harness"))
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "datasets")
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
 
     def installed():
         # The libraries stay imported; Compose itself is forgotten, and must come from the wheel.
@@ -98,12 +105,15 @@ def test_a_built_wheel_runs_a_study_outside_the_checkout(tmp_path):
 
         quick = ["--tasks", "mini-plane", "compcomb", *BARE_PROBES, "--stages.mcq", "null"]
         main(["run", "--config", "configs/studies/demo.yaml", "--limit", "12", "--model_index", "0", *quick])
+        with chdir("harness"):
+            main(["run", "--models", "../a", "--tasks", "lm_eval:arc_easy", "--out", "run", *LOGPROB_ONLY])
         modules = [module for name, module in sys.modules.items() if name.partition(".")[0] in PACKAGES]
         assert all(Path(module.__file__).is_relative_to(site) for module in modules)
         assert site / "compose" == sys.modules["compose.bundled"].ROOT
 
     code, said = Fork(installed).wait()
     assert code == 0, said
+    assert set(scores("harness/run").query("method == 'logprob_length'")["task"]) == {"arc_easy"}
     table = scores("runs/demo")
     assert set(table["task"]) == {"mini-plane", "compcomb"}
     assert set(table["family"]) == {"SmolLM2"}

@@ -24,6 +24,7 @@ from compose.engine.prefix_tree import ints
 from compose.engine.steps import Progress, Span, unwatched
 from compose.engine.tolerance import TOLERANCE
 from compose.errors import ComposeError, first_line, notice
+from compose.models.devices import is_out_of_memory
 
 _CHECKED: WeakKeyDictionary[HookedModel, Bypass | None] = WeakKeyDictionary()
 
@@ -152,9 +153,9 @@ def _checked_bypass(backbone: Backbone) -> Bypass | None:
     try:
         fast = replace(plain, bypass=find_bypass(network))
         found = torch.stack([outcomes.states for outcomes in fast.run(items, trials)])
-    except torch.OutOfMemoryError:
-        raise
     except Exception as error:  # each architecture objects in its own way
+        if is_out_of_memory(error):
+            raise
         fault = f"it refuses to start at a later block: {first_line(error)}"
     else:
         if ((found - expected).norm(dim=-1) <= TOLERANCE[network.dtype] * expected.norm(dim=-1)).all():
