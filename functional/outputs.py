@@ -63,6 +63,7 @@ class FurtherScorer(LogProbScorer):
     lens: bool = False
 
     folder: ClassVar[str] = OUTPUTS  # type: ignore[misc]
+    asks_all = False
 
     @property
     def options(self) -> dict[str, object]:
@@ -88,6 +89,7 @@ class FurtherChoices(MultipleChoiceScorer):
     """This scorer asks the compared items that are no test items by multiple choice, and scores nothing."""
 
     folder: ClassVar[str] = CHOICES  # type: ignore[misc]
+    asks_all = False
 
     def passes(self, task: Task, prompt: Prompt) -> dict[str, list[Questions]]:
         return super().passes(

@@ -25,6 +25,8 @@ class Scorer(Stage, ABC):
 
     output: ClassVar[str]
     """The column that holds the model's raw output."""
+    asks_all: ClassVar[bool] = True
+    """Whether it asks every test item. A sample gets no baselines of its own."""
     generates: ClassVar[bool] = False
 
     @property

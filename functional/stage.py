@@ -91,7 +91,7 @@ class Asking(JobWork[C]):
     def assemble(self, logger: Logger | None) -> Outcome:
         table = self.scorer.read(self.job.task, self.passes)
         test = table[table["split"] == "test"]
-        if isinstance(self.scorer, FurtherScorer | FurtherChoices):  # it has only a sample of the test items
+        if not self.scorer.asks_all:
             return Outcome(self.scorer.scores(test), table)
         baselines = metrics.baselines(test.drop_duplicates("item"), len(self.job.task.classes))
         return Outcome(self.scorer.scores(test) + baselines, table)

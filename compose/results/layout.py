@@ -67,6 +67,10 @@ class Subject:
         """The model's name as the user gave it. Where that stands for several checkpoints, `model` also says which."""
         return self.model.removesuffix(f"@{self.checkpoint}")
 
+    def is_control_of(self, other: "Subject") -> bool:
+        """Say whether this has random weights in the architecture of the other's very checkpoint."""
+        return self.weights.endswith(f":{other.weights}")
+
     def under(self, **changes: Any) -> "Subject":
         """The same model and task under a condition with these fields changed."""
         return replace(self, condition=str(replace(self.setting, **changes)))

@@ -83,7 +83,7 @@ class ErrorEvidence:
         return all(other.inputs[key] == self.result.inputs[key] for key in ("answers", "probe"))
 
     def _is_controlled_by(self, control: StageResult) -> bool:
-        same_model = control.subject.weights.endswith(f":{self.result.subject.weights}")
+        same_model = control.subject.is_control_of(self.result.subject)
         same_layers = control.inputs["layers"] == self.result.inputs["layers"]
         return same_model and same_layers and self._had_same_answers(control)
 

@@ -131,7 +131,7 @@ class Evidence:
             (r.folder.name, r.inputs.get("probe"), {k: v for k, v in _states(r).items() if k in ("layers", "pooling")})
             for r in (ours, theirs)
         ]
-        same_model = theirs.subject.weights.endswith(f":{ours.subject.weights}")
+        same_model = theirs.subject.is_control_of(ours.subject)
         return same_model and settings[0] == settings[1] and self.probe.pairs_with(control.probe)
 
 

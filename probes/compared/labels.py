@@ -84,7 +84,10 @@ class LabelComparison(ComparisonWork):
         rows, places, texts = self.rows, self.rows.index.to_numpy(), baseline_texts(self.cache, self.rows)
         named, whole = (Embeddings.read(self.cache, whole_text) for whole_text in (False, True))
         named, whole = named and named.take(places), whole and whole.take(places)
-        found = {"texts": texts, "baselines": [x for words in filter(None, (named, whole)) for x in embedded(words)]}
+        found: dict[str, Any] = {
+            "texts": texts,
+            "baselines": [x for words in filter(None, (named, whole)) for x in embedded(words)],
+        }
         if spans := span_surface(rows):
             found["baselines"] += [spans.shape.toarray(), *recurring([spans.ngrams], pd.factorize(rows["group"])[0])]
         if "candidate" in rows:
@@ -99,7 +102,7 @@ class LabelComparison(ComparisonWork):
 
     def _is_control(self, other: Manifest | None) -> bool:
         ours = self.cache.manifest
-        if other is None or not other.subject.weights.endswith(f":{ours.subject.weights}"):
+        if other is None or not other.subject.is_control_of(ours.subject):
             return False
         return all(other.inputs[key] == ours.inputs[key] for key in ("text", "layers", "pooling"))
 

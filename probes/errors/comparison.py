@@ -36,7 +36,7 @@ class ErrorComparison(ComparisonWork):
         others = other_models(self.subject, [one.result for one in answered.values()])
         self.rivals = {name: answered[result.folder].caches for name, result in others.items()}
         control = Answers.read(self.subject.under(random_weights=1).folder(self.folder.parents[3]))
-        if control and control.result.subject.weights.endswith(f":{self.subject.weights}"):
+        if control and control.result.subject.is_control_of(self.subject):
             self.rivals |= {UNTRAINED: control.caches} if control.identity == answers.identity else {}
 
     @property
