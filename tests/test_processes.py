@@ -209,6 +209,8 @@ def test_the_wait_for_a_node_that_never_joins_ends_by_itself_or_on_sigterm(secon
 
 
 def test_a_task_that_sees_only_its_own_gpu_uses_that(monkeypatch):
+    for package in ("lightning.fabric.utilities.rank_zero", "lightning_utilities.core.rank_zero"):
+        monkeypatch.setattr(f"{package}.rank_zero_only.rank", 0, raising=False)  # or later tests would log nothing
     chosen, variables = [], srun_in_salloc(3, tasks=4) | {"SLURM_LOCALID": "1", "SLURM_GPUS_PER_TASK": "1"}
     for name, value in (variables | {"SLURM_NTASKS": "4", "SLURM_NTASKS_PER_NODE": "2", "SLURM_NODEID": "1"}).items():
         monkeypatch.setenv(name, value)

@@ -41,7 +41,7 @@ def new(
         raise ComposeError(f"{out} is no name for a task file. Give --out a name that ends in .yaml.")
     names = [name.strip() for given in columns or [] for name in given.split(",")]
     wanted = [*filter(None, (label, group)), *(() if rows.is_grid else starter.NESTED)]
-    found = starter.Columns(rows.whole(Layout(wanted, names)), label, group)
+    found = starter.Columns(rows.whole(Layout(wanted, names, finds_chats=True)), label, group)
     path = Path(os.path.relpath(file.parent.resolve() / file.name, out.parent.resolve())).as_posix()
     given = {"files": path, "sheet": sheet, "encoding": encoding, "columns": names}
     draft = starter.recognise(found, {key: value for key, value in given.items() if value}, rows.is_grid and not names)

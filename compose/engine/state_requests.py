@@ -57,7 +57,7 @@ def as_read(
 ) -> tuple[Encoder, list[str], Pooling]:
     """Write any chats as texts, and find the role or the turn that `pooling` may name in them."""
     if isinstance(given, str) or any(isinstance(one, Mapping) for one in given):
-        raise ComposeError("one text or chat was given where a list of them belongs. Write [text].")
+        raise ComposeError("one string or chat was given where a list of them belongs. Write [text].")
     part, _, name = pooling.partition(":") if isinstance(pooling, str) else ("", "", "")
     is_part = part == "role" or (part == "turn" and name.removeprefix("-").isdecimal())
     texts, spans = [], []

@@ -16,7 +16,7 @@ from compose.engine.edit import steering_sweep
 from compose.engine.edit.editor import Editor, encode_items
 from compose.engine.edit.trials import Donors, Trials
 from compose.engine.side_requests import TokenScores
-from probes import CCS, Attention, Logistic, MeanDifference, compare, fit_linear
+from probes import CCS, Attention, Logistic, MeanDifference, fit_linear
 from tests.engine.reference import Reference, assert_scores, assert_states
 from tests.interventions.hooks import Hooked
 from tests.tiny import START, save_tiny
@@ -157,6 +157,9 @@ def test_each_estimator_predicts_as_on_the_cpu(estimator):
 
 
 def test_compare_takes_tensors_from_the_device():
+    pytest.importorskip("pydantic")
+    from probes import compare
+
     x, y = planted()
     noise = torch.randn(400, 4, generator=torch.Generator().manual_seed(1))
     assert compare(y.to(DEVICE), x.to(DEVICE), baselines=[noise.to(DEVICE)]).verdict == "beyond_words"

@@ -172,7 +172,7 @@ def test_a_bad_conversation_is_named(tmp_path, chat, message):
 def test_new_recognises_conversations(tmp_path, labels, is_asked):
     shared = [
         {
-            "conversations": [{"from": "human", "value": f"Say {n}"}, {"from": "gpt", "value": "No"}],
+            "history": [{"from": "human", "value": f"Say {n}"}, {"from": "gpt", "value": "No"}],
             "label": labels[n % 2],
         }
         for n in range(40)

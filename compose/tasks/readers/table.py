@@ -98,6 +98,8 @@ class Layout:
     """Whether the lists and objects that are not wanted become columns too."""
     skips_headers: bool = True
     """Whether a row that equals the header is left out."""
+    finds_chats: bool = False
+    """Whether every conversation is read, wanted or not."""
 
 
 @dataclass(frozen=True)
@@ -132,7 +134,11 @@ class Table:
         def used(name: str, value: Any) -> Any:
             if isinstance(value, dict) and key_of(name) in wanted and all(map(_is_score, value.values())):
                 return [{"text": text, "score": score} for text, score in value.items() if score is not None]
-            if isinstance(value, list) and key_of(name) in wanted and any(map(_is_message, value)):
+            if (
+                isinstance(value, list)
+                and (layout.finds_chats or key_of(name) in wanted)
+                and any(map(_is_message, value))
+            ):
                 return json.dumps(value, ensure_ascii=False, default=str)
             return value if not isinstance(value, dict | list) or is_read(name) else UNREAD
 

@@ -20,8 +20,7 @@ PASSAGES = ("context", "passage", "article", "paragraph", "premise", "story")
 ANSWERS = ("answer", "answers", "accepted", "accepted_answers", "gold_answers", "correct_answer", "correct", "a")
 ALIASES = ("aliases", "answer_aliases", "alternatives")
 LISTS = ("choices", "options", "endings", "candidates", "target_scores")
-CHATS = ("messages", "conversation", "conversations", "chat", "dialog", "dialogue", "turns", "transcript")
-NESTED = (*QUESTIONS, *PASSAGES, *ANSWERS, *ALIASES, *LISTS, *CHATS)
+NESTED = (*QUESTIONS, *PASSAGES, *ANSWERS, *ALIASES, *LISTS)
 """Only the lists and objects with these names are looked into."""
 
 MOST_CLASSES = 26
