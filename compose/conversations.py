@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal, get_args
 
-from compose.errors import ComposeError
+from compose.errors import CellError
 
 Role = Literal["system", "developer", "user", "assistant", "tool"]
 
@@ -19,14 +19,6 @@ _OPENING, _CLOSING = "\ufdd0", "\ufdd1"
 _TURN = re.compile(f"{_OPENING}(\\w+): (.*?)\n{_CLOSING}", re.DOTALL)
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"}
 _SHAPE = 'Write it as in [{"role": "user", "content": "..."}]'
-
-
-class BadConversation(ComposeError):
-    """The `problem` is a clause about one conversation, to which the caller adds its place."""
-
-    def __init__(self, problem: str, fix: str) -> None:
-        super().__init__(f"{problem}. {fix}.")
-        self.problem, self.fix = problem, fix
 
 
 @dataclass(frozen=True)
@@ -75,7 +67,7 @@ def readable(text: str) -> str:
 def from_messages(messages: Any) -> str:
     """Write a list of messages, in OpenAI's form or ShareGPT's, as one text."""
     if isinstance(messages, str | Mapping) or not isinstance(messages, Iterable) or not (listed := list(messages)):
-        raise BadConversation("the conversation is no list of turns", _SHAPE)
+        raise CellError("the conversation is no list of turns", _SHAPE)
     return written(_turn(message, f"turn {number}") for number, message in enumerate(listed))
 
 
@@ -83,11 +75,11 @@ def picked(text: str, role: str | None = None, turn: int | None = None) -> tuple
     """Find the characters of a role's turns, or of one turn by its position from 0, where -1 is the last."""
     turns = turns_of(text)
     if turn is not None and not -len(turns) <= turn < len(turns):
-        raise BadConversation(f"the conversation has no turn {turn}, as it has {len(turns)}", "Add it")
+        raise CellError(f"the conversation has no turn {turn}, as it has {len(turns)}", "Add it")
     chosen = [one for one in turns if one.role == role] if turn is None else [turns[turn]]
     if not (ranges := tuple(one.chars for one in chosen if one.content.strip())):
         which = f'the role "{role}"' if turn is None else f"turn {turn}"
-        raise BadConversation(f"the conversation has no text in {which}", "Add some")
+        raise CellError(f"the conversation has no text in {which}", "Add some")
     return ranges
 
 
@@ -109,22 +101,22 @@ def alternating(turns: Iterable[Turn]) -> list[Turn]:
 
 def _turn(message: Any, name: str) -> Turn:
     if not isinstance(message, Mapping):
-        raise BadConversation(f"{name} is no object", _SHAPE)
+        raise CellError(f"{name} is no object", _SHAPE)
     # A table with a schema gives every turn all the keys, as nulls.
     given = {key: value for key, value in message.items() if value is not None}
     if calls := [key for key in ("tool_calls", "function_call") if len(given.get(key, ()))]:
-        raise BadConversation(f"{name} has `{calls[0]}`, which is not read", "Write the call into its `content`")
+        raise CellError(f"{name} has `{calls[0]}`, which is not read", "Write the call into its `content`")
     if reasoning := [key for key in ("reasoning", "reasoning_content", "thinking") if given.get(key)]:
-        raise BadConversation(f"{name} has `{reasoning[0]}`, which is not read", "Write it into its `content`")
+        raise CellError(f"{name} has `{reasoning[0]}`, which is not read", "Write it into its `content`")
     role, content = given.get("role", given.get("from")), given.get("content", given.get("value"))
     if role is None or content is None:
-        raise BadConversation(f"{name} has no `{'role' if role is None else 'content'}`", _SHAPE)
+        raise CellError(f"{name} has no `{'role' if role is None else 'content'}`", _SHAPE)
     role = str(role).strip().lower()
     if (role := _SHAREGPT_ROLES.get(role, role)) not in get_args(Role):
-        raise BadConversation(f'{name} has the unknown role "{role[:40]}"', f"Use {', '.join(get_args(Role))}")
+        raise CellError(f'{name} has the unknown role "{role[:40]}"', f"Use {', '.join(get_args(Role))}")
     text = content if isinstance(content, str) else _joined_parts(content, name)
     if _OPENING in text or _CLOSING in text:
-        raise BadConversation(f"{name} holds U+FDD0 or U+FDD1, which are not characters", "Remove them")
+        raise CellError(f"{name} holds U+FDD0 or U+FDD1, which are not characters", "Remove them")
     return Turn(role, text)
 
 
@@ -134,6 +126,6 @@ def _joined_parts(parts: Any, name: str) -> str:
         text = part.get("text") if isinstance(part, Mapping) else part
         if not isinstance(text, str):
             kind = f' ("{part["type"]}")' if isinstance(part, Mapping) and "type" in part else ""
-            raise BadConversation(f"{name} has content that is not text{kind}", "Write it as text")
+            raise CellError(f"{name} has content that is not text{kind}", "Write it as text")
         texts.append(text)
     return "".join(texts)

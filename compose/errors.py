@@ -18,6 +18,14 @@ class ComposeError(ValueError):
     """A fault in the user's input or set-up. The message names the cause and the fix."""
 
 
+class CellError(ComposeError):
+    """The `problem` is a clause about one conversation or span, to which the caller adds its place."""
+
+    def __init__(self, problem: str, fix: str = "Correct it") -> None:
+        super().__init__(f"{problem}. {fix}.")
+        self.problem, self.fix = problem, fix
+
+
 class TextError(ComposeError):
     """A fault in one text of a batch. A caller that knows the text's row can name that instead."""
 

@@ -181,10 +181,8 @@ class Backbone:
             choice_scores: Filled in likewise. What their questions share with the texts is computed once.
         """
         encoder, texts, pooling = as_read(self.encoder, texts, pooling, site)
-        layers, means = (
-            choose_layers(layers, self.n_layers, pooling.site),
-            encoder.selected(texts, pooling) if texts else [],
-        )
+        layers = choose_layers(layers, self.n_layers, pooling.site)
+        means = encoder.selected(texts, pooling) if texts else []
         states = StateRequest(means, each_token(encoder, texts, pooling) if token_states else [])
         side = SideRequests(encoder, texts, pooling, token_scores, choice_scores, self.n_layers)
         response = self.read(side.beside(states.request(layers, pooling.site)), progress=_scaled(progress, len(texts)))

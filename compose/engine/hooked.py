@@ -25,7 +25,7 @@ Visit = Callable[[int, Tensor], Tensor]
 """Given a layer and its states [batch, position, width], returns those that the pass goes on with."""
 
 # Tokens in a pass. Matrix products want many, but eager attention costs their number squared.
-_PACK_SIZE = {("cpu", "sdpa"): 1536, ("cpu", "other"): 256, ("gpu", "sdpa"): 4096, ("gpu", "other"): 1024}
+PACK_SIZE = {("cpu", "sdpa"): 1536, ("cpu", "other"): 256, ("gpu", "sdpa"): 4096, ("gpu", "other"): 1024}
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class HookedModel:
         self.blocks = blocks
         self.n_layers = len(self.blocks)
         attention = "sdpa" if self.config._attn_implementation == "sdpa" else "other"
-        self.default_pack_size = _PACK_SIZE["cpu" if self.device.type == "cpu" else "gpu", attention]
+        self.default_pack_size = PACK_SIZE["cpu" if self.device.type == "cpu" else "gpu", attention]
 
     def _describe(self, model: Any) -> None:
         self.model = model

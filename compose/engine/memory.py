@@ -5,13 +5,13 @@ from functools import cache, partial
 
 import torch
 
+from compose.engine.hooked import PACK_SIZE
 from compose.engine.lazy import LazyModel
+from compose.engine.request import head_rows
 from compose.models.devices import device_type
 from compose.models.loaded import LoadedSpec
 from compose.models.sizes import misfit
 
-# Tokens in a pass, and positions in the head at once, as the engine has them by default.
-_CPU_ROWS, _GPU_ROWS = (1536, 160), (4096, 1024)
 # The libraries that only a run imports, with the probes' and the report's own needs.
 _RUN = 300_000_000
 _CUDA_CONTEXT = 600_000_000
@@ -56,11 +56,12 @@ def memory_needed(model: LazyModel, tokens: int, states: int, held: int) -> Memo
 def _one_pass(model: LazyModel, tokens: int, dtype: str) -> int:
     source, spec = model.checkpoint, model.spec
     config, width = source.text_config, source.width
-    pack, head_rows = _CPU_ROWS if device_type(spec.device) == "cpu" else _GPU_ROWS
+    kind = device_type(spec.device)
+    pack = PACK_SIZE["cpu" if kind == "cpu" else "gpu", "sdpa"]
     heads = getattr(config, "num_attention_heads", None) or 1
     keys = (getattr(config, "num_key_value_heads", None) or heads) * (getattr(config, "head_dim", 0) or width // heads)
     inner = size if isinstance(size := getattr(config, "intermediate_size", None), int) else 4 * width
     # The keys and values of a pass, and of the one before it; and what one block holds at once.
     per_token = 4 * source.n_layers * keys * model.kind.can_generate + 3 * inner + 8 * width
-    logits = 2 * 4 * head_rows * config.vocab_size * model.kind.can_score
+    logits = 2 * 4 * head_rows(kind) * config.vocab_size * model.kind.can_score
     return min(tokens, spec.pack_size or pack) * per_token * getattr(torch, dtype).itemsize + logits

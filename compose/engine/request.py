@@ -116,6 +116,11 @@ def gather(request: Request, passes: Iterable[Served], network: HookedModel, pro
     return Response(means, [terms[:, 0] for terms in scored.by_span()], lensed.by_span())
 
 
+def head_rows(device_type: str) -> int:
+    """Count the positions that the head takes at once on this type of device."""
+    return _HEAD_ROWS.get(device_type, _ACCELERATOR_HEAD_ROWS)
+
+
 def by_context(terms: Sequence[Tensor], candidates: Sequence[Sequence[str]]) -> list[Tensor]:
     """Sum each candidate's [tokens, layers], and return each context's [layers, candidates]."""
     if not terms:
@@ -141,7 +146,7 @@ class _Scores:
             return
         network, slots = self._network, served.reads[mine] - self.start
         distinct, row = np.unique(served.rows[mine], return_inverse=True)
-        limit = _HEAD_ROWS.get(network.device.type, _ACCELERATOR_HEAD_ROWS)
+        limit = head_rows(network.device.type)
         for some in np.array_split(np.arange(len(distinct)), -(-len(distinct) // max(1, limit // len(self._layers)))):
             here = (some[0] <= row) & (row <= some[-1])
             logits = network.lens_logits(served.found, self._layers, network.tensor(distinct[some]))

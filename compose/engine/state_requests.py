@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from compose.conditions import Chars, Pooling
-from compose.conversations import BadConversation, from_messages, is_conversation, picked
+from compose.conversations import from_messages, is_conversation, picked
 from compose.engine.encoding import Encoder, Selection
 from compose.engine.request import Request, Response
 from compose.engine.steps import Span
-from compose.errors import ComposeError, TextError
+from compose.errors import CellError, ComposeError, TextError
 
 Texts = Sequence[str] | Sequence[Sequence[Mapping[str, Any]]]
 """Strings, or chats as lists of messages."""
@@ -56,7 +56,7 @@ def as_read(
     encoder: Encoder, given: Texts, pooling: Pooling | str | Sequence[Chars], site: str | None
 ) -> tuple[Encoder, list[str], Pooling]:
     """Write any chats as texts, and find the role or the turn that `pooling` may name in them."""
-    if isinstance(given, str) or any(isinstance(one, Mapping) for one in given):
+    if isinstance(given, str) or (len(given) and any(isinstance(one, Mapping) for one in given)):
         raise ComposeError("one string or chat was given where a list of them belongs. Write [text].")
     part, _, name = pooling.partition(":") if isinstance(pooling, str) else ("", "", "")
     is_part = part == "role" or (part == "turn" and name.removeprefix("-").isdecimal())
@@ -66,7 +66,7 @@ def as_read(
             texts.append(one if isinstance(one, str) else from_messages(one))
             if is_part:
                 spans.append((picked(texts[-1], name) if part == "role" else picked(texts[-1], turn=int(name)),))
-        except BadConversation as error:
+        except CellError as error:
             raise TextError(index, f"cannot be read: {error}") from None
     if len(forms := set(map(is_conversation, texts))) > 1:
         raise ComposeError("the list holds both texts and chats. Give each kind in a call of its own.")

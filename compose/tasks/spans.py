@@ -10,7 +10,8 @@ from functools import cache, partial
 import pandas as pd
 
 from compose.conditions import Chars, Spans
-from compose.conversations import BadConversation, from_messages, picked
+from compose.conversations import from_messages, picked
+from compose.errors import CellError
 from compose.tasks.entries import SpanKeys
 from compose.tasks.keys import TaskKeys
 from compose.tasks.readers.table import InvalidRows, Table
@@ -22,11 +23,6 @@ SPANS = "(spans)"
 # In Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han, the next word touches a word without a space.
 _LETTER = re.compile(r"[^\W\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _WORD = re.compile(r"[^ \t\r\n]+")
-
-
-class _BadSpan(Exception):
-    def __init__(self, problem: str, fix: str = "Correct it") -> None:
-        self.problem, self.fix = problem, fix
 
 
 def with_spans(spec: TaskKeys, table: Table) -> pd.DataFrame:
@@ -44,7 +40,7 @@ def with_spans(spec: TaskKeys, table: Table) -> pd.DataFrame:
             row |= {spec.messages: chat(row[spec.messages])} if spec.messages else {}
             text = probed(*map(row.get, shown))
             found.append((text.text, json.dumps([text.located(span, row, table) for span in spec.span])))
-        except (BadConversation, _BadSpan) as error:
+        except CellError as error:
             problems[index] = error.problem
             fixes.append(error.fix)
     if problems:
@@ -88,7 +84,7 @@ class _Probed:
         low, high = _in_cell(span, row, cell := self._cells[column])
         # Spreadsheets and separated text do not keep the space before a cell, or the kind of its line breaks.
         if span.start and not (span.text or table.has_lists) and (cell in table.trimmed or "\n" in cell[:high]):
-            raise _BadSpan(
+            raise CellError(
                 f'"{column}" starts with a space or has a line break, so its characters can be counted in two ways',
                 "Save the rows as JSON Lines, check the span with `text`",
             )
@@ -98,7 +94,7 @@ class _Probed:
         if column not in self._starts:
             marked = fill(self._template, self._cells | {column: "\0"})
             if marked.replace("\0", self._cells[column], 1) != self.text or "\0" not in marked:
-                raise _BadSpan(f'`probe_text` does not show "{column}" once and unchanged, so its span has no place')
+                raise CellError(f'`probe_text` does not show "{column}" once and unchanged, so its span has no place')
             self._starts[column] = marked.index("\0")
         return self._starts[column]
 
@@ -115,26 +111,26 @@ def _in_cell(span: SpanKeys, row: dict[str, str], cell: str) -> Chars:
     else:
         low, high = (_position(row, str(name), len(cell), "characters") for name in (span.start, span.end))
     if not cell[low:high].strip():
-        raise _BadSpan("the span is empty" if low <= high else "the span ends before it starts")
+        raise CellError("the span is empty" if low <= high else "the span ends before it starts")
     if span.text and cell[low:high].strip() != row[span.text].strip():
-        raise _BadSpan(f'the span is "{cell[low:high][:80]}", but "{span.text}" is "{row[span.text][:80]}"')
+        raise CellError(f'the span is "{cell[low:high][:80]}", but "{span.text}" is "{row[span.text][:80]}"')
     return low, high
 
 
 def _position(row: dict[str, str], column: str, most: int, unit: str) -> int:
     # A table with a gap is saved with its whole numbers as 3.0.
     if not (found := re.fullmatch(r"(\d+)(?:\.0*)?", cell := row[column].strip())) or int(found[1]) > most:
-        raise _BadSpan(f'"{column}" is "{cell[:40]}", and the {unit} of the text count from 0 to {most}')
+        raise CellError(f'"{column}" is "{cell[:40]}", and the {unit} of the text count from 0 to {most}')
     return int(found[1])
 
 
 def _occurrence(text: str, part: str) -> Chars:
     anywhere = [at.span(1) for at in re.finditer(f"(?=({re.escape(part)}))", text)]
     if len(places := [chars for chars in anywhere if is_whole_word(text, chars)]) > 1:
-        raise _BadSpan(f'"{part[:80]}" occurs {len(places)} times in the text, so its span needs a position')
+        raise CellError(f'"{part[:80]}" occurs {len(places)} times in the text, so its span needs a position')
     if not places:
         how = "only inside a word" if anywhere else "only in other case" if part.lower() in text.lower() else "nowhere"
-        raise _BadSpan(f'"{part[:80]}" occurs {how} in the text')
+        raise CellError(f'"{part[:80]}" occurs {how} in the text')
     return places[0]
 
 

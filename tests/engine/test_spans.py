@@ -120,6 +120,11 @@ def test_token_states_and_a_site_equal_plain_hooks(saved):
     torch.testing.assert_close(found, torch.stack([rows[last] for rows in expected]), atol=2e-4, rtol=1e-4)
 
 
+def test_a_generator_of_texts_is_not_taken_for_none(llama):
+    with pytest.raises(TypeError):
+        llama.hidden_states(text for text in SENTENCES)
+
+
 def test_a_site_that_is_not_there_is_refused(llama):
     with pytest.raises(ComposeError, match=r'no submodule "ffn". Choose among: self_attn, .*mlp'):
         llama.hidden_states(["a b"], site="ffn")

@@ -45,7 +45,7 @@ class LabelProbe(Probe[ProbeTexts]):
         if len(spec.span) > 1 or spec.task_kind.rows_each(len(classes)) > 1:
             raise ComposeError("this probe reads pairs or candidates, and no single token. Leave --per_token out.")
         task, texts, encoder = self.checked(table)
-        backbone = replace(self.model.backbone(self.states["chat"]), encoder=encoder)
+        backbone = self._backbone(encoder)
         found = pd.DataFrame(self._predictions(task, texts, backbone), task.items.index)
         for at, (index, prediction) in enumerate(found["prediction"].items()):
             tokens, logits = token_logits(

@@ -51,7 +51,7 @@ class Probe(ABC, Generic[Texts]):
     def predict_table(self, table: Table) -> pd.DataFrame:
         """Predict one batch of rows, under their index."""
         task, texts, encoder = self.checked(table)
-        backbone = replace(self.model.backbone(self.states["chat"]), encoder=encoder)
+        backbone = self._backbone(encoder)
         return pd.DataFrame(self._predictions(task, texts, backbone), task.items.index)[self.output_columns]
 
     def predict_tokens(self, table: Table) -> Iterator[pd.DataFrame]:
@@ -107,6 +107,9 @@ class Probe(ABC, Generic[Texts]):
     @abstractmethod
     def _predictions(self, task: Task, texts: Texts, backbone: Backbone) -> dict[str, Sequence[Any]]:
         """Run the model and the probe, for the values of each output column."""
+
+    def _backbone(self, encoder: Encoder) -> Backbone:
+        return replace(self.model.backbone(self.states["chat"]), encoder=encoder)
 
     def _examples(self, key: str) -> str:
         return self.recipe.other_examples.get(key, self.recipe.examples)
