@@ -36,15 +36,18 @@ def part_places(job: Job, scorer: Scorer, parts: str = "parts") -> Callable[[str
 
 def plan_chunks(job: Job, scorer: Scorer) -> list[AnswerChunk]:
     """List the chunks of every pass over every prompt template that can be asked."""
-    place, chunks = part_places(job, scorer), []
-    settings = scorer.settings | (job.model.stopping if scorer.generates else {})
+    place = part_places(job, scorer)
+    return [AnswerChunk(place(name), pass_name, asked) for name, pass_name, asked in job.planned(_named, scorer)]
+
+
+def _named(job: Job, scorer: Scorer) -> list[tuple[str, str, Questions]]:
+    settings, chunks = scorer.settings | (job.model.stopping if scorer.generates else {}), []
     for prompt in (prompt for prompt in job.task.spec.prompts if scorer.can_ask(prompt, job.chat)):
         for pass_name, questions in scorer.passes(job.task, prompt).items():
             for asked in questions:
                 with job.task.naming_rows(asked.items):
                     texts = [asked.contexts, asked.candidates, *scorer.adjustments(job.encoder, asked)]
-                name = fingerprint([job.model_inputs, settings, *texts])
-                chunks.append(AnswerChunk(place(name), pass_name, asked))
+                chunks.append((fingerprint([job.model_inputs, settings, *texts]), pass_name, asked))
     return chunks
 
 

@@ -7,9 +7,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from compose.statistics.bootstrap import Groups
-from compose.statistics.tallies import METRICS
-
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
@@ -67,15 +64,40 @@ def _best_bias(scores: Floats, labels: Ints, biases: Floats, label: int, metric:
     others = np.where(np.arange(len(biases)) == label, -np.inf, scores + biases)
     needed = others.max(axis=1) - scores[:, label]
     order = np.argsort(needed, kind="stable")
-    needed, n = needed[order], len(order)
-    # As the bias grows, the items switch to this class in this order. Each is tallied before and after its switch.
-    predictions = np.append(others.argmax(axis=1)[order], np.full(n, label))
-    tally = METRICS[metric](np.tile(labels[order], 2), predictions, Groups(np.arange(2 * n), 2 * n, 2 * n))
-    before, after = np.split(tally.sums, 2)
-    reached = tally.score(np.vstack([before.sum(axis=0), after - before]).cumsum(axis=0))
+    needed = needed[order]
+    reached = _as_items_switch(metric, labels[order], others.argmax(axis=1)[order], label, len(biases))
     beyond = 2 * (np.ptp(needed) or 1.0)
     edges = np.concatenate([[needed[0] - beyond], needed, [needed[-1] + beyond]])
     reached[edges[:-1] == edges[1:]] = -np.inf  # no bias parts two items with equal margins
     best = np.flatnonzero(np.isclose(reached, reached.max(), rtol=0, atol=1e-12))
     cut = best[len(best) // 2]
     return float(edges[cut : cut + 2].mean()), round(float(reached[cut]), 12)
+
+
+def _as_items_switch(metric: str, labels: Ints, before: Ints, to: int, classes: int) -> Floats:
+    """The metric [n + 1] as the items, one by one, leave their predictions `before` for the class `to`.
+
+    It is a sum of a term for each class, and a switch changes only two of those.
+    """
+    true = np.bincount(labels, minlength=classes)
+
+    def term(of: Ints | int, right: NDArray, predicted: NDArray) -> Floats:
+        if metric == "weighted_f1":
+            return true[of] * 2 * right / np.maximum(true[of] + predicted, 1) / len(labels)
+        return right / (len(labels) if metric == "accuracy" else np.maximum(true[of], 1) * np.count_nonzero(true))
+
+    was_right = (before == labels).astype(int)
+    right, predicted = np.bincount(before, was_right, classes), np.bincount(before, minlength=classes)
+    left_right = right[before] - _running(was_right, before)
+    left = predicted[before] - _running(np.ones_like(before), before)
+    lost = term(before, left_right + was_right, left + 1) - term(before, left_right, left)
+    gained = term(to, (labels == to).cumsum(), np.arange(1, len(labels) + 1))
+    return term(np.arange(classes), right, predicted).sum() + np.append(0, gained - lost.cumsum())
+
+
+def _running(values: Ints, kinds: Ints) -> Ints:
+    """Each item's value plus those of the earlier items of its kind."""
+    order = np.argsort(kinds, kind="stable")
+    totals, sums = np.append(0, values[order].cumsum()), np.empty_like(values)
+    sums[order] = totals[1:] - totals[kinds[order].searchsorted(kinds[order])]
+    return sums

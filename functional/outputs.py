@@ -1,6 +1,8 @@
 """The further questions that a verdict needs: every template on all the compared items, and one with examples."""
 
 from dataclasses import dataclass, field, replace
+from functools import cache
+from heapq import nlargest
 from typing import ClassVar
 
 import pandas as pd
@@ -22,15 +24,17 @@ from functional.scorer import VIEW
 
 _SHOTS = (8, 4, 2)
 _CHUNK_ITEMS = 512
+_LONGEST_TRIED = 4
+"""So many of an item's candidates show whether it fits the model."""
 _LONGEST_EXAMPLES = 4000
 """Characters. Beyond them, fewer examples are shown."""
 
 
-def further_questions(job: Job, scorer: LogProbScorer) -> list[Questions]:
-    """List in chunks what the `scorer` leaves unasked. With too few items for a verdict, nothing needs it."""
+def further_scorer(job: Job, scorer: LogProbScorer) -> "FurtherScorer | None":
+    """Make what asks all that the `scorer` leaves unasked. With too few items for a verdict, nothing needs it."""
     task, items, found = job.task, compared_items(job.task), []
     if len(items) < FEWEST_FOR_VERDICT:
-        return []
+        return None
     prompts = [prompt for prompt in task.spec.prompts if scorer.can_ask(prompt, job.chat)]
     for prompt in prompts:
         asked = pd.concat(chunk.items["item"] for chunk in scorer.passes(task, prompt)["asked"])
@@ -39,16 +43,18 @@ def further_questions(job: Job, scorer: LogProbScorer) -> list[Questions]:
     # A masked model would read the examples again for every token that it scores.
     if not task.spec.shots and job.model.kind.can_generate:
         found += _with_examples_that_fit(task, prompts[0], items, job.encoder)
-    return [asked[index] for asked in found for index in sorted_chunks(asked.contexts, _CHUNK_ITEMS)]
+    chunks = [asked[index] for asked in found for index in sorted_chunks(asked.contexts, _CHUNK_ITEMS)]
+    return FurtherScorer(questions=chunks) if chunks else None
 
 
 def _with_examples_that_fit(task: Task, prompt: Prompt, items: pd.DataFrame, encoder: Encoder) -> list[Questions]:
+    size = cache(lambda candidate: len(encoder.tokenizer.tokenize(candidate)))
     for shots in _SHOTS:
         try:
             parts = with_examples(task, prompt, items, shots)
             if parts and (shots == _SHOTS[-1] or min(map(len, parts[0].contexts)) <= _LONGEST_EXAMPLES):
                 for asked in (Requests.of(part).asked for part in parts):
-                    encoder.answers(asked.contexts, asked.candidates)
+                    encoder.answers(asked.contexts, [nlargest(_LONGEST_TRIED, row, size) for row in asked.candidates])
                 return parts
         except ComposeError:  # the texts are too long for the model, or too many rows are alike
             continue

@@ -23,7 +23,7 @@ from functional.answer_chunks import AnswerChunk, part_places, plan_chunks, read
 from functional.lens import LENS, lens_layers, lens_scores, lens_table, missing_lens
 from functional.logprob import LogProbScorer
 from functional.mcq import MultipleChoiceScorer
-from functional.outputs import FurtherChoices, FurtherScorer, further_questions
+from functional.outputs import FurtherChoices, further_scorer
 from functional.scorer import Scorer
 from functional.scoring import LensChunk, Scoring, unscored, with_known
 
@@ -41,8 +41,8 @@ class LogProbability(LogProbScorer):
             return
         yield CandidateScoring(job, self)
         is_compared = job.task.is_probed and not job.alias and job.shared.layers()
-        if is_compared and (further := further_questions(job, self)):
-            yield CandidateScoring(job, FurtherScorer(questions=further))
+        if is_compared and (further := job.planned(further_scorer, self)):
+            yield CandidateScoring(job, further)
 
     def requests(self, job: Job) -> list[Query]:
         stale = (work for work in self.work(job) if not is_current(work))

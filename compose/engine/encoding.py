@@ -1,8 +1,9 @@
 """The tokens that a model is given, and the positions among them that are read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import ClassVar, Self
 
 from tokenizers import Encoding
@@ -11,6 +12,7 @@ from compose.conditions import Chars, Pooling
 from compose.conversations import is_conversation
 from compose.engine.chat import differing
 from compose.engine.endings import EndedSpan, continuations, ending_tokens, may_nest, with_endings
+from compose.engine.joins import Joins
 from compose.engine.prefix_tree import Ints, PrefixTree, Tokens, shared_length
 from compose.engine.steps import Span
 from compose.engine.tokenizing import TextTokenizer, stripped
@@ -142,18 +144,18 @@ class Encoder(TextTokenizer):
 
     def choices(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[Span]:
         """Tokenise each context with each of its candidates. One context's spans start at the same position."""
-        heads, joined = self._joined(contexts, candidates)
-        encoded = iter(self._encode(joined))
         spans = []
-        for index, (head, options) in enumerate(zip(self._encode(heads), candidates, strict=True)):
+        for index, ((head, wholes), options) in enumerate(
+            zip(self._wholes(contexts, candidates), candidates, strict=True)
+        ):
             if not options:
                 raise TextError(index, "has no candidates. Give it at least one.")
-            wholes = [next(encoded) for _ in options]
             if not all(wholes) or not all(c.strip() if self.chat else c for c in options):
                 raise TextError(index, "has an empty candidate. Give each candidate some text.")
-            self._check_distinct(index, options, wholes)
             # Where a token spans the join, go back to the last boundary that all candidates share.
-            start = min(min(shared_length(head, whole), len(whole) - 1) for whole in wholes)
+            shared = min(shared_length(head, min(wholes)), shared_length(head, max(wholes)))
+            start = min(shared, min(map(len, wholes)) - 1)
+            self._check_distinct(index, options, [whole[start:] for whole in wholes])
             if start < self.first_readable:
                 wholes, start = [self._start(index) + whole for whole in wholes], 1
             self._check_length(index, max(map(len, wholes)))
@@ -204,14 +206,27 @@ class Encoder(TextTokenizer):
         predicting = [span.tokens[:-1] for span in (*(scored or ()), *answers) if len(span)]
         return count_nodes([*(span.tokens for span in pooled), *predicting])
 
-    def _joined(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> tuple[list[str], list[str]]:
-        """Each context as it is read, and each context followed by each of its candidates."""
+    def _split(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> Iterator[tuple[str, list[str]]]:
+        """Each context as it is read, and what each of its candidates adds to that."""
         # A space belongs to the word after it, on whichever side of the join it was written.
-        heads = self._written(contexts)
-        pairs = [(h, self._protected(c)) for h, options in zip(heads, candidates, strict=True) for c in options]
-        if self.template:
-            return heads, [head + self.template.space + candidate.lstrip() for head, candidate in pairs]
-        return [head.rstrip() for head in heads], [head + candidate for head, candidate in pairs]
+        for written, options in zip(self._written(contexts), candidates, strict=True):
+            if self.template:
+                yield written, [self.template.space + self._protected(text).lstrip() for text in options]
+            else:
+                head = written.rstrip()
+                yield head, [written[len(head) :] + self._protected(text) for text in options]
+
+    def _wholes(
+        self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]
+    ) -> Iterator[tuple[list[int], list[list[int]]]]:
+        """Each context's tokens, and those of the context followed by each of its candidates."""
+        rows, joins = list(self._split(contexts, candidates)), Joins(self._bare)
+        heads = self._bare([head for head, _ in rows])
+        spliced = [joins.spliced(head, tokens, ends) for (head, ends), tokens in zip(rows, heads, strict=True)]
+        left = [head + end for (head, ends), found in zip(rows, spliced, strict=True) if not found for end in ends]
+        encoded = iter(self._bare(left))
+        for (_, ends), tokens, found in zip(rows, heads, spliced, strict=True):
+            yield self._opened(tokens), list(map(self._opened, found or islice(encoded, len(ends))))
 
     @cached_property
     def _endings(self) -> Ints:

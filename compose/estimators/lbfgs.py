@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 from torch.linalg import solve_triangular
 
-_HISTORY = 16
+_HISTORY, _SHORT_HISTORY = 16, 4
+_BATCHED_CLASSES, _MANY_OUTPUTS = 32, 64
 _LINE_STEPS = 30
 
 
@@ -44,9 +45,36 @@ class LinearFit:
 
 def minimise(design: Design, y: Tensor, classes: int, l2: Tensor, tolerance: float, max_iterations: int) -> LinearFit:
     """Minimise mean cross-entropy + sum(l2/2 * weight^2), for `l2` [strengths, features or 1]."""
+    if classes <= _BATCHED_CLASSES:
+        return _together(design, y, classes, l2, tolerance, max_iterations)
+    # One such problem fills the matrix products. In a batch, all would go on until the slowest was solved.
+    layers = [_OneLayer(design, layer) for layer in range(len(design.variance))]
+    fits = [_together(layer, y, classes, one[None], tolerance, max_iterations) for layer in layers for one in l2]
+    parts = (torch.cat([getattr(fit, name)[0] for fit in fits]) for name in ("weight", "bias", "converged"))
+    weight, bias, converged = (part.unflatten(0, (len(layers), -1)) for part in parts)
+    return LinearFit(weight, bias, converged, max(fit.iterations for fit in fits))
+
+
+@dataclass(frozen=True)
+class _OneLayer:
+    design: Design
+    layer: int
+
+    @property
+    def variance(self) -> Tensor:
+        return self.design.variance[self.layer, None]
+
+    def forward(self, layer: int, weight: Tensor) -> Tensor:
+        return self.design.forward(self.layer, weight)
+
+    def backward(self, layer: int, residual: Tensor) -> Tensor:
+        return self.design.backward(self.layer, residual)
+
+
+def _together(design: Design, y: Tensor, classes: int, l2: Tensor, tolerance: float, max_iterations: int) -> LinearFit:
     variance = torch.nn.functional.pad(design.variance, (0, 1), value=1.0)[:, None, None]
     penalty = torch.nn.functional.pad(l2.expand(-1, design.variance.shape[1]), (0, 1))[:, None]
-    targets = y.to(variance)[None] if classes == 2 else torch.eye(classes).to(variance)[y].T
+    targets = y.to(variance)[None] if classes == 2 else torch.eye(classes).to(variance)[:, y]
     problems, n = (len(variance), len(l2), len(targets)), len(y)
 
     theta = variance.new_zeros(*problems, variance.shape[-1])
@@ -94,11 +122,13 @@ class _History:
 
     def __init__(self, theta: Tensor) -> None:
         self.steps = self.changes = theta.flatten(2)[:, :, None][:, :, :0]
+        # With many classes, going through a long history would cost far more than the steps that it saves.
+        self.kept = _SHORT_HISTORY if theta.shape[2] > _MANY_OUTPUTS else _HISTORY
 
     def add(self, step: Tensor, change: Tensor) -> None:
         curved = _dot(step, change) > 1e-30  # a solved problem no longer moves
         self.steps, self.changes = (
-            torch.cat([old[:, :, 1 - _HISTORY :], (new * curved).flatten(2)[:, :, None]], dim=2)
+            torch.cat([old[:, :, 1 - self.kept :], (new * curved).flatten(2)[:, :, None]], dim=2)
             for old, new in ((self.steps, step), (self.changes, change))
         )
 

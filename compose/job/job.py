@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
 
@@ -31,6 +31,9 @@ if TYPE_CHECKING:
     from compose.engine.lazy import LazyModel
 
 _BLOCK_ROWS = 4096
+
+S = TypeVar("S")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ class Job:
     """The user's arguments for the Lightning `Trainer` that takes chunks through the model."""
     checked: set[Path] = field(default_factory=set, init=False, compare=False)
     """The chunks whose texts have been found to fit the model, and need not be tokenised again to check."""
+    _planned: dict[tuple[Callable, int], tuple[object, Any]] = field(default_factory=dict, init=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.task.spec.messages:
@@ -75,6 +79,16 @@ class Job:
         job = copy(self)  # unlike a new one, a copy need not hash the task again
         vars(job).update(key=key, alias=alias, shared=shared, subject=self.subject)
         return job
+
+    def planned(self, plan: Callable[["Job", S], T], stage: S) -> T:
+        """Call `plan(job, stage)` once, however often the stages are asked for their work. It may read no result."""
+        if (key := (plan, id(stage))) not in self._planned:
+            self._planned[key] = stage, plan(self, stage)  # the stage is held, so that no other gets its id
+        return self._planned[key][1]
+
+    def forget_plans(self) -> None:
+        """Free the texts that were `planned`, which a study cannot hold for all of its jobs."""
+        self._planned.clear()
 
     @cached_property
     def subject(self) -> Subject:

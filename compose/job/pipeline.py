@@ -44,7 +44,11 @@ def run_shared(action: Callable[[], None], steps: Steps) -> None:
             works = (work for job, stage in steps if job.key == order[0] for work in stage.work(job))
             together(partial(take_share, works, *order[1:]))
 
-    together(assist if rank_and_size()[0] else lead)
+    try:
+        together(assist if rank_and_size()[0] else lead)
+    finally:
+        for job, _ in steps:
+            job.forget_plans()
 
 
 def run_alone(job: Job, stage: Stage) -> None:

@@ -68,10 +68,9 @@ def auroc(labels: NDArray, logits: NDArray, groups: Groups, folds: NDArray | Non
     if logits.ndim == 1:
         return balanced_accuracy(labels, logits, groups)
     present = np.unique(labels)
-    sides = []
+    sides, margins = [], logits - _of_the_others(logits)
     for label in present[-1:] if logits.shape[1] == 2 else present:  # two columns have the same area
-        margin = logits[:, label] - np.logaddexp.reduce(np.delete(logits, label, axis=1), axis=1)
-        positive = labels == label
+        margin, positive = margins[:, label], labels == label
         placement = _placements(margin, positive, np.zeros(len(labels)) if folds is None else folds)
         sides.append(_mean_of_means(placement, positive.astype(int), groups))
     area = np.mean([side.value for side in sides])
@@ -91,6 +90,13 @@ METRICS: dict[str, Callable[[NDArray, NDArray, Groups], Tally]] = {
     "weighted_f1": weighted_f1,
     "auroc": auroc,
 }
+
+
+def _of_the_others(logits: NDArray) -> NDArray:
+    """For each of [n, classes], the log-sum-exp of its row's other logits."""
+    padded = np.pad(logits, ((0, 0), (1, 1)), constant_values=-np.inf)
+    before, after = np.logaddexp.accumulate(padded, axis=1), np.logaddexp.accumulate(padded[:, ::-1], axis=1)[:, ::-1]
+    return np.logaddexp(before[:, :-2], after[:, 2:])
 
 
 def _mean_of_means(values: NDArray, stratum: NDArray, groups: Groups) -> Tally:

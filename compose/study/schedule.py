@@ -74,6 +74,7 @@ def _check_model(plan: Plan, choice: ModelChoice, failures: Failures, sound: lis
             job.refuse_to_replace(StageResult.read(job.stage_folder(stage.folder or job.key)))
             with suppress(NotImplementedError):  # a user's stage need not be able to estimate its work
                 stage.cost(job)
+        steps[0][0].forget_plans()
 
     for steps in filter(None, map(runnable, plan.work(plan.model(choice)))):
         with failures.of(choice, steps[0][0].task.name):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 
 from compose.tasks.spelling import folded
 
@@ -11,6 +12,7 @@ NO_LABEL = "-1"
 _TRUTH = {"false": "0", "true": "1"}
 
 
+@lru_cache(maxsize=4096)
 def label_key(label: str) -> str:
     """Normalise the spelling of a label. `1.000` keeps its zeros, since it may be a thousand."""
     key = folded(label)
@@ -22,11 +24,11 @@ def label_key(label: str) -> str:
 def class_of(label: str, classes: Sequence[str]) -> int | None:
     """Find the one class that a cell names: exactly, or in another case or spacing, or as the same number."""
     spellings: list[Callable[[str], str]] = [str.strip, folded, label_key]
-    if sorted(map(_as_number, classes)) == ["0", "1"]:
+    if len(classes) == 2 and sorted(map(_as_number, classes)) == ["0", "1"]:
         spellings.append(_as_number)
     for spelt in spellings:
-        found = [number for number, name in enumerate(classes) if spelt(name) == spelt(label)]
-        if found:
+        wanted = spelt(label)
+        if found := [number for number, name in enumerate(classes) if spelt(name) == wanted]:
             return found[0] if len(found) == 1 else None
     return None
 

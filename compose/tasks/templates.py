@@ -72,6 +72,8 @@ def cells_only(template: str) -> str:
 
 def fill(template: str, row: dict[str, str]) -> str:
     """Render a template with one row's cells."""
+    if "{" not in template and "\r" not in template:  # as most choices are, of which a row may have hundreds
+        return template
     try:
         return _compiled(template).render(row)
     except Exception as error:  # the user's expression may raise anything

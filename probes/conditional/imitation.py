@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import get_lapack_funcs
 from sklearn.tree import DecisionTreeRegressor
+from sklearn.utils.extmath import randomized_svd
 
 from probes.conditional.folds import Folds
 from probes.conditional.readers import solve
-from probes.conditional.targets import Target
+from probes.conditional.targets import MANY_CLASSES, Target
 from probes.conditional.views import NARROW, View, curved_kernels, telling
 
 _CASES_TO_WEIGH = 500
@@ -114,7 +115,15 @@ def _by_tree(score: NDArray, given: Sequence[NDArray], target: Target, train: ND
     for _ in range(1 if target.options is None else _ROUNDS):
         filled = wanted + predicted - target.rows(target.cases(predicted))
         tree = DecisionTreeRegressor(min_samples_leaf=_LEAF, max_leaf_nodes=_LEAVES, random_state=0)
-        predicted = (
-            tree.fit(x[seen], filled[seen], check_input=False).predict(x, check_input=False).reshape(wanted.shape)
-        )
+        leaves = tree.fit(x[seen], _main_axes(filled[seen]), check_input=False).apply(x, check_input=False)
+        members = np.arange(tree.tree_.node_count)[:, None] == leaves[seen]
+        predicted = (members @ filled[seen].astype(float) / members.sum(axis=1, keepdims=True).clip(min=1))[leaves]
     return target.cases(predicted).astype(np.float32)
+
+
+def _main_axes(scores: NDArray) -> NDArray:
+    """A tree's leaves span no more axes than their number, so of many classes' scores only those decide its splits."""
+    if scores.shape[1] <= MANY_CLASSES:
+        return scores
+    axes, lengths, _ = randomized_svd(scores - scores.mean(axis=0), _LEAVES, n_iter=2, random_state=0)
+    return axes * lengths

@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 from scipy import stats
 from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
+from sklearn.preprocessing import normalize
 
 from probes.conditional.folds import Folds
-from probes.conditional.targets import Target
+from probes.conditional.targets import MANY_CLASSES, Target
 
 _DOUBT = 0.01
 """So much of a blind guess is mixed into every code, or one confident mistake could decide the mean."""
@@ -18,6 +19,7 @@ _BIASED_CLASSES = 8
 _FREE = 1e-2
 _STEPS = 30
 _TAILS = 4
+_DRAWN = 48
 
 
 def stacked(scores: Sequence[NDArray], target: Target, folds: Folds) -> tuple[NDArray, NDArray]:
@@ -27,12 +29,12 @@ def stacked(scores: Sequence[NDArray], target: Target, folds: Folds) -> tuple[ND
     """
     nats, right = np.full((2, len(target.labels)), np.nan)
     for outer, fit, test in folds.stacks:
-        x = np.stack([target.logits(score[outer]) for score in scores], axis=2).astype(float)
-        x /= np.sqrt((x[fit] ** 2).mean(axis=(0, 1))).clip(min=1e-12)
+        logits = [target.logits(score[outer]) for score in scores]
         if target.is_number:
-            nats[test] = _of_numbers(x, target, fit, test)
+            nats[test] = _of_numbers(np.hstack(logits).astype(float), target, fit, test)
             continue
-        p, labels, options = _of_classes(x, target, fit, test), target.labels[test], target.offered[test].sum(axis=1)
+        p = _of_classes(logits, target, fit, test)
+        labels, options = target.labels[test], target.offered[test].sum(axis=1)
         nats[test] = -np.log((1 - _DOUBT) * p[np.arange(len(p)), labels] + _DOUBT / options)
         right[test] = p.argmax(axis=1) == labels
     return nats / np.log(2), right
@@ -40,7 +42,8 @@ def stacked(scores: Sequence[NDArray], target: Target, folds: Folds) -> tuple[ND
 
 def _of_numbers(x: NDArray, target: Target, fit: NDArray, test: NDArray) -> NDArray:
     """Code the error of a linear stack under Student's t, whose tails forgive an outlier."""
-    x, y = x[:, 0] - x[fit, 0].mean(axis=0), target.labels - target.labels[fit].mean()
+    x /= np.sqrt((x[fit] ** 2).mean(axis=0)).clip(min=1e-12)
+    x, y = x - x[fit].mean(axis=0), target.labels - target.labels[fit].mean()
     errors = y - x @ non_negative(x[fit].T @ x[fit] + np.eye(x.shape[1]), x[fit].T @ y[fit])
     scale = np.sqrt(np.mean(errors[fit] ** 2))
     for _ in range(_STEPS):
@@ -49,34 +52,43 @@ def _of_numbers(x: NDArray, target: Target, fit: NDArray, test: NDArray) -> NDAr
     return -stats.t.logpdf(errors[test], _TAILS, scale=scale)
 
 
-def _of_classes(x: NDArray, target: Target, fit: NDArray, test: NDArray) -> NDArray:
-    """Give the probabilities [tested items, classes] of a logistic stack."""
-    offered, labels, penalties = target.offered, target.labels, np.ones(x.shape[2])
-    prior = np.where(offered, 0, -np.inf)
+def _of_classes(logits: Sequence[NDArray], target: Target, fit: NDArray, test: NDArray) -> NDArray:
+    """Give the probabilities [tested items, classes] of a logistic stack of logits [items, classes]."""
+    prior, labels = np.where(target.offered, 0, -np.inf), target.labels[fit]
+    biases = np.zeros((0, prior.shape[1]))
     if target.options is None:
-        counts = np.bincount(labels[fit], minlength=offered.shape[1])
+        counts = np.bincount(labels, minlength=prior.shape[1])
         prior = prior + np.log(counts + 0.5)
-        biases = np.eye(len(counts))[:, np.argsort(-counts, kind="stable")[: min(_BIASED_CLASSES, len(counts) - 1)]]
-        x = np.dstack([x, np.broadcast_to(np.hstack([biases, -biases]), (*offered.shape, 2 * biases.shape[1]))])
-        penalties = np.append(penalties, np.full(2 * biases.shape[1], _FREE))
-    weights = _softmax_weights(x[fit], prior[fit], labels[fit], penalties)
-    return np.exp(log_softmax(prior[test] + x[test] @ weights, axis=1))
+        commonest = np.eye(len(counts))[np.argsort(-counts, kind="stable")[: min(_BIASED_CLASSES, len(counts) - 1)]]
+        biases = np.vstack([commonest, -commonest])
+    x = np.stack([one[fit] for one in logits], dtype=float)
+    scales = np.sqrt([np.vdot(one, one) / one.size for one in x]).clip(min=1e-12)
+    x /= scales[:, None, None]
+    weights, of_biases = np.split(_softmax_weights(x, biases, prior[fit], labels), [len(x)])
+    summed = sum(weight * one[test] for weight, one in zip(weights / scales, logits, strict=True))
+    return softmax(prior[test] + summed + of_biases @ biases, axis=1)
 
 
-def _softmax_weights(x: NDArray, prior: NDArray, labels: NDArray, penalties: NDArray) -> NDArray:
-    """Fit a weight for each column of [items, classes, columns], by Newton's method."""
-    right, flat = (np.arange(len(x)), labels), x.reshape(-1, x.shape[2])
+def _softmax_weights(x: NDArray, biases: NDArray, prior: NDArray, labels: NDArray) -> NDArray:
+    """Fit by Newton's method a weight for each of `x` [columns, items, classes], then each of `biases` [k, classes]."""
+    items, penalties = np.arange(len(labels)), np.repeat([1, _FREE], [len(x), len(biases)])
+
+    def columns(rows: NDArray, classes: NDArray) -> NDArray:
+        return np.vstack([x.reshape(len(x), -1).take(rows * prior.shape[1] + classes, axis=1), biases[:, classes]])
 
     def judged(weights: NDArray) -> tuple[float, NDArray]:
-        logs = log_softmax(prior + (flat @ weights).reshape(prior.shape), axis=1)
-        return penalties @ weights**2 / 2 - logs[right].sum(), np.exp(logs)
+        logs = log_softmax(prior + np.tensordot(weights[: len(x)], x, 1) + weights[len(x) :] @ biases, axis=1)
+        return penalties @ weights**2 / 2 - logs[items, labels].sum(), np.exp(logs)
 
-    weights = np.zeros(x.shape[2])
+    weights, observed = np.zeros(len(penalties)), columns(items, labels).sum(axis=1)
     loss, p = judged(weights)
     for _ in range(_STEPS):
-        expected = (p[:, None] @ x)[:, 0]
-        curvature = (flat.T * p.ravel()) @ flat - expected.T @ expected + np.diag(penalties)
-        slope = (expected - x[right]).sum(axis=0) + penalties * weights
+        slope = np.append(np.tensordot(x, p), biases @ p.sum(axis=0)) - observed + penalties * weights
+        classes, shares = _spread(p)
+        drawn = columns(items.repeat(shares.shape[1]), classes.ravel()).reshape(-1, *shares.shape)
+        drawn -= np.einsum("kic,ic->ki", drawn, shares)[..., None]
+        drawn = np.multiply(drawn, np.sqrt(shares), out=drawn).reshape(len(drawn), -1)
+        curvature = drawn @ drawn.T + np.diag(penalties)
         step, before = non_negative(curvature, curvature @ weights - slope) - weights, loss
         while (found := judged(weights + step))[0] > before + 1e-9:
             step /= 2
@@ -84,6 +96,19 @@ def _softmax_weights(x: NDArray, prior: NDArray, labels: NDArray, penalties: NDA
         if before - loss < 1e-2:
             break
     return weights
+
+
+def _spread(p: NDArray) -> tuple[NDArray, NDArray]:
+    """Give the classes [items, some] over which an item's curvature is taken, and their shares.
+
+    Many classes are sampled, by the roots of their probabilities. The slope stays exact, so the optimum is the same.
+    """
+    if p.shape[1] <= MANY_CLASSES:
+        return np.broadcast_to(np.arange(p.shape[1]), p.shape), p
+    roots = normalize(np.sqrt(p), "l1").ravel()
+    evenly = (np.arange(_DRAWN) + np.random.default_rng(0).random((len(p), 1))) / _DRAWN
+    places = roots.cumsum().searchsorted(np.arange(len(p))[:, None] + evenly)
+    return places % p.shape[1], normalize(roots[places], "l1")
 
 
 def non_negative(curvature: NDArray, pull: NDArray) -> NDArray:

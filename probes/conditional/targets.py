@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.linalg import helmert
 
+MANY_CLASSES = 64
+"""With more, the steps whose cost would grow faster than the classes work on a summary of them."""
+
 _MOST_RATINGS = 8
 _SHARPNESS = 10
 

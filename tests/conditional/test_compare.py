@@ -136,7 +136,7 @@ def test_readers_that_fail_on_the_held_out_rows_give_no_claim(seed):
     assert compare(labels, states, baselines=[cue], held_out=held_out).verdict == "only_words"
 
 
-@pytest.mark.parametrize("classes", [6, 10])
+@pytest.mark.parametrize("classes", [6, 10, 70])
 def test_the_models_answer_among_many_classes_is_an_output(classes):
     random = np.random.default_rng(0)
     scores = random.normal(size=(600, classes))

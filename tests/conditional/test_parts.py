@@ -77,3 +77,12 @@ def test_a_stack_codes_as_a_logistic_regression_does():
         .predict_proba(x[test])[np.arange(test.sum()), target.labels[test]]
     )
     np.testing.assert_allclose(bits[test], -np.log2(0.99 * right + 0.005), atol=5e-3)
+
+
+def test_a_stack_of_many_classes_reaches_the_optimum_of_the_exact_curvature(monkeypatch):
+    random = np.random.default_rng(0)
+    target = Target(np.arange(N) % 70)
+    scores = [np.tile(size * target.values + random.normal(size=(N, 70)), (5, 1, 1)) for size in (0, 1, 2, 4)]
+    bits = stacked(scores, target, folds := dealt(target))[0]
+    monkeypatch.setattr("probes.conditional.stacks.MANY_CLASSES", 70)
+    assert np.abs(bits - stacked(scores, target, folds)[0]).mean() < 2e-3 and bits.mean() < 0.5

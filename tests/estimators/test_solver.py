@@ -29,7 +29,15 @@ def objective(x, y, weight, bias, l2):
 
 @pytest.mark.parametrize(
     ("n", "width", "classes", "offset"),
-    [(300, 12, 2, 0), (300, 12, 4, 0), (300, 12, 2, 50), (300, 12, 3, 50), (40, 90, 2, 1), (400, 150, 2, 0)],
+    [
+        (300, 12, 2, 0),
+        (300, 12, 4, 0),
+        (300, 12, 2, 50),
+        (300, 12, 3, 50),
+        (40, 90, 2, 1),
+        (400, 150, 2, 0),
+        (700, 4, 34, 0),
+    ],
 )
 def test_objective_and_weights_are_scikit_learns(n, width, classes, offset):
     x, y = problem(n, width, classes, offset)

@@ -27,6 +27,16 @@ def test_two_classes_reach_the_best_of_all_thresholds(metric):
     assert METRICS[metric](labels, (scores + fit_biases(scores, labels, metric)).argmax(1)) == pytest.approx(best)
 
 
+@pytest.mark.parametrize("metric", METRICS)
+def test_among_more_classes_no_single_bias_can_do_better(metric):
+    scores, labels = informed(30, [0.4, 0.3, 0.2, 0.1], seed=1, signal=1.0)
+    scores += fit_biases(scores, labels, metric)
+    reached = METRICS[metric](labels, scores.argmax(1))
+    for label, step in enumerate(np.eye(4)):
+        cuts = np.delete(scores, label, 1).max(1) - scores[:, label] + 1e-9
+        assert max(METRICS[metric](labels, (scores + cut * step).argmax(1)) for cut in cuts) <= reached + 1e-9
+
+
 @pytest.mark.parametrize("scale", [1e-4, 1, 1e3])
 @pytest.mark.parametrize("shares", [[0.5, 0.5], [0.85, 0.15], [0.6, 0.3, 0.1], [0.2] * 5])
 def test_a_biased_but_informed_scorer_comes_close_to_the_bayes_rule(shares, scale):

@@ -47,7 +47,8 @@ class MaskingEncoder(WholeTextEncoder):
         for index, options in enumerate(candidates):
             if not all(map(str.strip, options)):  # a tokenizer may drop white space, and leave nothing to score
                 raise TextError(index, "has an empty candidate. Give each candidate some text.")
-        return self._with_words(super().choices(contexts, candidates), self._joined(contexts, candidates)[1])
+        joined = [head + end for head, ends in self._split(contexts, candidates) for end in ends]
+        return self._with_words(super().choices(contexts, candidates), joined)
 
     def answers(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[Span]:
         """Tokenise items with no end to score, as every token already sees where its candidate ends."""

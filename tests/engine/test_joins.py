@@ -1,0 +1,43 @@
+"""Many candidates are spliced onto their context's tokens, and get those of the whole text."""
+
+import random
+
+import pytest
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
+from transformers import PreTrainedTokenizerFast
+
+from compose.engine.encoding import Encoder
+
+PIECES = ["a", "b", "ab", "ba", " ", " ", " a", "  ", "\n", ":", "?", "1", "11", "é", "猫", "'s", "</s>"]
+DIGITS_BY_THREE = Regex(r"'s|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+")
+SCHEMES = {
+    "bytes": (models.BPE, trainers.BpeTrainer, None, pre_tokenizers.ByteLevel(add_prefix_space=False)),
+    "digits by three": (models.BPE, trainers.BpeTrainer, None, pre_tokenizers.Split(DIGITS_BY_THREE, "isolated")),
+    "merges across words": (models.BPE, trainers.BpeTrainer, normalizers.Prepend(" "), None),
+    "wordpiece": (
+        lambda: models.WordPiece(unk_token="<s>"),
+        trainers.WordPieceTrainer,
+        normalizers.BertNormalizer(),
+        pre_tokenizers.BertPreTokenizer(),
+    ),
+    "sentencepiece": (models.Unigram, trainers.UnigramTrainer, normalizers.NFKC(), pre_tokenizers.Metaspace()),
+}
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_each_candidate_has_the_tokens_of_the_whole_text(scheme):
+    draw, (model, trainer, normalizer, pre_tokenizer) = random.Random(0), SCHEMES[scheme]
+
+    def text(most):
+        return "".join(draw.choices(PIECES, k=draw.randint(0, most)))
+
+    core = Tokenizer(model())
+    core.normalizer, core.pre_tokenizer = normalizer, pre_tokenizer
+    options = {"vocab_size": 150, "special_tokens": ["<s>", "</s>"], "show_progress": False}
+    core.train_from_iterator([text(30) for _ in range(200)], trainer(**options))
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=core, bos_token="<s>", eos_token="</s>")
+    contexts = [f"b: b: {text(12)}" for _ in range(400)]
+    candidates = [[f"{lead}{text(3)}b" for _ in range(8)] for lead in draw.choices(["", " "], k=len(contexts))]
+    wholes = [context + one for context, row in zip(contexts, candidates, strict=True) for one in row]
+    found = Encoder(tokenizer, None, False).choices(contexts, candidates)
+    assert [span.tokens for span in found] == tokenizer(wholes).input_ids
