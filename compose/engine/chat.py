@@ -76,8 +76,28 @@ class ChatTemplate:
         # Some templates want the roles to alternate, and a conversation may end with the user's turn.
         return self._apply(alternating(turns), asking) + self._lead_in
 
-    def located(self, turns: Sequence[Turn], number: int, rendered: str) -> Chars:
-        """Find what the template has made of a turn's content. It may have trimmed it, or dropped some or all of it."""
+    def located(self, turns: Sequence[Turn], numbers: Sequence[int], rendered: str) -> list[Chars]:
+        """Find what the template has made of some turns' content. It may have trimmed it, or dropped some or all."""
+        if len(numbers) > 1 and (copied := self._copied(turns, rendered)):
+            return [copied[number] for number in numbers]
+        return [self._rewritten(turns, number, rendered) for number in numbers]
+
+    def _copied(self, turns: Sequence[Turn], rendered: str) -> list[Chars] | None:
+        """Find all turns at once, if the template has put each between the same texts as it puts around a mark."""
+        marked = [Turn(turn.role, f"\0{number}\0") for number, turn in enumerate(turns)]
+        parts, found, at = self._apply(marked, self._arguments).split("\0"), [], 0
+        if parts[1::2] != list(map(str, range(len(turns)))):
+            return None
+        for before, after, turn in zip(parts[::2], parts[2::2], turns, strict=False):
+            forms = (turn.content, turn.content.strip())
+            if (content := next((one for one in forms if rendered.startswith(before + one + after, at)), None)) is None:
+                return None
+            at += len(before) + len(content)
+            found.append((at - len(content.lstrip()), at - len(content.lstrip()) + len(content.strip())))
+        return found
+
+    def _rewritten(self, turns: Sequence[Turn], number: int, rendered: str) -> Chars:
+        """Find one turn by what changes without it. This takes a rendering of the whole conversation."""
         marked = [*turns[:number], Turn(turns[number].role, "\0"), *turns[number + 1 :]]
         low, high = differing(rendered, self._apply(marked, self._arguments))
         content = turns[number].content.strip()
@@ -95,7 +115,7 @@ class ChatTemplate:
         """Write a conversation. Some templates leave out a system turn, or a role that they do not know, unsaid."""
         rendered = self._apply(turns, self._arguments)
         for number, turn in enumerate(turns):
-            if turn.content.strip() not in rendered and not range(*self.located(turns, number, rendered)):
+            if turn.content.strip() not in rendered and not range(*self._rewritten(turns, number, rendered)):
                 raise TemplateRefusal(f"it leaves out turn {number}, of the role {turn.role}", "Move that text")
         return rendered
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import islice
 from typing import ClassVar, Self
 
+import numpy as np
 from tokenizers import Encoding
 
 from compose.conditions import Chars, Pooling
@@ -81,17 +82,14 @@ class Encoder(TextTokenizer):
         for index, (found, text, rendered) in enumerate(self._tokenised(texts)):
             selections.append([])
             for span in pooling.spans[index]:
-                moved = (stripped(rendered, at) for own in span for at in self._moved(index, text, rendered, own))
-                runs = [
-                    run
-                    for low, high in moved
-                    if low < high and (run := reader._overlapping(found, index, low, high))[1]
-                ]
+                moved = [stripped(rendered, at) for at in self._moved(index, text, rendered, *span)]
+                tokens, runs = reader._runs(found, index, [(low, high) for low, high in moved if low < high])
                 if not runs:
                     raise TextError(index, _NO_TOKENS)
-                chosen = {"first": [runs[0][1][:1]], "last": [runs[-1][1][-1:]]}.get(pooling.method)
-                places = chosen or [inside for _, inside in runs]
-                selections[-1].append([self._span(runs[0][0], inside[0], inside[-1] + 1) for inside in places])
+                runs = {"first": [runs[0][:1]], "last": [runs[-1][-1:]]}.get(pooling.method, runs)
+                # They share one list of tokens, or a long conversation would hold a copy of itself for each turn.
+                whole = self._span(tokens, 0, max(run.stop for run in runs))
+                selections[-1].append([replace(whole, start=r.start, unread=len(whole.tokens) - r.stop) for r in runs])
         return selections
 
     def whole(self, texts: Sequence[str]) -> list[Span]:
@@ -236,12 +234,19 @@ class Encoder(TextTokenizer):
         """The span that reads a text's tokens from `start` to `stop`. A causal model needs none of the later ones."""
         return Span(tokens[:stop], start, rest=tokens[stop:])
 
-    def _overlapping(self, found: Encoding, index: int, low: int, high: int) -> tuple[list[int], list[int]]:
+    def _overlapping(self, found: Encoding, index: int, low: int, high: int) -> tuple[list[int], range]:
         """One text's tokens, and the readable positions of those that overlap the given characters."""
-        offsets, tokens = found.offsets, self._opened(found.ids)
+        tokens, runs = self._runs(found, index, [(low, high)])
+        return tokens, runs[0] if runs else range(0)
+
+    def _runs(self, found: Encoding, index: int, ranges: Sequence[Chars]) -> tuple[list[int], list[range]]:
+        """The same for several ranges of characters, of which those with no token are left out."""
+        tokens, offsets = self._opened(found.ids), found.offsets
         self._check_length(index, len(tokens))
-        numbered = enumerate(offsets, start=len(tokens) - len(offsets))
-        return tokens, [at for at, (a, b) in numbered if at >= self.first_readable and a < high and b > low]
+        skipped = max(0, self.first_readable - (len(tokens) - len(offsets)))
+        first, (starts, ends) = len(tokens) - len(offsets) + skipped, np.array(offsets[skipped:]).reshape(-1, 2).T
+        inside = (np.flatnonzero((starts < high) & (ends > low)) for low, high in ranges)
+        return tokens, [range(first + int(at[0]), first + int(at[-1]) + 1) for at in inside if len(at)]
 
     def _start(self, index: int) -> list[int]:
         """What stands in for an empty context: the token that the model saw before each document."""

@@ -65,7 +65,7 @@ class Packed:
 
     def steps(self, spans: Sequence[Span]) -> Iterator[Step]:
         tree = PrefixTree.of([span.tokens for span in spans])
-        wanted = np.concatenate([tree.paths[n][span.start :] for n, span in zip(tree.number, spans, strict=True)])
+        wanted = np.concatenate([tree.paths[n][s.start : s.stop] for n, s in zip(tree.number, spans, strict=True)])
         order = np.argsort(wanted, kind="stable")
         starts = np.arange(0, len(tree.nodes), self.size)
         cache = TreeCache(self.network)

@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from compose.engine.answers import DraftAnswer, Stopping
 from compose.engine.greedy import continue_greedily
 from compose.engine.hooked import Found, HookedModel
-from compose.engine.prefix_tree import Tokens
+from compose.engine.prefix_tree import Tokens, as_tuples
 from compose.engine.steps import Progress, Span, Step
 
 
@@ -37,7 +37,7 @@ class Padded:
             done += len(batch)
             members = [(place, i) for place, row in enumerate(batch) for i in row]
             reads = [np.arange(first_read[i], first_read[i + 1]) for _, i in members]
-            at = [place * width + np.arange(spans[i].start, len(spans[i].tokens)) for place, i in members]
+            at = [place * width + np.arange(spans[i].start, spans[i].stop) for place, i in members]
             inputs = self._inputs([spans[row[0]].tokens for row in batch]) | {"use_cache": False}
             yield Step(inputs, np.concatenate(reads), np.concatenate(at))
 
@@ -89,10 +89,11 @@ class OneByOne(Padded):
 
 def merged(spans: Sequence[Span]) -> list[list[int]]:
     """Group the spans' numbers, so that each group's sequences begin its first. Those come in falling order."""
-    order = sorted(range(len(spans)), key=lambda i: tuple(spans[i].tokens), reverse=True)
+    sequences = as_tuples([span.tokens for span in spans])
+    order = sorted(range(len(spans)), key=sequences.__getitem__, reverse=True)
     rows = [order[:1]] if order else []
     for longer, i in pairwise(order):
-        if tuple(spans[longer].tokens[: len(spans[i].tokens)]) == tuple(spans[i].tokens):
+        if sequences[longer][: len(sequences[i])] == sequences[i]:
             rows[-1].append(i)
         else:
             rows.append([i])

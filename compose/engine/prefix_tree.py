@@ -56,7 +56,7 @@ class PrefixTree:
     @classmethod
     def of(cls, sequences: Sequence[Tokens]) -> "PrefixTree":
         """Merge sequences into a tree, in which each shared prefix occurs once."""
-        given = [tuple(sequence) for sequence in sequences]
+        given = as_tuples(sequences)
         distinct = sorted(set(given))
         token: list[int] = []
         depth: list[int] = []
@@ -76,6 +76,12 @@ class PrefixTree:
         numbers = {sequence: number for number, sequence in enumerate(distinct)}
         nodes = Nodes(ints(token), ints(depth), ints(first), last)
         return cls(nodes, paths, ints([numbers[sequence] for sequence in given]))
+
+
+def as_tuples(sequences: Sequence[Tokens]) -> list[tuple[int, ...]]:
+    """Copy each sequence once, however often the same object is listed."""
+    copies = {key: tuple(sequence) for key, sequence in {id(one): one for one in sequences}.items()}
+    return [copies[id(one)] for one in sequences]
 
 
 def shared_length(a: Sequence[object], b: Sequence[object]) -> int:

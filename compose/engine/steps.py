@@ -22,7 +22,7 @@ class Span:
     tokens: Tokens
     start: int
     unread: int = 0
-    """The tokens at the end that are not read. Only a model that looks ahead is given any."""
+    """The tokens at the end that are not read. A model looks ahead at them, or another span of the text reads them."""
     rest: Tokens = field(default=(), compare=False, kw_only=True)
     """The text's later tokens, which a causal model does not need. A hook may, to tell where the text ends."""
 

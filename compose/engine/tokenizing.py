@@ -74,14 +74,15 @@ class TextTokenizer:
         The pieces spell the rendered text, so the later bytes of one character are empty.
         """
         for index, (found, text, rendered) in enumerate(self._tokenised(texts)):
-            turns = [self._moved(index, text, rendered, turn.chars) for turn in turns_of(text)]
+            said = turns_of(text)
+            turns = self.template.located(said, range(len(said)), rendered) if said and self.template else []
             shown, first = self.render(texts[index]), len(self._opened(found.ids)) - len(found)
             cuts = [0, *accumulate((end for _, end in found.offsets), max)]
             yield [
                 (
                     first + at,
                     shown[a:b],
-                    next((n for n, own in enumerate(turns) for x, y in own if low < y and x < high), None),
+                    next((n for n, (x, y) in enumerate(turns) if x < y and low < y and x < high), None),
                 )
                 for at, ((a, b), (low, high)) in enumerate(zip(pairwise(cuts), found.offsets, strict=True))
             ]
@@ -124,20 +125,20 @@ class TextTokenizer:
         rendered = self._written(texts)
         return zip(self._located(rendered), map(self._protected, texts), rendered, strict=True)
 
-    def _moved(self, index: int, text: str, rendered: str, chars: Chars) -> list[Chars]:
+    def _moved(self, index: int, text: str, rendered: str, *ranges: Chars) -> list[Chars]:
         """Where the chat template has put some of a text's characters. In a conversation they stand for their turns."""
         if not self.template:
-            return [chars]
-        low, high = chars
+            return list(ranges)
         if is_conversation(text):
             turns = turns_of(text)
-            numbers = [n for n, turn in enumerate(turns) if turn.chars[0] < high and low < turn.chars[1]]
-            return [at for at in (self.template.located(turns, n, rendered) for n in numbers) if at[0] < at[1]]
+            bounds = [turn.chars for turn in turns]
+            numbers = [n for low, high in ranges for n, (start, end) in enumerate(bounds) if start < high and low < end]
+            return [at for at in self.template.located(turns, numbers, rendered) if at[0] < at[1]]
         # A template may trim the turn, and its own tokens are not the text's.
         start, end = stripped(text, (0, len(text)))
         if (found := rendered.find(text.strip(), self.template.header)) < 0:
             raise TextError(index, 'is rewritten by the chat template. Use pooling "last".')
-        return [(max(low, start) + found - start, min(high, end) + found - start)]
+        return [(max(low, start) + found - start, min(high, end) + found - start) for low, high in ranges]
 
     def _as_text(self, text: str) -> Encoding | None:
         return self.verbatim.encoding(text) if self.verbatim else None

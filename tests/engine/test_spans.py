@@ -3,6 +3,8 @@
 The references find their tokens by word numbers or by tokenising pieces apart, and never by the engine's offsets.
 """
 
+from unittest.mock import Mock
+
 import pytest
 import torch
 import transformers
@@ -219,6 +221,23 @@ def test_a_question_follows_a_chat_as_a_users_turn(llama_folder, template, lengt
         expected = model(torch.tensor([prompt])).logits[0, -1].log_softmax(0)[tokenizer.convert_tokens_to_ids("A")]
     found = Backbone.load(model, tokenizer=tokenizer, chat=True).score([(from_messages(chat) + "True?", "A")])
     torch.testing.assert_close(found[0], expected, atol=2e-4, rtol=1e-4)
+
+
+def test_a_long_chat_is_rendered_and_held_once_whatever_its_turns(saved, monkeypatch):
+    (auto_class, wrap, _), folder = KINDS[saved[0]], saved[1]
+    tokenizer = _tokenizer("bytes", wrap)
+    tokenizer.chat_template, model = TEMPLATES["trims and alternates"], auto_class.from_pretrained(folder).eval()
+    chat = [{"role": ("user", "assistant")[turn % 2], "content": " red" * (1 + turn % 3)} for turn in range(10)]
+    tokens, backbone = tokenizer.apply_chat_template(chat, return_dict=False), Backbone.load(model, tokenizer=tokenizer)
+    starts, ends = ([at for at, token in enumerate(tokens) if token == mark] for mark in (0, 1))
+    replies = [at for start, end in zip(starts[1::2], ends[1::2], strict=True) for at in range(start + 1, end)]
+    found = backbone.hidden_states([chat], LAYERS, pooling="role:assistant")[0]
+    torch.testing.assert_close(found, _plain(model, tokens)[replies].mean(dim=0), atol=2e-4, rtol=1e-4)
+
+    held = backbone.encoder.tokenizer
+    monkeypatch.setattr(held, "apply_chat_template", rendering := Mock(wraps=held.apply_chat_template))
+    [[runs]] = backbone.encoder.chatting.selected([from_messages(chat)], Pooling("mean"))
+    assert len(runs) == 10 and len({id(run.tokens) for run in runs}) == 1 and rendering.call_count == 2
 
 
 def test_a_turn_that_the_template_drops_is_refused(llama_folder):
