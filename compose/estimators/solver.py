@@ -14,7 +14,7 @@ from torch import Tensor
 from compose.errors import ComposeError
 from compose.estimators.lbfgs import LinearFit, minimise
 from compose.estimators.strengths import check_strengths
-from compose.models.onednn import onednn_linear, suits_this_cpu
+from compose.models.onednn import cpu_name, onednn_linear, suits_this_cpu
 from compose.models.tf32 import full_float32
 
 _TOLERANCE = 1e-8
@@ -22,6 +22,7 @@ _MAX_ITERATIONS = 1000
 _BLOCK = 96
 _ROWS_AT_ONCE = 1024
 _FEWEST_VALUES = 1 << 19
+_FEW_SUMS, _ROWS_IN_CACHE = 8, 128
 
 
 @torch.no_grad()
@@ -100,8 +101,7 @@ class Centred:
         return (self.x[layer] @ (weight @ self.basis[layer].T).T).T
 
     def backward(self, layer: int, residual: Tensor) -> Tensor:
-        rows = self.x[layer]
-        return (onednn_linear(residual, rows.T) if _suits_onednn(rows) else residual @ rows) @ self.basis[layer]
+        return _weighted_sums(residual, self.x[layer]) @ self.basis[layer]
 
 
 def principal_axes(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -120,6 +120,17 @@ def principal_axes(x: Tensor) -> tuple[Tensor, Tensor]:
         variance, axes = (part.to(x.dtype) for part in torch.linalg.eigh(moments.double()))
     # Eigenvalues this far below the largest are rounding noise.
     return variance.maximum(variance[-1] * torch.finfo(x.dtype).eps), axes
+
+
+def _weighted_sums(weights: Tensor, rows: Tensor) -> Tensor:
+    """`weights @ rows`. On AMD's CPUs, torch's own product is up to three times slower for a few sums of many rows."""
+    if _suits_onednn(rows):
+        return onednn_linear(weights, rows.T)
+    if len(weights) > _FEW_SUMS or rows.numel() < _FEWEST_VALUES or not rows.is_cpu or "AMD" not in cpu_name():
+        return weights @ rows
+    whole, blocks = len(rows) - len(rows) % _ROWS_IN_CACHE, (len(rows) // _ROWS_IN_CACHE, _ROWS_IN_CACHE)
+    in_blocks = weights[:, :whole].unflatten(1, blocks).transpose(0, 1) @ rows[:whole].unflatten(0, blocks)
+    return in_blocks.sum(dim=0) + weights[:, whole:] @ rows[whole:]
 
 
 def _lower_moments(x: Tensor) -> Tensor:

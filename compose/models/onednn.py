@@ -7,6 +7,7 @@ import ctypes
 import math
 import sys
 from collections import Counter
+from functools import cache
 from typing import Any
 
 import torch
@@ -39,6 +40,7 @@ def suits_this_cpu() -> bool:
     return "AMD" in cpu_name() and torch.backends.cpu.get_cpu_capability() == "AVX512" and has_onednn()
 
 
+@cache
 def cpu_name() -> str:
     """Return the CPU's name, which is empty under a torch that does not tell."""
     return torch.cpu.get_capabilities().get("cpu_name", "") if hasattr(torch.cpu, "get_capabilities") else ""

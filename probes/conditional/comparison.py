@@ -16,7 +16,7 @@ from compose.verdicts.finding import FEWEST_GROUPS, FEWEST_ITEMS, FEWEST_RARE, F
 from probes.conditional import inputs
 from probes.conditional.folds import Folds, near_duplicates
 from probes.conditional.imitation import imitations
-from probes.conditional.readers import averaged, read
+from probes.conditional.readers import averaged, read, read_each
 from probes.conditional.stacks import stacked
 from probes.conditional.targets import Target
 from probes.conditional.text import text_features
@@ -176,12 +176,12 @@ def _added_bits(
 ) -> dict[str, NDArray]:
     """Count the bits [items] that the states save. Each of the `lower` views comes on top of those before it."""
     values, found = target.values, {}
-    probe = averaged([read(View.of(target.cases(x)), values, folds) for x in layers], values, folds)
+    probe = averaged(read_each((View.of(target.cases(x)) for x in layers), values, folds), values, folds)
     views, arrays = list[View](), list[NDArray]()
     scores = [folds.unseen(read(View.of(target.cases(x)), values, folds)) for x in looked_up]
     for name, more in lower.items():
         views, arrays = views + more.linear, arrays + more.arrays
-        scores += [folds.unseen(read(view, values, folds, screened=True)) for view in more.linear]
+        scores += map(folds.unseen, read_each(more.linear, values, folds, screened=True))
         if name == "beyond_baselines":
             found["baselines_right"] = stacked(scores, target, folds)[1]
         both = imitations(probe, views, arrays, target, groups[target.owners], folds)

@@ -45,7 +45,8 @@ def imitations(
     inverse = _inverse(_weighted_sum(weights, kernels) + 1)
     of_wide = _weighted_sum(weights[: len(views)] * [view.width > NARROW for view in views], kernels)
     trains = [folds.training(*pair) for pair in folds.pairs]
-    few = [features[:, telling(features, score * train[:, None])] for score, train in zip(probe, trains, strict=True)]
+    squares, seen = np.einsum("ij,ij->j", features, features), probe * np.array(trains)[..., None]
+    few = [features[:, telling(features, score, squares)] for score in seen]
     narrow, count = [rows for rows in arrays if rows.shape[1] <= NARROW], scores.shape[1]
     narrow += list(map(np.sign, narrow))
     for blocks, share in ((folds.block, 1), (folds.block % 2, 2)):

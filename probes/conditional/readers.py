@@ -1,16 +1,20 @@
 """Ridge regressions from one view to the labels, for every pair of folds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
+from threadpoolctl import ThreadpoolController
 
 from probes.conditional.folds import FOLDS, Folds
 from probes.conditional.stacks import non_negative
 from probes.conditional.views import NARROW, View, telling
 
 _TOWARDS_EVEN = 0.1
+_MOST_THREADS = 8
 _PENALTIES = (0.02, 0.2, 2.0, 20.0, 200.0)
 
 
@@ -19,20 +23,36 @@ def read(view: View, values: NDArray, folds: Folds, *, screened: bool = False) -
 
     The inner folds choose the penalty for each tested fold and, if `screened`, whether a few columns do better.
     """
-    offered, errors = {}, {}
+    offered, errors, members = {}, {}, folds.fold == np.arange(FOLDS)[:, None]
+    # The readers share each fold's products of the features, unless those of the cases are fewer.
+    is_narrow = view.width <= len(values) * (FOLDS - 2) / FOLDS
+    grams = [own.T @ own for own in map(view.features.__getitem__, members)] if is_narrow else []
+    squares = members.astype(np.float32) @ view.features**2 if screened and view.width > NARROW else None
     for pair in {tuple(sorted(pair)) for pair in folds.pairs}:
-        train = folds.training(*pair)
+        train, others = folds.training(*pair), [k for k in range(FOLDS) if k not in pair]
         centred = values - values[train].mean(axis=0)
-        scores = _ridges(view, centred[train], train)
-        if screened and view.width > NARROW:
-            scores += _ridges(
-                View.of(view.features[:, telling(view.features[train], centred[train])]), centred[train], train
-            )
+        seen = centred * train[:, None]
+        if is_narrow:
+            scores = _ridges(view.features, sum(grams[k] for k in others), view.features.T @ seen, train)
+        else:
+            basis = view.kernel[train]
+            scores = _ridges(basis.T, basis.compress(train, axis=1), centred[train], train)
+        if squares is not None:
+            few = View.of(view.features[:, telling(view.features, seen, squares[others].sum(axis=0))]).features
+            scores += _ridges(few, few[train].T @ few[train], few.T @ seen, train)
         for outer, inner in (pair, pair[::-1]):
             offered[outer, inner] = scores
             errors[outer, inner] = [((score - centred)[folds.fold == inner] ** 2).sum() for score in scores]
     best = [np.sum([errors[k, j] for j in range(FOLDS) if j != k], axis=0).argmin() for k in range(folds.tested)]
     return np.stack([offered[outer, inner][best[outer]] for outer, inner in folds.pairs])
+
+
+def read_each(views: Iterable[View], values: NDArray, folds: Folds, *, screened: bool = False) -> list[NDArray]:
+    """Read several views, one on each of BLAS's threads. Its own would gain next to nothing on systems this small."""
+    blas = ThreadpoolController().select(user_api="blas")
+    threads = max((library["num_threads"] for library in blas.info()), default=1)
+    with blas.limit(limits=1), ThreadPoolExecutor(min(threads, _MOST_THREADS)) as pool:
+        return list(pool.map(partial(read, values=values, folds=folds, screened=screened), views))
 
 
 def averaged(scores: Sequence[NDArray], values: NDArray, folds: Folds) -> NDArray:
@@ -61,16 +81,12 @@ def solve(matrix: NDArray, right: NDArray, penalty: float = 0.0) -> NDArray:
     """Solve a positive semi-definite system, with a penalty on its diagonal."""
     penalised = matrix.copy()
     penalised.flat[:: len(matrix) + 1] += penalty
-    return cho_solve(cho_factor(penalised.T, overwrite_a=True, check_finite=False), right, check_finite=False)
+    return cho_solve(
+        cho_factor(penalised.T, lower=True, overwrite_a=True, check_finite=False), right, check_finite=False
+    )
 
 
-def _ridges(view: View, values: NDArray, train: NDArray) -> list[NDArray]:
-    """Give the scores [cases, columns] under each penalty, from the smaller of the two equal systems."""
-    if view.width > len(values):
-        basis = view.kernel[train].T
-        matrix, right = basis[train], values
-    else:
-        basis, seen = view.features, view.features[train]
-        matrix, right = seen.T @ seen, seen.T @ values
-    scores = [basis @ solve(matrix, right, penalty) for penalty in _PENALTIES]
-    return [score - score[train].mean(axis=0) for score in scores]
+def _ridges(basis: NDArray, matrix: NDArray, right: NDArray, train: NDArray) -> list[NDArray]:
+    """Give the scores [cases, columns] under each penalty, from a system whose solution weighs the `basis`."""
+    scores = basis @ np.hstack([solve(matrix, right, penalty) for penalty in _PENALTIES])
+    return np.split(scores - scores[train].mean(axis=0), len(_PENALTIES), axis=1)

@@ -75,7 +75,7 @@ def _laplace(rows: NDArray) -> NDArray:
     return squareform(np.exp(-distances / (distances.mean() + _ROUNDING))) + np.eye(len(rows), dtype=np.float32)
 
 
-def telling(features: NDArray, values: NDArray) -> NDArray:
-    """Pick the few columns of [cases, width] that correlate most with centred values [cases, columns]."""
-    strength = ((values.T @ features) ** 2).sum(axis=0) / (np.einsum("ij,ij->j", features, features) + 1e-12)
+def telling(features: NDArray, values: NDArray, squares: NDArray) -> NDArray:
+    """Pick the few columns of [cases, width], with these sums of `squares`, that correlate most with centred values."""
+    strength = ((values.T @ features) ** 2).sum(axis=0) / (squares + 1e-12)
     return np.argsort(-strength, kind="stable")[:NARROW]
