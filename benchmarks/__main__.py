@@ -25,27 +25,41 @@ from compose.models.onednn import cpu_name
 # A part is imported when it runs, so that the others work where little is installed.
 PARTS = {
     "score": "benchmarks.engine:scoring",
-    "adapter": "benchmarks.adapter:five_shot",
     "generate": "benchmarks.engine:generating",
     "extract": "benchmarks.engine:extracting",
+    "adapter": "benchmarks.adapter:five_shot",
+    "words": "benchmarks.spans:words",
+    "chats": "benchmarks.spans:chats",
+    "probes": "benchmarks.solver:probing",
+    "python": "benchmarks.libraries:texts_to_probe",
+    "attention": "benchmarks.libraries:attention_probe",
+    "study": "benchmarks.study:whole_study",
+    "classes": "benchmarks.growth:more_classes",
+    "growth": "benchmarks.growth:more_items",
+    "tokens": "benchmarks.growth:more_token_states",
+    "long": "benchmarks.growth:longer_conversations",
+    "commands": "benchmarks.study:fixed_costs",
+    "score-more": "benchmarks.engine:scoring_more",
     "answers": "benchmarks.engine:answering",
     "steer": "benchmarks.engine:steering",
     "blimp": "benchmarks.published:blimp",
     "bear": "benchmarks.published:bear",
-    "hybrids": "benchmarks.hybrids:scoring",
     "efficiency": "benchmarks.products:efficiency",
-    "probes": "benchmarks.solver:probing",
-    "study": "benchmarks.study:whole_study",
-    "commands": "benchmarks.study:fixed_costs",
     "bfloat16": "benchmarks.precision:speed_and_values",
+    "hybrids": "benchmarks.hybrids:scoring",
     "verdicts": "benchmarks.precision:verdicts",
-    "growth": "benchmarks.growth:growth",
     "wide": "benchmarks.growth:wide_cache",
 }
 _ONLY_IF_NAMED = ("hybrids", "verdicts", "wide")
-_ONLY_ON_PUBLIC_DATA = {"blimp": "minicons", "bear": "lm-pub-quiz"}
-"""These parts need a download, and this peer."""
-_LIBRARIES = "torch transformers scikit-learn lm-eval transformer-lens nnsight minicons lm-pub-quiz ctranslate2"
+_NEEDED_PEERS = {
+    "adapter": "lm-eval",
+    "python": "lmprobe",
+    "attention": "probelab",
+    "blimp": "minicons",
+    "bear": "lm-pub-quiz",
+}
+_ONLY_ON_PUBLIC_DATA = ("blimp", "bear")
+_LIBRARIES = ["torch", "transformers", "scikit-learn", "llama-cpp-python", *MODULES.values()]
 
 
 def main(arguments: list[str]) -> int:
@@ -64,9 +78,7 @@ def main(arguments: list[str]) -> int:
         setting = replace(setting, model=folder)
     lineup = Lineup(setting)
     for part in options.only:
-        if part == "adapter" and not is_installed("lm-eval"):
-            continue
-        if part not in _ONLY_ON_PUBLIC_DATA or (not setting.mini and is_installed(_ONLY_ON_PUBLIC_DATA[part])):
+        if is_installed(_NEEDED_PEERS.get(part, "")) and not (setting.mini and part in _ONLY_ON_PUBLIC_DATA):
             _run(part, lineup, results)
     print(f"{results.markdown()}\nThe tables are in {options.out / 'results.md'}, and every time in results.json.")
     left_out = [row for part in options.only for row in results.parts[part] if getattr(row, "left_out", None)]
@@ -96,7 +108,7 @@ def _machine(setting: Setting) -> dict[str, Any]:
     found["texts"] = "made up" if setting.mini else "public"
     found["device"] = platform.machine() if setting.device == "cpu" else torch.cuda.get_device_name(setting.device)
     found |= {"CPU": cpu_name() or platform.processor(), "cores": os.cpu_count(), "threads": torch.get_num_threads()}
-    for name in [*_LIBRARIES.split(), "llama-cpp-python"]:
+    for name in _LIBRARIES:
         with suppress(PackageNotFoundError):
             found[name] = version(name)
     return found

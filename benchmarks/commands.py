@@ -11,10 +11,11 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Usage:
     seconds: float
+    cpu_seconds: float
     peak_mb: int
 
     def __str__(self) -> str:
-        return f"{self.seconds:.0f} s, and a peak of {self.peak_mb / 1024:.2f} GB"
+        return f"{self.seconds:.0f} s, {self.cpu_seconds:.0f} s of CPU, and a peak of {self.peak_mb / 1024:.2f} GB"
 
 
 def python_m(*args: object) -> Usage:
@@ -22,7 +23,7 @@ def python_m(*args: object) -> Usage:
     # A child starts from its parent's peak, so a small process in between starts it and reports the figure.
     between = (
         "import resource, subprocess, sys; code = subprocess.call(sys.argv[1:], stdout=sys.stderr); "
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); sys.exit(code)"
+        "print(*resource.getrusage(resource.RUSAGE_CHILDREN)[:3]); sys.exit(code)"
     )
     command = [sys.executable, "-S", "-c", between, sys.executable, "-m", *map(str, args)]
     with tempfile.TemporaryFile("w+") as log:
@@ -32,4 +33,5 @@ def python_m(*args: object) -> Usage:
         if done.returncode:
             log.seek(0)
             raise RuntimeError(f"python -m {args[0]} failed: {log.read()[-2000:]}")
-    return Usage(round(seconds, 2), int(done.stdout) // (2**20 if sys.platform == "darwin" else 2**10))
+    user, system, peak = map(float, done.stdout.split())
+    return Usage(round(seconds, 2), user + system, int(peak) // (2**20 if sys.platform == "darwin" else 2**10))

@@ -24,7 +24,6 @@ SCORING, CHOOSING, EXTRACTING = "Scoring PLANE", "Multiple choice, PLANE", "Extr
 
 _ANSWER_TOKENS = 12
 _SCORED = {
-    SCORING: PLANE,
     "Scoring AddOne in Study 2's wording": Workload("addone", 1, 24, longer=4, templates_of="antails"),
     "Scoring AddOne in its own wording": Workload("addone", 1, 24, longer=4),
     "Scoring 4-shot SCAN": SCAN,
@@ -32,6 +31,10 @@ _SCORED = {
 
 
 def scoring(lineup: Lineup) -> Iterator[Outcome]:
+    yield scoring_race(lineup, SCORING, PLANE)
+
+
+def scoring_more(lineup: Lineup) -> Iterator[Outcome]:
     for work, workload in _SCORED.items():
         if not (lineup.setting.mini and workload.templates_of):  # the made-up AddOne has one wording
             yield scoring_race(lineup, work, workload)

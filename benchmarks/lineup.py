@@ -12,11 +12,14 @@ from benchmarks.peers.torch_tools import TorchTools
 from benchmarks.race import Contender, best_batch_size
 from benchmarks.workloads import Setting
 from compose import Backbone
+from compose.models.onednn import suits_this_cpu
 
 MODULES = {
     "lm-eval": "lm_eval",
     "TransformerLens": "transformer_lens",
     "nnsight": "nnsight",
+    "lmprobe": "lmprobe",
+    "probelab": "probelab",
     "minicons": "minicons",
     "lm-pub-quiz": "lm_pub_quiz",
     "CTranslate2": "ctranslate2",
@@ -49,8 +52,8 @@ class Lineup:
 
     @cached_property
     def stock(self) -> TorchTools | None:
-        """The torch peers as they come. On a GPU they are the same as `tools`, since Compose has no kernels there."""
-        if self.setting.device != "cpu":
+        """The torch peers as they come. Where Compose has no kernels of its own, `tools` are that already."""
+        if self.setting.device != "cpu" or not suits_this_cpu():
             return None
         return _warmed(TorchTools(self.setting.model, self.setting.dtype, self.setting.device, stock=True))
 

@@ -54,7 +54,7 @@ def made_up(form: str, items: int) -> Asked:
 def save_random_llama(folder: Path, device: str, dtype: str, texts: list[str] | None = None, **sizes: int) -> str:
     """Save a random model, with a tokenizer that is trained on the `texts`, or else on the made-up ones."""
     texts = texts or [a + b for form in _FORMS for a, b in made_up(form, 2048).pairs]
-    config = LlamaConfig(bos_token_id=0, eos_token_id=0, max_position_embeddings=4096, **sizes)
+    config = LlamaConfig(bos_token_id=0, eos_token_id=0, max_position_embeddings=16384, **sizes)
     bpe = ByteLevelBPETokenizer()
     bpe.train_from_iterator(texts, config.vocab_size, min_frequency=1, show_progress=False, special_tokens=["<s>"])
     special = dict.fromkeys(("bos_token", "eos_token", "unk_token"), "<s>")  # CTranslate2 needs all three

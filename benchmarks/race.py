@@ -1,8 +1,8 @@
 """Timing rivals fairly on a machine whose speed drifts: checked first, then in alternating runs.
 
 The contenders take turns on the same items, and only ratios compare. Tokenising counts for everyone, and loading or
-converting a model for nobody. Apart from the usual tool, a peer that took over 1.3 times the fastest peer's time is
-timed only once. Batch sizes are tried upwards until one is 10% slower.
+converting a model for nobody. Apart from the usual tool of one call, a peer that took over 1.3 times the fastest
+peer's time is timed only once. Batch sizes are tried upwards until one is 10% slower.
 """
 
 import gc
@@ -91,7 +91,7 @@ def race(
         if not (peers := [name for name in peers if name in seconds]):
             raise Disagreement(f"no peer gave Compose's values for the work '{work}': {left_out}")
         best = min(seconds[name][0] for name in peers)
-        peers = [name for name in peers if name == usual or seconds[name][0] <= _STILL_IN_THE_RACE * best]
+        peers = [name for name in peers if name == usual != SCRIPT or seconds[name][0] <= _STILL_IN_THE_RACE * best]
     return Outcome(work, items, usual, seconds, left_out, facts | {"largest difference": differences})
 
 

@@ -21,6 +21,7 @@ from benchmarks.workloads import Setting
 from compose import Activations
 from compose.activations import TokenLogProbabilities
 from compose.activations.token_log_probabilities import own_ranges
+from compose.verdicts.stored import CHOICES, OUTPUTS
 
 _ITEMS = {"train": 1200, "validation": 90, "test": 90}
 _FEW_ITEMS = {"train": 24, "validation": 12, "test": 12}
@@ -62,10 +63,12 @@ def whole_study(lineup: Lineup) -> Iterator[Outcome]:
         states = close(mine.pop("states"), torch.from_numpy(np.load(order.with_suffix(".npy"))))
         return max(states, *(close(torch.tensor(values), torch.tensor(other[name])) for name, values in mine.items()))
 
-    variants = [SCRIPT, *[STOCK] * (setting.device == "cpu"), *lineup.engines.keys() & {"llama.cpp"}]
+    variants = [SCRIPT, *[STOCK] * bool(lineup.stock), *lineup.engines.keys() & {"llama.cpp"}]
     contenders = {OURS: ours} | {variant: partial(theirs, variant) for variant in variants}
     rounds = max(1, setting.rounds - 1)
-    outcome = race("A whole study, PLANE", sum(limit.values()), SCRIPT, contenders, check, rounds, **limit)
+    outcome = race(
+        "A whole study with its verdict, PLANE", sum(limit.values()), SCRIPT, contenders, check, rounds, **limit
+    )
     outcome.facts["untrained draws"] = json.loads(order.read_text())["untrained draws"]
     yield outcome
 
@@ -95,11 +98,11 @@ def _command(setting: Setting, limit: dict[str, int], out: Path) -> list[object]
 
 def _work(folder: Path) -> dict[str, Any]:
     """What the run asked of the model."""
-    cache, shared = Activations.open(folder / "activations"), ["text", "label", "split"]
+    cache, shared = Activations.open(folder / "activations"), ["item", "text", "label", "split"]
     tables = {
         "items": cache.items[[*shared, "group"]].assign(range=own_ranges(cache.items)),
-        "asked": _rows(folder / "logprob")[[*shared, "prompt", "candidates"]],
-        "lettered": _rows(folder / "mcq")[[*shared, "prompt", "order"]],
+        "asked": _asked(folder, "logprob", OUTPUTS)[[*shared, "prompt", "candidates"]],
+        "lettered": _asked(folder, "mcq", CHOICES)[[*shared, "prompt", "order"]],
     }
     work = {name: json.loads(table.to_json(orient="records")) for name, table in tables.items()}
     draws = len(list(folder.parent.glob("random-weights*")))
@@ -110,13 +113,18 @@ def _found(folder: Path) -> dict[str, Any]:
     """What the run found."""
     cache, probed = Activations.open(folder / "activations"), _rows(folder / "probes").query("split == 'test'")
     return {
-        "scores": np.concatenate(_rows(folder / "logprob")["scores"].tolist()).tolist(),
-        "answers": _rows(folder / "mcq")["output"].tolist(),
+        "scores": np.concatenate(_asked(folder, "logprob", OUTPUTS)["scores"].tolist()).tolist(),
+        "answers": _asked(folder, "mcq", CHOICES)["output"].tolist(),
         "states": torch.stack(list(map(cache.layer, cache.layers))),
         "token scores": [float(row.sum()) for row in TokenLogProbabilities.read(cache).rows],
         "lens": np.concatenate(_rows(folder / "logprob", "lens")["scores"].tolist()).tolist(),
         "probe accuracy": (probed["prediction"] == probed["label"]).groupby(probed["layer"]).mean().tolist(),
     }
+
+
+def _asked(folder: Path, *stages: str) -> pd.DataFrame:
+    """A stage's questions, and the further ones of its kind that the verdict took."""
+    return pd.concat([_rows(folder / stage) for stage in stages if (folder / stage).is_dir()], ignore_index=True)
 
 
 def _rows(stage: Path, table: str = "predictions") -> pd.DataFrame:

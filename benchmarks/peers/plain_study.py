@@ -1,7 +1,8 @@
 """A study as a script of the peers: `python -m benchmarks.peers.plain_study ORDER.json VARIANT`.
 
 It computes what `compose run` does on a task of two classes whose candidates are single tokens. Its texts come ready
-rendered, it fits fewer baselines, and it has no logging and no report: all of that is in its favour.
+rendered, it fits fewer baselines, and it has no logging and no report: all of that is in its favour. No other tool
+gives a verdict, so it hands its arrays to `probes.compare`, once.
 """
 
 import json
@@ -19,6 +20,7 @@ from transformers import AutoModelForCausalLM
 from benchmarks.peers.peer import first_line_is_complete
 from benchmarks.peers.plain_probes import controls, fit_and_choose, intervals, standardised
 from benchmarks.peers.torch_tools import TorchTools, with_kernels
+from probes import compare
 
 
 def main(path: Path, variant: str) -> None:
@@ -33,8 +35,13 @@ def main(path: Path, variant: str) -> None:
         writer = LlamaCpp(order["model"], Path(order["kept"]))
         score, sizes = writer.scores, sizes | order["batch sizes"][variant]
 
-    pairs = [(text, one) for text, options in zip(asked["text"], asked["candidates"], strict=True) for one in options]
-    scores = score(pairs, sizes["score"]).view(len(asked), 2).numpy()
+    scores = np.empty((len(asked), 2), np.float32)
+    # Texts with the same worked examples go together, so that an engine can keep those. They are about 8 times as long.
+    has_examples = asked["prompt"].str.endswith("+examples")
+    for examples, rows in asked.groupby(asked["text"].str[:100].where(has_examples, "")):
+        pairs = [(row.text, one) for row in rows.itertuples() for one in row.candidates]
+        size = max(1, sizes["score"] // 8) if examples and writer is tools else sizes["score"]
+        scores[rows.index] = score(pairs, size).view(len(rows), 2).numpy()
     written = writer.generate(lettered["text"].tolist(), order["new tokens"], first_line_is_complete, sizes["generate"])
     answers = list(map(writer.decode, written))
     states, token_scores = _read(tools, items, order["layers"], sizes["extract"], scored=True)
@@ -44,21 +51,28 @@ def main(path: Path, variant: str) -> None:
     probes = [fit_and_choose(standardised(layer, splits), y, splits) for layer in states]
     for layer, (_, strength) in zip(states, probes, strict=True):
         controls(standardised(layer, splits), items, strength)
-    others = [*_baselines(tools, items), standardised(_summaries(token_scores), splits)]
+    texts = [text[start:stop] for text, (start, stop) in zip(items["text"], items["range"], strict=True)]
+    (ngrams, embedded), summaries = _baselines(tools, texts), _summaries(token_scores)
+    others, rivals = [ngrams, standardised(embedded, splits), standardised(summaries, splits)], [embedded]
     predictions = [found for found, _ in probes] + [fit_and_choose(x, y, splits)[0] for x in others]
     lens = _lens(tools, states[:, splits == "test"], asked["candidates"][0])
-    predictions += [*lens.argmax(axis=2), *_answers(asked, scores), *_letters(lettered, answers)]
+    predictions += [*lens.argmax(axis=2), *_answers(asked, scores, test["item"]), *_letters(lettered, answers)]
     for _ in range(order["untrained draws"]):
         tools.model = with_kernels(AutoModelForCausalLM.from_config(tools.model.config, dtype=tools.dtype), tools.stock)
         tools.model.to(tools.device)
         untrained = _read(tools, items, order["layers"], sizes["extract"], scored=False)[0]
         predictions += [fit_and_choose(standardised(layer, splits), y, splits)[0] for layer in untrained]
+        rivals.append(np.hstack(untrained))
+    places = asked.reset_index().pivot(index="item", columns="prompt", values="index").reindex(items["item"])
+    outputs = [scores[rows.astype(int)] for _, rows in places.dropna(axis=1).items()]
+    known = {"texts": texts, "baselines": rivals, "outputs": [*outputs, summaries], "groups": items["group"]}
 
     right = np.array(predictions) == test["label"].to_numpy()
     best = right[: len(probes)].mean(axis=1).argmax()
     found = {
         "scores": scores.ravel().tolist(),
         "answers": answers,
+        "verdict": compare(y, states.swapaxes(0, 1), **known).verdict,
         "token scores": [float(row.sum()) for row in token_scores],
         "lens": lens.ravel().tolist(),
         "probe accuracy": right[: len(probes)].mean(axis=1).tolist(),
@@ -92,13 +106,12 @@ def _summaries(token_scores: list[NDArray]) -> NDArray:
     return np.array([[r.sum(), r.mean(), r.min(), len(r), *np.pad(r, (4, 0))[-4:]] for r in token_scores], np.float32)
 
 
-def _baselines(tools: TorchTools, items: pd.DataFrame) -> list[Any]:
+def _baselines(tools: TorchTools, texts: list[str]) -> tuple[Any, NDArray]:
     """The features of the text's n-grams, and of its mean input embedding."""
-    texts = [text[start:stop] for text, (start, stop) in zip(items["text"], items["range"], strict=True)]
     table = tools.model.get_input_embeddings().weight
     embedded = torch.stack([table[list(tokens)].float().mean(dim=0) for tokens in tools.encode(texts)]).cpu().numpy()
     ngrams = CountVectorizer(ngram_range=(1, 2), token_pattern=r"\S+", min_df=2, dtype=np.float32).fit_transform(texts)
-    return [ngrams, standardised(embedded, items["split"].to_numpy())]
+    return ngrams, embedded
 
 
 @torch.no_grad()
@@ -110,11 +123,11 @@ def _lens(tools: TorchTools, states: NDArray, candidates: list[str]) -> NDArray:
     return torch.stack([tools.log_softmax(layer)[:, wanted] for layer in normed]).cpu().numpy()
 
 
-def _answers(asked: pd.DataFrame, scores: NDArray) -> list[NDArray]:
+def _answers(asked: pd.DataFrame, scores: NDArray, tested: pd.Series) -> list[NDArray]:
     """Each template's test answers: as they are, and past the threshold that is best on the validation items."""
     found = []
     for _, rows in asked.assign(margin=scores[:, 1] - scores[:, 0]).groupby("prompt"):
-        held, margins = rows[rows["split"] == "validation"], rows.loc[rows["split"] == "test", "margin"].to_numpy()
+        held, margins = rows[rows["split"] == "validation"], rows.set_index("item")["margin"][tested].to_numpy()
         cuts = held["margin"].to_numpy()
         cut = cuts[((cuts > cuts[:, None]) == held["label"].to_numpy()).mean(axis=1).argmax()]
         found += [margins > 0, margins > cut]

@@ -103,9 +103,12 @@ class TorchTools(Peer):
             file["states"] = states.numpy()
         return states
 
-    def read_transformers(self, tokens: Tensor, last: Tensor, layers: list[int]) -> list[Tensor]:
+    def grids_transformers(self, tokens: Tensor, layers: list[int]) -> list[Tensor]:
         states = self.model.model(tokens, output_hidden_states=True, use_cache=False).hidden_states
-        return [_at(states[layer], last) for layer in layers]
+        return [states[layer] for layer in layers]
+
+    def read_transformers(self, tokens: Tensor, last: Tensor, layers: list[int]) -> list[Tensor]:
+        return [_at(grid, last) for grid in self.grids_transformers(tokens, layers)]
 
     def read_transformer_lens(self, tokens: Tensor, last: Tensor, layers: list[int]) -> list[Tensor]:
         found = []
@@ -122,14 +125,17 @@ class TorchTools(Peer):
             self._lens(tokens, return_type=None)
         return found
 
-    def read_nnsight(self, tokens: Tensor, last: Tensor, layers: list[int]) -> list[Tensor]:
+    def grids_nnsight(self, tokens: Tensor, layers: list[int]) -> list[Tensor]:
         decoder, found = self._traced.model, []
         with self._traced.trace(tokens, use_cache=False) as tracer:
             for layer in layers[:-1]:
-                found.append(_at(decoder.layers[layer].input, last))
-            found.append(_at(decoder.norm.output, last))
+                found.append(decoder.layers[layer].input)
+            found.append(decoder.norm.output)
             tracer.stop()
         return found
+
+    def read_nnsight(self, tokens: Tensor, last: Tensor, layers: list[int]) -> list[Tensor]:
+        return [_at(grid, last) for grid in self.grids_nnsight(tokens, layers)]
 
     @torch.no_grad()
     def steer(
