@@ -20,7 +20,7 @@ from probes import Attention, Logistic
 _LAYER = 20
 _PROBABILITY_AGREEMENT = 0.02  # lmprobe stops at scikit-learn's default tolerance
 _LOSS_AGREEMENT = 0.02
-_RATES, _EPOCHS = (5e-4, 2e-3, 8e-3), (4, 8, 16, 32, 64)
+_RATES, _EPOCHS = (5e-4, 2e-3, 8e-3), (1, 2, 4, 8, 16, 32, 64)
 
 
 def texts_to_probe(lineup: Lineup) -> Iterator[Outcome]:
@@ -38,9 +38,10 @@ def texts_to_probe(lineup: Lineup) -> Iterator[Outcome]:
         states = lm.hidden_states(texts, [layer])[:, 0]
         return states, Logistic(l2=1 / len(texts)).fit(states, labels)
 
+    unfitted = Probe(setting.model, layer - 1, device=setting.device, dtype=setting.dtype)
+
     def theirs(size: int) -> Any:
-        probe = Probe(setting.model, layer - 1, device=setting.device, dtype=setting.dtype, batch_size=size)
-        return probe.fit(texts, labels, invalidate_cache=True)
+        return unfitted.fit(texts, labels, invalidate_cache=True, batch_size=size)
 
     def check(mine: tuple[Tensor, Logistic], other: Any) -> float:
         states, probe = mine
@@ -85,6 +86,6 @@ def attention_probe(lineup: Lineup) -> Iterator[Outcome]:
     facts = {"our loss": loss, "their loss": their_loss, "their rate and epochs": best}
 
     def check(mine: float, other: float) -> float:
-        return max(0, mine - other)
+        return agreed(max(0, mine - other), _LOSS_AGREEMENT)
 
     yield race("Fitting the attention probe", cut, "probelab", contenders, check, lineup.setting.rounds, **facts)

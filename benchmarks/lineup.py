@@ -50,10 +50,14 @@ class Lineup:
     def tools(self) -> TorchTools:
         return _warmed(TorchTools(self.setting.model, self.setting.dtype, self.setting.device))
 
+    @property
+    def has_kernels(self) -> bool:
+        return self.setting.device == "cpu" and suits_this_cpu()
+
     @cached_property
     def stock(self) -> TorchTools | None:
         """The torch peers as they come. Where Compose has no kernels of its own, `tools` are that already."""
-        if self.setting.device != "cpu" or not suits_this_cpu():
+        if not self.has_kernels:
             return None
         return _warmed(TorchTools(self.setting.model, self.setting.dtype, self.setting.device, stock=True))
 

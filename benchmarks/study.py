@@ -63,13 +63,15 @@ def whole_study(lineup: Lineup) -> Iterator[Outcome]:
         states = close(mine.pop("states"), torch.from_numpy(np.load(order.with_suffix(".npy"))))
         return max(states, *(close(torch.tensor(values), torch.tensor(other[name])) for name, values in mine.items()))
 
-    variants = [SCRIPT, *[STOCK] * bool(lineup.stock), *lineup.engines.keys() & {"llama.cpp"}]
+    variants = [SCRIPT, *[STOCK] * lineup.has_kernels, *lineup.engines.keys() & {"llama.cpp"}]
     contenders = {OURS: ours} | {variant: partial(theirs, variant) for variant in variants}
     rounds = max(1, setting.rounds - 1)
     outcome = race(
         "A whole study with its verdict, PLANE", sum(limit.values()), SCRIPT, contenders, check, rounds, **limit
     )
     outcome.facts["untrained draws"] = json.loads(order.read_text())["untrained draws"]
+    their_verdict = json.loads(order.with_suffix(".out.json").read_text())["verdict"]
+    outcome.facts["verdicts"] = [*pd.read_csv(out / "verdicts.csv")["verdict"], their_verdict]
     yield outcome
 
 

@@ -84,7 +84,8 @@ def _as_items_switch(metric: str, labels: Ints, before: Ints, to: int, classes: 
     def term(of: Ints | int, right: NDArray, predicted: NDArray) -> Floats:
         if metric == "weighted_f1":
             return true[of] * 2 * right / np.maximum(true[of] + predicted, 1) / len(labels)
-        return right / (len(labels) if metric == "accuracy" else np.maximum(true[of], 1) * np.count_nonzero(true))
+        recalls = np.maximum(true[of], 1) * np.count_nonzero(true)  # answers have balanced accuracy as their AUROC
+        return right / {"accuracy": len(labels), "balanced_accuracy": recalls, "auroc": recalls}[metric]
 
     was_right = (before == labels).astype(int)
     right, predicted = np.bincount(before, was_right, classes), np.bincount(before, minlength=classes)

@@ -47,8 +47,13 @@ def further_scorer(job: Job, scorer: LogProbScorer) -> "FurtherScorer | None":
     return FurtherScorer(questions=chunks) if chunks else None
 
 
+def further_choices(job: Job, scorer: MultipleChoiceScorer) -> "FurtherChoices":
+    """Make what asks the other compared items in the way that the `scorer` asks the test items."""
+    return FurtherChoices(scorer.max_new_tokens, scorer.both_orders)
+
+
 def _with_examples_that_fit(task: Task, prompt: Prompt, items: pd.DataFrame, encoder: Encoder) -> list[Questions]:
-    size = cache(lambda candidate: len(encoder.tokenizer.tokenize(candidate)))
+    size = cache(lambda text: max(len(encoder.tokenizer.tokenize(one)) for one in (text, text.lstrip())))
     for shots in _SHOTS:
         try:
             parts = with_examples(task, prompt, items, shots)

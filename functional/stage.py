@@ -23,7 +23,7 @@ from functional.answer_chunks import AnswerChunk, part_places, plan_chunks, read
 from functional.lens import LENS, lens_layers, lens_scores, lens_table, missing_lens
 from functional.logprob import LogProbScorer
 from functional.mcq import MultipleChoiceScorer
-from functional.outputs import FurtherChoices, further_scorer
+from functional.outputs import further_choices, further_scorer
 from functional.scorer import Scorer
 from functional.scoring import LensChunk, Scoring, unscored, with_known
 
@@ -59,7 +59,7 @@ class MultipleChoice(MultipleChoiceScorer):
         yield Generation(job, self)
         is_due = job.task.is_probed and not job.alias and ((job.folder / CHOICES).is_dir() or needs_choices(job.folder))
         if is_due and (compared_items(job.task)["split"] != "test").any():
-            yield Generation(job, FurtherChoices(self.max_new_tokens, self.both_orders))
+            yield Generation(job, job.planned(further_choices, self))
 
 
 class Asking(JobWork[C]):

@@ -64,15 +64,16 @@ def main(path: Path, variant: str) -> None:
         predictions += [fit_and_choose(standardised(layer, splits), y, splits)[0] for layer in untrained]
         rivals.append(np.hstack(untrained))
     places = asked.reset_index().pivot(index="item", columns="prompt", values="index").reindex(items["item"])
-    outputs = [scores[rows.astype(int)] for _, rows in places.dropna(axis=1).items()]
-    known = {"texts": texts, "baselines": rivals, "outputs": [*outputs, summaries], "groups": items["group"]}
+    at = np.flatnonzero(places.notna().all(axis=1))  # a large task is compared on a sample
+    outputs = [*(scores[rows.astype(int)] for _, rows in places.iloc[at].items()), summaries[at]]
+    known = {"texts": np.array(texts)[at], "baselines": [x[at] for x in rivals], "groups": items["group"][at]}
 
     right = np.array(predictions) == test["label"].to_numpy()
     best = right[: len(probes)].mean(axis=1).argmax()
     found = {
         "scores": scores.ravel().tolist(),
         "answers": answers,
-        "verdict": compare(y, states.swapaxes(0, 1), **known).verdict,
+        "verdict": compare(y[at], states.swapaxes(0, 1)[at], outputs=outputs, **known).verdict,
         "token scores": [float(row.sum()) for row in token_scores],
         "lens": lens.ravel().tolist(),
         "probe accuracy": right[: len(probes)].mean(axis=1).tolist(),
@@ -126,7 +127,8 @@ def _lens(tools: TorchTools, states: NDArray, candidates: list[str]) -> NDArray:
 def _answers(asked: pd.DataFrame, scores: NDArray, tested: pd.Series) -> list[NDArray]:
     """Each template's test answers: as they are, and past the threshold that is best on the validation items."""
     found = []
-    for _, rows in asked.assign(margin=scores[:, 1] - scores[:, 0]).groupby("prompt"):
+    asked = asked.assign(margin=scores[:, 1] - scores[:, 0])
+    for _, rows in asked[~asked["prompt"].str.endswith("+examples")].groupby("prompt"):
         held, margins = rows[rows["split"] == "validation"], rows.set_index("item")["margin"][tested].to_numpy()
         cuts = held["margin"].to_numpy()
         cut = cuts[((cuts > cuts[:, None]) == held["label"].to_numpy()).mean(axis=1).argmax()]

@@ -78,7 +78,7 @@ class ChatTemplate:
 
     def located(self, turns: Sequence[Turn], numbers: Sequence[int], rendered: str) -> list[Chars]:
         """Find what the template has made of some turns' content. It may have trimmed it, or dropped some or all."""
-        if len(numbers) > 1 and (copied := self._copied(turns, rendered)):
+        if numbers and (copied := self._copied(turns, rendered)):
             return [copied[number] for number in numbers]
         return [self._rewritten(turns, number, rendered) for number in numbers]
 

@@ -14,7 +14,7 @@ from compose.conversations import is_conversation
 from compose.engine.chat import differing
 from compose.engine.endings import EndedSpan, continuations, ending_tokens, may_nest, with_endings
 from compose.engine.joins import Joins
-from compose.engine.prefix_tree import Ints, PrefixTree, Tokens, shared_length
+from compose.engine.prefix_tree import Ints, PrefixTree, Tokens, shared_with_all
 from compose.engine.steps import Span
 from compose.engine.tokenizing import TextTokenizer, stripped
 from compose.errors import ComposeError, TextError
@@ -151,9 +151,8 @@ class Encoder(TextTokenizer):
             if not all(wholes) or not all(c.strip() if self.chat else c for c in options):
                 raise TextError(index, "has an empty candidate. Give each candidate some text.")
             # Where a token spans the join, go back to the last boundary that all candidates share.
-            shared = min(shared_length(head, min(wholes)), shared_length(head, max(wholes)))
-            start = min(shared, min(map(len, wholes)) - 1)
-            self._check_distinct(index, options, [whole[start:] for whole in wholes])
+            start = min(shared_with_all(head, wholes), min(map(len, wholes)) - 1)
+            self._check_distinct(index, options, [whole[max(0, start - 1) :] for whole in wholes])
             if start < self.first_readable:
                 wholes, start = [self._start(index) + whole for whole in wholes], 1
             self._check_length(index, max(map(len, wholes)))
@@ -218,7 +217,7 @@ class Encoder(TextTokenizer):
         self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]
     ) -> Iterator[tuple[list[int], list[list[int]]]]:
         """Each context's tokens, and those of the context followed by each of its candidates."""
-        rows, joins = list(self._split(contexts, candidates)), Joins(self._bare)
+        rows, joins = list(self._split(contexts, candidates)), Joins(self._bare, self.tokenizer)
         heads = self._bare([head for head, _ in rows])
         spliced = [joins.spliced(head, tokens, ends) for (head, ends), tokens in zip(rows, heads, strict=True)]
         left = [head + end for (head, ends), found in zip(rows, spliced, strict=True) if not found for end in ends]

@@ -92,6 +92,11 @@ def shared_length(a: Sequence[object], b: Sequence[object]) -> int:
     return min(len(a), len(b))
 
 
+def shared_with_all(sequence: Tokens, others: Sequence[list[int]]) -> int:
+    """Measure the longest prefix that a sequence shares with every one of some others."""
+    return min(shared_length(sequence, min(others)), shared_length(sequence, max(others)))
+
+
 def ints(values: Sequence[int]) -> Ints:
     """Make an int64 array, also of no values."""
     return np.array(values, dtype=np.int64)

@@ -73,10 +73,10 @@ class TextTokenizer:
 
         The pieces spell the rendered text, so the later bytes of one character are empty.
         """
-        for index, (found, text, rendered) in enumerate(self._tokenised(texts)):
+        for given, (found, text, rendered) in zip(texts, self._tokenised(texts), strict=True):
             said = turns_of(text)
             turns = self.template.located(said, range(len(said)), rendered) if said and self.template else []
-            shown, first = self.render(texts[index]), len(self._opened(found.ids)) - len(found)
+            shown, first = self.render(given), len(self._opened(found.ids)) - len(found)
             cuts = [0, *accumulate((end for _, end in found.offsets), max)]
             yield [
                 (

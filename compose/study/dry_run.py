@@ -27,7 +27,8 @@ _WITHOUT_KERNELS = (
 def estimate(plan: Plan) -> None:
     """Print the work that is still to do. No weights are read, and nothing is written to the run folder."""
     from compose.engine.memory import memory_needed
-    from compose.models.devices import held_now
+    from compose.job.pipeline import Steps
+from compose.models.devices import held_now
 
     study, failures, held, memory = plan.study, Failures(), held_now(), list[str]()
     rows, total, downloads, caches, answer_states = [], Cost(), 0, [0], 0
@@ -38,8 +39,7 @@ def estimate(plan: Plan) -> None:
             if study.random_weights:
                 untrained = plan.model(choice, untrained=True)
                 work += [control_steps(steps, untrained) for steps in work]
-            steps = (step for of_task in work for step in of_task)
-            costs = [(stage.control_for if stage.states_folder(job) else None, stage.cost(job)) for job, stage in steps]
+            costs = [cost for steps in work for cost in _costs(steps)]
             cost = sum((part for _, part in costs), Cost())
             rows.append((str(index), str(choice), f"{cost.tokens:,}", shown_size(cost.bytes), shown_size(download)))
             total, downloads = total + cost, downloads + download
@@ -65,6 +65,14 @@ def estimate(plan: Plan) -> None:
         if study.random_weights is not False and any(caches):
             print("The untrained control, where a verdict rests on it, extracts a task once more.")
     failures.raise_any()
+
+
+def _costs(steps: Steps) -> list[tuple[str | None, Cost]]:
+    """Give each stage's cost, with the probe whose states it stores."""
+    costs = [(stage.control_for if stage.states_folder(job) else None, stage.cost(job)) for job, stage in steps]
+    for job, _ in steps:
+        job.forget_plans()
+    return list(costs)
 
 
 def fetch(study: Study) -> None:

@@ -123,7 +123,7 @@ def _by_tree(score: NDArray, given: Sequence[NDArray], target: Target, train: ND
 
 
 def _main_axes(scores: NDArray) -> NDArray:
-    """A tree's leaves span no more axes than their number, so of many classes' scores only those decide its splits."""
+    """Sum up many classes' scores for choosing a tree's splits, in as many axes as its leaves could span."""
     if scores.shape[1] <= MANY_CLASSES:
         return scores
     axes, lengths, _ = randomized_svd(scores - scores.mean(axis=0), _LEAVES, n_iter=2, random_state=0)

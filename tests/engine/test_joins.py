@@ -7,6 +7,7 @@ from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, tr
 from transformers import PreTrainedTokenizerFast
 
 from compose.engine.encoding import Encoder
+from tests.tiny import tiny_tokenizer
 
 PIECES = ["a", "b", "ab", "ba", " ", " ", " a", "  ", "\n", ":", "?", "1", "11", "é", "猫", "'s", "</s>"]
 DIGITS_BY_THREE = Regex(r"'s|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+")
@@ -41,3 +42,11 @@ def test_each_candidate_has_the_tokens_of_the_whole_text(scheme):
     wholes = [context + one for context, row in zip(contexts, candidates, strict=True) for one in row]
     found = Encoder(tokenizer, None, False).choices(contexts, candidates)
     assert [span.tokens for span in found] == tokenizer(wholes).input_ids
+
+
+def test_an_added_token_may_span_the_last_words_and_a_candidate():
+    tokenizer = tiny_tokenizer("$A")
+    tokenizer.add_tokens(["big red car"])
+    candidates = [" car", *(f" {letter}" for letter in "abcdefg")]
+    found = Encoder(tokenizer, None, False).choices(["It is a big red"], [candidates])
+    assert [span.tokens for span in found] == tokenizer([f"It is a big red{one}" for one in candidates]).input_ids
