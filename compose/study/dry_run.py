@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from compose.errors import ComposeError
 from compose.job import Cost
+from compose.job.pipeline import Steps
 from compose.storage import shown_size
 from compose.study.config import Study
 from compose.study.failures import Failures
@@ -27,8 +28,7 @@ _WITHOUT_KERNELS = (
 def estimate(plan: Plan) -> None:
     """Print the work that is still to do. No weights are read, and nothing is written to the run folder."""
     from compose.engine.memory import memory_needed
-    from compose.job.pipeline import Steps
-from compose.models.devices import held_now
+    from compose.models.devices import held_now
 
     study, failures, held, memory = plan.study, Failures(), held_now(), list[str]()
     rows, total, downloads, caches, answer_states = [], Cost(), 0, [0], 0

@@ -33,7 +33,7 @@ def read(view: View, values: NDArray, folds: Folds, *, screened: bool = False) -
         centred = values - values[train].mean(axis=0)
         seen = centred * train[:, None]
         if is_narrow:
-            scores = _ridges(view.features, sum(grams[k] for k in others), view.features.T @ seen, train)
+            scores = _ridges(view.features, np.sum([grams[k] for k in others], 0), view.features.T @ seen, train)
         else:
             basis = view.kernel[train]
             scores = _ridges(basis.T, basis.compress(train, axis=1), centred[train], train)
