@@ -76,6 +76,7 @@ def test_only_text_that_may_have_run_past_the_end_token_is_written_again(
         earlier.setattr(LazyModel, "stopping", {})
         for stage, job in steps:
             stage.run(job)
+            job.forget_plans()  # they end with the earlier release's process
     assert [stage.cost(job).tokens > 0 for stage, job in steps] == [False, is_affected, is_affected]
 
     states = {"weights": model.identity, "chat": False, "max_new_tokens": 4}
