@@ -14,7 +14,6 @@ from benchmarks.peers.peer import Peer, first_line_is_complete
 from benchmarks.peers.torch_tools import TorchTools
 from benchmarks.race import OURS, STOCK, Contender, Outcome, agreed, race, within
 from benchmarks.workloads import PLANE, SCAN, Setting, Workload, unrelated
-from compose.activations import write_shard
 from compose.engine.backbone import choose_layers
 from compose.engine.edit import steering_sweep
 from compose.engine.encoding import count_nodes
@@ -128,9 +127,7 @@ def extracting(lineup: Lineup) -> Iterator[Outcome]:
     readers, path = {name: read for name, read in readers.items() if is_installed(name)}, setting.folder / "theirs.h5"
 
     def ours(texts: list[str]) -> Tensor:
-        states = lineup.lm.hidden_states(texts, layers)
-        write_shard(setting.folder / "ours.h5", "", range(len(texts)), layers, states.numpy())
-        return states
+        return lineup.stored(lineup.lm.hidden_states(texts, layers), layers)
 
     for read in readers.values():  # loads the tool's own copy of the model
         tools.extract(read, ["A first call is not timed"], layers, path, 1)

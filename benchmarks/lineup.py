@@ -7,11 +7,14 @@ from functools import cached_property, partial
 from importlib.util import find_spec
 from typing import Any
 
+from torch import Tensor
+
 from benchmarks.peers.peer import Peer
 from benchmarks.peers.torch_tools import TorchTools
 from benchmarks.race import Contender, best_batch_size
 from benchmarks.workloads import Setting
 from compose import Backbone
+from compose.activations import write_shard
 from compose.models.onednn import suits_this_cpu
 
 MODULES = {
@@ -75,6 +78,11 @@ class Lineup:
 
             found["llama.cpp"] = _warmed(LlamaCpp(setting.model, setting.kept))
         return found
+
+    def stored(self, states: Tensor, layers: list[int]) -> Tensor:
+        """Write our states [rows, layers, width] to the disk, as the peers do theirs, and return them."""
+        write_shard(self.setting.folder / "ours.h5", "", range(len(states)), layers, states.numpy())
+        return states
 
     def batch_size(self, work: str, peer: str, run: Callable[[int], Any], sizes: Sequence[int]) -> int:
         """Search for a peer's best batch size on the whole of the work, unless that has been done."""

@@ -15,7 +15,6 @@ from benchmarks.peers.spans import read_spans
 from benchmarks.race import OURS, Outcome, race, within
 from benchmarks.workloads import public_task
 from compose import Backbone, bundled
-from compose.activations import write_shard
 from compose.conditions import Pooling
 from compose.engine.backbone import choose_layers
 
@@ -41,7 +40,7 @@ def words(lineup: Lineup) -> Iterator[Outcome]:
     pooling = Pooling("last", spans=tuple((word,) for own in spans for word in own))
 
     def ours() -> Tensor:
-        return _stored(lineup, lineup.lm.hidden_states(rows, layers, pooling=pooling), layers)
+        return lineup.stored(lineup.lm.hidden_states(rows, layers, pooling=pooling), layers)
 
     usual = "nnsight" if is_installed("nnsight") else "transformers"
     readers = {"transformers": tools.grids_transformers, usual: getattr(tools, f"grids_{usual}")}
@@ -66,7 +65,7 @@ def chats(lineup: Lineup) -> Iterator[Outcome]:
     given = [[system, *(turn for one in islice(dialogues, _EXCHANGES) for turn in one)] for _ in range(count)]
 
     def ours() -> Tensor:
-        return _stored(lineup, lm.hidden_states(given, layers, pooling="role:assistant"), layers)
+        return lineup.stored(lm.hidden_states(given, layers, pooling="role:assistant"), layers)
 
     def theirs(size: int) -> Tensor:
         texts = tokenizer.apply_chat_template(given, tokenize=False)
@@ -76,8 +75,3 @@ def chats(lineup: Lineup) -> Iterator[Outcome]:
     contenders = {OURS: ours, "transformers": lineup.tuned(work, "transformers", theirs, setting.batch_sizes(16))}
     length = sum(map(len, tokenizer(tokenizer.apply_chat_template(given, tokenize=False)).input_ids)) // count
     yield race(work, count, "transformers", contenders, within(setting.tolerance), setting.rounds, tokens=length)
-
-
-def _stored(lineup: Lineup, states: Tensor, layers: list[int]) -> Tensor:
-    write_shard(lineup.setting.folder / "ours.h5", "", range(len(states)), layers, states.numpy())
-    return states
