@@ -70,15 +70,14 @@ class TextModels:
         units = fold.train if np.isin(items.groups[fold.validation], seen).any() else seen
         self.units = units.repeat(sizes)
         self.shape, self.ngrams = lexical.surface_blocks(surface, self.rows.train, self.units)
-        by_item = np.split(np.arange(len(y)), sizes.cumsum()[:-1])
-        sampled = np.random.default_rng(0).permutation(len(fold.train))[:_ITEMS_TO_FIND_PATTERNS]
-        self.sample = np.concatenate([by_item[place] for place in sampled])
+        sampled, ends = np.random.default_rng(0).permutation(len(sizes))[:_ITEMS_TO_FIND_PATTERNS], sizes.cumsum()
+        self.sample = np.concatenate([np.arange(ends[at] - sizes[at], ends[at]) for at in sampled])
 
     def of_surface(self) -> list[Tensor]:
         rows, sample = self.rows, self.sample
         of_words = list(lexical.fits(self.shape, self.ngrams, [], [], rows))
         chosen_on = rows.train[sample], rows.y.numpy()[sample], self.units[sample]
-        telling = self.patterns.telling(*chosen_on, lexical.MOST_PATTERNS, rows.train_then_held)
+        telling = self.patterns.telling(*chosen_on, lexical.MOST_PATTERNS)
         return [*of_words, *lexical.pattern_fits(self.shape, *telling, rows)]
 
     def of_embeddings(self, words: Embeddings) -> list[Tensor]:

@@ -66,7 +66,7 @@ def _caches(out: Path | None, task: str | None, model: str | None, activations: 
 
 def _check_limit(caches: list[Activations], limit: int | dict[str, int] | None) -> None:
     """Items are sampled when they are extracted. Fewer of them here would not be the items that the model is asked."""
-    for cache in caches:
+    for cache in caches if limit is not None else ():
         sizes = cache.items.groupby("split")["item"].nunique()
         for split, most in split_limits(limit).items():
             if sizes.get(split, 0) > most:

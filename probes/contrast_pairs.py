@@ -20,7 +20,7 @@ class PairProbe(ProbeModule):
         (place, layers), items = batch, self.items
         rows = items.rows(train := items.folds[place].train)
         order = side_order(self._texts(rows))
-        x = self.cache.take(layers, rows[order]).view(len(layers), len(train), -1).to(self.device)
+        x = self.states(layers, rows[order]).view(len(layers), len(train), -1)
         second_is_right = items.targets(train)[order][1::2].to(self.device)
         scales = standardise(x, len(train), keeps_angles=self.estimator.keeps_angles)
         with fitting_on(self.device):

@@ -7,15 +7,19 @@ from compose.activations import Activations
 from compose.job.trainer import chunk_loader
 from compose.tasks.kinds import KINDS
 from probes.items import Items, NumberItems
+from probes.settings import MEMORY_MB
 
 
 class ShardData(LightningDataModule):
     """The data module serves a cache to a `ProbeModule`. A batch only names layers, so none is read early."""
 
-    def __init__(self, cache: Activations, together: int = 1, layers: list[int] | None = None) -> None:
+    together = 1
+    """So many layers are fitted at once."""
+
+    def __init__(self, cache: Activations, layers: list[int] | None = None, memory_mb: int = MEMORY_MB) -> None:
         super().__init__()
         subject = cache.manifest.subject
-        self.cache, self.together, self.layers = cache, together, layers or cache.layers
+        self.cache, self.layers, self.memory_mb = cache, layers or cache.layers, memory_mb
         kind = KINDS[subject.kind]
         self.items = (NumberItems if kind.predicts_number else Items)(
             cache.items, subject.classes, subject.metric, kind

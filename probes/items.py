@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from compose import paged
 from compose.conversations import is_conversation
 from compose.errors import ComposeError
 from compose.estimators.fitting import State, best, standardise
@@ -113,12 +114,12 @@ class Items:
         There is a candidate for each strength and each of the `widths`, which sees only so many of the features.
         """
         estimator, y = self.linear_estimator(l2), self.targets(fold.train).to(x.device)
-        x = x[None, self.rows(np.concatenate([fold.train, fold.held_out]))]
+        x = _copied(x, self.rows(np.concatenate([fold.train, fold.held_out])))
         (scale,) = standardise(x, len(y))
         return [
             (state | scale, estimator.forward(state, x[0, len(y) :, :width]).cpu())
             for width in widths
-            for state in estimator.candidates(Centred(x[:, : len(y), :width].contiguous()), y)[0]
+            for state in estimator.candidates(Centred(_copied(x[0, :, :width], np.arange(len(y)))), y)[0]
         ]
 
     def chosen(self, fold: Fold, offered: Sequence[Tensor]) -> Tensor:
@@ -164,6 +165,15 @@ class NumberItems(Items):
     def predicted(self, index: Index, logits: Tensor) -> pd.DataFrame:
         values = logits.numpy()
         return self.table.iloc[index].assign(logits=list(values), prediction=values[:, 0])
+
+
+def _copied(x: Tensor, rows: Index) -> Tensor:
+    """Copy rows of [n, width] as the one layer of [1, rows, width]."""
+    if not x.is_cpu:
+        return x[None, rows]
+    values = x.numpy()
+    parts = (values[rows[some]] for some in paged.slices(len(rows), paged.HELD // 4 // values[0].nbytes))
+    return torch.from_numpy(paged.joined(parts, values.dtype))[None]
 
 
 def _span_texts(rows: pd.DataFrame) -> list[str] | None:

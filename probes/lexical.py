@@ -5,8 +5,8 @@ the training words by heart, and leave the embeddings, which carry over to new w
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, reduce
 
 import numpy as np
 import torch
@@ -14,12 +14,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
+from compose import paged
 from compose.activations import Embeddings
 from compose.estimators.fitting import standardise
 from compose.estimators.lbfgs import minimise
 from compose.estimators.solver import principal_axes
 from compose.estimators.strengths import STRENGTHS
 from probes.items import Index
+from probes.sparse_rows import changed, parts, stacked, take_columns, take_rows, variance
 from probes.surface import MEASURES, Surface
 
 # Penalties on the summed loss, so that a rare n-gram counts the same in a set of any size.
@@ -34,7 +36,6 @@ _MOST_NGRAMS = 20_000
 _SAMPLE = 4096
 _TOLERANCE = 1e-5
 _MAX_ITERATIONS = 100
-_ROWS_AT_ONCE = 8192
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,6 @@ class Rows:
     sizes: Index
     """Each training item has so many rows."""
 
-    @property
-    def train_then_held(self) -> Index:
-        return np.concatenate([self.train, self.held])
-
     @cached_property
     def item_sums(self) -> sparse.csr_matrix | None:
         """This matrix [training items, rows] adds up each item's rows. It is None if each has only one."""
@@ -70,14 +67,19 @@ class Rows:
 
 def surface_blocks(surface: Surface, train: Index, units: Index) -> tuple[FeatureBlock, FeatureBlock]:
     """Make blocks of the shapes, and of the commonest n-grams that occur in two or more training `units`."""
-    std = _variance(surface.shape[train]).sqrt().numpy()
+    std = variance(take_rows(surface.shape, train)).sqrt().numpy()
     scale = np.where(np.arange(len(std)) < MEASURES, 1 / np.maximum(std, 1e-2), 1).astype(np.float32)
-    shape = (surface.shape @ sparse.diags(scale)).tocsr()
+    shape = changed(surface.shape, lambda part: part @ sparse.diags(scale))
     membership = sparse.csr_matrix((np.ones(len(train), np.float32), (units, train)), (units.max() + 1, shape.shape[0]))
-    spread = (membership @ surface.ngrams).getnnz(axis=0)
+    by_unit = (membership[some] @ surface.ngrams for some in paged.slices(membership.shape[0], _SAMPLE))
+    spread = reduce(np.add, (part.getnnz(axis=0) for part in by_unit))
     commonest = np.argsort(-spread, kind="stable")[:_MOST_NGRAMS]
-    ngrams = surface.ngrams[:, np.sort(commonest[spread[commonest] > 1])]
-    return FeatureBlock(shape, _variance(shape[train])), FeatureBlock(ngrams, _variance(ngrams[train]))
+    ngrams = take_columns(surface.ngrams, np.sort(commonest[spread[commonest] > 1]))
+    return _block(shape, train), _block(ngrams, train)
+
+
+def _block(weights: sparse.csr_matrix, train: Index) -> FeatureBlock:
+    return FeatureBlock(weights, variance(take_rows(weights, train)))
 
 
 def token_shares(embeddings: Embeddings) -> sparse.csr_matrix:
@@ -95,12 +97,12 @@ def embedding_blocks(embeddings: Embeddings, train: Index) -> list[FeatureBlock]
     sample = np.random.default_rng(0).permutation(train)[:size]
     blocks = []
     for column in embeddings.words.T:
-        weights = words[column]
-        used = np.flatnonzero(weights.getnnz(axis=0))
-        weights, vectors = weights[:, used], torch.from_numpy(embeddings.vectors[used])
+        weights = take_rows(words, column)
+        used = np.flatnonzero(reduce(np.add, (part.getnnz(axis=0) for _, part in parts(weights))))
+        weights, vectors = take_columns(weights, used), torch.from_numpy(embeddings.vectors[used])
         rows = torch.from_numpy(weights[sample] @ vectors.numpy())
-        (scale,), (variance, axes) = standardise(rows[None], len(rows)), principal_axes(rows)
-        blocks.append(FeatureBlock(weights, variance, vectors.sub_(scale["mean"]).mul_(scale["inverse_std"]) @ axes))
+        (scale,), (spread, axes) = standardise(rows[None], len(rows)), principal_axes(rows)
+        blocks.append(FeatureBlock(weights, spread, vectors.sub_(scale["mean"]).mul_(scale["inverse_std"]) @ axes))
     return blocks
 
 
@@ -113,21 +115,18 @@ def repetition_blocks(embedded: Sequence[FeatureBlock], repeated: NDArray, train
     for block, flags in zip(embedded, repeated.T.astype(np.float32), strict=True):
         if 0 < (share := float(flags[train].mean())) < 1:
             flag = sparse.csr_matrix(flags[:, None] / np.float32(np.sqrt(share * (1 - share))))
-            again = (sparse.diags(flags) @ block.weights).tocsr()
+            again = stacked(sparse.diags(flags[some], format="csr") @ part for some, part in parts(block.weights))
             blocks += [FeatureBlock(flag, torch.ones(1)), FeatureBlock(again, share * block.variance, block.table)]
     return blocks
 
 
 def pattern_fits(shape: FeatureBlock, counts: sparse.csr_matrix, rank: NDArray, rows: Rows) -> Iterator[Tensor]:
-    """Yield the logits [held, outputs] of models of a few of the most telling patterns, and of many.
-
-    `counts` is the largest matrix of any baseline. Its rows are `train_then_held`, so that neither part is a copy.
-    """
-    n, shape = len(rows.train), replace(shape, weights=shape.weights[rows.train_then_held])
-    rows = replace(rows, train=np.arange(n), held=n + np.arange(len(rows.held)))
+    """Yield the logits [held, outputs] of models of a few of the most telling patterns, and of many."""
+    n = len(rows.train)
     for most, penalties in _PATTERN_PENALTIES.items() if len(rank) else []:
-        kept = counts if rank.max() < most else counts[:, rank < most]
-        design = _Design([FeatureBlock(kept, _variance(_take(kept, rows.train))), shape], rows)
+        design = _Design(
+            [_block(counts if rank.max() < most else take_columns(counts, rank < most), rows.train), shape], rows
+        )
         yield from design.logits([[l2 / n, _SHAPE_PENALTY_WITH_PATTERNS / n] for l2 in penalties])
 
 
@@ -155,7 +154,7 @@ class _Design:
     """The blocks side by side on the training rows, centred."""
 
     def __init__(self, blocks: Sequence[FeatureBlock], rows: Rows) -> None:
-        self.blocks, self.split, self.rows = blocks, rows, [_take(block.weights, rows.train) for block in blocks]
+        self.blocks, self.split, self.rows = blocks, rows, [take_rows(block.weights, rows.train) for block in blocks]
         self.sizes = [len(block.variance) for block in blocks]
         self.variance = torch.cat(list(map(self._variance, blocks, self.rows)))[None]
 
@@ -164,7 +163,7 @@ class _Design:
         y, held = self.split.y, self.split.held
         l2 = torch.tensor(penalties).repeat_interleave(torch.tensor(self.sizes), dim=1)
         found = minimise(self, y, int(y.max()) + 1, l2, _TOLERANCE, _MAX_ITERATIONS)
-        weight, rows = found.weight[0].flatten(0, 1), [_take(block.weights, held) for block in self.blocks]
+        weight, rows = found.weight[0].flatten(0, 1), [take_rows(block.weights, held) for block in self.blocks]
         logits = self._times(rows, weight) - self._times(self.rows, weight).mean(dim=1, keepdim=True)
         logits = (logits.unflatten(0, (len(l2), -1)) + found.bias[0, ..., None]).mT
         return torch.nn.functional.pad(logits, (1, 0)) if logits.shape[2] == 1 else logits
@@ -174,15 +173,17 @@ class _Design:
 
     def backward(self, layer: int, residual: Tensor) -> Tensor:
         centred = self._centred(residual).T.contiguous().numpy()
-        parts = [torch.from_numpy(rows.T @ centred).T for rows in self.rows]
-        return torch.cat([p if b.table is None else p @ b.table for p, b in zip(parts, self.blocks, strict=True)], 1)
+        sums = (reduce(np.add, (part.T @ centred[some] for some, part in parts(rows))) for rows in self.rows)
+        each = zip((torch.from_numpy(one).T for one in sums), self.blocks, strict=True)
+        return torch.cat([one if block.table is None else one @ block.table for one, block in each], 1)
 
     def _variance(self, block: FeatureBlock, rows: sparse.csr_matrix) -> Tensor:
         """Candidates vary far less within their items than overall, and the solver would stop early unless told."""
         if (sums := self.split.item_sums) is None:
             return block.variance
-        overall, means = _variance(rows), sparse.diags(1 / self.split.sizes, format="csr") @ (sums @ rows)
-        within = (overall - _variance(means, self.split.sizes)).clamp(min=0)
+        shares = sparse.diags(1 / self.split.sizes, format="csr")
+        overall, means = variance(rows), shares @ (sums @ rows)
+        within = (overall - variance(means, self.split.sizes)).clamp(min=0)
         return within if block.table is None else block.variance * within.sum() / overall.sum().clamp(min=1e-12)
 
     def _centred(self, values: Tensor) -> Tensor:
@@ -194,29 +195,8 @@ class _Design:
 
     def _times(self, rows: Sequence[sparse.csr_matrix], weight: Tensor) -> Tensor:
         total: NDArray = np.zeros((rows[0].shape[0], len(weight)), np.float32)
-        for weights, block, part in zip(rows, self.blocks, weight.split(self.sizes, dim=1), strict=True):
-            total += weights @ (part.T if block.table is None else block.table @ part.T).numpy()
+        for weights, block, own in zip(rows, self.blocks, weight.split(self.sizes, dim=1), strict=True):
+            columns = (own.T if block.table is None else block.table @ own.T).contiguous().numpy()
+            for some, part in parts(weights):
+                total[some] += part @ columns
         return torch.from_numpy(total).T.contiguous()
-
-
-def _take(matrix: sparse.csr_matrix, rows: Index) -> sparse.csr_matrix:
-    """Select rows. Unlike SciPy's slices, a run of consecutive ones shares the matrix's memory."""
-    if not len(rows) or (np.diff(rows) != 1).any():
-        return matrix[rows]
-    starts = matrix.indptr[rows[0] : rows[-1] + 2]
-    run, taken = slice(starts[0], starts[-1]), sparse.csr_matrix((len(rows), matrix.shape[1]), dtype=matrix.dtype)
-    # The constructor would copy a view of less than half of its base.
-    taken.data, taken.indices, taken.indptr = matrix.data[run], matrix.indices[run], starts - starts[0]
-    return taken
-
-
-def _variance(rows: sparse.csr_matrix, counts: Index | None = None) -> Tensor:
-    """The variance of each column, where a row may stand for `counts` of them."""
-    sums = np.zeros((2, rows.shape[1]))
-    for start in range(0, rows.shape[0], _ROWS_AT_ONCE):
-        part = rows[start : start + _ROWS_AT_ONCE]
-        times = 1 if counts is None else counts[start : start + _ROWS_AT_ONCE].repeat(np.diff(part.indptr))
-        for total, values in zip(sums, (part.data, part.data**2), strict=True):
-            np.add.at(total, part.indices, (times * values).astype(float))
-    mean, square = sums / (rows.shape[0] if counts is None else counts.sum())
-    return torch.tensor(square - mean**2, dtype=torch.float32).clamp(min=0)

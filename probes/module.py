@@ -81,6 +81,7 @@ class ProbeModule(LightningModule):
     def setup(self, stage: str) -> None:
         data: ShardData = self.trainer.datamodule  # type: ignore[attr-defined]
         self.cache, self.items, own = data.cache, data.items, self.settings.estimator
+        self._held = data.memory_mb * 2**20
         self.estimator = own_estimator(own) if own else self.items.linear_estimator(self.settings.l2)
         self.at_layer, self.validation_metrics, self.test_metrics = (
             self.new_metrics(prefix) for prefix in ("", "validation_", "test_")
@@ -99,7 +100,7 @@ class ProbeModule(LightningModule):
         fold = items.folds[place]
         # Shuffled as they are read, so that a control's random part of the rows is a view.
         train = np.random.default_rng(seed).permutation(fold.train)
-        x = self.cache.take(layers, items.rows(np.concatenate([train, fold.validation]))).to(self.device)
+        x = self.states(layers, items.rows(np.concatenate([train, fold.validation])))
         y = items.targets(train).to(self.device)
         scales = standardise(x, len(y), keeps_angles=self.estimator.keeps_angles)
         fitted = self.fit_layers(fold, layers, x[:, : len(y)], y, x[:, len(y) :])
@@ -127,13 +128,17 @@ class ProbeModule(LightningModule):
         rows = self.source(self, layer) if self.source else self._predictions("test", layer)
         self._record("test", layer, rows, self.test_metrics)
 
+    def states(self, layers: list[int], rows: Index) -> Tensor:
+        """Read [layers, rows, width] for fitting. On a CPU, a layer of more than `memory_mb` stays on the disk."""
+        return self.cache.take(layers, rows, self._held if self.device.type == "cpu" else np.inf).to(self.device)
+
     def logits(self, state: State, x: Tensor) -> Tensor:
         """Apply one probe to raw states [rows, width], for logits [rows, outputs]."""
         return raw_logits(self, state, x)
 
     def logits_at(self, states: Sequence[State], layer: int, rows: Index) -> Tensor:
         """Apply some probes of a layer to these rows of the cache, for logits [probes, rows, outputs]."""
-        x = self.cache.take([layer], rows)[0]
+        x = self.cache.take([layer], rows, self._held / 8)[0]  # they are read only once
         return torch.stack([self.logits(state, x) for state in states])
 
     def keep_best(self, place: int, layer: int, states: Sequence[State]) -> None:

@@ -5,8 +5,7 @@ pass over the texts, and a second pass counts only those. No more than a chunk o
 """
 
 import unicodedata
-from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -15,7 +14,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from probes.surface import cased_words
+from compose import paged
+from probes.sparse_rows import Index, stacked
+from probes.surface import cased_words, text_chunks
 
 _LONGEST_NGRAM = 4
 _PLACES = 32
@@ -26,7 +27,6 @@ _BITS = 18
 _FAMILIES = 4
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
-Index = NDArray[np.integer]
 Found = tuple[NDArray, NDArray]
 """The row and the hash of each occurrence of some patterns."""
 
@@ -37,10 +37,6 @@ class Symbols:
 
     values: NDArray
     starts: NDArray
-
-    @classmethod
-    def of(cls, values: NDArray, texts: Sequence[Sequence[str]]) -> "Symbols":
-        return cls(values.astype(np.int32), np.cumsum([0, *map(len, texts)]))
 
     def take(self, rows: Index) -> tuple[NDArray, NDArray, NDArray, NDArray]:
         """Give each symbol of these texts: its text's place in `rows`, its value, and its distance from either end."""
@@ -54,19 +50,13 @@ class Patterns:
     """A pattern finder picks the patterns in some texts that go with their training labels."""
 
     def __init__(self, texts: Sequence[str]) -> None:
-        points = np.frombuffer("".join(texts).encode("utf-32-le", "replace"), np.uint32)
-        number, distinct = pd.factorize(points)
-        self.characters = Symbols.of(points, texts)
-        self.character_looks = Symbols.of(_numbered([_look(chr(point)) for point in distinct])[number], texts)
-        split = list(map(cased_words, texts))
-        number, distinct = pd.factorize(np.fromiter(chain.from_iterable(split), object))
-        self.words = Symbols.of(_numbered([word.casefold() for word in distinct])[number], split)
-        self.word_looks = Symbols.of(_numbered([_look(word[0]) + _look(word[-1]) for word in distinct])[number], split)
+        self.characters, self.character_looks = _symbols(texts, str, ord, _numbering(_look))
+        self.words, self.word_looks = _symbols(
+            texts, cased_words, _numbering(str.casefold), _numbering(lambda word: _look(word[0]) + _look(word[-1]))
+        )
 
-    def telling(
-        self, train: Index, y: NDArray, units: Index, most: int, counted: Index
-    ) -> tuple[sparse.csr_matrix, NDArray]:
-        """Keep up to `most` patterns of each family. Give their log counts [counted texts, kept], and each one's rank.
+    def telling(self, train: Index, y: NDArray, units: Index, most: int) -> tuple[sparse.csr_matrix, NDArray]:
+        """Keep up to `most` patterns of each family. Give their log counts [texts, kept], and each one's rank.
 
         `y` and `units` give each training row's target, and a number that it shares with rows that are not independent.
         """
@@ -85,14 +75,14 @@ class Patterns:
             return _log_counts(row[wanted], column[wanted], (len(rows), count))
 
         ranks = np.concatenate([np.arange(len(family)) for family in kept])
-        return _stacked(map(counts, self._chunks(counted)), count), ranks
+        return stacked(map(counts, self._chunks(np.arange(len(self.words.starts) - 1)))), ranks
 
     def families(self) -> list[sparse.csr_matrix]:
         """Give the log counts [texts, hashed patterns] of characters, of looks, of words' places and of their pairs."""
         rows, width = np.arange(len(self.words.starts) - 1), _FAMILIES << _BITS
         frequency = np.bincount(self.words.values, minlength=1)
         parts = (_log_counts(*self._occurrences(some, frequency), (len(some), width)) for some in self._chunks(rows))
-        counts = _stacked(parts, width)
+        counts = stacked(parts)
         return [counts[:, family << _BITS : (family + 1) << _BITS] for family in range(_FAMILIES)]
 
     def _strengths(self, train: Index, y: NDArray, units: Index, frequency: NDArray) -> tuple[NDArray, NDArray]:
@@ -180,17 +170,6 @@ def _log_counts(row: NDArray, column: NDArray, shape: tuple[int, int]) -> sparse
     return sparse.csr_matrix((np.ones(len(row), np.float32), (row, column)), shape).log1p()
 
 
-def _stacked(parts: Iterator[sparse.csr_matrix], width: int) -> sparse.csr_matrix:
-    """Stack matrices as they come. `sparse.vstack` would hold all the parts beside their copy."""
-    values, columns, lengths = array("f"), array("i"), [np.zeros(1, np.int64)]
-    for part in parts:
-        values.frombytes(part.data.tobytes())
-        columns.frombytes(part.indices.astype(np.int32).tobytes())
-        lengths.append(np.diff(part.indptr))
-    starts = np.concatenate(lengths).cumsum()
-    return sparse.csr_matrix((np.asarray(values), np.asarray(columns), starts), (len(starts) - 1, width))
-
-
 def _membership(numbers: NDArray, count: int) -> sparse.csr_matrix:
     columns = np.arange(len(numbers))
     return sparse.csr_matrix((np.ones(len(numbers), np.float32), (numbers, columns)), (count, len(numbers)))
@@ -201,5 +180,20 @@ def _look(character: str) -> str:
     return unicodedata.category(character) if character.isalnum() else character
 
 
-def _numbered(names: list[str]) -> NDArray:
-    return pd.factorize(np.array(names, object))[0]
+def _numbering(name: Callable[[str], str]) -> Callable[[str], int]:
+    """Number symbols by their names, in the order in which those first come."""
+    known: dict[str, int] = {}
+    return lambda symbol: known.setdefault(name(symbol), len(known))
+
+
+def _symbols(texts: Sequence[str], split: Callable[[str], Sequence[str]], *ways: Callable[[str], int]) -> list[Symbols]:
+    """Split the texts into symbols, and number those in each of several ways."""
+    spools, lengths = [paged.Spool(np.int32) for _ in ways], [np.zeros(1, int)]
+    for some in text_chunks(texts):
+        runs = list(map(split, texts[some]))
+        number, distinct = pd.factorize(np.fromiter(chain.from_iterable(runs), object))
+        for spool, way in zip(spools, ways, strict=True):
+            spool.append(np.fromiter(map(way, distinct), np.int32)[number])
+        lengths.append(np.fromiter(map(len, runs), int))
+    starts = np.concatenate(lengths).cumsum()
+    return [Symbols(spool.finished(), starts) for spool in spools]

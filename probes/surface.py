@@ -2,16 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction import FeatureHasher
 
+from compose import paged
 from compose.conditions import Spans
 from compose.results.texts import without_template
+from probes.sparse_rows import changed, parts, stacked
 
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han put no spaces between words: there, a character is a word.
 _UNSPACED = r"\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
@@ -20,7 +22,7 @@ _MARKS = r"!-/:-@\[-`{-~\xa1\xab\xbb\xbf\u060c\u061f\u0964\u2010-\u205e\u3001-\u
 _WORD = re.compile(rf"[^\s{_UNSPACED}{_MARKS}]+|\S")
 _ANY_UNSPACED = re.compile(f"[{_UNSPACED}]")
 _PLACES = 16
-_CHUNK = 4096
+_CHARACTERS_AT_ONCE = 2**17
 
 MEASURES = 5
 """The first columns of a shape are counts and shares. The others are 0 or 1."""
@@ -35,28 +37,37 @@ class Surface:
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> "Surface":
-        return cls._counted(map(_whole, without_template(texts)))
+        own = without_template(texts)
+        return cls._counted(list(map(_whole, own[some])) for some in text_chunks(texts))
 
     @classmethod
     def of_spans(cls, texts: Sequence[str], spans: Sequence[Spans]) -> "Surface":
         """Describe each text's span or pair: its words, spelling, neighbours, length and position."""
-        return cls._counted(map(_around, texts, spans))
+        return cls._counted(list(map(_around, texts[some], spans[some])) for some in text_chunks(texts))
 
     @classmethod
-    def _counted(cls, rows: Iterator[tuple[list[float], list[str]]]) -> "Surface":
-        hasher = FeatureHasher(2**24, input_type="string", dtype=np.float32, alternate_sign=False)
-        shapes, counts = [], []
-        while chunk := list(islice(rows, _CHUNK)):
+    def _counted(cls, chunks: Iterable[list[tuple[list[float], list[str]]]]) -> "Surface":
+        hasher, shapes = FeatureHasher(2**24, input_type="string", dtype=np.float32, alternate_sign=False), []
+
+        def counted(chunk: list[tuple[list[float], list[str]]]) -> sparse.csr_matrix:
             shapes.append(sparse.csr_matrix(np.array([shape for shape, _ in chunk], np.float32)))
-            counts.append(hasher.transform(features for _, features in chunk))
-        hashed = sparse.vstack(counts, format="csr")
-        counts.clear()
-        used = np.zeros(hashed.shape[1], bool)
-        used[hashed.indices] = True
-        hashes = np.flatnonzero(used).astype(hashed.indices.dtype)
-        columns = hashes.searchsorted(hashed.indices)
-        ngrams = sparse.csr_matrix((np.log1p(hashed.data), columns, hashed.indptr), (hashed.shape[0], len(hashes)))
-        return cls(sparse.vstack(shapes, format="csr"), ngrams)
+            return hasher.transform(features for _, features in chunk)
+
+        hashed, used = stacked(map(counted, chunks)), np.zeros(hasher.n_features, bool)
+        for _, part in parts(hashed):
+            used[part.indices] = True
+        hashes = np.flatnonzero(used).astype(np.int32)
+
+        def renumbered(part: sparse.csr_matrix) -> sparse.csr_matrix:
+            entries = np.log1p(part.data), hashes.searchsorted(part.indices), part.indptr
+            return sparse.csr_matrix(entries, (part.shape[0], len(hashes)))
+
+        return cls(stacked(shapes), changed(hashed, renumbered))
+
+
+def text_chunks(texts: Sequence[str]) -> Iterator[slice]:
+    """Go through texts, so few at a time that their words can be held as strings."""
+    return paged.slices(len(texts), _CHARACTERS_AT_ONCE * len(texts) // max(1, sum(map(len, texts))))
 
 
 def words_of(text: str) -> list[str]:

@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
+from compose import paged
 from compose.activations import Embeddings
 from probes.items import Index, Items
 
@@ -20,7 +21,7 @@ _SUMMARY = 8
 """The first features are the sum, the mean, the minimum, the count and the last four log-probabilities."""
 _ROUNDING = 1e-3
 _FLOOR = -100.0
-_ROWS_AT_ONCE = 8192
+_VALUES_AT_ONCE = 2**18
 
 
 def token_probability_predictions(
@@ -46,10 +47,18 @@ def token_features(
     rows: Sequence[NDArray], sizes: Index, named: Embeddings | None, whole_text: Embeddings | None
 ) -> NDArray:
     """Give the `features` of the rows, and then those around any `named` words."""
-    rows = list(map(floored, rows))
-    if named is None or whole_text is None:
-        return features(rows, sizes)
-    return np.hstack([features(rows, sizes), _within_items(_at_named_words(rows, named, whole_text), sizes)])
+    starts = np.append(0, sizes.cumsum())
+
+    def described(items: slice) -> NDArray:
+        places = np.arange(starts[items.start], starts[items.stop])
+        own = [floored(rows[at]) for at in places]
+        if named is None or whole_text is None:
+            return features(own, sizes[items])
+        at_words = _at_named_words(own, named.take(places), whole_text.take(places))
+        return np.hstack([features(own, sizes[items]), _within_items(at_words, sizes[items])])
+
+    at_once = _VALUES_AT_ONCE // (sizes.max() * (len(rows[0]) + 4 * _PLACES))
+    return paged.joined(map(described, paged.slices(len(sizes), at_once)), np.float32)
 
 
 def floored(row: NDArray) -> NDArray:
@@ -62,8 +71,7 @@ def features(rows: Sequence[NDArray], sizes: Index) -> NDArray[np.float32]:
     compete, lengths = len(sizes) < len(rows), np.fromiter(map(len, rows), int)
     x = np.empty((len(rows), _describe(np.zeros((1, 1))).shape[1]), float if compete else np.float32)
     for alike in pd.Series(lengths).groupby(lengths).indices.values():
-        for some in np.split(alike, range(_ROWS_AT_ONCE, len(alike), _ROWS_AT_ONCE)):
-            x[some] = _describe(np.stack([rows[at] for at in some]))
+        x[alike] = _describe(np.stack([rows[at] for at in alike]))
     if compete:
         parted = [_where_they_part(rows[start:end]) for start, end in pairwise([0, *sizes.cumsum()])]
         x = np.hstack([x, np.vstack(parted)])
@@ -103,9 +111,8 @@ def _at_named_words(rows: Sequence[NDArray], named: Embeddings, whole_text: Embe
     neighbours cover.
     """
     x = np.zeros((*named.words.shape, 2, _AROUND_WORD))
-    words, texts = (np.split(stored.tokens, stored.starts[1:-1]) for stored in (named, whole_text))
     for (at, column), number in np.ndenumerate(named.words):
-        word, text, row = words[number].tolist(), texts[whole_text.words[at, 0]].tolist(), rows[at]
+        word, text, row = named.tokens_of(number), whole_text.tokens_of(whole_text.words[at, 0]), rows[at]
         places = [place for place in range(len(text)) if word and text[place : place + len(word)] == word]
         for which, place in enumerate(places[:1] + places[-1:]):
             if (start := place + len(row) - len(text)) >= 0:

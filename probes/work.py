@@ -31,7 +31,6 @@ from probes.comparisons import Comparisons, read_embeddings
 from probes.contrast_pairs import PairProbe
 from probes.cosine import cosine_predictions, token_overlap
 from probes.data import ShardData, layers_within
-from probes.items import Items
 from probes.linear import LinearProbe
 from probes.memory import within_memory
 from probes.module import ProbeModule
@@ -189,7 +188,7 @@ class ProbeWork(Work):
             saved = self._saved() if any(self.folder.glob("weights*")) else None
             tested = self._within_memory(saved, self.inputs, logger)
             return {name: rows for name, rows in tested.items() if name not in _CONTROLS.values()} | controls
-        return {"predictions": tables["predictions"], **controls, **self._comparisons.tables(self._items, probe)}
+        return {"predictions": tables["predictions"], **controls, **self._comparisons.tables(self._data.items, probe)}
 
     def _outcome(self, tables: Tables) -> Outcome:
         classes, prompt, predictions = len(self.subject.classes), self.cache.manifest.prompt, tables["predictions"]
@@ -200,7 +199,7 @@ class ProbeWork(Work):
             if self._source:
                 scores += transfer_scores(tables, scores, self._method)
             else:
-                scores.append(training_size(self._items, self._method, prompt))
+                scores.append(training_size(self._data.items, self._method, prompt))
             shown = predictions.query("chosen").drop(columns="chosen")
         return Outcome(
             scores, predictions, {name: rows for name, rows in tables.items() if name != "predictions"}, shown
@@ -211,8 +210,8 @@ class ProbeWork(Work):
         return self._saved() if self.mode == "test" and not (self._is_cosine or self._source) else None
 
     @cached_property
-    def _items(self) -> Items:
-        return ShardData(self.cache).items
+    def _data(self) -> ShardData:
+        return ShardData(self.cache, self._source.layers if self._source else None, self.memory_mb)
 
     @cached_property
     def _comparisons(self) -> Comparisons:
@@ -294,8 +293,8 @@ class ProbeWork(Work):
         self, saved: SavedProbes | None, inputs: dict[str, Any], logger: Logger | None, together: int
     ) -> dict[str, pd.DataFrame]:
         module = probe_module(self.settings, self.trainer_options, self._is_number)
-        source = self._source
-        data = ShardData(self.cache, together, source.layers if source else None)
+        source, data = self._source, self._data
+        data.together = together
         if source is not None:
             module.source = source.predictions
         elif saved is None:

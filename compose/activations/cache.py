@@ -1,6 +1,6 @@
 """Reading a finished cache."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from compose import paged
 from compose.activations.manifest import ITEMS, MANIFEST, Manifest
 from compose.activations.pruning import Pruned, is_pruned
 from compose.activations.shards import read_arrays
@@ -86,23 +87,26 @@ class Activations:
             raise ComposeError(f'{self.folder} has no split "{split}". It has: {", ".join(splits.unique())}.')
         return self.take([layer], rows)[0]
 
-    def take(self, layers: Sequence[int], rows: NDArray[np.integer]) -> Tensor:
-        """Read [layers, rows, width] for distinct positions in `items`, holding one layer of one shard at a time."""
+    def take(self, layers: Sequence[int], rows: NDArray[np.integer], held: float = np.inf) -> Tensor:
+        """Read [layers, rows, width] for distinct positions in `items`. More than `held` bytes stay on the disk."""
         if absent := [layer for layer in layers if layer not in self.layers]:
             raise ComposeError(f"{self.folder} has layers {self.layers}, not {absent[0]}. Extract it with --layers.")
         place = np.full(len(self.items), -1)
         place[rows] = np.arange(len(rows))
-        states = np.empty((len(layers), len(rows), self.width), dtype=np.float32)
-        seen = np.full(len(rows), False)
-        for name in self.manifest.shards if len(place) == self.manifest.n_items else []:
-            for target, layer in zip(states, layers, strict=True):
-                index, values = self._read(name, layer)
-                wanted = place[index] >= 0
-                target[place[index[wanted]]] = values[wanted]
-                seen[place[index[wanted]]] = True
+        seen = np.full((len(layers), len(rows)), False)
+
+        def parts() -> Iterator[tuple[NDArray, NDArray]]:
+            for name in self.manifest.shards if len(place) == self.manifest.n_items else []:
+                for at, layer in enumerate(layers):
+                    index, values = self._read(name, layer)
+                    wanted = place[index] >= 0
+                    seen[at, place[index[wanted]]] = True
+                    yield at * len(rows) + place[index[wanted]], values[wanted]
+
+        states = paged.scattered(parts(), seen.size, self.width, held)
         if not seen.all():
             raise ComposeError(f"the shards in {self.folder} do not cover its items. Delete it and extract again.")
-        return torch.from_numpy(states)
+        return torch.from_numpy(states).view(*seen.shape, self.width)
 
     def _read(self, shard: str, layer: int) -> list[np.ndarray]:
         return read_arrays(self.folder / shard, self.manifest.fingerprint, ["index", f"layer_{layer}"])

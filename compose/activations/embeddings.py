@@ -55,6 +55,10 @@ class Embeddings:
         names = [field.name for field in fields(cls)]
         return cls(*read_arrays(cls.path(cache, whole_text), cache.manifest.fingerprint, names))
 
+    def tokens_of(self, word: int) -> list[int]:
+        """List the tokens of the word with this number."""
+        return self.tokens[self.starts[word] : self.starts[word + 1]].tolist()
+
     def take(self, rows: NDArray) -> "Embeddings":
         """Keep only these rows."""
         return replace(self, words=self.words[rows], repeated=self.repeated[rows])

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from compose import paged
 from compose.activations.cache import Activations
 from compose.activations.embeddings import extreme_texts, own_texts
 from compose.activations.manifest import Manifest
@@ -22,13 +23,28 @@ _ARRAYS = ("index", "ends", "values", "available")
 
 
 @dataclass(frozen=True)
+class _Rows(Sequence[NDArray[np.float32]]):
+    """Rows of uneven length. An array for each would take several times the memory of its values."""
+
+    values: NDArray[np.float32]
+    bounds: NDArray
+    """[rows, 2]"""
+
+    def __len__(self) -> int:
+        return len(self.bounds)
+
+    def __getitem__(self, row: int) -> NDArray[np.float32]:  # type: ignore[override]
+        return self.values[slice(*self.bounds[row].tolist())]
+
+
+@dataclass(frozen=True)
 class TokenLogProbabilities:
     """The log-probability that the model gave each token of the part of a probed text that depends on its row.
 
     The files lie beside the cache's folder and not in it, so they outlast pruning and a wiped scratch disk.
     """
 
-    rows: list[NDArray[np.float32]]
+    rows: Sequence[NDArray[np.float32]]
     """One array for each row of the cache, in the order of the tokens. It may be empty."""
     available: bool
     """False where the model gives no probabilities to its input. Every row is then empty."""
@@ -38,13 +54,14 @@ class TokenLogProbabilities:
         """Read a cache's log-probabilities, or return None if they are missing or incomplete."""
         if cls.made_from(cache) is None:
             return None
-        rows: dict[int, NDArray[np.float32]] = {}
-        available = True
+        spool, bounds = paged.Spool(np.float32), np.zeros((cache.manifest.n_items, 2), np.int64)
+        available, done = True, 0
         for path in part_paths(cache):
             index, ends, values, given = read_arrays(path, _stamp(cache.manifest), _ARRAYS)
-            rows.update(zip(index.tolist(), np.split(values, ends[:-1]), strict=True))
-            available &= bool(given)
-        return cls([rows[row] for row in range(cache.manifest.n_items)], available)
+            bounds[index] = done + np.column_stack([np.append(0, ends[:-1]), ends])
+            spool.append(values)
+            available, done = available and bool(given), done + len(values)
+        return cls(_Rows(spool.finished(), bounds), available)
 
     @classmethod
     def made_from(cls, cache: Activations) -> str | None:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from compose.errors import ComposeError
 from compose.models.tf32 import full_float32
+from compose.paged import blocks, slices
 
 State = dict[str, Tensor]
 """One probe's parameters. A finished one also has the `mean` and `inverse_std` of its training rows."""
@@ -29,11 +30,12 @@ def standardise(x: Tensor, n: int, one_unit: bool = True, keeps_angles: bool = F
     """
     scales = []
     for rows in x:
-        mean = rows[:n].mean(dim=0)
-        squares = torch.stack([(part - mean).square_().sum(dim=0) for part in rows[:n].split(1024)])  # with no copy
+        mean = torch.stack([rows[some].sum(dim=0) for some in blocks(rows[:n])]).sum(dim=0) / n
+        squares = torch.stack([(rows[some] - mean).square_().sum(dim=0) for some in slices(n, 1024)])  # with no copy
         variance = squares.sum(dim=0) / n
         scales.append(scale_of(mean, variance.mean().expand_as(mean) if keeps_angles else variance, one_unit))
-        rows.sub_(mean).mul_(scales[-1]["inverse_std"])
+        for some in blocks(rows):
+            rows[some].sub_(mean).mul_(scales[-1]["inverse_std"])
     return scales
 
 
@@ -63,9 +65,10 @@ def converged(state: State) -> State:
 
 def raw_logits(forward: Forward, state: State, x: Tensor) -> Tensor:
     """Apply a finished probe to rows [n, width] that are not standardised."""
-    return torch.cat([forward(state, (part - state["mean"]).mul_(state["inverse_std"])) for part in x.split(4096)])
+    standardised = ((x[some] - state["mean"]).mul_(state["inverse_std"]) for some in slices(len(x), 4096))
+    return torch.cat([forward(state, part) for part in standardised])
 
 
 def linear(state: State, x: Tensor) -> Tensor:
     """The `Forward` of a `weight` [outputs, width] and a `bias` [outputs]."""
-    return x @ state["weight"].T + state["bias"]
+    return torch.cat([x[some] @ state["weight"].T + state["bias"] for some in blocks(x)])

@@ -9,6 +9,7 @@ from torch.nn.functional import one_hot
 from compose.estimators.estimator import Classifier
 from compose.estimators.fitting import State
 from compose.estimators.solver import Centred
+from compose.paged import blocks
 
 
 class MeanDifference(Classifier):
@@ -18,11 +19,12 @@ class MeanDifference(Classifier):
 
     def solve(self, rows: Centred, y: Tensor) -> Iterator[list[State]]:
         members = one_hot(y).T.to(rows.x)
-        for x in rows.x:
-            means = members @ x / members.sum(dim=1, keepdim=True)
+        for layer, x in enumerate(rows.x):
+            means = rows.sums(layer, members) / members.sum(dim=1, keepdim=True)
             weight = means - (centre := means.mean(dim=0))
             # The classes' variance along these directions turns distances into log-odds, and changes no prediction.
-            spread = (x @ weight.T - (means @ weight.T)[y]).square().sum(dim=1).mean()
+            along = torch.cat([x[some] @ weight.T for some in blocks(x)])
+            spread = (along - (means @ weight.T)[y]).square().sum(dim=1).mean()
             variance = torch.nan_to_num(spread / weight.square().sum()).clamp(min=1e-6)
             bias = -weight @ centre - weight.square().sum(dim=1) / 2
             yield [{"weight": weight / variance, "bias": bias / variance}]

@@ -21,6 +21,7 @@ class Ridge(Regressor):
     def solve(self, rows: Centred, y: Tensor) -> Iterator[list[State]]:
         strengths = torch.tensor(check_strengths(self.l2), dtype=torch.float64)
         bias = y.mean()[None]  # as the rows are centred
-        covariance = ((y - bias).to(rows.x.dtype) @ rows.x / len(y))[:, None] @ rows.basis
+        centred = (y - bias).to(rows.x.dtype)[None]
+        covariance = torch.stack([rows.backward(layer, centred) for layer in range(len(rows.x))]) / len(y)
         for weights in covariance / (rows.variance[:, None] + strengths.to(rows.x)[:, None]) @ rows.basis.mT:
             yield [{"weight": one[None], "bias": bias, "l2": l2} for one, l2 in zip(weights, strengths, strict=True)]

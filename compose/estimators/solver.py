@@ -6,7 +6,7 @@ Weights are sought in the eigenbasis of each layer's covariance, where a diagona
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import torch
 from torch import Tensor
@@ -16,6 +16,7 @@ from compose.estimators.lbfgs import LinearFit, minimise
 from compose.estimators.strengths import check_strengths
 from compose.models.onednn import cpu_name, onednn_linear, suits_this_cpu
 from compose.models.tf32 import full_float32
+from compose.paged import blocks, slices
 
 _TOLERANCE = 1e-8
 _MAX_ITERATIONS = 1000
@@ -98,10 +99,16 @@ class Centred:
 
     def forward(self, layer: int, weight: Tensor) -> Tensor:
         # With the rows on the left, BLAS reads them once and does not repack them: twice as fast.
-        return (self.x[layer] @ (weight @ self.basis[layer].T).T).T
+        x, columns = self.x[layer], (weight @ self.basis[layer].T).T
+        return torch.cat([x[some] @ columns for some in blocks(x)]).T
 
     def backward(self, layer: int, residual: Tensor) -> Tensor:
-        return _weighted_sums(residual, self.x[layer]) @ self.basis[layer]
+        return self.sums(layer, residual) @ self.basis[layer]
+
+    def sums(self, layer: int, weights: Tensor) -> Tensor:
+        """Add up a layer's rows under each of the `weights` [k, n], for [k, width]."""
+        x = self.x[layer]
+        return reduce(torch.add, (_weighted_sums(weights[:, some], x[some]) for some in blocks(x)))
 
 
 def principal_axes(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -128,16 +135,16 @@ def _weighted_sums(weights: Tensor, rows: Tensor) -> Tensor:
         return onednn_linear(weights, rows.T)
     if len(weights) > _FEW_SUMS or rows.numel() < _FEWEST_VALUES or not rows.is_cpu or "AMD" not in cpu_name():
         return weights @ rows
-    whole, blocks = len(rows) - len(rows) % _ROWS_IN_CACHE, (len(rows) // _ROWS_IN_CACHE, _ROWS_IN_CACHE)
-    in_blocks = weights[:, :whole].unflatten(1, blocks).transpose(0, 1) @ rows[:whole].unflatten(0, blocks)
-    return in_blocks.sum(dim=0) + weights[:, whole:] @ rows[whole:]
+    whole, runs = len(rows) - len(rows) % _ROWS_IN_CACHE, (len(rows) // _ROWS_IN_CACHE, _ROWS_IN_CACHE)
+    in_runs = weights[:, :whole].unflatten(1, runs).transpose(0, 1) @ rows[:whole].unflatten(0, runs)
+    return in_runs.sum(dim=0) + weights[:, whole:] @ rows[whole:]
 
 
 def _lower_moments(x: Tensor) -> Tensor:
     """The lower triangle of `x.T @ x`, in blocks of columns."""
     width, block = x.shape[1], max(_BLOCK, x.shape[1] // 8)
     moments, onednn = x.new_zeros(width, width), _suits_onednn(x)
-    for rows in x.split(_ROWS_AT_ONCE) if onednn else [x]:
+    for rows in map(x.__getitem__, slices(len(x), _ROWS_AT_ONCE) if onednn else blocks(x)):
         columns = rows.T.contiguous() if onednn else rows.T  # oneDNN needs a copy, and one of a few rows stays in cache
         for start in range(0, width, block):
             below, these = columns[start:], columns[start : start + block]

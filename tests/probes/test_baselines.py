@@ -103,7 +103,7 @@ def test_patterns_are_counted_exactly_across_chunks_and_chosen_by_training_rows(
     rng, y, train = np.random.default_rng(0), np.arange(60) % 2, np.arange(40)
     texts = ["".join(rng.permutation([*rng.choice(list("abcdef"), 9), *"é" * (3 * label)])) for label in y]
     texts[40:] = ["".join(rng.choice(list("éab"), rng.integers(9))) for _ in range(20)]
-    counts, _ = patterns.Patterns(texts).telling(train, y[train], train, 1, np.arange(len(texts)))
+    counts, _ = patterns.Patterns(texts).telling(train, y[train], train, 1)
     np.testing.assert_allclose(counts[:, 0].toarray().ravel(), np.log1p([text.count("é") for text in texts]), rtol=1e-6)
 
 
@@ -188,13 +188,3 @@ def test_baselines_are_scored_with_intervals_and_a_missing_one_is_announced(tmp_
     embeddings_of(items["label"], [[0], [1]], np.eye(2)).write(cache, "words")
     found = score(probed(cache, baselines=True), "lexical")
     assert (found.view, found.value, found.layer, found.n) == ("baseline", 1, None, 60) and found.low < 1
-
-
-@pytest.mark.parametrize("rows", [np.arange(5, 35), np.array([3, 5, 4, 6, 20, 9, 11, 10])])
-def test_variances_of_selected_rows_are_numpys_across_chunks(rows, monkeypatch):
-    monkeypatch.setattr(lexical, "_ROWS_AT_ONCE", 7)
-    matrix, counts = sparse.random(40, 6, 0.4, "csr", np.float32, rng=0), 1 + rows % 3
-    taken, dense = lexical._take(matrix, rows), matrix.toarray()[rows]
-    np.testing.assert_array_equal(taken.toarray(), dense)
-    np.testing.assert_allclose(lexical._variance(taken), dense.var(axis=0), atol=1e-6)
-    np.testing.assert_allclose(lexical._variance(taken, counts), dense.repeat(counts, axis=0).var(axis=0), atol=1e-6)
