@@ -72,7 +72,7 @@ def _numbered(task: Task, pooling: Pooling, keys: list[pd.Series]) -> pd.Series:
 
 
 def _questions(task: Task) -> pd.Series:
-    return pd.Series(task.kind.repeats(task.spec, task.cells), task.items.index)
+    return pd.Series(task.kind.repeats(task.spec, task.cells[sorted(task.spec.shown_columns)]), task.items.index)
 
 
 def _counted(task: Task, text: pd.Series, among: pd.Series) -> str:

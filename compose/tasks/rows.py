@@ -52,7 +52,7 @@ def labelled_rows(
         whole = whole.loc[linked.index].assign(group=linked)
     if spec.hold_out:
         whole = _with_held_out(spec, file, whole, joined, notes)
-    questions = pd.Series(spec.task_kind.repeats(spec, joined.loc[whole.index]))
+    questions = pd.Series(spec.task_kind.repeats(spec, joined.loc[whole.index, sorted(spec.shown_columns)]))
     whole["question"] = pd.factorize(questions)[0]
     if spec.span and not spec.sets:  # a text's spans cost one pass, so a sample takes all of them or none
         whole["unit"] = whole.groupby(["split", "question"])["unit"].transform("first")

@@ -29,10 +29,12 @@ class TaskSpec(TaskKeys):
     @property
     def task_kind(self) -> Kind:
         """Return the kind of task that the keys describe."""
-        for kind in (VERBATIM if self.source.lm_eval else KINDS).values():
-            if kind.describes(self):
-                return kind
-        raise ValueError(f'`kind` is one of {", ".join(KINDS)}, not "{self.kind}"')
+        name, kinds = self.kind, VERBATIM if self.source.lm_eval else KINDS
+        if name == "choice" and (self.options or self.answer is not None):  # a file need not name these two kinds
+            name = "options" if self.options else "candidates"
+        if name not in kinds:
+            raise ValueError(f'`kind` is one of {", ".join(KINDS)}, not "{self.kind}"')
+        return kinds[name]
 
     @property
     def trains_probe(self) -> bool:
@@ -48,12 +50,27 @@ class TaskSpec(TaskKeys):
     @property
     def columns(self) -> dict[str, set[str]]:
         """Return the columns that each key of the file names."""
-        return self.task_kind.named_columns(self)
+        kind = self.task_kind
+        return {
+            "label": {self.label} if self.label else set(),
+            **kind.columns(self),
+            "group": set(self.group_columns),
+            "messages": {self.messages} if self.messages else set(),
+            "span": self.span_columns,
+            "prompts": {n for p in self.prompts for n in p.columns | columns_of(p.example or "")} - kind.template_names,
+            "probe_text": set(columns_of(self.probe_text or "")),
+            "slices": set(self.slices),
+            "subsets": set().union(*self.subsets.values()),
+            "hold_out": set(self.hold_out),
+            "words": set(self.words),
+            "pairs": set(self.pairs),
+        }
 
     @property
     def shown_columns(self) -> set[str]:
         """Return the columns that reach the model."""
-        return self.task_kind.shown_columns(self)
+        named = self.columns
+        return set().union(*(named[key] for key in ("prompts", "probe_text", *self.task_kind.column_keys)))
 
     @model_validator(mode="before")
     @classmethod

@@ -19,9 +19,6 @@ class Candidates(Kind):
     name = "candidates"
     baselines = ("surface", "lexical", "lexical_whole_text", "candidates_only")
 
-    def describes(self, spec: TaskKeys) -> bool:
-        return spec.kind == self.name or (spec.kind == "choice" and spec.answer is not None and not spec.options)
-
     def check(self, spec: TaskKeys) -> None:
         super().check(spec)
         if spec.answer not in spec.prompts[0].choices:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from compose.conditions import Pooling
 from compose.errors import ComposeError
 from compose.tasks.keys import TaskKeys
-from compose.tasks.kinds.kind import Kind, folded_rows
+from compose.tasks.kinds.kind import Kind
 from compose.tasks.labels import NO_LABEL, class_of, classes_among, label_key
 from compose.tasks.readers.table import InvalidRows, Origin, Table, find_column
 from compose.tasks.spelling import column_key, folded
@@ -34,9 +34,6 @@ class Choice(Kind):
     metrics = (*Kind.metrics, "auroc")
     baselines = ("surface", "lexical", "lexical_whole_text", "group_majority")
     has_fixed_classes = True
-
-    def describes(self, spec: TaskKeys) -> bool:
-        return spec.kind == self.name and spec.answer is None and not spec.options
 
     def check(self, spec: TaskKeys) -> None:
         if spec.prompts:
@@ -91,10 +88,10 @@ class Choice(Kind):
             _refuse(table.origin, cells[unknown], classes, names, f"`{key}` in {file.name}")
         return numbers.to_numpy(dtype="int64")
 
-    def repeats(self, spec: TaskKeys, cells: pd.DataFrame) -> list[str]:
+    def repeats(self, spec: TaskKeys, shown: pd.DataFrame) -> list[str]:
         """Rows are the same to a probe if its text is, whatever else another template shows of them."""
         probed = columns_of(spec.probe_text) if spec.probe_text else spec.prompts[0].columns
-        return folded_rows(cells, probed if spec.probe else self.shown_columns(spec))
+        return super().repeats(spec, shown[sorted(probed)] if spec.probe else shown)
 
     def probed(
         self,

@@ -16,7 +16,7 @@ from compose.tasks.entries import Prompt
 from compose.tasks.keys import TaskKeys
 from compose.tasks.readers.table import Table
 from compose.tasks.spelling import folded
-from compose.tasks.templates import columns_of, fill
+from compose.tasks.templates import fill
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -33,11 +33,6 @@ class Scored(NamedTuple):
     """What comes before this is only context."""
     length: int
     """The score by length is divided by this."""
-
-
-def folded_rows(cells: pd.DataFrame, columns: Iterable[str]) -> list[str]:
-    """Give the same name to rows whose cells in these columns differ only in letter case and spacing."""
-    return ["\0".join(map(folded, row)) for row in cells[sorted(columns)].to_numpy()]
 
 
 @dataclass(frozen=True)
@@ -77,10 +72,6 @@ class Kind(ABC):
 
     # The task file
 
-    def describes(self, spec: TaskKeys) -> bool:
-        """Say whether a task file is of this kind."""
-        return spec.kind == self.name
-
     def check(self, spec: TaskKeys) -> None:
         """Raise a ValueError that names the fix, if the file's keys do not suit this kind."""
         if not spec.prompts:
@@ -91,27 +82,6 @@ class Kind(ABC):
     def columns(self, spec: TaskKeys) -> dict[str, set[str]]:
         """Return the columns that each of the kind's own keys names."""
         return {key: {getattr(spec, key)} - {None} for key in self.column_keys}
-
-    def named_columns(self, spec: TaskKeys) -> dict[str, set[str]]:
-        """Return the columns that each key of the file names."""
-        named = {"label": {spec.label} if spec.label else set()} | self.columns(spec)
-        named["group"] = set(spec.group_columns)
-        named |= {"messages": {spec.messages} if spec.messages else set(), "span": spec.span_columns}
-        named["prompts"] = set().union(*(p.columns | columns_of(p.example or "") for p in spec.prompts))
-        named["prompts"] -= self.template_names
-        named["probe_text"] = set(columns_of(spec.probe_text or ""))
-        return named | {
-            "slices": set(spec.slices),
-            "subsets": set().union(*spec.subsets.values()),
-            "hold_out": set(spec.hold_out),
-            "words": set(spec.words),
-            "pairs": set(spec.pairs),
-        }
-
-    def shown_columns(self, spec: TaskKeys) -> set[str]:
-        """Return the columns that reach the model."""
-        named = self.named_columns(spec)
-        return set().union(*(named[key] for key in ("prompts", "probe_text", *self.column_keys)))
 
     @abstractmethod
     def classes(self, spec: TaskKeys) -> tuple[str, ...]:
@@ -135,9 +105,9 @@ class Kind(ABC):
         """Give the items of one split their final `label`."""
         return items
 
-    def repeats(self, spec: TaskKeys, cells: pd.DataFrame) -> list[str]:
-        """Name the question that each row asks. Rows that ask the same one are never on two sides of a split."""
-        return folded_rows(cells, self.shown_columns(spec))
+    def repeats(self, spec: TaskKeys, shown: pd.DataFrame) -> list[str]:
+        """Name each row's question by the cells that are `shown`. No question is ever on two sides of a split."""
+        return ["\0".join(map(folded, row)) for row in shown.to_numpy()]
 
     def accepted(self, row: Row) -> list[str]:
         """Return the texts that are right as a written answer."""

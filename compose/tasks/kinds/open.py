@@ -16,7 +16,7 @@ from compose.tasks.keys import TaskKeys
 from compose.tasks.kinds.kind import Kind, Row
 from compose.tasks.readers.table import InvalidRows, Table, find_column
 from compose.tasks.spelling import column_key, folded
-from compose.tasks.templates import columns_of, fill
+from compose.tasks.templates import fill
 
 MARKINGS = {
     "sole": "it gives an accepted text and no rival, such as another number or another of the task's answers",
@@ -77,9 +77,8 @@ class Open(Kind):
                 raise InvalidRows(table.origin, problems, "Accept a part of it with `derived`, change `stop`")
         return np.zeros(len(table.cells), dtype=np.int64)
 
-    def repeats(self, spec: TaskKeys, cells: pd.DataFrame) -> list[str]:
-        context = spec.prompts[0].context
-        asked = (folded(fill(context, row)) for row in cells[sorted(columns_of(context))].to_dict("records"))
+    def repeats(self, spec: TaskKeys, shown: pd.DataFrame) -> list[str]:
+        asked = (folded(fill(spec.prompts[0].context, row)) for row in shown.to_dict("records"))
         return [re.sub(r" ?[?.]+(?!\S)", "", question) for question in asked]  # its closing mark may be missing
 
     def accepted(self, row: Row) -> list[str]:

@@ -19,7 +19,7 @@ from compose.tasks import pointers
 from compose.tasks.entries import Prompt
 from compose.tasks.keys import TaskKeys
 from compose.tasks.kinds.candidates import Candidates
-from compose.tasks.kinds.kind import Row, folded_rows
+from compose.tasks.kinds.kind import Row
 from compose.tasks.labels import NO_LABEL, classes_among, label_key
 from compose.tasks.readers.table import InvalidRows, Table, find_column
 from compose.tasks.spelling import column_key, folded
@@ -46,9 +46,6 @@ class Options(Candidates):
     normalises_length = True
     template_names = frozenset(["option"])
     column_keys = ("options",)
-
-    def describes(self, spec: TaskKeys) -> bool:
-        return spec.kind == self.name or (spec.kind == "choice" and bool(spec.options))
 
     def check(self, spec: TaskKeys) -> None:
         if not (spec.options and spec.correct) or spec.label or spec.answer:
@@ -110,10 +107,10 @@ class Options(Candidates):
             items = items.assign(keeps_order=kept)
         return items.assign(label=labels, n_options=counts)
 
-    def repeats(self, spec: TaskKeys, cells: pd.DataFrame) -> list[str]:
+    def repeats(self, spec: TaskKeys, shown: pd.DataFrame) -> list[str]:
         """A question is the same with other wrong options: a probe could still remember its answer."""
-        rights = [json.loads(cell)[0] for cell in cells[OPTIONS]]
-        return folded_rows(cells.assign(**{OPTIONS: rights}), self.shown_columns(spec))
+        rights = [json.loads(cell)[0] for cell in shown[OPTIONS]]
+        return super().repeats(spec, shown.assign(**{OPTIONS: rights}))
 
     def right_texts(self, spec: TaskKeys, items: pd.DataFrame, cells: pd.DataFrame) -> list[str] | None:
         return [json.loads(cell)[0] for cell in cells[OPTIONS]]
