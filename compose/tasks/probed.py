@@ -11,7 +11,7 @@ import pandas as pd
 from compose.conditions import Chars, Pooling
 from compose.errors import ComposeError
 from compose.tasks.items import Task
-from compose.tasks.prompts import Examples, candidates_of
+from compose.tasks.prompts import Examples
 from compose.tasks.readers.table import find_column
 from compose.tasks.spans import SPANS, is_whole_word, parsed_spans
 from compose.tasks.templates import cells_only, fill
@@ -54,10 +54,10 @@ def probe_texts(task: Task, pooling: Pooling = Pooling()) -> ProbeTexts | None:
     """Render the texts whose hidden states are read, or return None if the task is not probed."""
     if not task.is_probed:
         return None
-    spec = task.spec
-    items, pooling = _probed(task, _contexts(task), pooling)
-    if pooling.ranges:  # the kind has made its texts without a prompt template
-        return ProbeTexts("", items, pooling)
+    spec, items = task.spec, _probed(task, _contexts(task))
+    if not task.kind.trains_probe:  # the cosine test reads the word after the carrier, and has no prompt template
+        ranges = tuple((len(spec.carrier.rstrip()) + 1, len(text)) for text in items["text"])
+        return ProbeTexts("", items, Pooling("word", ranges=ranges, site=pooling.site))
     if spec.probe_text is None and spec.shots:
         examples = Examples(task, spec.prompts[0])
         starts = pd.Series([len(examples.before(row)) for row in task.rows(task.items.index)], task.items["item"])
@@ -76,7 +76,7 @@ def probe_texts(task: Task, pooling: Pooling = Pooling()) -> ProbeTexts | None:
 
 def candidate_texts(task: Task) -> pd.DataFrame:
     """Return a row for each candidate of each item, whose `text` is the candidate without its context."""
-    return _probed(task, [""] * len(task.items))[0]
+    return _probed(task, [""] * len(task.items))
 
 
 def word_ranges(task: Task, column: str, items: pd.DataFrame, texts: Sequence[str]) -> tuple[Chars, ...]:
@@ -139,11 +139,11 @@ def _cells_in_place(task: Task) -> list[str]:
     ]
     keys = {"prompts": prompts, "probe_text": spec.probe_text and cells_only(spec.probe_text), "shots": 0}
     bare = replace(task, spec=spec.model_copy(update=keys))
-    return _probed(bare, _contexts(bare))[0]["text"].tolist()
+    return _probed(bare, _contexts(bare))["text"].tolist()
 
 
-def _probed(task: Task, contexts: Iterable[str], pooling: Pooling = Pooling()) -> tuple[pd.DataFrame, Pooling]:
-    return task.kind.probed(task.spec, task.items, task.cells, pooling, contexts, _candidates(task))
+def _probed(task: Task, contexts: Iterable[str]) -> pd.DataFrame:
+    return task.kind.probed(task.spec, task.items, task.rows(task.items.index), contexts)
 
 
 def _contexts(task: Task) -> Iterator[str]:
@@ -153,8 +153,3 @@ def _contexts(task: Task) -> Iterator[str]:
     else:
         examples = Examples(task, spec.prompts[0])
         yield from (examples.before(row) + fill(spec.prompts[0].context, row) for row in rows)
-
-
-def _candidates(task: Task) -> Iterator[list[str]]:
-    for row, label in zip(task.rows(task.items.index), task.items["label"], strict=True):
-        yield candidates_of(task, next(iter(task.spec.prompts), None), row, label)

@@ -145,6 +145,6 @@ class Examples:
         return fill(prompt.example or prompt.context, row) + answer
 
 
-def candidates_of(task: Task, prompt: Prompt | None, row: Row, label: int) -> list[str]:
+def candidates_of(task: Task, prompt: Prompt, row: Row, label: int) -> list[str]:
     """Render one row's candidates, in the order of the classes."""
     return task.kind.candidates(task.spec, prompt, row, label)

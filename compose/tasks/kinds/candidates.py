@@ -8,9 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from compose.conditions import Pooling
+from compose.tasks.entries import Prompt
 from compose.tasks.keys import TaskKeys
-from compose.tasks.kinds.kind import Kind, Logits
+from compose.tasks.kinds.kind import Kind, Logits, Row
+
+_UNASKED = Prompt(context="", option=" {{ option }}")
+"""This makes the candidates of a task that is only probed."""
 
 
 class Candidates(Kind):
@@ -45,22 +48,16 @@ class Candidates(Kind):
         wrong = [key for key in spec.prompts[0].choices if key != spec.answer]
         return [*wrong[:label], str(spec.answer), *wrong[label:]]
 
-    def probed(
-        self,
-        spec: TaskKeys,
-        items: pd.DataFrame,
-        cells: pd.DataFrame,
-        pooling: Pooling,
-        contexts: Iterable[str],
-        candidates: Iterable[list[str]],
-    ) -> tuple[pd.DataFrame, Pooling]:
+    def probed(self, spec: TaskKeys, items: pd.DataFrame, rows: Iterable[Row], contexts: Iterable[str]) -> pd.DataFrame:
+        prompt = spec.prompts[0] if spec.prompts else _UNASKED
+        candidates = (self.candidates(spec, prompt, *given) for given in zip(rows, items["label"], strict=True))
         pairs = list(zip(contexts, candidates, strict=True))
         texts = [(context + candidate).rstrip() for context, options in pairs for candidate in options]
         counts = [len(options) for _, options in pairs]
         starts = np.repeat([len(context) for context, _ in pairs], counts)
         places = np.concatenate([np.arange(count) for count in counts])
         repeated = items.loc[items.index.repeat(counts)].reset_index(drop=True)
-        return repeated.assign(candidate=places, candidate_start=starts, text=texts), pooling
+        return repeated.assign(candidate=places, candidate_start=starts, text=texts)
 
     def words(self, rows: pd.DataFrame, named: list[list[str]], texts: list[str]) -> list[list[str]]:
         # Named words are the same for all of an item's candidates. They come repeated equally often for every item.

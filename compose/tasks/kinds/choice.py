@@ -8,10 +8,9 @@ from typing import Any
 import pandas as pd
 from numpy.typing import NDArray
 
-from compose.conditions import Pooling
 from compose.errors import ComposeError
 from compose.tasks.keys import TaskKeys
-from compose.tasks.kinds.kind import Kind
+from compose.tasks.kinds.kind import Kind, Row
 from compose.tasks.labels import NO_LABEL, class_of, classes_among, label_key
 from compose.tasks.readers.table import InvalidRows, Origin, Table, find_column
 from compose.tasks.spelling import column_key, folded
@@ -93,22 +92,14 @@ class Choice(Kind):
         probed = columns_of(spec.probe_text) if spec.probe_text else spec.prompts[0].columns
         return super().repeats(spec, shown[sorted(probed)] if spec.probe else shown)
 
-    def probed(
-        self,
-        spec: TaskKeys,
-        items: pd.DataFrame,
-        cells: pd.DataFrame,
-        pooling: Pooling,
-        contexts: Iterable[str],
-        candidates: Iterable[list[str]],
-    ) -> tuple[pd.DataFrame, Pooling]:
+    def probed(self, spec: TaskKeys, items: pd.DataFrame, rows: Iterable[Row], contexts: Iterable[str]) -> pd.DataFrame:
         first = spec.prompts[0] if spec.probe_text is None else None
         if first and (unseen := first.choice_columns - columns_of(first.context)):
             raise ComposeError(
                 f'the first prompt of {spec.name} has "{min(unseen)}" only in its choices, so a probe of its '
                 "context would not see the whole item. Add `probe_text`, or set `probe: false`."
             )
-        return super().probed(spec, items, cells, pooling, contexts, candidates)
+        return super().probed(spec, items, rows, contexts)
 
 
 def _positive_last(spec: TaskKeys, classes: Sequence[str]) -> tuple[str, ...]:

@@ -11,7 +11,6 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from compose.conditions import Pooling
 from compose.tasks.entries import Prompt
 from compose.tasks.keys import TaskKeys
 from compose.tasks.readers.table import Table
@@ -137,24 +136,16 @@ class Kind(ABC):
         """Return the keys under `choices`, in the order of the classes."""
         return list(self.classes(spec))
 
-    def candidates(self, spec: TaskKeys, prompt: Prompt | None, row: Row, label: int) -> list[str]:
+    def candidates(self, spec: TaskKeys, prompt: Prompt, row: Row, label: int) -> list[str]:
         """Render one row's candidates, in the order of the classes."""
-        return [fill(prompt.choices[key], row) for key in self.choice_keys(spec, label)] if prompt else []
+        return [fill(prompt.choices[key], row) for key in self.choice_keys(spec, label)]
 
     # Probed texts
 
-    def probed(
-        self,
-        spec: TaskKeys,
-        items: pd.DataFrame,
-        cells: pd.DataFrame,
-        pooling: Pooling,
-        contexts: Iterable[str],
-        candidates: Iterable[list[str]],
-    ) -> tuple[pd.DataFrame, Pooling]:
-        """Return a row with its `text` for each state to store, and the tokens to read."""
+    def probed(self, spec: TaskKeys, items: pd.DataFrame, rows: Iterable[Row], contexts: Iterable[str]) -> pd.DataFrame:
+        """Return a row with its `text` for each state to store, given each item's cells and context."""
         # Stripped, so that the probed token is the one from which the answer is predicted.
-        return items.assign(text=[context.rstrip() for context in contexts]), pooling
+        return items.assign(text=[context.rstrip() for context in contexts])
 
     def words(self, rows: pd.DataFrame, named: list[list[str]], texts: list[str]) -> list[list[str]]:
         """Choose the columns of words that the baselines get, from the `named` columns and the probed texts."""

@@ -84,9 +84,9 @@ class Open(Kind):
     def accepted(self, row: Row) -> list[str]:
         return json.loads(row[ACCEPTED])
 
-    def candidates(self, spec: TaskKeys, prompt: Prompt | None, row: Row, label: int) -> list[str]:
+    def candidates(self, spec: TaskKeys, prompt: Prompt, row: Row, label: int) -> list[str]:
         """The first accepted text is the answer that a worked example shows."""
-        is_spaced = prompt is None or (prompt.example or prompt.context)[-1:].isspace()
+        is_spaced = (prompt.example or prompt.context)[-1:].isspace()
         return [("" if is_spaced else " ") + self.accepted(row)[0]]
 
 

@@ -115,11 +115,10 @@ class Options(Candidates):
     def right_texts(self, spec: TaskKeys, items: pd.DataFrame, cells: pd.DataFrame) -> list[str] | None:
         return [json.loads(cell)[0] for cell in cells[OPTIONS]]
 
-    def candidates(self, spec: TaskKeys, prompt: Prompt | None, row: Row, label: int) -> list[str]:
-        options, template = json.loads(row[OPTIONS]), str(prompt.option) if prompt else " {{ option }}"
+    def candidates(self, spec: TaskKeys, prompt: Prompt, row: Row, label: int) -> list[str]:
+        template = str(prompt.option)
         used = {name: row[name] for name in columns_of(template) - self.template_names}
-        rotated = (options[(place - label) % len(options)] for place in range(len(options)))
-        return [fill(template, used | {"option": option}) for option in rotated]
+        return [fill(template, used | {"option": option}) for option in rotated(row[OPTIONS], label)]
 
     def option_sets(self, spec: TaskKeys, cells: pd.DataFrame) -> dict[str, list[str]]:
         if spec.options != _ALL:
@@ -143,6 +142,12 @@ class Options(Candidates):
 
     def answer_names(self, spec: TaskKeys, row: Row) -> list[str]:
         return json.loads(row[OPTIONS])
+
+
+def rotated(cell: str, label: int) -> list:
+    """Read a JSON list that starts with the right option's entry, and move that to the place `label`."""
+    entries = json.loads(cell)
+    return [entries[(place - label) % len(entries)] for place in range(len(entries))]
 
 
 def _set_name(cells: Iterable[str]) -> str:

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from compose.conditions import Pooling
 from compose.tasks.keys import TaskKeys
 from compose.tasks.kinds.kind import Kind, Row
 
@@ -43,22 +42,10 @@ class Similarity(Kind):
         twice = items.loc[items.index.repeat(2)]
         return twice.assign(label=[0, 1] * len(items), item=twice["item"] + ["", _SWAPPED] * len(items))
 
-    def probed(
-        self,
-        spec: TaskKeys,
-        items: pd.DataFrame,
-        cells: pd.DataFrame,
-        pooling: Pooling,
-        contexts: Iterable[str],
-        candidates: Iterable[list[str]],
-    ) -> tuple[pd.DataFrame, Pooling]:
-        carrier = spec.carrier.rstrip() + " "
-        words = cells[[spec.anchor, spec.near, spec.far]].to_numpy().ravel()
-        rows = items.loc[items.index.repeat(3)].reset_index(drop=True).drop(columns="label")
-        rows = rows.assign(word=words, text=[carrier + word.strip() for word in words])
-        return rows, Pooling(
-            "word", ranges=tuple((len(carrier), len(text)) for text in rows["text"]), site=pooling.site
-        )
+    def probed(self, spec: TaskKeys, items: pd.DataFrame, rows: Iterable[Row], contexts: Iterable[str]) -> pd.DataFrame:
+        words = [row[str(column)] for row in rows for column in (spec.anchor, spec.near, spec.far)]
+        thrice = items.loc[items.index.repeat(3)].reset_index(drop=True).drop(columns="label")
+        return thrice.assign(word=words, text=[f"{spec.carrier.rstrip()} {word.strip()}" for word in words])
 
     def words(self, rows: pd.DataFrame, named: list[list[str]], texts: list[str]) -> list[list[str]]:
         return [rows["word"].str.strip().tolist()]

@@ -4,17 +4,14 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from compose.conditions import Pooling
 from compose.errors import ComposeError
 from compose.tasks import pointers
 from compose.tasks.keys import TaskKeys
 from compose.tasks.kinds.kind import Kind, Row, Scored
 from compose.tasks.kinds.open import ACCEPTED, Open
-from compose.tasks.kinds.options import OPTIONS, PLACE, Options
+from compose.tasks.kinds.options import OPTIONS, PLACE, Options, rotated
 from compose.tasks.readers.table import Table
 
 PREAMBLE = "the text before the row's question"
@@ -54,25 +51,17 @@ class VerbatimOptions(_Verbatim, Options):
         """Multiple choice may still list them backwards, unless they point at one another."""
         items = super().labelled(items, cells, classes, seed)
         rows = zip(cells.loc[items.index, OPTIONS], items["label"], strict=True)
-        published = (_in_order(cell, label) for cell, label in rows)
+        published = (rotated(cell, label) for cell, label in rows)
         return items.assign(keeps_order=[pointers.keeps_order([text.strip() for text in row]) for row in published])
 
     def scored(self, row: Row, label: int) -> list[Scored]:
-        return [Scored(*entry) for entry in _in_order(row[_SCORED], label)]
+        return [Scored(*entry) for entry in rotated(row[_SCORED], label)]
 
-    def probed(
-        self,
-        spec: TaskKeys,
-        items: pd.DataFrame,
-        cells: pd.DataFrame,
-        pooling: Pooling,
-        contexts: Iterable[str],
-        candidates: Iterable[list[str]],
-    ) -> tuple[pd.DataFrame, Pooling]:
-        contexts = list(contexts)
+    def probed(self, spec: TaskKeys, items: pd.DataFrame, rows: Iterable[Row], contexts: Iterable[str]) -> pd.DataFrame:
+        rows, contexts = list(rows), list(contexts)
         if any(contexts):  # otherwise the candidates are wanted alone
-            items = items.assign(own_start=cells.loc[items.index, PREAMBLE].str.len())
-        return super().probed(spec, items, cells, pooling, contexts, candidates)
+            items = items.assign(own_start=[len(row[PREAMBLE]) for row in rows])
+        return super().probed(spec, items, rows, contexts)
 
 
 class VerbatimOpen(_Verbatim, Open):
@@ -86,14 +75,6 @@ class VerbatimOpen(_Verbatim, Open):
     def check(self, spec: TaskKeys) -> None:
         """No user wrote these keys, so a backslash in a stop string is no slip."""
 
-    def read_labels(self, spec: TaskKeys, file: Path, table: Table) -> NDArray:
-        return np.zeros(len(table.cells), dtype=np.int64)
-
 
 VERBATIM: dict[str, Kind] = {kind.name: kind for kind in (VerbatimOpen(), VerbatimOptions())}
 """They go by the names of the kinds that they vary, so results know no difference."""
-
-
-def _in_order(cell: str, label: int) -> list:
-    entries = json.loads(cell)
-    return [entries[(place - label) % len(entries)] for place in range(len(entries))]
