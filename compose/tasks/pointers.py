@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from string import ascii_uppercase
 from typing import Literal
@@ -21,6 +21,7 @@ Reading = Literal["text", "letter", "position_from_0", "position_from_1", "colum
 _NEARLY = 0.9
 """A reading that fits this share of the rows that the best one fits may be the one that is meant."""
 _POSITIONS = ("position_from_0", "position_from_1")
+_READINGS = ("text", "letter", *_POSITIONS, "column")
 _OTHERS = r"(?:above|below|preceding|foregoing|these|those|them|(?:other |previous )?(?:answers|choices|options))\b"
 _LEAD = r"(?:(?:both|neither|either|only|same as|options?|answers?|choices?|statements?) )"
 _PLACES = {"letter": r"\(?[a-h]\)?", "number": r"\(?[1-8]\)?"}
@@ -111,8 +112,16 @@ def _unlettered(options: Sequence[str]) -> list[str] | None:
 
 def place(reading: str, cell: str, options: Sequence[str], columns: Sequence[str]) -> int | None:
     """Find the option that a cell points at, or return None. `columns` are those that hold the options."""
-    found = _READINGS["position_from_0" if reading == "score" else reading](cell.strip(), options, columns)
-    return found if found is not None and 0 <= found < len(options) else None
+    cell, found = cell.strip(), -1
+    if reading == "text":
+        return _by_text(cell, options)
+    if reading == "letter" and (letter := re.fullmatch(r"\(?([A-Za-z])[.)]?", cell)):
+        found = ascii_uppercase.index(letter[1].upper())
+    elif reading == "column" and column_key(cell) in (keys := list(map(column_key, columns))):
+        found = keys.index(column_key(cell))
+    elif reading in (*_POSITIONS, "score") and re.fullmatch(r"[0-9]{1,9}", number := label_key(cell)):
+        found = int(number) - (reading == "position_from_1")
+    return found if 0 <= found < len(options) else None
 
 
 def possible_readings(cells: Sequence[str], options: Sequence[Sequence[str]], columns: Sequence[str]) -> list[str]:
@@ -147,7 +156,7 @@ def _agrees(ours: list[int | None], theirs: list[int | None]) -> bool:
     return all(a is None or a == b for a, b in zip(ours, theirs, strict=True))
 
 
-def _text(cell: str, options: Sequence[str], columns: Sequence[str]) -> int | None:
+def _by_text(cell: str, options: Sequence[str]) -> int | None:
     if cell in options:
         return options.index(cell)
     for spelt in (folded, label_key):
@@ -155,26 +164,3 @@ def _text(cell: str, options: Sequence[str], columns: Sequence[str]) -> int | No
         if found := [number for number, option in enumerate(options) if spelt(option) == wanted]:
             return found[0] if len(found) == 1 else None
     return None
-
-
-def _letter(cell: str, options: Sequence[str], columns: Sequence[str]) -> int | None:
-    match = re.fullmatch(r"\(?([A-Za-z])[.)]?", cell)
-    return ascii_uppercase.index(match[1].upper()) if match else None
-
-
-def _position(cell: str, first: int) -> int | None:
-    return int(key) - first if re.fullmatch(r"[0-9]{1,9}", key := label_key(cell)) else None
-
-
-def _column(cell: str, options: Sequence[str], columns: Sequence[str]) -> int | None:
-    keys = list(map(column_key, columns))
-    return keys.index(column_key(cell)) if column_key(cell) in keys else None
-
-
-_READINGS: dict[str, Callable[[str, Sequence[str], Sequence[str]], int | None]] = {
-    "text": _text,
-    "letter": _letter,
-    "position_from_0": lambda cell, options, columns: _position(cell, 0),
-    "position_from_1": lambda cell, options, columns: _position(cell, 1),
-    "column": _column,
-}
