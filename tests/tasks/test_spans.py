@@ -227,6 +227,21 @@ def test_a_treebank_has_a_row_for_each_word_in_its_text(tmp_path):
     assert table.notes[0].text.endswith("2 (line 11).")
 
 
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("1 We we PRON".replace(" ", "\t"), "line 2 lacks some of the ten fields"),
+        ("1 We we PRON _ _ 0 root _ _", "line 2 lacks some of the ten fields"),
+        ("one  We  we  PRON  _  _  0  root  _  _", 'line 2: "one" is no ID'),
+        ("_  We  we  PRON  _  _  0  root  _  _", 'line 2: "_" is no ID'),
+    ],
+)
+def test_a_broken_line_of_a_treebank_is_named(tmp_path, line, message):
+    (tmp_path / "t.conllu").write_text(f"# text = We\n{line}\n")
+    with pytest.raises(ComposeError, match=message):
+        RowFile(tmp_path / "t.conllu").whole()
+
+
 @pytest.mark.skipif("COMPOSE_DATA" not in os.environ, reason="needs the public data")
 def test_every_test_word_of_ewt_is_found():
     table = RowFile(next(Path(os.environ["COMPOSE_DATA"], "ewt").glob("*test.conllu"))).whole()

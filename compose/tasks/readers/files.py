@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from compose.errors import ComposeError, first_line
-from compose.tasks.readers import grids, records, workbooks
+from compose.tasks.readers import grids, records, treebanks, workbooks
 from compose.tasks.readers.decoding import read_lines, read_text
 from compose.tasks.readers.table import Layout, Origin, Table, check_row, check_size
 
@@ -64,9 +64,7 @@ class RowFile:
         elif self.is_grid:
             yield from grids.read_delimited(path, lines, layout, size)
         elif self.suffix == ".conllu":
-            from compose.tasks.readers.treebanks import read_treebank  # the store is used where `conllu` is missing
-
-            yield from read_treebank(path, lines(), layout, size)
+            yield from treebanks.read_treebank(path, lines(), layout, size)
         elif self.suffix == ".jsonl" or records.has_object_lines(lines()):
             yield from records.read_json_lines(path, lines(), layout, size)
         else:
