@@ -144,9 +144,15 @@ class Table:
 
         rows, numerals = list[dict[str, str]](), set[str]()
         for record in records:
-            rows.append(dict(cell for name, value in record.items() for cell in _cells(name, used(name, value))))
-            check_row(origin, len(rows) - 1, rows[-1].values())
-            numerals.update(numerals_among(rows[-1].values()))
+            row = {}
+            for name, value in record.items():
+                if type(value) is str:  # as most cells are, and they need none of the work below
+                    row[name] = value
+                else:
+                    row |= (cells := dict(_cells(name, used(name, value))))
+                    numerals.update(numerals_among(cells.values()))
+            check_row(origin, len(rows), row.values())
+            rows.append(row)
         return cls(origin, pd.DataFrame(rows, dtype=str).fillna(""), has_lists=True, numerals=frozenset(numerals))
 
     @classmethod
