@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from compose.errors import ComposeError
+from compose.errors import ComposeError, Note
 from compose.tasks.entries import Conditions
 from compose.tasks.labels import class_of
 from compose.tasks.readers.table import Origin, Table, find_column
@@ -19,6 +19,7 @@ from compose.tasks.templates import columns_of, fill
 def selected(spec: TaskSpec, file: Path, tables: dict[str, Table]) -> dict[str, Table]:
     """Return the rows that meet `where`, each still indexed by its place in the source."""
     frames = {split: _with_columns(spec, file, table) for split, table in tables.items()}
+    notes: tuple[Note, ...] = ()
     if spec.where:
         tested = [
             _columns(tables[split].origin, rows, spec.where, f"`where` in {file.name}")
@@ -27,10 +28,13 @@ def selected(spec: TaskSpec, file: Path, tables: dict[str, Table]) -> dict[str, 
         kept = meeting(pd.concat(tested, keys=frames), spec.where, f"`where` in {file.name}")
         if not kept.any():
             raise ComposeError(f"no row meets all the conditions together. Correct `where` in {file.name}.")
-        frames = {split: rows[kept.loc[split]] for split, rows in frames.items() if kept.loc[split].any()}
-        if lost := [split for split in tables if split not in frames]:
+        frames = {split: rows[kept.loc[split]] for split, rows in frames.items()}
+        if lost := [split for split, rows in frames.items() if rows.empty]:
             raise ComposeError(f"no {lost[0]} row meets `where` in {file.name}. Correct it, or leave that split out.")
-    return {split: replace(tables[split], cells=rows) for split, rows in frames.items()}
+        if not kept.all():
+            text = f"Rows that are left out, as they do not meet `where`: {(~kept).sum():,} of {len(kept):,}."
+            notes = (Note("rows_left_out", text),)
+    return {split: replace(one, cells=frames[split], notes=one.notes + notes) for split, one in tables.items()}
 
 
 def meeting(rows: pd.DataFrame, conditions: Conditions, setting: str) -> pd.Series:

@@ -25,6 +25,14 @@ def test_where_keeps_the_rows_that_meet_every_condition_under_their_names(load, 
     assert task.where("rows/8").endswith("rows.csv, row 9")
 
 
+def test_the_rows_that_where_leaves_out_are_counted_once_over_all_splits(load, task_file, voices):
+    task_file(voices[:40], file="train.csv")
+    source = {"files": {"train": "train.csv", "test": "rows.csv"}}
+    (note,) = load(voices[40:], source=source, where={"n": [1, 2]}).notes
+    assert note.flag == "rows_left_out" and note.text.endswith("do not meet `where`: 36 of 60.")
+    assert not load(source=source, where={"voice": ["active", "passive"]}).notes
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
