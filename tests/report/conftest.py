@@ -4,7 +4,7 @@ import pytest
 
 from compose.report.blocks import ReportTable, Section
 from compose.report.comparison import Comparison
-from compose.report.plots import canvas, saving
+from compose.report.plots import saving
 from compose.report.plots.saving import Drawing, Figure, Images
 from compose.report.plots.style import styled
 
@@ -38,15 +38,15 @@ class Built:
 @pytest.fixture
 def figures(monkeypatch):
     """Figures are drawn and kept here by name, but not saved, which is the slow part."""
-    drawn = {}
+    drawn, make = {}, Figure.__init__
 
-    def render(name, caption, draw, *data, **named):
+    def make_and_draw(figure, name, caption, draw, **rest):
         with styled():
-            drawn[name] = draw(False, *data, **named)
-        return Figure(name, caption, lambda _: drawn[name])
+            canvas = drawn[name] = draw(False)
+        make(figure, name, caption, lambda _: canvas, **rest)
 
     monkeypatch.setattr(saving, "save_all", lambda _: Images(b"png", b"pdf", Drawing(b"<svg/>", 1, 1), None, False))
-    monkeypatch.setattr(canvas, "render", render)
+    monkeypatch.setattr(Figure, "__init__", make_and_draw)
     return drawn
 
 

@@ -12,7 +12,7 @@ def scores(values):
 
 def drawn(points, answers, **controls):
     curve = Curve(SERIES, scores(points), None, answers, None, {name: scores(line) for name, line in controls.items()})
-    return next(axes for axes in draw_curves(False, "Task", "Score", "probe", [curve]).axes if axes.lines)
+    return next(axes for axes in draw_curves(False, "Task", "accuracy", "probe", [curve]).axes if axes.lines)
 
 
 def test_the_lens_goes_on_to_the_last_layer_where_the_probe_stops_early():

@@ -3,11 +3,11 @@
 Sizes are in inches and worked out here: matplotlib's layout engines draw a figure several times over.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from math import ceil
-from typing import Any, Concatenate, ParamSpec
+from typing import Any
 
 import numpy as np
 from matplotlib import font_manager
@@ -18,7 +18,6 @@ from matplotlib.lines import Line2D
 from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 
-from compose.report.plots.saving import Figure
 from compose.report.plots.style import INK, SIZE
 from compose.report.series import Look
 from compose.results import Score
@@ -31,7 +30,6 @@ DAGGER: dict[str, Any] = {"marker": _CROSS, "color": INK, "linestyle": "none", "
 _KEY_ROW = 0.185
 _KEY_HANDLE = 0.52
 _FILLS = ("full", "none", "left", "right", "top", "bottom")
-_Data = ParamSpec("_Data")
 
 
 @dataclass(frozen=True)
@@ -43,13 +41,6 @@ class Slot:
     above: float = 0.32
     below: float = 0.48
     keys: Sequence[Artist] = ()
-
-
-def render(
-    name: str, caption: str, draw: Callable[Concatenate[bool, _Data], Canvas], *data: _Data.args, **named: _Data.kwargs
-) -> Figure:
-    """Make the figure that `draw(narrow, *data)` draws: wide for a paper and the page, narrow for a phone."""
-    return Figure(name, caption, lambda narrow: draw(narrow, *data, **named))
 
 
 def lay_out(

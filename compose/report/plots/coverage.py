@@ -17,7 +17,7 @@ _LEAST_COVERAGE = 0.05
 _MOST_POINTS = 400
 
 
-def draw_coverage(_narrow: bool, accuracies: Mapping[str, NDArray], colour: str) -> Canvas:
+def draw_coverage(accuracies: Mapping[str, NDArray], colour: str) -> Canvas:
     """Draw the accuracy of the best 1, 2, ... answers, as the `probe`, the `confidence` and `perfect` rank them."""
     pens: dict[str, dict[str, Any]] = {
         "probe": {"label": "by the probe", "color": colour, "linewidth": 1.8, "zorder": 4},

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from compose.report.names import clip
+from compose.report.names import axis_title, clip
 from compose.report.plots import canvas
 from compose.report.plots.canvas import MARGIN, Slot
 from compose.report.plots.style import CHOSEN, GREY, NARROW
@@ -59,18 +59,18 @@ class Curve:
         return max((layer for line in (self.points, *self.controls.values()) for layer in line), default=None)
 
 
-def draw_curve(narrow: bool, axis: str, view: str, curve: Curve) -> Canvas:
+def draw_curve(narrow: bool, metric: str, view: str, curve: Curve) -> Canvas:
     """Draw one series, low enough to stand beside its sentence. `view` names what it measures, for the legend."""
     left = _LEFT + (_MINUS_SIGN if _floor([curve]) < 0 else 0)
     width = (NARROW if narrow else 5.4) - left - MARGIN
     slot = Slot("", 1.35, above=0.2, below=0.45)
     figure, (axes,) = canvas.lay_out([slot], _keys(view, [curve]), columns=1, width=width, left=left, gap=0)
-    axes.set(ylim=(_floor([curve]), 1.02), ylabel=axis)
+    axes.set(ylim=(_floor([curve]), 1.02), ylabel=axis_title(metric))
     _draw_panel(axes, [curve], curve.depth, width)
     return figure
 
 
-def draw_curves(narrow: bool, title: str, axis: str, view: str, curves: Sequence[Curve]) -> Canvas:
+def draw_curves(narrow: bool, title: str, metric: str, view: str, curves: Sequence[Curve]) -> Canvas:
     """Draw the curves in one panel, or in one per family."""
     panels = _panels(title, curves)
     columns = 1 if narrow else min(len(panels), 2)
@@ -86,7 +86,7 @@ def draw_curves(narrow: bool, title: str, axis: str, view: str, curves: Sequence
     )
     depths = {curve.depth for curve in curves if curve.depth is not None}
     for axes, (_, members) in zip(grid, panels, strict=True):
-        axes.set(ylim=(_floor(curves), 1.02), ylabel=axis)
+        axes.set(ylim=(_floor(curves), 1.02), ylabel=axis_title(metric))
         _draw_panel(axes, members, max(depths) if len(depths) == 1 else None, width)
     return figure
 

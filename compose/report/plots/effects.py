@@ -13,6 +13,7 @@ from compose.report.plots import canvas
 from compose.report.plots.canvas import MARGIN, Slot
 from compose.report.plots.style import CHANCE_LINE, GREY, INK, NARROW
 from compose.results import Score
+from compose.verdicts.use import JUDGED_DEPTH
 
 _LEFT = 0.68
 _UNJUDGED = "#f1f1f1"
@@ -42,8 +43,8 @@ class EffectPanel:
     """Labelled heights: first that of no effect, then at most one more."""
 
 
-def draw_effects(narrow: bool, panels: Sequence[EffectPanel], colour: str, depth: int, judged: float) -> Canvas:
-    """Draw the panels below each other in the model's `colour`, and shade the layers beyond `judged`."""
+def draw_effects(narrow: bool, panels: Sequence[EffectPanel], colour: str, depth: int) -> Canvas:
+    """Draw the panels below each other in the model's `colour`, and shade the layers that no verdict judges."""
     width = NARROW - _LEFT - MARGIN if narrow else 5.6
     slots = [Slot(panel.title, 1.35, above=0.3, below=0.42, keys=_keys(panel, colour)) for panel in panels]
     shade = [Patch(label="too late to count in the verdict", color=_UNJUDGED)]
@@ -53,7 +54,7 @@ def draw_effects(narrow: bool, panels: Sequence[EffectPanel], colour: str, depth
         axes.xaxis.labelpad = 1
         axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axes.axvspan(judged, 1.03 * depth, color=_UNJUDGED, linewidth=0, zorder=0)
+        axes.axvspan(JUDGED_DEPTH * depth, 1.03 * depth, color=_UNJUDGED, linewidth=0, zorder=0)
         for (_, level), style in zip(panel.levels, _LEVELS, strict=False):
             axes.axhline(level, **style)
         for place, line in enumerate(panel.lines):  # staggered, or intervals at one layer would hide each other

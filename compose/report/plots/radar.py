@@ -17,9 +17,9 @@ _BASELINE: dict[str, Any] = {"color": "#c4c4c4", "linewidth": 4, "solid_capstyle
 
 
 def draw_radar(
-    narrow: bool, title: str, spokes: Mapping[str, Sequence[float]], scores: Mapping[Series, Mapping[str, float]]
+    title: str, spokes: Mapping[str, Sequence[float]], scores: Mapping[Series, Mapping[str, float]]
 ) -> Canvas:
-    """Draw each series' scores by spoke. A radar is narrow enough as it is, so `narrow` changes nothing.
+    """Draw each series' scores by spoke.
 
     Each spoke comes with its baselines, of which there are several if the series had different test items.
     """

@@ -60,10 +60,10 @@ def strip_figure(name: str, caption: str, panels: Sequence[StripPanel], order: S
     The page has these scores in a table, so the figure is only a file.
     """
     panels = [panel for panel in panels if panel[2]]
-    return file_only(canvas.render(name, caption, _draw, panels, order)) if panels else None
+    return file_only(Figure(name, caption, lambda _: _draw(panels, order))) if panels else None
 
 
-def _draw(_narrow: bool, panels: Sequence[StripPanel], order: Sequence[str]) -> Canvas:
+def _draw(panels: Sequence[StripPanel], order: Sequence[str]) -> Canvas:
     strips = [strip for *_, rows in panels for strip in rows]
     columns = canvas.even_columns(len(panels), 3)
     # Panels side by side share their labels, so a row that one of them lacks stays blank there.

@@ -10,7 +10,6 @@ from compose.report.blocks import Cell, Heading, Paragraph, ReportBlock, ReportT
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
 from compose.report.names import method_name, sentence_case
-from compose.report.plots import canvas
 from compose.report.plots.coverage import draw_coverage
 from compose.report.plots.saving import Figure
 from compose.results import Score, StageResult
@@ -69,7 +68,7 @@ class _ErrorProbe:
             f"{self.title}. This is the accuracy on the {len(right):,} test items when the model answers only those "
             "that the probe, or its confidence, ranks highest."
         )
-        return canvas.render(self._name, caption, draw_coverage, curves, self.entry.series.look.colour)
+        return Figure(self._name, caption, lambda _: draw_coverage(curves, self.entry.series.look.colour))
 
     def table(self) -> ReportTable | None:
         leads = {lead.baseline: lead for lead in sorted(self.verdict.errors_leads, key=lambda lead: lead.value)}

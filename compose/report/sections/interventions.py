@@ -6,11 +6,10 @@ from compose.report import tables
 from compose.report.blocks import Cell, Heading, Paragraph, ReportBlock, ReportTable, Section, Terms, file_only, section
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
-from compose.report.plots import canvas
 from compose.report.plots.effects import Effect, EffectPanel, draw_effects
 from compose.report.plots.saving import Figure
 from compose.results import Score, StageResult
-from compose.verdicts.use import JUDGED_DEPTH, MARGIN, Scope, use_verdict
+from compose.verdicts.use import MARGIN, Scope, use_verdict
 
 _TERMS = {
     "Steering": "A direction is added to the probed tokens' states. The effect is how far the margin between two "
@@ -127,7 +126,7 @@ class _Effects:
             "are 95% intervals."
         )
         colour, last = self.entry.series.look.colour, int(depth.value)
-        return canvas.render(self._name("effects"), caption, draw_effects, panels, colour, last, JUDGED_DEPTH * last)
+        return Figure(self._name("effects"), caption, lambda narrow: draw_effects(narrow, panels, colour, last))
 
     def table(self) -> ReportTable | None:
         # Layers run across, since they are fewer than the measures.

@@ -2,8 +2,7 @@
 
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry, control_method
-from compose.report.names import axis_title, metric_title, probe_title
-from compose.report.plots import canvas
+from compose.report.names import metric_title, probe_title
 from compose.report.plots.curves import LOWEST, Curve, draw_curve, draw_curves
 from compose.report.plots.saving import Figure
 
@@ -14,9 +13,8 @@ def label_curve(comparison: Comparison, task: TaskResults, entry: Entry) -> Figu
         return None
     view = probe_title(entry.probe) if task.kind.trains_probe else task.reader
     caption = f"The {metric_title(task.metric)} of the {view} by layer, with the outputs and the strongest baseline."
-    return canvas.render(
-        f"curve-{task.name}-{entry.series.label}", caption, draw_curve, axis_title(task.metric), view, curve
-    )
+    name = f"curve-{task.name}-{entry.series.label}"
+    return Figure(name, caption, lambda narrow: draw_curve(narrow, task.metric, view, curve))
 
 
 def error_curve(entry: Entry) -> Figure | None:
@@ -28,7 +26,7 @@ def error_curve(entry: Entry) -> Figure | None:
     curve = Curve(entry.series, answer, chosen, confidence, entry.strongest_on_errors(), {"question": question})
     caption = "The AUROC of the error probe by layer, with the model's confidence and the strongest baseline."
     name = f"error-curve-{entry.subject.task}-{entry.series.label}"
-    return canvas.render(name, caption, draw_curve, "AUROC", "probe at the answer", curve)
+    return Figure(name, caption, lambda narrow: draw_curve(narrow, "auroc", "probe at the answer", curve))
 
 
 def layer_figure(comparison: Comparison, task: TaskResults, method: str = "") -> Figure | None:
@@ -42,7 +40,7 @@ def layer_figure(comparison: Comparison, task: TaskResults, method: str = "") ->
         f"0 is the embedding output. Upright lines are 95% intervals, and scores below {LOWEST} are cut off."
     )
     name, title = (f"{task.name}-{method}", f"{task.title}, {view}") if method else (task.name, task.title)
-    return canvas.render(f"layers-{name}", caption, draw_curves, title, axis_title(task.metric), view, curves)
+    return Figure(f"layers-{name}", caption, lambda narrow: draw_curves(narrow, title, task.metric, view, curves))
 
 
 def _curve(entry: Entry, metric: str, mcq: str, method: str = "") -> Curve:

@@ -4,8 +4,8 @@ from compose.report.blocks import Section
 from compose.report.comparison import Comparison
 from compose.report.entry import Entry
 from compose.report.names import clip
-from compose.report.plots import canvas
 from compose.report.plots.levels import Lane, draw_levels
+from compose.report.plots.saving import Figure
 from compose.statistics import Estimate
 from compose.verdicts.finding import CLAIMS, CODES, SOMETHING
 
@@ -33,7 +33,7 @@ def levels(comparison: Comparison) -> Section | None:
         ]
         for level in [*(level for level in _ORDER if level in named), *sorted(named - set(_ORDER))]
     }
-    return Section("Level by level", [canvas.render("levels", _CAPTION, draw_levels, rows)])
+    return Section("Level by level", [Figure("levels", _CAPTION, lambda narrow: draw_levels(narrow, rows))])
 
 
 def _lane(entry: Entry) -> Lane:

@@ -5,7 +5,6 @@ from compose.report.blocks import Heading, ReportTable
 from compose.report.comparison import TaskResults
 from compose.report.entry import Entry
 from compose.report.names import axis_title, clip
-from compose.report.plots import canvas
 from compose.report.plots.saving import Figure
 from compose.report.plots.scatter import Cloud, draw_clouds
 
@@ -22,7 +21,7 @@ def number_blocks(task: TaskResults) -> list[Figure | ReportTable | None]:
         "A perfect prediction lies on the line."
     )
     quantity = clip(task.entries[0].subject.classes[0])
-    figure = canvas.render(f"predicted-{task.name}", caption, draw_clouds, quantity, clouds)
+    figure = Figure(f"predicted-{task.name}", caption, lambda narrow: draw_clouds(narrow, quantity, clouds))
     return [figure, *(_slice_table(task, column) for column in task.slices)]
 
 

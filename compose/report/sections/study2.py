@@ -1,7 +1,7 @@
 """Study 2: a table and bars for each of its four conditions, radar plots, and the generated answers."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from compose.report import tables
@@ -9,7 +9,6 @@ from compose.report.blocks import Cell, Heading, Paragraph, ReportTable, Section
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import COSINE_CHANCE, Entry, value
 from compose.report.names import axis_title, clip
-from compose.report.plots import canvas
 from compose.report.plots.radar import draw_radar
 from compose.report.plots.saving import Figure
 from compose.report.plots.strips import CHANCE, CONSTANT, Strip, StripPanel, strip_figure
@@ -25,9 +24,10 @@ def study2(comparison: Comparison) -> Section | None:
     """Build the section that repeats the second paper, if any of its tasks was run."""
     paper = published().study2
     roles = comparison.roles(paper)
+    families = dict.fromkeys(series.family or series.name for series in comparison.series)
     blocks = [
         Paragraph(f"The method is from {paper.credit}: a task for each condition of compositionality."),
-        *map(file_only, _radars(roles)),
+        *(file_only(_radar(family, roles)) for family in families),
         *(_condition(comparison, role, task) for role, task in roles),
         section("Appendix: generated answers", [_generated(comparison, task) for _, task in roles], folded=True),
     ]
@@ -111,26 +111,23 @@ def _cosine_panel(task: TaskResults, entries: Sequence[Entry], end: int) -> Stri
     return f"{task.title}, {_deepest(entries) if end else 'embedding layer'}", "Cosine test accuracy", strips
 
 
-def _radars(roles: Sequence[tuple[Role, TaskResults]]) -> Iterator[Figure]:
-    families: dict[str, dict[Series, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
+def _radar(family: str, roles: Sequence[tuple[Role, TaskResults]]) -> Figure | None:
+    scores: dict[Series, dict[str, float]] = defaultdict(dict)
+    spokes, uses = {}, []
     for role, task in roles:
-        for entry in task.entries:
-            if score := entry.answer(role.method, "accuracy") if task.kind.trains_probe else _ends(entry)[1]:
-                families[entry.series.family or entry.series.name][entry.series][role.name] = score.value
-    for family, scores in families.items():
-        spokes, uses = {}, []
-        for role, task in roles:
-            if any(role.name in by_role for by_role in scores.values()):
-                constants = {
-                    s.value for e in task.entries if e.series in scores if (s := e.score("constant", "accuracy"))
-                }
-                spokes[role.name] = sorted(constants) if task.kind.trains_probe else [COSINE_CHANCE]
-                uses.append(
-                    f"{role.name} is {task.title}" + f", {_deepest(task.entries)}" * (not task.kind.trains_probe)
-                )
-        if len(spokes) >= _FEWEST_SPOKES:
-            caption = f"{family}: accuracy on each condition runs from 0 at the centre to 1. {'; '.join(uses)}."
-            yield canvas.render(f"study2-radar-{family}", caption, draw_radar, clip(family), spokes, scores)
+        is_asked = task.kind.trains_probe
+        entries = [entry for entry in task.entries if (entry.series.family or entry.series.name) == family]
+        for entry in entries:
+            if score := entry.answer(role.method, "accuracy") if is_asked else _ends(entry)[1]:
+                scores[entry.series][role.name] = score.value
+        if any(role.name in by_role for by_role in scores.values()):
+            constants = {s.value for e in entries if e.series in scores if (s := e.score("constant", "accuracy"))}
+            spokes[role.name] = sorted(constants) if is_asked else [COSINE_CHANCE]
+            uses.append(f"{role.name} is {task.title}" + ("" if is_asked else f", {_deepest(task.entries)}"))
+    if len(spokes) < _FEWEST_SPOKES:
+        return None
+    caption = f"{family}: accuracy on each condition runs from 0 at the centre to 1. {'; '.join(uses)}."
+    return Figure(f"study2-radar-{family}", caption, lambda _: draw_radar(clip(family), spokes, scores))
 
 
 def _generated(comparison: Comparison, task: TaskResults) -> ReportTable | None:

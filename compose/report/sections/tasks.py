@@ -2,7 +2,6 @@
 
 from compose.report.blocks import Paragraph, Section, file_only, section
 from compose.report.comparison import Comparison, TaskResults
-from compose.report.plots import canvas
 from compose.report.plots.saving import Figure
 from compose.report.plots.scatter import draw_components
 from compose.report.published import published
@@ -53,4 +52,5 @@ def _components(task: TaskResults) -> Figure | None:
         "its layer. Those are fitted without labels, and hold the share of the variance that stands below. A probe "
         "may well read what they do not show."
     )
-    return canvas.render(f"components-{task.name}", caption, draw_components, task.kind.outputs(classes), samples)
+    names = task.kind.outputs(classes)
+    return Figure(f"components-{task.name}", caption, lambda narrow: draw_components(narrow, names, samples))

@@ -4,7 +4,6 @@ from compose.report import tables
 from compose.report.blocks import Cell, Heading, Paragraph, ReportBlock, ReportTable, Section, file_only, section
 from compose.report.comparison import Comparison
 from compose.report.names import axis_title, clip, metric_title
-from compose.report.plots import canvas
 from compose.report.plots.heat_map import draw_heat_map
 from compose.report.plots.saving import Figure
 from compose.report.transfers import Matrix, accuracy_metric, matrices
@@ -56,7 +55,7 @@ def _figure(matrix: Matrix) -> Figure:
             f"±{cosines.chance:.2f} of 0, 95 times in 100. Probes of unrelated labels can be more alike than that, "
             "since states vary in few directions, and a probe can carry over with a small cosine."
         )
-    return canvas.render(_name(matrix), " ".join(filter(None, caption)), draw_heat_map, matrix)
+    return Figure(_name(matrix), " ".join(filter(None, caption)), lambda narrow: draw_heat_map(narrow, matrix))
 
 
 def _table(matrix: Matrix) -> ReportTable | None:
