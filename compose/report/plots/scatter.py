@@ -1,7 +1,6 @@
 """Clouds of items: predicted numbers against the true ones, and states on their principal components."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,6 @@ from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure as Canvas
-from numpy.typing import NDArray
 
 from compose.report.names import clip
 from compose.report.plots import canvas
@@ -23,26 +21,17 @@ _SMALL_SIDE, _SMALL_GAP = 1.12, 0.1
 _OTHER = "#c8c8c8"
 
 
-@dataclass(frozen=True)
-class Cloud:
-    """The test items of one series."""
-
-    series: Series
-    true: NDArray
-    predicted: NDArray
-
-
-def draw_clouds(narrow: bool, quantity: str, clouds: Sequence[Cloud]) -> Canvas:
-    """Draw each cloud on the same square axes, with the diagonal on which a perfect prediction lies."""
+def draw_clouds(narrow: bool, quantity: str, clouds: Mapping[Series, pd.DataFrame]) -> Canvas:
+    """Draw each series' `prediction` against its `label`, on the same square axes, with the perfect diagonal."""
     columns = 1 if narrow else canvas.even_columns(len(clouds), 3)
-    slots = [Slot(cloud.series.label, _SIDE) for cloud in clouds]
+    slots = [Slot(series.label, _SIDE) for series in clouds]
     figure, grid = canvas.lay_out(slots, [], columns=columns, width=_SIDE, left=_LEFT, gap=_LEFT, right=0.25)
-    values = np.concatenate([side for cloud in clouds for side in (cloud.true, cloud.predicted)])
+    values = pd.concat(clouds.values())[["label", "prediction"]].to_numpy()
     limits = (values.min() - 0.04 * np.ptp(values), values.max() + 0.04 * np.ptp(values))
-    for axes, cloud in zip(grid, clouds, strict=True):
-        colour, opacity = cloud.series.look.colour, float(np.clip(12 / np.sqrt(len(cloud.true)), 0.08, 0.7))
+    for axes, (series, rows) in zip(grid, clouds.items(), strict=True):
+        colour, opacity = series.look.colour, float(np.clip(12 / np.sqrt(len(rows)), 0.08, 0.7))
         # Thousands of markers would make the page and the PDF slow to open.
-        axes.scatter(cloud.true, cloud.predicted, 9, color=colour, alpha=opacity, linewidths=0, rasterized=True)
+        axes.scatter(rows["label"], rows["prediction"], 9, color=colour, alpha=opacity, linewidths=0, rasterized=True)
         axes.plot(limits, limits, color=INK, linewidth=0.7)
         axes.set(xlim=limits, ylim=limits, xlabel=f"True {quantity}", ylabel=f"Predicted {quantity}")
     return figure

@@ -1,15 +1,15 @@
 """A task's scores on parts of its test items.
 
-These are accuracies whatever the headline metric: a slice often holds one class, where F1 says little.
+For classes these are accuracies whatever the headline metric: a slice often holds one class, where F1 says little.
 """
 
 from collections.abc import Sequence
 
 from compose.report import tables
-from compose.report.blocks import ReportTable
+from compose.report.blocks import Heading, ReportTable
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry, value
-from compose.report.names import sentence_case
+from compose.report.names import axis_title, sentence_case
 from compose.report.plots.saving import Figure
 from compose.report.plots.strips import CHOICE, CONSTANT, SAYS, Strip, strip_figure
 from compose.report.published import SliceFacts, published
@@ -53,6 +53,18 @@ def slice_table(comparison: Comparison, task: TaskResults, column: str) -> Repor
     rows = [(e.series, title, cells(e, part)) for part, title in _parts(task, [column]) for e in task.entries]
     by, notes = _facts(column).title, [_CONSTANT] * task.has("constant")
     return tables.table(f"{task.name}-by-{by}", f"{task.title}: the table gives accuracy by {by}.", rows, notes, True)
+
+
+def number_table(task: TaskResults, column: str) -> ReportTable | None:
+    """Tabulate both metrics of a predicted number in each slice of `column`."""
+
+    def cells(entry: Entry, part: str) -> tables.Cells:
+        scores = {Heading(axis_title(metric), "Probe"): entry.probed(metric, part) for metric in ("r2", "spearman")}
+        return {"Items": tables.count(*scores.values()), **{key: tables.number(score) for key, score in scores.items()}}
+
+    rows = [(e.series, title, cells(e, part)) for part, title in _parts(task, [column]) for e in task.entries]
+    caption = f"{task.title}: the table gives the probe's scores by {column}, each against that part's own variance."
+    return tables.table(f"{task.name}-by-{column}", caption, rows, folded=True)
 
 
 def auroc_table(task: TaskResults, columns: Sequence[str], folded: bool) -> ReportTable | None:

@@ -2,13 +2,13 @@
 
 from compose.report.blocks import Paragraph, Section, file_only, section
 from compose.report.comparison import Comparison, TaskResults
+from compose.report.names import clip
 from compose.report.plots.saving import Figure
-from compose.report.plots.scatter import draw_components
+from compose.report.plots.scatter import draw_clouds, draw_components
 from compose.report.published import published
 from compose.report.sections.layers import layer_figure
-from compose.report.sections.numbers import number_blocks
 from compose.report.sections.own_stages import own_stage_table
-from compose.report.sections.slices import auroc_table, breakdown_figure, slice_table
+from compose.report.sections.slices import auroc_table, breakdown_figure, number_table, slice_table
 from compose.report.transfers import transferred
 from compose.results.layout import COMPONENTS
 
@@ -29,7 +29,8 @@ def _task(comparison: Comparison, task: TaskResults) -> Section | None:
         _components(task),
         breakdown_figure(comparison, task),
         *(layer_figure(comparison, task, method) for method in other_probes),
-        *number_blocks(task),
+        _predicted(task),
+        *(number_table(task, column) for column in task.slices),
         *(slice_table(comparison, task, column) for column in task.slices),
         *(auroc_table(task, [column], folded=True) for column in task.slices if column not in shown),
         own_stage_table(task),
@@ -38,6 +39,18 @@ def _task(comparison: Comparison, task: TaskResults) -> Section | None:
     shows = [block for block in present if block.on_page]
     folded = not any(isinstance(block, Figure) for block in shows)
     return Section(task.facts.title, present, folded, on_page=bool(shows)) if present else None
+
+
+def _predicted(task: TaskResults) -> Figure | None:
+    clouds = {entry.series: entry.headline.rows() for entry in task.entries if entry.headline and entry.probed("r2")}
+    if not clouds:
+        return None
+    caption = (
+        f"{task.title}: each dot is a test item, as the probe predicts it at the layer chosen on validation items. "
+        "A perfect prediction lies on the line."
+    )
+    quantity = clip(task.entries[0].subject.classes[0])
+    return Figure(f"predicted-{task.name}", caption, lambda narrow: draw_clouds(narrow, quantity, clouds))
 
 
 def _components(task: TaskResults) -> Figure | None:
