@@ -53,7 +53,7 @@ def estimate(score: Score | None) -> Cell | None:
     return Cell(f"{score.value:.3f}", detail=_interval(score, ".3f")) if score else None
 
 
-def difference(score: Score | None) -> Cell | None:
+def difference(score: Score | Estimate | None) -> Cell | None:
     """Show a difference with its interval, and mark it if that leaves out 0, unless it rounds to 0."""
     if score is None:
         return None
@@ -124,5 +124,5 @@ def printed_notes(paper: Paper, role: Role, entries: Sequence[Entry]) -> list[st
     return notes * any(paper.tested(role, entry.subject) for entry in entries)
 
 
-def _interval(score: Score, form: str) -> str:
+def _interval(score: Score | Estimate, form: str) -> str:
     return "" if score.low is None or score.high is None else f"[{score.low:{form}}, {score.high:{form}}]"
