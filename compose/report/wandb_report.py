@@ -1,7 +1,7 @@
 """A W&B report that compares the runs which the stages logged. Building it needs no server; saving it does."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -119,7 +119,8 @@ def _grids(
         for index, panel in enumerate(panels):
             panel.layout = wr.Layout(x=index * width, y=0, w=width, h=_HEIGHT)
         colours = {member.record.id: member.entry.series.look.colour for member in members}
-        runset = wr.Runset(entity, project, name, filters=_filter(task, members), custom_run_colors=colours)
+        # The ids leave out the runs of results that have since been replaced.
+        runset = wr.Runset(entity, project, name, filters=f"Metric('ID') in {list(colours)}", custom_run_colors=colours)
         return [wr.PanelGrid(runsets=[runset], panels=list(panels))]
 
     judged = [
@@ -196,15 +197,3 @@ def _bars(members: Sequence[_Logged], axis: str, comparison: Comparison, suffix:
         for method, name in ways.items()
         if any(member.entry.answer(method, member.entry.metric) for member in members)
     ]
-
-
-def _filter(task: TaskResults, members: Sequence[_Logged]) -> str:
-    """The ids leave out the runs of results that have since been replaced."""
-    groups, ids = _literals(m.record.group for m in members), _literals(m.record.id for m in members)
-    return f"Metric('Group') in {groups} and Config('task') in {_literals([task.name])} and Metric('ID') in {ids}"
-
-
-def _literals(texts: Iterable[str]) -> str:
-    """A Python list of strings. The library rewrites `=`, `<` and `>` even inside quotes, so they are escaped."""
-    escaped = (re.sub(r"[^\w .+/-]", lambda char: f"\\U{ord(char[0]):08x}", text) for text in sorted(set(texts)))
-    return "[" + ", ".join(f"'{text}'" for text in escaped) + "]"

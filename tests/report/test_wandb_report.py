@@ -14,6 +14,7 @@ from compose import Run
 from compose.__main__ import main
 from compose.errors import ComposeError
 from compose.report import page, wandb_report
+from compose.report.comparison import Comparison
 from compose.report.wandb_report import build, publish
 from compose.tracking.records import RunRecord
 from tests.report.offline_runs import read_runs
@@ -50,22 +51,23 @@ def no_server(monkeypatch):
 
 
 def grids(run):
-    """Each grid's filters and panels, as they would be sent."""
+    """Each grid's task, the ids of its runs and its panels, as they would be sent."""
     spec = json.loads(build([run], "team/project")._to_model().spec.model_dump_json(by_alias=True, exclude_none=True))
+    tasks = {task.title: task.name for task in Comparison.of([run]).tasks}
     for block in spec["blocks"]:
-        if block["type"] == "panel-grid":
+        if block["type"] == "heading":
+            task = tasks[block["children"][0]["text"]]
+        elif block["type"] == "panel-grid":
             (runset,) = block["metadata"]["runSets"]
-            filters = {leaf["key"]["name"]: leaf["value"] for leaf in runset["filters"]["filters"]}
-            yield filters, block["metadata"]["panelBankSectionConfig"]["panels"]
+            (leaf,) = runset["filters"]["filters"]
+            assert (leaf["key"], leaf["op"]) == ({"section": "run", "name": "name"}, "IN")
+            yield task, leaf["value"], block["metadata"]["panelBankSectionConfig"]["panels"]
 
 
-def selected(filters, runs):
-    assert filters.keys() == {"group", "task", "name"}
-    return [
-        r
-        for r in runs
-        if r.group in filters["group"] and r.config["task"] in filters["task"] and r.id in filters["name"]
-    ]
+def selected(task, ids, runs):
+    chosen = [run for run in runs if run.id in ids]
+    assert {run.config["task"] for run in chosen} == {task}
+    return chosen
 
 
 def test_the_study_logs_one_run_per_model_task_and_stage(study):
@@ -78,8 +80,8 @@ def test_the_study_logs_one_run_per_model_task_and_stage(study):
 
 def test_every_panel_draws_both_models_from_keys_that_one_run_logged(study):
     runs, drawn = read_runs(study.folder), []
-    for filters, panels in grids(study):
-        chosen = selected(filters, runs)
+    for task, ids, panels in grids(study):
+        chosen = selected(task, ids, runs)
         for panel in panels:
             config, kind = panel["config"], panel["viewType"]
             if kind == "Scatter Plot":
@@ -94,7 +96,7 @@ def test_every_panel_draws_both_models_from_keys_that_one_run_logged(study):
                 keys = {config["xAxis"], *config["metrics"]}
                 showing = [run for run in chosen if sum(keys <= row.keys() for row in run.history) == 3]  # 0, 5, 6
             assert sorted(run.config["variant"] for run in showing) == ["base", "large"], config
-            drawn.append((filters["task"][0], kind))
+            drawn.append((task, kind))
     assert [drawn.count(("mini-addone", kind)) for kind in ("Scatter Plot", "Run History Line Plot", "Bar Chart")] == [
         2,
         1,
@@ -104,8 +106,8 @@ def test_every_panel_draws_both_models_from_keys_that_one_run_logged(study):
 
 
 def test_the_scatter_plots_points_are_the_scores_in_the_result_files(study):
-    filters = next(filters for filters, panels in grids(study) if panels[0]["viewType"] == "Scatter Plot")
-    run = selected(filters, read_runs(study.folder))[0]
+    task, ids = next((task, ids) for task, ids, panels in grids(study) if panels[0]["viewType"] == "Scatter Plot")
+    run = selected(task, ids, read_runs(study.folder))[0]
     rows = study.table.query(
         "model == @run.config['model'] and task == 'mini-addone' and slice == '' and prompt == '1'"
     )
@@ -120,8 +122,8 @@ def test_a_pair_that_a_later_result_has_outdated_is_not_drawn(study):
         return replace(result, scores=[replace(s, value=-1.0) for s in result.scores]) if stale else result
 
     kinds = {
-        (f["task"][0], p["viewType"])
-        for f, panels in grids(replace(study, results=list(map(changed, study.results))))
+        (task, p["viewType"])
+        for task, _, panels in grids(replace(study, results=list(map(changed, study.results))))
         for p in panels
     }
     assert ("compcomb", "Scatter Plot") in kinds and ("mini-addone", "Scatter Plot") not in kinds
@@ -131,7 +133,7 @@ def test_bars_never_mix_conditions(tmp_path):
     run = make_run(tmp_path, *(Made(variant="instruct", condition=c, strict=(), probe={}) for c in ("default", "chat")))
     for result in run.results:
         RunRecord(result.subject.condition, "group", "", finished=True).write(result.folder)
-    assert [filters["name"] for filters, _ in grids(run)] == [["default"], ["chat"]]
+    assert [ids for _, ids, _ in grids(run)] == [["default"], ["chat"]]
 
 
 def test_bars_name_the_reading_and_the_constant_answer(tmp_path):
