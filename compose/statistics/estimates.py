@@ -33,23 +33,24 @@ def estimate(
         folds: For each prediction, None or the [n] folds within which `auroc` ranks it.
     """
     factors = np.full(len(predictions), 1 / len(predictions)) if weights is None else np.asarray(weights, float)
-    if metric in quantities.METRICS:
-        return _of_numbers(metric, labels, Groups.of(groups), predictions, factors, level)
-    labels, grouped = np.asarray(labels, int), Groups.of(groups)
+    grouped = Groups.of(groups)
     each = zip(predictions, folds or [None] * len(predictions), strict=True)
     parts = [part for one, within in each if (part := _tally(metric, labels, one, grouped, within))]
     if len(parts) < len(predictions):
         return Estimate(nan)
-    bounds = float(factors.clip(max=0).sum()), float(factors.clip(min=0).sum())
-    return interval(parts, factors, grouped, level, bounds)
+    if metric not in quantities.METRICS:
+        bounds = float(factors.clip(max=0).sum()), float(factors.clip(min=0).sum())
+        return interval(parts, factors, grouped, level, bounds)
+    found = interval(parts, factors, grouped, level, None)
+    if found.low is None or found.high is None or (factors < 0).any():
+        return found
+    return Estimate(found.value, max(found.low, -1.0) if metric == "spearman" else found.low, min(found.high, 1.0))
 
 
 def metric_value(metric: str, labels: ArrayLike, prediction: ArrayLike, folds: NDArray | None = None) -> float:
     """Compute one metric of one prediction, as `estimate` does but with no interval. It is cheap enough for a loop."""
     whole = Groups(np.zeros(np.size(labels), np.intp), 1, 1)
-    if metric in quantities.METRICS:
-        return _of_numbers(metric, labels, whole, [prediction], np.ones(1), 0.95).value
-    tally = _tally(metric, np.asarray(labels, int), prediction, whole, folds)
+    tally = _tally(metric, labels, prediction, whole, folds)
     return tally.value if tally else nan
 
 
@@ -103,23 +104,18 @@ def ratio_estimate(numerators: ArrayLike, denominators: ArrayLike, groups: Array
     return interval([tally], np.ones(1), grouped, level, None)
 
 
-def _tally(metric: str, labels: NDArray, prediction: ArrayLike, groups: Groups, folds: NDArray | None) -> Tally | None:
-    """The tally of a metric of classes. An AUROC has none if no two classes meet in a fold."""
+def _tally(
+    metric: str, labels: ArrayLike, prediction: ArrayLike, groups: Groups, folds: NDArray | None
+) -> Tally | None:
+    """There is none where the metric is undefined: numbers that it needs do not vary, or no two classes meet."""
+    if metric in quantities.METRICS:
+        true, predicted = np.asarray(labels, float), np.asarray(prediction, float)
+        varies = np.ptp(true) and (metric != "spearman" or np.ptp(predicted))
+        return quantities.METRICS[metric](true, predicted, groups) if varies else None
+    labels = np.asarray(labels, int)
     if metric != "auroc":
         return tallies.METRICS[metric](labels, np.asarray(prediction, int), groups)
     parts = [labels] if folds is None else [labels[folds == fold] for fold in np.unique(folds)]
     if all(len(np.unique(part)) < 2 for part in parts):
         return None
     return tallies.auroc(labels, np.asarray(prediction, float), groups, folds)
-
-
-def _of_numbers(
-    metric: str, labels: ArrayLike, groups: Groups, predictions: Sequence[ArrayLike], weights: NDArray, level: float
-) -> Estimate:
-    true, predicted = np.asarray(labels, float), np.asarray(predictions, float)
-    if not np.ptp(true) or (metric == "spearman" and not np.ptp(predicted, axis=1).all()):
-        return Estimate(nan)
-    found = interval([quantities.METRICS[metric](true, one, groups) for one in predicted], weights, groups, level, None)
-    if found.low is None or found.high is None or (weights < 0).any():
-        return found
-    return Estimate(found.value, max(found.low, -1.0) if metric == "spearman" else found.low, min(found.high, 1.0))
