@@ -64,10 +64,10 @@ class Predictions:
     def n(self) -> int:
         return len(self.items.unique())
 
-    def only(self, prompts: Sequence[str]) -> "Predictions":
-        """Return the predictions of only these prompt templates."""
-        logits = {name: self.logits[name] for name in prompts if name in self.logits}
-        return replace(self, by_prompt={name: self.by_prompt[name] for name in prompts}, logits=logits)
+    def only(self, prompt: str) -> "Predictions":
+        """Return the predictions of only this prompt template."""
+        logits = {prompt: self.logits[prompt]} if self.logits else {}
+        return replace(self, by_prompt={prompt: self.by_prompt[prompt]}, logits=logits)
 
     def constant(self) -> "Predictions":
         """Give the commonest right answer to every item."""
@@ -95,9 +95,9 @@ class Predictions:
         scored, folds = self._scored(metric)
         return float(np.mean([metric_value(metric, self.labels, *one) for one in zip(scored, folds, strict=True)]))
 
-    def score(self, metric: str, level: float = 0.95) -> Estimate:
+    def score(self, metric: str) -> Estimate:
         scored, folds = self._scored(metric)
-        return estimate(metric, self.labels, self.groups, scored, level=level, folds=folds)
+        return estimate(metric, self.labels, self.groups, scored, folds=folds)
 
     def minus(self, other: "Predictions", metric: str, level: float = 0.95) -> Estimate:
         """Estimate the paired difference from predictions that these pair with."""

@@ -17,18 +17,18 @@ def without_template(texts: Sequence[str]) -> list[str]:
     return [text.strip() for text in between_template(texts)]
 
 
-def between_template(texts: Sequence[str], begun_word: re.Pattern[str] = _BEGUN_WORD) -> list[str]:
+def between_template(texts: Sequence[str]) -> list[str]:
     """Cut texts as `without_template` does, but keep the spaces at their ends, which may give a label away."""
-    start, cut = template_lengths(texts, begun_word)
+    start, cut = template_lengths(texts)
     return [text[start : len(text) - cut] for text in texts]
 
 
-def template_lengths(texts: Sequence[str], begun_word: re.Pattern[str] = _BEGUN_WORD) -> tuple[int, int]:
+def template_lengths(texts: Sequence[str]) -> tuple[int, int]:
     """Count the characters that `between_template` cuts from the start of every text, and from its end."""
-    start = _common_words(texts, begun_word)
-    return start, _common_words([text[start:][::-1] for text in texts], begun_word)
+    start = _common_words(texts)
+    return start, _common_words([text[start:][::-1] for text in texts])
 
 
-def _common_words(texts: Sequence[str], begun_word: re.Pattern[str]) -> int:
+def _common_words(texts: Sequence[str]) -> int:
     """Count the characters that all texts start with, less a word in which they part, as "Paris" and "Prague" do."""
-    return len(begun_word.sub("", texts[0][: common_length(texts)]))
+    return len(_BEGUN_WORD.sub("", texts[0][: common_length(texts)]))

@@ -35,8 +35,7 @@ class AnswerSet:
 
     def only(self, prompt: str) -> "AnswerSet":
         """Keep the answers to one template."""
-        validation = self.validation and self.validation.only([prompt])
-        return AnswerSet(self.method, prompt, self.test.only([prompt]), validation)
+        return AnswerSet(self.method, prompt, self.test.only(prompt), self.validation and self.validation.only(prompt))
 
 
 def asks_model(result: StageResult) -> bool:

@@ -49,5 +49,5 @@ def against_label(evidence: Evidence) -> bool:
     plain = "balanced_accuracy" if "balanced_accuracy" in evidence.kind.metrics else "accuracy"
     metric, chance = ("auroc", 0.5) if by_rank else (plain, answers.chance(plain, len(evidence.subject.classes)))
     probed = [evidence.probe_score.prompt] if evidence.probe_score else []
-    readings = [answers, *(answers.only([prompt]) for prompt in probed if prompt in answers.by_prompt)]
+    readings = [answers, *(answers.only(prompt) for prompt in probed if prompt in answers.by_prompt)]
     return any(reading.score(metric).below(chance) for reading in readings)
