@@ -66,18 +66,14 @@ class ErrorEvidence:
     @cached_property
     def others(self) -> dict[str, Predictions]:
         """The probes on other models' states."""
-        return by_method(self._compared, "predictions")
+        result = self.subject_evidence.stage(OTHER_MODELS)
+        return by_method(result, "predictions") if result and self._had_same_answers(result) else {}
 
     @cached_property
     def draws(self) -> list["ErrorEvidence"]:
         """The controls that read the same answers with the same probe."""
         found = filter(None, map(ErrorEvidence.of, self.subject_evidence.controls))
         return [draw for draw in found if self._is_controlled_by(draw.result)]
-
-    @cached_property
-    def _compared(self) -> StageResult | None:
-        result = self.subject_evidence.stage(OTHER_MODELS)
-        return result if result and self._had_same_answers(result) else None
 
     def _had_same_answers(self, other: StageResult) -> bool:
         return all(other.inputs[key] == self.result.inputs[key] for key in ("answers", "probe"))

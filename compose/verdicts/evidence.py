@@ -32,7 +32,7 @@ class Evidence:
 
     @property
     def kind(self) -> Kind:
-        return KINDS[(self.probe_stage or self.results[0]).subject.kind]
+        return KINDS[self.subject.kind]
 
     @property
     def metric(self) -> str:

@@ -24,6 +24,10 @@ class Lead:
     """The baseline's score."""
     by: Estimate
 
+    @classmethod
+    def of(cls, ours: Predictions, baseline: str, theirs: Predictions, metric: str) -> "Lead":
+        return cls(baseline, theirs.value(metric), ours.minus(theirs, metric))
+
 
 def strongest(leads: list[Lead]) -> Lead:
     """Return the lead over the baseline with the highest score."""
@@ -32,9 +36,9 @@ def strongest(leads: list[Lead]) -> Lead:
 
 def blind_leads(predictions: Predictions, evidence: Evidence) -> list[Lead]:
     """Compare predictions with the guesses that ignore the item: chance, the best mix, and the constant answer."""
-    metric, constant = evidence.metric, predictions.constant()
+    metric = evidence.metric
     guesses = {"chance": predictions.chance(metric, len(evidence.subject.classes))}
-    lead = Lead("constant", constant.value(metric), predictions.minus(constant, metric))
+    lead = Lead.of(predictions, "constant", predictions.constant(), metric)
     if metric == "weighted_f1":
         best = best_guess_value(predictions.labels)
         guesses |= {"best_guess": best} if best > max(guesses["chance"], lead.value) + 1e-6 else {}
@@ -52,10 +56,8 @@ def gap_scores(evidence: Evidence) -> Iterator[Score]:
         layer = read.layer if view == "gap" else None
         return Score(view, method, metric, n=read.n, prompt=prompt, layer=layer, **asdict(found))
 
-    draws = [draw.probe for draw in evidence.draws if draw.probe]
-    untrained = {UNTRAINED: max(draws, key=lambda draw: draw.value(metric))} if draws else {}
-    others = (evidence.baselines | untrained).items()
-    leads = [Lead(name, other.value(metric), probe.minus(other, metric)) for name, other in others]
+    untrained = _best_draw(evidence, metric)
+    leads = [Lead.of(probe, name, other, metric) for name, other in (evidence.baselines | untrained).items()]
     top = strongest(blind_leads(probe, evidence) + leads)
     yield score("over_baseline", top.baseline, top.by)
     if untrained:
@@ -118,15 +120,11 @@ def error_leads(evidence: ErrorEvidence) -> list[Lead]:
     """Compare the error probe's AUROC with that of each measure of confidence, and then of each baseline."""
     if (probe := evidence.probe) is None:
         return []
-
-    def lead(name: str, other: Predictions) -> Lead:
-        return Lead(name, other.value("auroc"), probe.minus(other, "auroc"))
-
-    baselines = evidence.baselines | evidence.others | ({UNTRAINED: best} if (best := _best_draw(evidence)) else {})
+    baselines = evidence.baselines | evidence.others | _best_draw(evidence, "auroc")
     return [
-        *(lead(*named) for named in evidence.confidence.items()),
+        *(Lead.of(probe, name, other, "auroc") for name, other in evidence.confidence.items()),
         Lead("chance", 0.5, probe.score("auroc").shifted(-0.5)),
-        *(lead(*named) for named in baselines.items()),
+        *(Lead.of(probe, name, other, "auroc") for name, other in baselines.items()),
     ]
 
 
@@ -143,9 +141,11 @@ def error_gap_scores(evidence: ErrorEvidence, leads: list[Lead]) -> Iterator[Sco
     for name, top in ((name, strongest(among)) for name, among in compared.items() if among):
         prompt = top.baseline * (name in ("baseline", "other_models"))
         yield Score("gap", f"errors_over_{name}", "auroc", n=read.n, prompt=prompt, layer=read.layer, **asdict(top.by))
-    if best := _best_draw(evidence):
+    if best := _best_draw(evidence, "auroc").get(UNTRAINED):
         yield Score(VIEW, UNTRAINED, "auroc", n=read.n, prompt=read.prompt, **asdict(best.score("auroc")))
 
 
-def _best_draw(evidence: ErrorEvidence) -> Predictions | None:
-    return max(filter(None, (draw.probe for draw in evidence.draws)), key=lambda one: one.value("auroc"), default=None)
+def _best_draw(evidence: Evidence | ErrorEvidence, metric: str) -> dict[str, Predictions]:
+    """The strongest probe of the untrained architecture, under its method, if there is any."""
+    draws = [draw.probe for draw in evidence.draws if draw.probe]
+    return {UNTRAINED: max(draws, key=lambda draw: draw.value(metric))} if draws else {}

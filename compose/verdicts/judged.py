@@ -1,6 +1,6 @@
 """A run with all that follows from comparing its stages."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -177,12 +177,12 @@ def _with_errors(verdict: Verdict, evidence: Evidence, answered: Sequence[StageR
     return verdict, [*(error_gap_scores(probed, leads) if probed else ()), *bits]
 
 
-def _bits(finding: Finding | None, *methods: str) -> Iterator[Score]:
-    for method, bits in zip(
-        methods, (finding.beyond_baselines, finding.beyond_outputs) if finding else (), strict=False
-    ):
-        if finding and bits:
-            yield Score("gap", method, "bits", n=len(finding.items), **asdict(bits))
+def _bits(finding: Finding | None, beyond_baselines: str, beyond_outputs: str) -> list[Score]:
+    """The finding's two measures, under these methods."""
+    if finding is None:
+        return []
+    found = {beyond_baselines: finding.beyond_baselines, beyond_outputs: finding.beyond_outputs}
+    return [Score("gap", method, "bits", n=len(finding.items), **asdict(one)) for method, one in found.items() if one]
 
 
 def _use(evidence: Evidence) -> tuple[str, str]:
