@@ -11,7 +11,7 @@ from compose.report.entry import Entry
 from compose.report.names import metric_title, one_line
 from compose.report.published import Paper, Role, TaskFacts, published
 from compose.report.series import Series, find_series, run_names
-from compose.results import StageResult, StoredRun
+from compose.results import StageResult, StoredRun, same_items
 from compose.results.agreement import across_runs
 from compose.results.notes import read_level, read_notes
 from compose.tasks.kinds import KINDS, Kind
@@ -161,7 +161,17 @@ class Comparison:
         """Return a sentence for each reason why scores that stand side by side do not compare."""
         named = list(zip(run_names(self.runs), self.runs, strict=True))
         within = [f"[{name}] {line}" if len(named) > 1 else line for name, run in named for line in run.mismatches()]
-        return [*within, *across_runs([(name, run.results) for name, run in named]), *self._other_settings()]
+        across = across_runs([(name, run.results) for name, run in named])
+        return [*within, *across, *self._other_settings(), *self._other_items()]
+
+    def _other_items(self) -> Iterator[str]:
+        for task in self.tasks:
+            # One row for each run and fold: within those, the run's own mismatches say it.
+            if not same_items({(e.series.run, e.series.condition.fold): e.subject for e in task.entries}.values()):
+                yield (
+                    f"The rows of {task.title} were not all scored on the same test items (another fold, limit or "
+                    "version of the data), so compare them with care."
+                )
 
     def _other_settings(self) -> Iterator[str]:
         """A sentence for each way in which the runs of a task differ in a setting that moves its scores."""

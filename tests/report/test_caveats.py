@@ -39,6 +39,7 @@ def test_tables_say_in_which_orders_the_options_were_shown(tmp_path, build, both
         ({"text": "Edited {}"}, "tiny on addone [a] and tiny on addone [b] had different texts of"),
         ({"dtype": "bfloat16"}, "dtype (float32 in [a]; bfloat16 in [b])"),
         ({"both_orders": False}, "option orders (both in [a]; one in [b])"),
+        ({"test_items": "fewer", "text": "Fewer {}"}, "not all scored on the same test items"),
     ],
 )
 def test_runs_that_asked_differently_come_with_a_warning(tmp_path, change, said):
@@ -48,8 +49,8 @@ def test_runs_that_asked_differently_come_with_a_warning(tmp_path, change, said)
     assert warning in summary(runs)
 
 
-@pytest.mark.parametrize("change", [{}, {"strict": ()}, {"test_items": "fewer", "text": "Fewer {}"}])
-def test_other_stages_or_items_are_not_taken_for_other_settings(tmp_path, change):
+@pytest.mark.parametrize("change", [{}, {"strict": ()}])
+def test_other_stages_are_not_taken_for_other_settings(tmp_path, change):
     runs = [make_run(tmp_path / "a", Made()), make_run(tmp_path / "b", Made(**change))]
     assert Comparison.of(runs).mismatches() == []
 

@@ -9,7 +9,6 @@ from compose.report.comparison import Comparison, TaskResults
 from compose.report.plots.saving import Figure
 from compose.report.sections.layers import error_curve, label_curve
 from compose.report.statements import ERRORS, LABELS, Statement, statements
-from compose.results import same_items
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Findings(ReportBlock):
 
 def findings(comparison: Comparison) -> Section:
     """Build the first section. Tasks whose states were read come before those that were only asked."""
-    warnings = [Paragraph(line, caution=True) for line in (*comparison.mismatches(), *_other_items(comparison))]
+    warnings = [Paragraph(line, caution=True) for line in comparison.mismatches()]
     tasks = [_findings(comparison, task) for task in comparison.tasks]
     tasks.sort(key=lambda task: not any(figure for _, figure in task.cards))
     return Section("Findings", [*warnings, *tasks])
@@ -44,13 +43,3 @@ def _findings(comparison: Comparison, task: TaskResults) -> Findings:
         return error_curve(said.entry) if said.topic == ERRORS else None
 
     return Findings(task.title, [(said, curve(said)) for said in statements(task)], task.notes)
-
-
-def _other_items(comparison: Comparison) -> list[str]:
-    return [
-        f"The rows of {task.title} were not all scored on the same test items (another fold, limit or "
-        "version of the data), so compare them with care."
-        for task in comparison.tasks
-        # One row for each run and fold: within those, the run's own mismatches say it.
-        if not same_items({(e.series.run, e.series.condition.fold): e.subject for e in task.entries}.values())
-    ]
