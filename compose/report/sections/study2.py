@@ -117,11 +117,11 @@ def _radar(family: str, roles: Sequence[tuple[Role, TaskResults]]) -> Figure | N
     for role, task in roles:
         is_asked = task.kind.trains_probe
         entries = [entry for entry in task.entries if (entry.series.family or entry.series.name) == family]
-        for entry in entries:
-            if score := entry.answer(role.method, "accuracy") if is_asked else _ends(entry)[1]:
-                scores[entry.series][role.name] = score.value
-        if any(role.name in by_role for by_role in scores.values()):
-            constants = {s.value for e in entries if e.series in scores if (s := e.score("constant", "accuracy"))}
+        found = {e: s for e in entries if (s := e.answer(role.method, "accuracy") if is_asked else _ends(e)[1])}
+        for entry, score in found.items():
+            scores[entry.series][role.name] = score.value
+        if found:
+            constants = {one.value for entry in found if (one := entry.score("constant", "accuracy"))}
             spokes[role.name] = sorted(constants) if is_asked else [COSINE_CHANCE]
             uses.append(f"{role.name} is {task.title}" + ("" if is_asked else f", {_deepest(task.entries)}"))
     if len(spokes) < _FEWEST_SPOKES:
