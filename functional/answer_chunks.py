@@ -41,13 +41,12 @@ def plan_chunks(job: Job, scorer: Scorer) -> list[AnswerChunk]:
 
 
 def _named(job: Job, scorer: Scorer) -> list[tuple[str, str, Questions]]:
-    settings, chunks = scorer.settings | (job.model.stopping if scorer.generates else {}), []
-    for prompt in (prompt for prompt in job.task.spec.prompts if scorer.can_ask(prompt, job.chat)):
+    chunks = []
+    for prompt in scorer.prompts(job):
         for pass_name, questions in scorer.passes(job.task, prompt).items():
             for asked in questions:
                 with job.task.naming_rows(asked.items):
-                    texts = [asked.contexts, asked.candidates, *scorer.adjustments(job.encoder, asked)]
-                chunks.append((fingerprint([job.model_inputs, settings, *texts]), pass_name, asked))
+                    chunks.append((fingerprint([job.model_inputs, *scorer.shaping(job, asked)]), pass_name, asked))
     return chunks
 
 

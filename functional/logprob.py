@@ -9,6 +9,7 @@ import pandas as pd
 
 from compose.engine.encoding import Encoder
 from compose.errors import notice
+from compose.job import Job
 from compose.results import Score, metrics
 from compose.statistics.choices import padded
 from compose.tasks import Prompt, Questions, Task, questions
@@ -27,17 +28,18 @@ class LogProbScorer(LogProbSettings, Scorer):
     folder = "logprob"
     output: ClassVar[str] = "scores"
 
-    def can_ask(self, prompt: Prompt, chat: bool) -> bool:
-        return prompt.is_whole_turn or not chat
+    def prompts(self, job: Job) -> list[Prompt]:
+        return [prompt for prompt in job.task.spec.prompts if prompt.is_whole_turn or not job.chat]
 
     def passes(self, task: Task, prompt: Prompt) -> dict[str, list[Questions]]:
         chunks = in_chunks(task, partial(questions, task, prompt), self._validation_items(task))
         return {"asked": chunks} | ({"context_free": list(map(self._context_free, chunks))} if self.pmi else {})
 
-    def adjustments(self, encoder: Encoder, asked: Questions) -> list[str]:
-        ends = not asked.scored and encoder.scores_ends(asked.contexts, asked.candidates)
-        made = {"ends": ends, "trimmed": encoder.trims(asked.contexts), str(asked.scored): bool(asked.scored)}
-        return [name for name, applies in made.items() if applies]
+    def shaping(self, job: Job, asked: Questions) -> list[object]:
+        # What is done to only some questions is named only for those, so that the others keep their stored outputs.
+        ends = not asked.scored and job.encoder.scores_ends(asked.contexts, asked.candidates)
+        done = {"ends": ends, "trimmed": job.encoder.trims(asked.contexts), str(asked.scored): bool(asked.scored)}
+        return [{}, asked.contexts, asked.candidates, *(name for name, applies in done.items() if applies)]
 
     def tokens(self, encoder: Encoder, asked: Questions) -> int:
         return encoder.scoring_cost(encoder.answers(asked.contexts, asked.candidates))
@@ -65,7 +67,7 @@ class LogProbScorer(LogProbSettings, Scorer):
             table = table.assign(**derived, **{f"prediction{suffix}": prediction, f"tie{suffix}": tie})
         return table
 
-    def scores(self, test: pd.DataFrame) -> list[Score]:
+    def scores(self, task: Task, test: pd.DataFrame) -> list[Score]:
         scores = []
         for suffix in (suffix for suffix in _SUFFIXES if f"scores{suffix}" in test):
             method, prediction = f"logprob{suffix}", f"prediction{suffix}"
@@ -73,7 +75,7 @@ class LogProbScorer(LogProbSettings, Scorer):
             logits = None if suffix == "_calibrated" else f"scores{suffix}"
             scores += metrics.prompt_scores(test, VIEW, method, prediction, logits)
             scores += habit_scores(test, method, [prediction], {"tie_share": f"tie{suffix}"})
-        return scores
+        return scores + metrics.baselines(test.drop_duplicates("item"), len(task.classes))
 
     def _validation_items(self, task: Task) -> int:
         if task.calibrates:

@@ -11,9 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
-from compose.engine.steps import Progress
 from compose.job import Job
 from compose.results import Score, metrics
 from compose.statistics.choices import UNREADABLE
@@ -32,11 +30,6 @@ class MultipleChoiceScorer(MultipleChoiceSettings, Scorer):
 
     folder = "mcq"
     output: ClassVar[str] = "output"
-    generates: ClassVar[bool] = True
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return {"max_new_tokens": self.max_new_tokens}
 
     def obstacle(self, job: Job) -> str | None:
         if not job.model.kind.can_generate:
@@ -50,13 +43,12 @@ class MultipleChoiceScorer(MultipleChoiceSettings, Scorer):
             for reverse in reversals
         }
 
+    def shaping(self, job: Job, asked: Questions) -> list[object]:
+        return [{"max_new_tokens": self.max_new_tokens} | job.model.stopping, asked.contexts, asked.candidates]
+
     def tokens(self, encoder: Encoder, asked: Questions) -> int:
         prompts = encoder.prompts(asked.contexts, room=self.max_new_tokens)
         return encoder.prompting_cost(prompts) + len(set(asked.contexts)) * (self.max_new_tokens - 1)
-
-    def ask(self, backbone: Backbone, asked: Questions, progress: Progress) -> list[str]:
-        """Generate the model's reply to each question."""
-        return backbone.generate(asked.contexts, self.max_new_tokens, stop=reading.is_decided, progress=progress)
 
     def read(self, task: Task, passes: dict[str, pd.DataFrame]) -> pd.DataFrame:
         orders = [_read(table, _ORDERS.index(name)) for name, table in passes.items()]
@@ -71,7 +63,7 @@ class MultipleChoiceScorer(MultipleChoiceSettings, Scorer):
         moved = orders[0]["prediction"] != orders[1]["prediction"]
         return table.assign(follows_position=np.tile(moved & (orders[0]["position"] == orders[1]["position"]), 2))
 
-    def scores(self, test: pd.DataFrame) -> list[Score]:
+    def scores(self, task: Task, test: pd.DataFrame) -> list[Score]:
         test = test.assign(unreadable=test["prediction"] == UNREADABLE)
         shares = {f"{column}_share": column for column in ("unreadable", "follows_position") if column in test}
         return [
@@ -79,6 +71,7 @@ class MultipleChoiceScorer(MultipleChoiceSettings, Scorer):
             # Over both orders, always "A" is each class half of the time, and is one answer all the same.
             *habit_scores(test, "mcq_strict", ["prediction", "position"], shares),
             *metrics.prompt_scores(test, VIEW, "mcq_contains", "prediction_contains"),
+            *metrics.baselines(test.drop_duplicates("item"), len(task.classes)),
         ]
 
 

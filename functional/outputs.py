@@ -35,7 +35,7 @@ def further_scorer(job: Job, scorer: LogProbScorer) -> "FurtherScorer | None":
     task, items, found = job.task, compared_items(job.task), []
     if len(items) < FEWEST_FOR_VERDICT:
         return None
-    prompts = [prompt for prompt in task.spec.prompts if scorer.can_ask(prompt, job.chat)]
+    prompts = scorer.prompts(job)
     for prompt in prompts:
         asked = pd.concat(chunk.items["item"] for chunk in scorer.passes(task, prompt)["asked"])
         if len(unasked := items[~items["item"].isin(asked)]):
@@ -74,7 +74,6 @@ class FurtherScorer(LogProbScorer):
     lens: bool = False
 
     folder: ClassVar[str] = OUTPUTS  # type: ignore[misc]
-    asks_all = False
 
     @property
     def options(self) -> dict[str, object]:
@@ -89,7 +88,7 @@ class FurtherScorer(LogProbScorer):
         prediction = best(task, scores, table["item"] + " " + table["prompt"])[0]
         return table.assign(scores=list(scores), prediction=prediction)
 
-    def scores(self, test: pd.DataFrame) -> list[Score]:
+    def scores(self, task: Task, test: pd.DataFrame) -> list[Score]:
         rows = test[test["prompt"].str.endswith(WITH_EXAMPLES)]
         found = metrics.prompt_scores(rows, VIEW, "logprob_examples", "prediction", "scores") if len(rows) else []
         return [score for score in found if score.prompt != "mean"]
@@ -100,7 +99,6 @@ class FurtherChoices(MultipleChoiceScorer):
     """This scorer asks the compared items that are no test items by multiple choice, and scores nothing."""
 
     folder: ClassVar[str] = CHOICES  # type: ignore[misc]
-    asks_all = False
 
     def passes(self, task: Task, prompt: Prompt) -> dict[str, list[Questions]]:
         return super().passes(
@@ -111,5 +109,5 @@ class FurtherChoices(MultipleChoiceScorer):
         table = super().read(task, passes)
         return table.assign(split=table["item"].map(task.items.set_index("item")["split"]))
 
-    def scores(self, test: pd.DataFrame) -> list[Score]:
+    def scores(self, task: Task, test: pd.DataFrame) -> list[Score]:
         return []

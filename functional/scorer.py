@@ -25,14 +25,6 @@ class Scorer(Stage, ABC):
 
     output: ClassVar[str]
     """The column that holds the model's raw output."""
-    asks_all: ClassVar[bool] = True
-    """Whether it asks every test item. A sample gets no baselines of its own."""
-    generates: ClassVar[bool] = False
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The options that shape the raw output to a given text. Changing another costs no stored output."""
-        return {}
 
     @property
     def options(self) -> dict[str, Any]:
@@ -50,22 +42,21 @@ class Scorer(Stage, ABC):
             yield f"{self.folder} is skipped, because {reason}"
             return
         for prompt in job.task.spec.prompts:
-            if not self.can_ask(prompt, job.chat):
+            if prompt not in self.prompts(job):
                 name = job.stage_folder(self.folder).name
                 yield f"{name} skips prompt template {prompt.name}, which is not a turn and a reply"
 
     def applies(self, job: Job) -> bool:
         """Say whether anything is asked. An open task is asked by the stage `answers`."""
-        has_prompt = any(self.can_ask(prompt, job.chat) for prompt in job.task.spec.prompts)
-        return not (job.task.kind.writes_answers or self.obstacle(job)) and has_prompt
+        return not (job.task.kind.writes_answers or self.obstacle(job)) and bool(self.prompts(job))
 
-    def can_ask(self, prompt: Prompt, chat: bool) -> bool:
-        """Say whether a prompt template can be asked in this way."""
-        return True
+    def prompts(self, job: Job) -> list[Prompt]:
+        """List the prompt templates that can be asked in this way."""
+        return job.task.spec.prompts
 
-    def adjustments(self, encoder: Encoder, asked: Questions) -> list[str]:
-        """Name what is done to these questions and not to most. An output that was stored without it is not served."""
-        return []
+    @abstractmethod
+    def shaping(self, job: Job, asked: Questions) -> list[object]:
+        """List all that shapes the raw output, beside the model. Changing anything else costs no stored output."""
 
     @abstractmethod
     def passes(self, task: Task, prompt: Prompt) -> dict[str, list[Questions]]:
@@ -80,7 +71,7 @@ class Scorer(Stage, ABC):
         """Make the table of predictions from each pass's rows, which cover all the prompt templates."""
 
     @abstractmethod
-    def scores(self, test: pd.DataFrame) -> list[Score]:
+    def scores(self, task: Task, test: pd.DataFrame) -> list[Score]:
         """Score the predictions of the test items."""
 
 

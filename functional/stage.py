@@ -15,7 +15,6 @@ from compose.errors import notice
 from compose.job import Cost, Job, JobWork, Outcome
 from compose.job.parts import write_part
 from compose.job.runner import is_current
-from compose.results import metrics
 from compose.storage import fingerprint, is_stored
 from compose.tasks.compared import compared_items
 from compose.verdicts.stored import CHOICES, needs_choices
@@ -24,6 +23,7 @@ from functional.lens import LENS, lens_layers, lens_scores, lens_table, missing_
 from functional.logprob import LogProbScorer
 from functional.mcq import MultipleChoiceScorer
 from functional.outputs import further_choices, further_scorer
+from functional.reading import is_decided
 from functional.scorer import Scorer
 from functional.scoring import LensChunk, Scoring, unscored, with_known
 
@@ -90,11 +90,7 @@ class Asking(JobWork[C]):
 
     def assemble(self, logger: Logger | None) -> Outcome:
         table = self.scorer.read(self.job.task, self.passes)
-        test = table[table["split"] == "test"]
-        if not self.scorer.asks_all:
-            return Outcome(self.scorer.scores(test), table)
-        baselines = metrics.baselines(test.drop_duplicates("item"), len(self.job.task.classes))
-        return Outcome(self.scorer.scores(test) + baselines, table)
+        return Outcome(self.scorer.scores(self.job.task, table[table["split"] == "test"]), table)
 
     @cached_property
     def passes(self) -> dict[str, pd.DataFrame]:
@@ -112,7 +108,10 @@ class Generation(Asking[AnswerChunk]):
         return list({chunk.path: chunk for chunk in self.chunks if not is_stored(chunk.path)}.values())
 
     def compute(self, chunk: AnswerChunk, backbone: Backbone, progress: Progress) -> None:
-        write_part(chunk.path, pd.DataFrame({self.scorer.output: self.scorer.ask(backbone, chunk.asked, progress)}))
+        replies = backbone.generate(
+            chunk.asked.contexts, self.scorer.max_new_tokens, stop=is_decided, progress=progress
+        )
+        write_part(chunk.path, pd.DataFrame({self.scorer.output: replies}))
 
 
 class CandidateScoring(Asking[Scoring]):
