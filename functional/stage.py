@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -25,7 +26,7 @@ from functional.mcq import MultipleChoiceScorer
 from functional.outputs import further_choices, further_scorer
 from functional.reading import is_decided
 from functional.scorer import Scorer
-from functional.scoring import LensChunk, Scoring, unscored, with_known
+from functional.scoring import Scoring
 
 _BYTES_PER_ITEM = 200
 
@@ -46,7 +47,7 @@ class LogProbability(LogProbScorer):
 
     def requests(self, job: Job) -> list[Query]:
         stale = (work for work in self.work(job) if not is_current(work))
-        return [query for work in stale for chunk in work.unscored for query in chunk.queries]
+        return [query for work in stale for chunk in work.unscored() for query in chunk.queries]
 
 
 @dataclass(frozen=True)
@@ -121,17 +122,24 @@ class CandidateScoring(Asking[Scoring]):
         super().__init__(job, scorer)
         # The lens goes with a probe's curve. A second stage of this class would only repeat it.
         self.reads_lens = scorer.lens and job.task.is_probed and job.task.kind.trains_probe and not job.alias
+        self.answers = {chunk.path: chunk.asked for chunk in self.chunks}  # chunks with the same texts are one file
+        self.lenses: dict[Path, Path] = {}  # the lens's file, by that of the answers from the same pass
         if self.reads_lens and not job.model.kind.lacks_lens(job.model.spec):
-            layers, probed = lens_layers(job), job.task.spec.prompts[0].name
+            self.layers, probed = lens_layers(job), job.task.spec.prompts[0].name
             place = part_places(job, scorer, "lens-parts")
-            asked = (chunk for chunk in self.chunks if (chunk.pass_name, chunk.asked.prompt) == ("asked", probed))
-            tested = (chunk for chunk in asked if (chunk.asked.items["split"] == "test").all())
-            self.chunks += [LensChunk.beside(chunk, layers, place) for chunk in tested]
+            asked = [chunk for chunk in self.chunks if (chunk.pass_name, chunk.asked.prompt) == ("asked", probed)]
+            for chunk in (chunk for chunk in asked if (chunk.asked.items["split"] == "test").all()):
+                self.lenses[chunk.path] = place(fingerprint([chunk.path.name, LENS, self.layers]))
+                self.chunks.append(AnswerChunk(self.lenses[chunk.path], LENS, chunk.asked))
 
-    @property
-    def unscored(self) -> list[Scoring]:
-        """What the missing files need."""
-        return unscored(self.chunks, self.job.model.checkpoint.n_layers)
+    def unscored(self) -> Iterator[Scoring]:
+        """Yield the work that the missing files need."""
+        for path, asked in self.answers.items():
+            lens, answers = self.lenses.get(path), None if is_stored(path) else path
+            if lens and (answers or not is_stored(lens)):  # missing answers always come with their lens
+                yield Scoring(asked, self.layers, answers, lens)
+            elif answers:
+                yield Scoring(asked, (self.job.model.checkpoint.n_layers,), answers, None)
 
     def missing(self) -> list[Scoring]:
         return [chunk for chunk in self._with_known if len(chunk)]
@@ -143,10 +151,10 @@ class CandidateScoring(Asking[Scoring]):
     def prepare(self) -> None:
         for chunk in self._with_known:
             if not len(chunk):
-                chunk.write()
+                chunk.write({})
 
     def compute(self, chunk: Scoring, backbone: Backbone, progress: Progress) -> None:
-        chunk.scored(backbone, progress).write()
+        chunk.compute(backbone, progress)
 
     def assemble(self, logger: Logger | None) -> Outcome:
         outcome = super().assemble(logger)
@@ -155,9 +163,13 @@ class CandidateScoring(Asking[Scoring]):
         if reason := missing_lens(self.job, self.passes.get(LENS)):
             notice(f"{self.subject}: the lens is skipped, because {reason}.")
             return outcome
-        table = lens_table(self.passes[LENS], self.passes["asked"], lens_layers(self.job), self.job.task)
+        table = lens_table(self.passes[LENS], self.passes["asked"], self.layers, self.job.task)
         return replace(outcome, scores=outcome.scores + lens_scores(table), tables={LENS: table})
 
     @cached_property
     def _with_known(self) -> list[Scoring]:
-        return with_known(self.unscored, ScoreStore(self.job.folder, self.job.model_inputs).find)
+        work = list(self.unscored())
+        found = ScoreStore(self.job.folder, self.job.model_inputs).find(
+            [query for one in work for query in one.queries]
+        )
+        return [replace(one, known=found) for one in work]
