@@ -169,9 +169,6 @@ class Extraction(JobWork[Shard]):
     def missing(self) -> list[Shard]:
         return self.shards
 
-    def finished_items(self) -> int:
-        return len(self.texts.items) - sum(map(len, self.shards))
-
     def cost(self, chunk: Shard) -> Cost:
         return chunk.cost(self.job, self.texts[chunk.index], len(self.cache.layers))
 

@@ -82,9 +82,6 @@ class Asking(JobWork[C]):
     def config(self) -> dict[str, Any]:
         return {"method": self.name} | self.scorer.options | self.job.config
 
-    def finished_items(self) -> int:
-        return sum(len(chunk) for chunk in self.chunks if is_stored(chunk.path))
-
     def cost(self, chunk: C) -> Cost:
         with self.job.task.naming_rows(chunk.asked.items):
             return Cost(self.scorer.tokens(self.job.encoder, chunk.asked), _BYTES_PER_ITEM * len(chunk))

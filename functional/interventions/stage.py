@@ -90,9 +90,6 @@ class Editing(JobWork[EditChunk]):
     def missing(self) -> list[EditChunk]:
         return self.plan.missing
 
-    def finished_items(self) -> int:
-        return sum(len(part) for part in self.plan.parts if is_stored(part.path))
-
     def prepare(self) -> None:
         plan = self.plan
         has_pairs = plan.asked.scope.judges_options or any(case.donors for part in plan.parts for case in part.cases)
