@@ -1,6 +1,6 @@
 """The model's raw outputs, stored in chunks that are named by all that shapes them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,22 +52,23 @@ def _named(job: Job, scorer: Scorer) -> list[tuple[str, str, Questions]]:
 
 def read_passes(job: Job, scorer: Scorer, chunks: list[AnswerChunk]) -> dict[str, pd.DataFrame]:
     """Read each pass as a table with a row per prompt template and item, in the task's order."""
-    render = job.encoder.render
     tables: dict[str, list[pd.DataFrame]] = {}
     for chunk in chunks:
         asked = chunk.asked
-        shown = {"prompt": asked.prompt, "text": list(map(render, asked.contexts)), "candidates": asked.candidates}
-        table = asked.items.assign(**shown, **{scorer.output: _outputs(chunk, scorer.output)})
+        with reading(chunk.path, DELETE_PART):
+            outputs = read_part(chunk.path, asked.items.index)[scorer.output].tolist()
+        table = as_shown(job, asked).assign(candidates=asked.candidates, **{scorer.output: outputs})
         if asked.scored:
             table["lengths"] = [[one.length for one in row] for row in asked.scored]
         tables.setdefault(chunk.pass_name, []).append(table)
-    return {name: _in_order(pd.concat(parts)) for name, parts in tables.items()}
+    return {name: in_order(parts).reset_index(drop=True) for name, parts in tables.items()}
 
 
-def _outputs(chunk: AnswerChunk, column: str) -> list[object]:
-    with reading(chunk.path, DELETE_PART):
-        return read_part(chunk.path, chunk.asked.items.index)[column].tolist()
+def as_shown(job: Job, asked: Questions) -> pd.DataFrame:
+    """Give the items with their `prompt` template, and the `text` that the model saw."""
+    return asked.items.assign(prompt=asked.prompt, text=list(map(job.encoder.render, asked.contexts)))
 
 
-def _in_order(table: pd.DataFrame) -> pd.DataFrame:
-    return pd.concat([rows.sort_index() for _, rows in table.groupby("prompt", sort=False)], ignore_index=True)
+def in_order(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Join chunks' rows template by template, and each template's in the order of their index."""
+    return pd.concat(rows.sort_index() for _, rows in pd.concat(parts).groupby("prompt", sort=False))

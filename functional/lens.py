@@ -46,7 +46,7 @@ def lens_table(read: pd.DataFrame, answers: pd.DataFrame, layers: Sequence[int],
     for place, layer in enumerate(layers):
         rows = own["scores"].tolist() if layer == layers[-1] else [one[place] for one in found]
         scores = padded(rows, len(task.classes))
-        prediction, tie = best(task, scores, items["item"] + " " + items["prompt"])
+        prediction, tie = best(task, scores, items)
         tables.append(items.assign(layer=layer, scores=list(scores.astype(np.float32)), prediction=prediction, tie=tie))
     return pd.concat(tables, ignore_index=True)
 

@@ -52,7 +52,7 @@ class LogProbScorer(LogProbSettings, Scorer):
             table = table.assign(scores=list(plain))
         found = {"": plain}
         if self.calibration_items and task.calibrates and _can_calibrate(task, table):
-            found["_calibrated"] = plain + _biases(table, task.metric)
+            found["_calibrated"] = plain + _biases(plain, table, task.metric)
         if "lengths" in table:
             with np.errstate(divide="ignore"):  # as in lm-eval, an option with no characters never wins
                 found["_length"] = plain / padded(table["lengths"].tolist(), classes).clip(min=0)
@@ -62,7 +62,7 @@ class LogProbScorer(LogProbSettings, Scorer):
         if self.pmi:
             found["_pmi"] = plain - np.nan_to_num(padded(passes["context_free"]["scores"].tolist(), classes), neginf=0)
         for suffix, scores in found.items():
-            prediction, tie = best(task, scores, table["item"] + " " + table["prompt"])
+            prediction, tie = best(task, scores, table)
             derived = {f"scores{suffix}": list(scores)} if suffix else {}
             table = table.assign(**derived, **{f"prediction{suffix}": prediction, f"tie{suffix}": tie})
         return table
@@ -94,10 +94,6 @@ class LogProbScorer(LogProbSettings, Scorer):
         return replace(asked, contexts=[self.pmi_context] * len(candidates), candidates=candidates, scored=scored)
 
 
-def _stacked(table: pd.DataFrame) -> Floats:
-    return np.stack(table["scores"].tolist()).astype(np.float64)
-
-
 def _can_calibrate(task: Task, table: pd.DataFrame) -> bool:
     """Whether the items that fit the biases hold two labels or more. Says so if they lack one."""
     if "cv_fold" in table:
@@ -109,14 +105,14 @@ def _can_calibrate(task: Task, table: pd.DataFrame) -> bool:
     return len(seen) > 1
 
 
-def _biases(table: pd.DataFrame, metric: str) -> Floats:
+def _biases(scores: Floats, table: pd.DataFrame, metric: str) -> Floats:
     """Biases [rows, classes]. They are fitted for each template, and never on a test item's own label."""
-    biases = np.empty_like(_stacked(table))
+    biases = np.empty_like(scores)
     for places in table.groupby("prompt").indices.values():
         rows = table.iloc[places]
         if "cv_fold" in rows:
-            biases[places] = cross_fitted_biases(_stacked(rows), rows["label"], rows["cv_fold"], metric)
+            biases[places] = cross_fitted_biases(scores[places], rows["label"], rows["cv_fold"], metric)
         else:
-            validation = rows[rows["split"] == "validation"]
-            biases[places] = fit_biases(_stacked(validation), validation["label"], metric)
+            validation = places[rows["split"] == "validation"]
+            biases[places] = fit_biases(scores[validation], table["label"].iloc[validation], metric)
     return biases

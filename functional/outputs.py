@@ -85,8 +85,7 @@ class FurtherScorer(LogProbScorer):
     def read(self, task: Task, passes: dict[str, pd.DataFrame]) -> pd.DataFrame:
         table = passes["asked"]
         scores = padded(table["scores"].tolist(), len(task.classes))
-        prediction = best(task, scores, table["item"] + " " + table["prompt"])[0]
-        return table.assign(scores=list(scores), prediction=prediction)
+        return table.assign(scores=list(scores), prediction=best(task, scores, table)[0])
 
     def scores(self, task: Task, test: pd.DataFrame) -> list[Score]:
         rows = test[test["prompt"].str.endswith(WITH_EXAMPLES)]

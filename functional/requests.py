@@ -6,6 +6,7 @@ from itertools import islice
 from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from compose.engine.endings import may_nest
@@ -46,7 +47,7 @@ class Requests:
         return [list(islice(rows, count)) for count in self.counts]
 
 
-def best(task: Task, scores: NDArray, keys: Sequence[str]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+def best(task: Task, scores: NDArray, rows: pd.DataFrame) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """Choose each row's best class, and say whether it was tied. lm-eval gives a tie to the first option."""
-    chosen, tied = choose(scores, keys)
+    chosen, tied = choose(scores, rows["item"] + " " + rows["prompt"])
     return scores.argmax(axis=1) if task.kind.is_verbatim else chosen, tied

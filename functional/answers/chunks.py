@@ -96,7 +96,7 @@ class AnswerChunk:
         if self.given is not None:
             return [row[place] for row, place in zip(offered, self.given["prediction"], strict=True)], {}
         scores = padded([np.array([one.score for one in row]) for row in offered], len(self.task.classes))
-        places, _ = best(self.task, scores, asked.items["item"] + " " + asked.prompt)  # ties fall as in `logprob`
+        places, _ = best(self.task, scores, asked.items.assign(prompt=asked.prompt))
         return [row[place] for row, place in zip(offered, places, strict=True)], {
             "output": [texts[place].strip() for texts, place in zip(asked.candidates, places, strict=True)],
             "cut_off": False,

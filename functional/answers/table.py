@@ -12,6 +12,7 @@ from compose.results import Score, metrics
 from compose.statistics import mean_estimate
 from compose.tasks.marking import marks
 from compose.tasks.matching import normalised
+from functional.answer_chunks import as_shown, in_order
 from functional.answers.chunks import AnswerChunk, TruthChunk
 from functional.scorer import VIEW
 
@@ -22,16 +23,11 @@ _METHODS = {"open": "right", "open_exact": "exact", "open_contains": "contains"}
 
 def answer_table(job: Job, chunks: list[AnswerChunk], truths: list[TruthChunk]) -> pd.DataFrame:
     """Make a row for each template and item, in the task's order, with the answer, its mark and the confidences."""
-    by_prompt: dict[str, list[pd.DataFrame]] = {}
-    for chunk in chunks:
-        asked = chunk.asked
-        shown = asked.items.assign(prompt=asked.prompt, text=list(map(job.encoder.render, asked.contexts)))
-        by_prompt.setdefault(asked.prompt, []).append(shown.join(read_part(chunk.part, asked.items.index)))
-    tables = [pd.concat(parts).sort_index().assign(p_true=np.nan) for parts in by_prompt.values()]
-    for truth in truths:
-        tables[0].update(read_part(truth.path, truth.asked.items.index))
-    by_item, task = pd.concat(tables), job.task
-    table = by_item.reset_index(drop=True)
+    parts = (as_shown(job, chunk.asked).join(read_part(chunk.part, chunk.asked.items.index)) for chunk in chunks)
+    task, by_item = job.task, in_order(parts)
+    table = by_item.reset_index(drop=True).assign(p_true=np.nan)
+    for truth in truths:  # the first template's rows come first, and so keep their items' index
+        table.update(read_part(truth.path, truth.asked.items.index))
     probabilities = [np.exp(row.astype(float)) for row in table["log_probabilities"]]
     table["mean_probability"] = [row.mean() if len(row) else 0.0 for row in probabilities]
     table["least_probability"] = [row.min() if len(row) else 0.0 for row in probabilities]
