@@ -18,7 +18,8 @@ from compose.job.trainer import sorted_chunks
 from compose.results import StageResult
 from compose.results.stage_files import withdraw
 from compose.storage import fingerprint, is_stored, refuse_other_inputs, write_lock
-from compose.tasks import Prompt, Questions, questions
+from compose.tasks import Prompt, Questions
+from compose.tasks.compared import questions_about
 from compose.tasks.p_true import truth_questions
 from compose.tasks.templates import fill
 from functional.answers.chunks import AnswerChunk, TruthChunk
@@ -62,7 +63,8 @@ class AnswerPlan:
         first, *others = task.spec.prompts
         others = others if task.kind.writes_answers and not self.is_control else []
         others = [prompt for prompt in others if not (self.job.chat and prompt.mid_sentence)]
-        return [self._rendered(first, task.items["split"].unique()), *(self._rendered(p, ["test"]) for p in others)]
+        test = task.items[task.items["split"] == "test"]
+        return [self._rendered(first, task.items), *(self._rendered(prompt, test) for prompt in others)]
 
     @cached_property
     def caches(self) -> list[Activations]:
@@ -128,15 +130,10 @@ class AnswerPlan:
                     withdraw(self.folder)
                 claim(cache, stays_pruned)
 
-    def _rendered(self, prompt: Prompt, splits: Any) -> Questions:
+    def _rendered(self, prompt: Prompt, items: pd.DataFrame) -> Questions:
         task = self.job.task
-        parts = [questions(task, prompt, split) for split in splits]
-        items = task.items[task.items["split"].isin(splits)]
-        items = items.assign(question=[fill(prompt.context, row) for row in task.rows(items.index)])
-        contexts = [context for part in parts for context in part.contexts]
-        candidates = [texts for part in parts for texts in part.candidates]
-        scored = [row for part in parts for row in part.scored or ()]
-        return Questions(prompt.name, items, contexts, candidates, scored or None)
+        own = [fill(prompt.context, row) for row in task.rows(items.index)]
+        return replace(questions_about(task, prompt, items), items=items.assign(question=own))
 
     def _settings(self, asked: Questions) -> dict[str, Any]:
         """What shapes the answers, beside the model and the prompts. The accepted texts do not."""

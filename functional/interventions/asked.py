@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from compose.conditions import Chars, Pooling
 from compose.engine.prefix_tree import Ints, shared_length
 from compose.job import Job
-from compose.tasks import ProbeTexts, Task, questions
+from compose.tasks import ProbeTexts, Task
+from compose.tasks.compared import questions_about
 from compose.tasks.templates import fill
 from compose.verdicts.use import Scope
 from functional.interventions.settings import EditSettings, rates_options
@@ -47,12 +48,11 @@ class Asked:
         if rates_options(task):
             options, asked = _judgements(task, settings, texts)
             return _located(asked, options, job.chat)
-        first = task.spec.prompts[0]
-        splits = [questions(task, first, split) for split in task.items["split"].unique()]  # each is consecutive
-        contexts = [context for split in splits for context in split.contexts]
-        candidates = [candidates for split in splits for candidates in split.candidates]
-        scope, rows = Scope(classes=len(task.classes)), np.arange(len(task.items))
-        asked = cls(task, first.name, scope, task.classes, task.items, rows, contexts, candidates, texts.pooling)
+        first = questions_about(task, task.spec.prompts[0], task.items)
+        scope, rows, pooling = Scope(classes=len(task.classes)), np.arange(len(task.items)), texts.pooling
+        asked = cls(
+            task, first.prompt, scope, task.classes, task.items, rows, first.contexts, first.candidates, pooling
+        )
         return asked if task.spec.probe_text is None else _located(asked, texts, job.chat)
 
     @property
