@@ -1,6 +1,6 @@
 """The chunks of the stage's work. Each is one batch of the model, and is done once its `path` exists."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -41,11 +41,6 @@ class AnswerChunk:
     def path(self) -> Path:
         """The file that is written last."""
         return self.part if self.given is None else self.shards[-1][0]
-
-    @property
-    def is_due(self) -> bool:
-        """Whether any of its files is still to be written."""
-        return self.given is None or bool(self.shards)
 
     def __len__(self) -> int:
         return len(self.asked.items)
@@ -109,28 +104,9 @@ class AnswerChunk:
 class TruthChunk:
     """Questions about the model's own answers, and the file that takes its probability of "true" for each."""
 
-    task: Task
     asked: Questions
     outputs: list[str]
     path: Path
 
     def __len__(self) -> int:
         return len(self.asked.items)
-
-    def tokens(self, encoder: Encoder) -> int:
-        """Count the tokens that `compute` takes."""
-        encoder = self._adapted(encoder)
-        with self.task.naming_rows(self.asked.items, "with its answer, in the prompt for `p_true`, "):
-            return encoder.scoring_cost(encoder.answers(self.asked.contexts, self.asked.candidates))
-
-    def compute(self, backbone: Backbone, progress: Progress) -> None:
-        """Score "true" against "false", and write the file."""
-        backbone, asked = replace(backbone, encoder=self._adapted(backbone.encoder)), self.asked
-        scores = backbone.score_choices(asked.contexts, asked.candidates, ends=True, progress=progress)
-        write_part(self.path, pd.DataFrame({"p_true": torch.stack(scores).double().softmax(dim=1)[:, 0].numpy()}))
-
-    def _adapted(self, encoder: Encoder) -> Encoder:
-        """An answer that spells a special token stays text, as a cell does."""
-        cells = replace(self.task, cells=self.task.cells.loc[self.asked.items.index]).literal_cells
-        written = self.outputs if not self.task.spec.special_tokens else []
-        return encoder.for_cells([*cells, *written], self.task.spec.templates)

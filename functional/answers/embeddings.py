@@ -20,10 +20,8 @@ def has_embeddings(cache: Activations, rows: pd.DataFrame) -> bool:
 
 
 def store_embeddings(job: Job, cache: Activations, rows: pd.DataFrame) -> None:
-    """Write them beside the cache, unless they are there."""
+    """Write them beside the cache."""
     columns = _words(rows)
-    if Embeddings.made_from(cache) == (identity := fingerprint(columns)):
-        return
     number, distinct = pd.factorize(np.array(columns, dtype=object).T.ravel())
     # Without the model's length limit, as nothing is run. Each text is tokenised as it is in mid-sentence.
     encoder = Encoder(job.model.checkpoint.tokenizer, None, chat=False, verbatim=job.encoder.verbatim)
@@ -34,7 +32,7 @@ def store_embeddings(job: Job, cache: Activations, rows: pd.DataFrame) -> None:
     vectors = job.backbone().embeddings(ids.tolist()).numpy()
     found = Embeddings(words, np.cumsum([0, *map(len, pieces)]), tokens, ids, vectors, np.zeros(words.shape, bool))
     with write_lock(Embeddings.path(cache).parent):
-        found.write(cache, identity)
+        found.write(cache, fingerprint(columns))
 
 
 def _words(rows: pd.DataFrame) -> list[list[str]]:

@@ -32,6 +32,7 @@ class AnswerPlan:
     job: Job
     layers: list[int] | None
     shard_size: int
+    p_true: bool
 
     @property
     def folder(self) -> Path:
@@ -112,13 +113,13 @@ class AnswerPlan:
     def truth_chunks(self, stand_in: str | None = None) -> list[TruthChunk]:
         """List the questions about the first template's answers. Those not yet given need a `stand_in`."""
         job, found = self.job, []
-        for chunk in self.answered if self.caches and not self.is_control else ():
+        for chunk in self.answered if self.p_true and self.caches and not self.is_control else ():
             items, given = chunk.asked.items, chunk.given
             if chunk.asked.prompt != self.asked[0].prompt or (given is None and not stand_in):
                 continue
             outputs = [str(stand_in)] * len(items) if given is None else given["output"].tolist()
             asked = truth_questions(job.task, items, items["question"].tolist(), outputs)
-            found.append(TruthChunk(job.task, asked, outputs, self._part(asked.contexts, asked.candidates)))
+            found.append(TruthChunk(asked, outputs, self._part(asked.contexts, asked.candidates)))
         return found
 
     def claim(self) -> None:

@@ -83,8 +83,7 @@ class Answer(Stage):
 
     def _plan(self, job: Job) -> AnswerPlan | None:
         applies = self._is_for(job.task) and not self.obstacle(job)
-        return AnswerPlan(job, self.layers, self.shard_size) if applies else None
+        return AnswerPlan(job, self.layers, self.shard_size, self.p_true) if applies else None
 
     def _work(self, plan: AnswerPlan) -> list[Work]:
-        rating = [SelfRating(plan)] if self.p_true else []
-        return [Answering(plan), *rating, Marking(plan, self.p_true, asdict(self))]
+        return [Answering(plan), SelfRating(plan), Marking(plan, asdict(self))]

@@ -1,17 +1,21 @@
 """The stage's work, in order: the answers, the model's own rating of each, and their marks."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+import torch
 from lightning.pytorch.loggers import Logger
 
 from compose.activations.answers import FOLDER
 from compose.engine.backbone import Backbone
+from compose.engine.encoding import Encoder
 from compose.engine.steps import Progress
 from compose.errors import ComposeError
 from compose.job import Cost, Job, JobWork, Outcome, Work
+from compose.job.parts import write_part
 from compose.results.agreement import resting_on
 from compose.storage import fingerprint, is_stored
 from compose.tasks.marking import marking_function
@@ -36,9 +40,6 @@ class _Questioning(JobWork[C]):
         super().__init__(plan.job, FOLDER)
         self.plan = plan
 
-    def compute(self, chunk: C, backbone: Backbone, progress: Progress) -> None:
-        chunk.compute(backbone, progress)
-
 
 class Answering(_Questioning[AnswerChunk]):
     """The answers, and the states from which they came."""
@@ -46,7 +47,7 @@ class Answering(_Questioning[AnswerChunk]):
     _has_room = False
 
     def missing(self) -> list[AnswerChunk]:
-        return [chunk for chunk in self.plan.chunks() if chunk.is_due]
+        return [chunk for chunk in self.plan.chunks() if chunk.given is None or chunk.shards]
 
     def cost(self, chunk: AnswerChunk) -> Cost:
         if chunk.given is None and not self._has_room:
@@ -58,6 +59,9 @@ class Answering(_Questioning[AnswerChunk]):
 
     def prepare(self) -> None:
         self.plan.claim()
+
+    def compute(self, chunk: AnswerChunk, backbone: Backbone, progress: Progress) -> None:
+        chunk.compute(backbone, progress)
 
 
 class SelfRating(_Questioning[TruthChunk]):
@@ -72,15 +76,29 @@ class SelfRating(_Questioning[TruthChunk]):
         return self.missing(_STAND_IN)
 
     def cost(self, chunk: TruthChunk) -> Cost:
-        return Cost(chunk.tokens(self.job.encoder))
+        encoder, asked = self._encoder(chunk), chunk.asked
+        with self.job.task.naming_rows(asked.items, "with its answer, in the prompt for `p_true`, "):
+            return Cost(encoder.scoring_cost(encoder.answers(asked.contexts, asked.candidates)))
+
+    def compute(self, chunk: TruthChunk, backbone: Backbone, progress: Progress) -> None:
+        backbone, asked = replace(backbone, encoder=self._encoder(chunk)), chunk.asked
+        scores = backbone.score_choices(asked.contexts, asked.candidates, ends=True, progress=progress)
+        write_part(chunk.path, pd.DataFrame({"p_true": torch.stack(scores).double().softmax(dim=1)[:, 0].numpy()}))
+
+    def _encoder(self, chunk: TruthChunk) -> Encoder:
+        """An answer that spells a special token stays text, as a cell does."""
+        task = self.job.task
+        cells = replace(task, cells=task.cells.loc[chunk.asked.items.index]).literal_cells
+        written = chunk.outputs if not task.spec.special_tokens else []
+        return self.job.encoder.for_cells([*cells, *written], task.spec.templates)
 
 
 class Marking(Work):
     """The result. The answers are marked in every run, as a user's function may have changed."""
 
-    def __init__(self, plan: AnswerPlan, p_true: bool, options: dict[str, Any]) -> None:
+    def __init__(self, plan: AnswerPlan, options: dict[str, Any]) -> None:
         super().__init__(plan.job.subject, plan.folder)
-        self.plan, self.p_true, self.options = plan, p_true, options
+        self.plan, self.options = plan, options
         self._is_scored = plan.job.task.kind.writes_answers and not plan.is_control
         self._keeps_words = plan.job.task.spec.trains_probe and not plan.is_control
 
@@ -106,7 +124,7 @@ class Marking(Work):
         return not self._keeps_words or has_embeddings(self.plan.caches[0], self._probed)
 
     def prepare(self) -> None:
-        if self._keeps_words:
+        if not self.can_keep():
             store_embeddings(self.plan.job, self.plan.caches[0], self._probed)
 
     def assemble(self, logger: Logger | None) -> Outcome:
@@ -120,7 +138,7 @@ class Marking(Work):
     def _table(self) -> pd.DataFrame:
         plan = self.plan
         if (rows := plan.trained_rows) is None:
-            return answer_table(plan.job, plan.answered, plan.truth_chunks() if self.p_true else [])
+            return answer_table(plan.job, plan.answered, plan.truth_chunks())
         return rows.assign(**{name: np.nan for name in CONFIDENCES if name in rows}).drop(columns="log_probabilities")
 
 
