@@ -36,7 +36,7 @@ class LogProbScorer(LogProbSettings, Scorer):
         return {"asked": chunks} | ({"context_free": list(map(self._context_free, chunks))} if self.pmi else {})
 
     def shaping(self, job: Job, asked: Questions) -> list[object]:
-        # What is done to only some questions is named only for those, so that the others keep their stored outputs.
+        # No option shapes a score. What is done to only some questions is named only in their chunks.
         ends = not asked.scored and job.encoder.scores_ends(asked.contexts, asked.candidates)
         done = {"ends": ends, "trimmed": job.encoder.trims(asked.contexts), str(asked.scored): bool(asked.scored)}
         return [{}, asked.contexts, asked.candidates, *(name for name, applies in done.items() if applies)]

@@ -121,9 +121,9 @@ class CandidateScoring(Asking[Scoring]):
         self.reads_lens = scorer.lens and job.task.is_probed and job.task.kind.trains_probe and not job.alias
         self.answers = {chunk.path: chunk.asked for chunk in self.chunks}  # chunks with the same texts are one file
         self.lenses: dict[Path, Path] = {}  # the lens's file, by that of the answers from the same pass
+        self.layers = lens_layers(job) if self.reads_lens else ()
         if self.reads_lens and not job.model.kind.lacks_lens(job.model.spec):
-            self.layers, probed = lens_layers(job), job.task.spec.prompts[0].name
-            place = part_places(job, scorer, "lens-parts")
+            place, probed = part_places(job, scorer, "lens-parts"), job.task.spec.prompts[0].name
             asked = [chunk for chunk in self.chunks if (chunk.pass_name, chunk.asked.prompt) == ("asked", probed)]
             for chunk in (chunk for chunk in asked if (chunk.asked.items["split"] == "test").all()):
                 self.lenses[chunk.path] = place(fingerprint([chunk.path.name, LENS, self.layers]))
