@@ -28,11 +28,3 @@ def queries_by_shard(requests: Iterable[Query], texts: ProbeTexts, chunks: Seque
                     taken.add(query)
                     share.append(query)
     return shares
-
-
-def by_layers(queries: Sequence[Query]) -> dict[tuple[int, ...], list[Query]]:
-    """Group queries by the layers at which they are scored."""
-    groups = defaultdict(list)
-    for query in queries:
-        groups[query.layers].append(query)
-    return groups

@@ -1,5 +1,6 @@
 """One shard's pass through the model: its hidden states, and what else that pass gives."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -22,7 +23,6 @@ from compose.engine.steps import Progress, Span
 from compose.job.job import Job
 from compose.job.work import Cost, Write
 from compose.tasks import ProbeTexts
-from extract.queries import by_layers
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,6 @@ class Shard:
     """The file of token states."""
     piece_bytes: int = 1 << 28
     """About so many bytes of token states are in memory at a time."""
-
-    @property
-    def index(self) -> list[int]:
-        """The `rows` as a list."""
-        return self.rows.tolist()
 
     @property
     def path(self) -> Path:
@@ -109,13 +104,14 @@ class Shard:
                     add(token_arrays(self.rows[places], layers, by_token.rows))
 
         def write() -> None:
+            index = self.rows.tolist()
             if scores:
                 store.write(self.number, scores)
             if self.part:
-                write_part(self.part, manifest, self.index, rows or None)
+                write_part(self.part, manifest, index, rows or None)
             if self.states:
                 whole = states[0] if len(states) == 1 else np.concatenate(states)
-                write_shard(self.states, manifest.fingerprint, self.index, layers, whole)
+                write_shard(self.states, manifest.fingerprint, index, layers, whole)
 
         return write
 
@@ -135,7 +131,9 @@ def _read(
     progress: Progress,
 ) -> tuple[NDArray, dict[Query, NDArray]]:
     """Give the pooled states and the queries' scores, and fill in the requests about the tokens."""
-    groups, has_lens = by_layers(queries), not backbone.lens_fault
+    groups, has_lens = defaultdict(list), not backbone.lens_fault
+    for query in queries:
+        groups[query.layers].append(query)
     choices = [
         ChoiceScores([q.context for q in group], [q.candidates for q in group], read if has_lens else read[-1:])
         for read, group in groups.items()

@@ -85,6 +85,8 @@ class Extract(Stage):
 class Extraction(JobWork[Shard]):
     """The filling of one job's cache."""
 
+    title = "extract"
+
     def __init__(self, job: Job, stage: Extract, texts: ProbeTexts) -> None:
         super().__init__(job, stage.folder)
         self.stage, self.texts, self.scores = stage, texts, ScoreStore(job.folder, job.model_inputs)
@@ -92,10 +94,6 @@ class Extraction(JobWork[Shard]):
     @property
     def config(self) -> dict[str, Any]:
         return asdict(self.stage) | {"layers": self.cache.layers, "pooling": str(self.job.pooling)} | self.job.config
-
-    @property
-    def title(self) -> str:
-        return "extract"
 
     @property
     def logged_as(self) -> str | None:
@@ -170,10 +168,10 @@ class Extraction(JobWork[Shard]):
         return self.shards
 
     def cost(self, chunk: Shard) -> Cost:
-        return chunk.cost(self.job, self.texts[chunk.index], len(self.cache.layers))
+        return chunk.cost(self.job, self.texts[chunk.rows.tolist()], len(self.cache.layers))
 
     def check(self, chunk: Shard) -> None:
-        chunk.spans(self.job, texts := self.texts[chunk.index])
+        chunk.spans(self.job, texts := self.texts[chunk.rows.tolist()])
         chunk.token_bytes(self.job, texts, len(self.cache.layers))
 
     def prepare(self) -> None:
@@ -194,7 +192,9 @@ class Extraction(JobWork[Shard]):
             write_config(self.job.folder / self.title, self.config)
 
     def compute(self, chunk: Shard, backbone: Backbone, progress: Progress) -> Write:
-        return chunk.compute(self.job, self.texts[chunk.index], self.cache.manifest, self.scores, backbone, progress)
+        return chunk.compute(
+            self.job, self.texts[chunk.rows.tolist()], self.cache.manifest, self.scores, backbone, progress
+        )
 
     def assemble(self, logger: Logger | None) -> None:
         part = next((shard.part for shard in self.shards if shard.part), None)
