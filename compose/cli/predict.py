@@ -52,9 +52,9 @@ def predict(
     from compose.tasks.readers.files import RowFile
 
     names = [name.strip() for given in columns or [] for name in given.split(",")]
-    rows, stdout = RowFile(Path(file), sheet, encoding), sys.stdout
+    rows, stdout = RowFile(file, sheet, encoding), sys.stdout
     if out is not None:
-        _check_out(Path(out), rows.path, per_token)
+        _check_out(out, rows.path, per_token)
     options = {"device": device, "device_map": device_map, "pack_size": pack_size, "tokenizer": tokenizer}
     options = {name: value for name, value in options.items() if value is not None}
     with redirect_stdout(sys.stderr):  # a model's or a network's own code may print
@@ -63,14 +63,11 @@ def predict(
 
         probe = load_probe(folder, model, cv_fold=cv_fold, trust_remote_code=trust_remote_code, **options)
         found = Predicted(probe, rows, names)
-        pieces = found.page() if out and _is_page(Path(out)) else found.tokens() if per_token else found.rows()
+        pieces = found.page() if out and _is_page(out) else found.tokens() if per_token else found.rows()
         if out is None:
             _print(pieces, stdout)
         else:
-            with (
-                atomic_write(Path(out).resolve()) as partial,
-                partial.open("w", encoding="utf-8", newline="") as stream,
-            ):
+            with atomic_write(out.resolve()) as partial, partial.open("w", encoding="utf-8", newline="") as stream:
                 stream.writelines(pieces)
 
 

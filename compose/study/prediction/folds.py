@@ -20,19 +20,9 @@ class FoldEnsemble:
     """The probe of each fold, at the layer that the fold's validation items chose."""
 
     def __init__(self, saved: SavedProbes) -> None:
-        self._layers = [fold.best_layer for fold in saved.folds]
-        self._states = [fold.by_layer[fold.best_layer] for fold in saved.folds]
+        self.probes = [(fold.best_layer, fold.by_layer[fold.best_layer]) for fold in saved.folds]
+        self.layers = sorted({layer for layer, _ in self.probes})
         self.reads, self._logits = _reader(saved.inputs["probe"])
-
-    @property
-    def layers(self) -> list[int]:
-        """The layers that any fold reads, in order."""
-        return sorted(set(self._layers))
-
-    @property
-    def folds(self) -> int:
-        """The number of probes, which is 1 without cross-validation."""
-        return len(self._layers)
 
     @torch.no_grad()
     def logits(self, x: Any, folds: Sequence[int | None], texts: Sequence[str] = ()) -> Tensor:
@@ -41,8 +31,7 @@ class FoldEnsemble:
         Each row is read by the probe of its fold. A row without one gets the mean of all the probes' logits.
         A probe of contrast pairs needs the rows' `texts`.
         """
-        read = zip(self._states, map(self.layers.index, self._layers), strict=True)
-        each = torch.stack([self._applied(state, x, at, texts) for state, at in read])
+        each = torch.stack([self._applied(state, x, self.layers.index(layer), texts) for layer, state in self.probes])
         offered = torch.cat([each, each.mean(dim=0, keepdim=True)])
         return offered[[-1 if fold is None else fold for fold in folds], torch.arange(len(x))].double()
 

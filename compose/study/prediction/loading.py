@@ -39,9 +39,9 @@ def load_probe(
     """
     result = _fitted(Path(folder).expanduser())
     saved = SavedProbes.read(result.folder)
-    classifier, states = FoldEnsemble(saved), saved.inputs["states"]
-    if cv_fold is not None and (classifier.folds == 1 or cv_fold not in range(classifier.folds)):
-        has = f"has folds 0 to {classifier.folds - 1}" if classifier.folds > 1 else "is not cross-validated"
+    classifier, states, folds = FoldEnsemble(saved), saved.inputs["states"], len(saved.folds)
+    if cv_fold is not None and (folds == 1 or cv_fold not in range(folds)):
+        has = f"has folds 0 to {folds - 1}" if folds > 1 else "is not cross-validated"
         raise ComposeError(f"{result.subject.task} {has}, so there is no fold {cv_fold}. Leave cv_fold out.")
     recipe = Recipe.read(result) or Recipe.from_extraction(result)
     found = fitted_model(result.folder, recipe.config["backbone"], states, model, options)

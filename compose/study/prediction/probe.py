@@ -15,7 +15,7 @@ from compose.errors import ComposeError
 from compose.job.recipe import Recipe
 from compose.results import Subject
 from compose.study.prediction.folds import FoldEnsemble
-from compose.study.prediction.rows import RowReader, Rows, alone, tables_of
+from compose.study.prediction.rows import RowReader, Rows, tables_of
 from compose.tasks import Task
 from compose.tasks.readers.table import Table
 
@@ -68,7 +68,7 @@ class Probe(ABC, Generic[Texts]):
         except ComposeError:
             for index, item in task.items["item"].items():
                 try:
-                    self._texts(alone(task, index))
+                    self._texts(replace(task, items=task.items.loc[[index]], cells=task.cells.loc[[index]]))
                 except ComposeError as error:
                     place = task.where(item)
                     raise ComposeError(str(error) if place in str(error) else f"{place}: {error}") from None

@@ -116,11 +116,6 @@ def tables_of(rows: Rows, size: int, wanted: Collection[str]) -> Iterator[Table]
         done += len(batch)
 
 
-def alone(task: Task, index: int) -> Task:
-    """Narrow a task to one of its rows."""
-    return replace(task, items=task.items.loc[[index]], cells=task.cells.loc[[index]])
-
-
 def _plain(value: Any) -> Any:
     """Pandas' and NumPy's own types as the Python values that a JSON file would give."""
     if isinstance(value, np.ndarray | np.bool_):
