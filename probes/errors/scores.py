@@ -12,7 +12,7 @@ from compose.verdicts.errors import CONFIDENCE, VIEW
 
 
 def validation_table(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    """Gather each method's validation rows, on which the stacks of conditional probing are fitted."""
+    """Gather each method's validation rows."""
     rows = schema.validation_table(part.query("split == 'validation'") for part in parts)
     return rows.assign(logits=[logits.astype(float) for logits in rows["logits"]])
 
