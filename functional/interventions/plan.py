@@ -53,11 +53,8 @@ class EditPlan:
     def of(cls, job: Job, settings: EditSettings, texts: ProbeTexts, probe: FittedProbe | None) -> "EditPlan":
         """Plan the job's edits. Without a `probe`, the plan serves only to estimate the work."""
         task, depth, asked = job.task, job.model.checkpoint.n_layers, Asked.of(job, settings, texts)
-        layers, patches, erases_items = (
-            _layers(settings, probe, depth),
-            settings.patches(task),
-            "item" in settings.erase,
-        )
+        layers, patches = _layers(settings, probe, depth), settings.patches(task)
+        erases_items = "item" in settings.erase
         numbers, folder = range(count_folds(asked.items)), job.stage_folder(FOLDER) / "parts"
 
         def cases(split: Split, fold: int | None, limit: int, patched: Sequence[str] = ()) -> list[list[Case]]:
