@@ -106,9 +106,8 @@ class Generation(Asking[AnswerChunk]):
         return list({chunk.path: chunk for chunk in self.chunks if not is_stored(chunk.path)}.values())
 
     def compute(self, chunk: AnswerChunk, backbone: Backbone, progress: Progress) -> None:
-        replies = backbone.generate(
-            chunk.asked.contexts, self.scorer.max_new_tokens, stop=is_decided, progress=progress
-        )
+        prompts, limit = chunk.asked.contexts, self.scorer.max_new_tokens
+        replies = backbone.generate(prompts, limit, stop=is_decided, progress=progress)
         write_part(chunk.path, pd.DataFrame({self.scorer.output: replies}))
 
 
@@ -165,8 +164,6 @@ class CandidateScoring(Asking[Scoring]):
 
     @cached_property
     def _with_known(self) -> list[Scoring]:
-        work = list(self.unscored())
-        found = ScoreStore(self.job.folder, self.job.model_inputs).find(
-            [query for one in work for query in one.queries]
-        )
+        work, store = list(self.unscored()), ScoreStore(self.job.folder, self.job.model_inputs)
+        found = store.find([query for one in work for query in one.queries])
         return [replace(one, known=found) for one in work]
