@@ -9,6 +9,7 @@ import pandas as pd
 
 from compose.engine.encoding import Encoder
 from compose.errors import notice
+from compose.job import Job
 from compose.results import Score, metrics
 from compose.statistics.choices import padded
 from compose.tasks import Prompt, Questions, Task, questions
@@ -27,17 +28,18 @@ class LogProbScorer(LogProbSettings, Scorer):
     folder = "logprob"
     output: ClassVar[str] = "scores"
 
-    def can_ask(self, prompt: Prompt, chat: bool) -> bool:
-        return prompt.is_whole_turn or not chat
+    def prompts(self, job: Job) -> list[Prompt]:
+        return [prompt for prompt in job.task.spec.prompts if prompt.is_whole_turn or not job.chat]
 
     def passes(self, task: Task, prompt: Prompt) -> dict[str, list[Questions]]:
         chunks = in_chunks(task, partial(questions, task, prompt), self._validation_items(task))
         return {"asked": chunks} | ({"context_free": list(map(self._context_free, chunks))} if self.pmi else {})
 
-    def adjustments(self, encoder: Encoder, asked: Questions) -> list[str]:
-        ends = not asked.scored and encoder.scores_ends(asked.contexts, asked.candidates)
-        made = {"ends": ends, "trimmed": encoder.trims(asked.contexts), str(asked.scored): bool(asked.scored)}
-        return [name for name, applies in made.items() if applies]
+    def shaping(self, job: Job, asked: Questions) -> list[object]:
+        # No option shapes a score. What is done to only some questions is named only in their chunks.
+        ends = not asked.scored and job.encoder.scores_ends(asked.contexts, asked.candidates)
+        done = {"ends": ends, "trimmed": job.encoder.trims(asked.contexts), str(asked.scored): bool(asked.scored)}
+        return [{}, asked.contexts, asked.candidates, *(name for name, applies in done.items() if applies)]
 
     def tokens(self, encoder: Encoder, asked: Questions) -> int:
         return encoder.scoring_cost(encoder.answers(asked.contexts, asked.candidates))
@@ -50,7 +52,7 @@ class LogProbScorer(LogProbSettings, Scorer):
             table = table.assign(scores=list(plain))
         found = {"": plain}
         if self.calibration_items and task.calibrates and _can_calibrate(task, table):
-            found["_calibrated"] = plain + _biases(table, task.metric)
+            found["_calibrated"] = plain + _biases(plain, table, task.metric)
         if "lengths" in table:
             with np.errstate(divide="ignore"):  # as in lm-eval, an option with no characters never wins
                 found["_length"] = plain / padded(table["lengths"].tolist(), classes).clip(min=0)
@@ -60,12 +62,12 @@ class LogProbScorer(LogProbSettings, Scorer):
         if self.pmi:
             found["_pmi"] = plain - np.nan_to_num(padded(passes["context_free"]["scores"].tolist(), classes), neginf=0)
         for suffix, scores in found.items():
-            prediction, tie = best(task, scores, table["item"] + " " + table["prompt"])
+            prediction, tie = best(task, scores, table)
             derived = {f"scores{suffix}": list(scores)} if suffix else {}
             table = table.assign(**derived, **{f"prediction{suffix}": prediction, f"tie{suffix}": tie})
         return table
 
-    def scores(self, test: pd.DataFrame) -> list[Score]:
+    def scores(self, task: Task, test: pd.DataFrame) -> list[Score]:
         scores = []
         for suffix in (suffix for suffix in _SUFFIXES if f"scores{suffix}" in test):
             method, prediction = f"logprob{suffix}", f"prediction{suffix}"
@@ -73,7 +75,7 @@ class LogProbScorer(LogProbSettings, Scorer):
             logits = None if suffix == "_calibrated" else f"scores{suffix}"
             scores += metrics.prompt_scores(test, VIEW, method, prediction, logits)
             scores += habit_scores(test, method, [prediction], {"tie_share": f"tie{suffix}"})
-        return scores
+        return scores + metrics.baselines(test.drop_duplicates("item"), len(task.classes))
 
     def _validation_items(self, task: Task) -> int:
         if task.calibrates:
@@ -92,10 +94,6 @@ class LogProbScorer(LogProbSettings, Scorer):
         return replace(asked, contexts=[self.pmi_context] * len(candidates), candidates=candidates, scored=scored)
 
 
-def _stacked(table: pd.DataFrame) -> Floats:
-    return np.stack(table["scores"].tolist()).astype(np.float64)
-
-
 def _can_calibrate(task: Task, table: pd.DataFrame) -> bool:
     """Whether the items that fit the biases hold two labels or more. Says so if they lack one."""
     if "cv_fold" in table:
@@ -107,14 +105,14 @@ def _can_calibrate(task: Task, table: pd.DataFrame) -> bool:
     return len(seen) > 1
 
 
-def _biases(table: pd.DataFrame, metric: str) -> Floats:
+def _biases(scores: Floats, table: pd.DataFrame, metric: str) -> Floats:
     """Biases [rows, classes]. They are fitted for each template, and never on a test item's own label."""
-    biases = np.empty_like(_stacked(table))
+    biases = np.empty_like(scores)
     for places in table.groupby("prompt").indices.values():
         rows = table.iloc[places]
         if "cv_fold" in rows:
-            biases[places] = cross_fitted_biases(_stacked(rows), rows["label"], rows["cv_fold"], metric)
+            biases[places] = cross_fitted_biases(scores[places], rows["label"], rows["cv_fold"], metric)
         else:
-            validation = rows[rows["split"] == "validation"]
-            biases[places] = fit_biases(_stacked(validation), validation["label"], metric)
+            validation = places[rows["split"] == "validation"]
+            biases[places] = fit_biases(scores[validation], table["label"].iloc[validation], metric)
     return biases

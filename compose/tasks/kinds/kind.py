@@ -11,12 +11,11 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from compose.conditions import Pooling
 from compose.tasks.entries import Prompt
 from compose.tasks.keys import TaskKeys
 from compose.tasks.readers.table import Table
 from compose.tasks.spelling import folded
-from compose.tasks.templates import columns_of, fill
+from compose.tasks.templates import fill
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -33,11 +32,6 @@ class Scored(NamedTuple):
     """What comes before this is only context."""
     length: int
     """The score by length is divided by this."""
-
-
-def folded_rows(cells: pd.DataFrame, columns: Iterable[str]) -> list[str]:
-    """Give the same name to rows whose cells in these columns differ only in letter case and spacing."""
-    return ["\0".join(map(folded, row)) for row in cells[sorted(columns)].to_numpy()]
 
 
 @dataclass(frozen=True)
@@ -77,10 +71,6 @@ class Kind(ABC):
 
     # The task file
 
-    def describes(self, spec: TaskKeys) -> bool:
-        """Say whether a task file is of this kind."""
-        return spec.kind == self.name
-
     def check(self, spec: TaskKeys) -> None:
         """Raise a ValueError that names the fix, if the file's keys do not suit this kind."""
         if not spec.prompts:
@@ -91,27 +81,6 @@ class Kind(ABC):
     def columns(self, spec: TaskKeys) -> dict[str, set[str]]:
         """Return the columns that each of the kind's own keys names."""
         return {key: {getattr(spec, key)} - {None} for key in self.column_keys}
-
-    def named_columns(self, spec: TaskKeys) -> dict[str, set[str]]:
-        """Return the columns that each key of the file names."""
-        named = {"label": {spec.label} if spec.label else set()} | self.columns(spec)
-        named["group"] = set(spec.group_columns)
-        named |= {"messages": {spec.messages} if spec.messages else set(), "span": spec.span_columns}
-        named["prompts"] = set().union(*(p.columns | columns_of(p.example or "") for p in spec.prompts))
-        named["prompts"] -= self.template_names
-        named["probe_text"] = set(columns_of(spec.probe_text or ""))
-        return named | {
-            "slices": set(spec.slices),
-            "subsets": set().union(*spec.subsets.values()),
-            "hold_out": set(spec.hold_out),
-            "words": set(spec.words),
-            "pairs": set(spec.pairs),
-        }
-
-    def shown_columns(self, spec: TaskKeys) -> set[str]:
-        """Return the columns that reach the model."""
-        named = self.named_columns(spec)
-        return set().union(*(named[key] for key in ("prompts", "probe_text", *self.column_keys)))
 
     @abstractmethod
     def classes(self, spec: TaskKeys) -> tuple[str, ...]:
@@ -135,9 +104,9 @@ class Kind(ABC):
         """Give the items of one split their final `label`."""
         return items
 
-    def repeats(self, spec: TaskKeys, cells: pd.DataFrame) -> list[str]:
-        """Name the question that each row asks. Rows that ask the same one are never on two sides of a split."""
-        return folded_rows(cells, self.shown_columns(spec))
+    def repeats(self, spec: TaskKeys, shown: pd.DataFrame) -> list[str]:
+        """Name each row's question by the cells that are `shown`. No question is ever on two sides of a split."""
+        return ["\0".join(map(folded, row)) for row in shown.to_numpy()]
 
     def accepted(self, row: Row) -> list[str]:
         """Return the texts that are right as a written answer."""
@@ -167,24 +136,16 @@ class Kind(ABC):
         """Return the keys under `choices`, in the order of the classes."""
         return list(self.classes(spec))
 
-    def candidates(self, spec: TaskKeys, prompt: Prompt | None, row: Row, label: int) -> list[str]:
+    def candidates(self, spec: TaskKeys, prompt: Prompt, row: Row, label: int) -> list[str]:
         """Render one row's candidates, in the order of the classes."""
-        return [fill(prompt.choices[key], row) for key in self.choice_keys(spec, label)] if prompt else []
+        return [fill(prompt.choices[key], row) for key in self.choice_keys(spec, label)]
 
     # Probed texts
 
-    def probed(
-        self,
-        spec: TaskKeys,
-        items: pd.DataFrame,
-        cells: pd.DataFrame,
-        pooling: Pooling,
-        contexts: Iterable[str],
-        candidates: Iterable[list[str]],
-    ) -> tuple[pd.DataFrame, Pooling]:
-        """Return a row with its `text` for each state to store, and the tokens to read."""
+    def probed(self, spec: TaskKeys, items: pd.DataFrame, rows: Iterable[Row], contexts: Iterable[str]) -> pd.DataFrame:
+        """Return a row with its `text` for each state to store, given each item's cells and context."""
         # Stripped, so that the probed token is the one from which the answer is predicted.
-        return items.assign(text=[context.rstrip() for context in contexts]), pooling
+        return items.assign(text=[context.rstrip() for context in contexts])
 
     def words(self, rows: pd.DataFrame, named: list[list[str]], texts: list[str]) -> list[list[str]]:
         """Choose the columns of words that the baselines get, from the `named` columns and the probed texts."""
