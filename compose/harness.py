@@ -10,7 +10,7 @@ from torch import Tensor
 from compose.cli.exits import exit_on_error
 from compose.engine.backbone import Backbone
 from compose.engine.endings import END, EndedSpan
-from compose.engine.request import Request
+from compose.engine.request import Request, by_span
 from compose.engine.steps import Span
 from compose.tasks.harness import require_lm_eval
 
@@ -26,11 +26,9 @@ _GREEDY_TOKENS = 4
 """So many of a continuation's tokens are compared with the likeliest. Few continuations agree with all of them."""
 
 
-class _Likeliest(EndedSpan):
-    """This span reads the number of the likeliest token at its end, in place of a log-probability."""
-
-    def end_score(self, log_p: Tensor) -> Tensor:
-        return log_p.argmax(dim=-1).float()
+def _likeliest(log_p: Tensor) -> Tensor:
+    """Give a span's end the number of the likeliest token there, in place of a log-probability."""
+    return log_p.argmax(dim=-1).float()
 
 
 @register_model("compose")
@@ -65,8 +63,9 @@ class ComposeLM(HFLM):
             if continuation and len(context) + len(continuation) <= self.max_length + 1:
                 spans[place] = Span(context + continuation, len(context))
                 ends = range(len(context), len(context) + min(len(continuation), _GREEDY_TOKENS))
-                likeliest += [_Likeliest([*spans[place].tokens[:end], END], end) for end in ends]
-        found = iter(self.backbone.read(Request(scored=[*spans.values(), *likeliest])).scored if spans else ())
+                likeliest += [EndedSpan([*spans[place].tokens[:end], END], end, end_score=_likeliest) for end in ends]
+        scored = [*spans.values(), *likeliest]
+        found = iter(by_span(self.backbone.read(Request(scored=scored)).scored, scored))
         scores, results = [terms.sum().item() for terms in islice(found, len(spans))], {}
         for (place, span), score in zip(spans.items(), scores, strict=True):
             first = list(span.read[:_GREEDY_TOKENS])

@@ -1,6 +1,5 @@
 """The one interface to a language model: score, read hidden states, answer."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,12 +12,13 @@ from torch import Tensor, nn
 
 from compose.conditions import Chars, Pooling
 from compose.engine.answers import DraftAnswer, ModelAnswer, Stopping
+from compose.engine.candidates import by_context
 from compose.engine.encoding import Encoder
 from compose.engine.hooked import HookedModel
 from compose.engine.kinds import ModelKind, kind_of
 from compose.engine.packed import Packed
-from compose.engine.prefix_tree import Tokens
-from compose.engine.request import Request, Response, by_context
+from compose.engine.prefix_tree import Tokens, places_of
+from compose.engine.request import Request, Response, by_span
 from compose.engine.runtime import Runtime
 from compose.engine.side_requests import ChoiceScores, SideRequests, TokenScores, TokenStates
 from compose.engine.state_requests import StateRequest, Texts, as_read, each_token
@@ -98,9 +98,7 @@ class Backbone:
 
         Pairs with the same context count as one item's candidates: see `score_choices`.
         """
-        items = defaultdict(list)
-        for index, (context, _) in enumerate(pairs):
-            items[context].append(index)
+        items = places_of(context for context, _ in pairs)
         members = list(items.values())
         try:
             found = self.score_choices(
@@ -150,9 +148,10 @@ class Backbone:
         layers = choose_layers(layers, self.n_layers)
         if not len(contexts):
             return []
-        request = Request(lensed=self._choices(contexts, candidates, ends), lens_layers=layers)
-        terms = self.read(request, progress=_scaled(progress, len(contexts))).lensed
-        return by_context(terms, candidates)
+        encode = self.encoder.answers if ends else self.encoder.marked
+        spans = encode(_texts(contexts), list(map(_texts, candidates)))
+        response = self.read(Request(lensed=spans, lens_layers=layers), progress=_scaled(progress, len(contexts)))
+        return by_context(response.lensed, spans, candidates)
 
     def hidden_states(
         self,
@@ -225,8 +224,8 @@ class Backbone:
             raise ComposeError(f"this model has no lens, because {fault}.")
         found = self.within_memory(partial(self.kind.read, split), progress)
         _refuse_broken(found.states, request.layers)
-        for terms in filter(None, (found.scored, found.lensed)):
-            refuse_nan(torch.cat(list(terms)))
+        refuse_nan(found.scored)
+        refuse_nan(found.lensed)
         return request.joined(found, self.n_layers)
 
     def embeddings(self, token_ids: Sequence[int]) -> Tensor:
@@ -294,13 +293,10 @@ class Backbone:
         """Read each context's candidates as answers. Each `score` is that of `score_choices` with `ends`."""
         if not len(contexts):
             return []
-        spans, texts = self._choices(contexts, candidates, True), [text for options in candidates for text in options]
+        spans = self.encoder.marked(_texts(contexts), list(map(_texts, candidates)), ends=True, apart=True)
+        texts = [text for options in candidates for text in options]
         answers = iter(self._as_answers(spans, texts, layers, _scaled(progress, len(contexts))))
         return [[next(answers) for _ in options] for options in candidates]
-
-    def _choices(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]], ends: bool) -> list[Span]:
-        encode = self.encoder.answers if ends else self.encoder.choices
-        return encode(_texts(contexts), list(map(_texts, candidates)))
 
     def _as_answers(
         self, spans: list[Span], texts: list[str], layers: Sequence[int] | None, progress: Progress
@@ -308,7 +304,8 @@ class Backbone:
         pairs = list(map(self.encoder.question_and_answer, spans))
         pooled = [span for question, answer in pairs for span in (question, answer if len(answer) else question)]
         response = self.read(Request(pooled, choose_layers(layers, self.n_layers), spans), progress=progress)
-        parts = zip(texts, pairs, response.scored, response.states[::2], response.states[1::2], strict=True)
+        scored, states = by_span(response.scored, spans), response.states
+        parts = zip(texts, pairs, scored, states[::2], states[1::2], strict=True)
         return [
             ModelAnswer(text, list(span.read), terms[: len(span)], False, question, answer, terms.sum().item())
             for text, (_, span), terms, question, answer in parts

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from compose.conditions import Pooling
 from compose.engine.encoding import Encoder
 from compose.engine.hooked import DeepEnough, Found, HookedModel
-from compose.engine.prefix_tree import Tokens
-from compose.engine.steps import Span, Step
+from compose.engine.prefix_tree import Tokens, places_of
+from compose.engine.steps import Reads, Span, Step
 from compose.engine.tokenizing import wrapping_tokens
 from compose.errors import ComposeError, TextError
 
@@ -101,17 +101,12 @@ class EqualLengths:
     size: int
 
     def steps(self, spans: Sequence[Span]) -> Iterator[Step]:
-        first_read = np.cumsum([0, *map(len, spans)])
-        readers: dict[tuple[int, ...], list[int]] = {}
-        for number, span in enumerate(spans):
-            readers.setdefault(tuple(span.tokens), []).append(number)
+        reads, readers = Reads(spans), places_of(tuple(span.tokens) for span in spans)
         sequences = list(readers)
         for batch, tokens in self.batches(sequences):
-            members = [(row, i) for row, place in enumerate(batch) for i in readers[sequences[place]]]
-            reads = [np.arange(first_read[i], first_read[i + 1]) for _, i in members]
-            at = [row * tokens.shape[1] + np.arange(spans[i].start, spans[i].stop) for row, i in members]
+            rows = [readers[sequences[place]] for place in batch]
             # No mask is given, as transformers would wait for the device to see that it hides nothing.
-            yield Step({"input_ids": tokens}, np.concatenate(reads), np.concatenate(at))
+            yield Step({"input_ids": tokens}, *reads.in_rows(rows, tokens.shape[1]))
 
     def batches(self, sequences: Sequence[Tokens]) -> Iterator[tuple[list[int], Tensor]]:
         """Yield the numbers and the tokens of each batch. The longest come first, so a lack of memory shows early."""

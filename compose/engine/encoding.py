@@ -1,20 +1,22 @@
 """The tokens that a model is given, and the positions among them that are read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import islice
+from functools import cache, cached_property, partial
+from itertools import islice, pairwise
 from typing import ClassVar, Self
 
 import numpy as np
 from tokenizers import Encoding
+from torch import Tensor
 
 from compose.conditions import Chars, Pooling
 from compose.conversations import is_conversation
+from compose.engine.candidates import Answers, as_siblings
 from compose.engine.chat import differing
-from compose.engine.endings import EndedSpan, continuations, ending_tokens, may_nest, with_endings
+from compose.engine.endings import END, EndedSpan, any_of, continuations, ending_tokens, may_nest
 from compose.engine.joins import Joins
-from compose.engine.prefix_tree import Ints, PrefixTree, Tokens, shared_with_all
+from compose.engine.prefix_tree import Ints, Tokens, as_tuples, shared_length, shared_with_all
 from compose.engine.steps import Span
 from compose.engine.tokenizing import TextTokenizer, stripped
 from compose.errors import ComposeError, TextError
@@ -142,31 +144,28 @@ class Encoder(TextTokenizer):
 
     def choices(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[Span]:
         """Tokenise each context with each of its candidates. One context's spans start at the same position."""
-        spans = []
-        for index, ((head, wholes), options) in enumerate(
-            zip(self._wholes(contexts, candidates), candidates, strict=True)
-        ):
-            if not options:
-                raise TextError(index, "has no candidates. Give it at least one.")
-            if not all(wholes) or not all(c.strip() if self.chat else c for c in options):
-                raise TextError(index, "has an empty candidate. Give each candidate some text.")
-            # Where a token spans the join, go back to the last boundary that all candidates share.
-            start = min(shared_with_all(head, wholes), min(map(len, wholes)) - 1)
-            self._check_distinct(index, options, [whole[max(0, start - 1) :] for whole in wholes])
-            if start < self.first_readable:
-                wholes, start = [self._start(index) + whole for whole in wholes], 1
-            self._check_length(index, max(map(len, wholes)))
-            spans += [self._span(whole, start, len(whole)) for whole in wholes]
-        return spans
+        return self.marked(contexts, candidates, apart=True)
 
     def answers(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[Span]:
-        """Tokenise items as `choices` does, and add the answer's end where one candidate's tokens begin another's."""
-        spans = iter(self.choices(contexts, candidates))
-        answers: list[Span] = []
-        for options in candidates:
-            item = [next(spans) for _ in options]
-            answers += with_endings(item, self._endings) if may_nest(options) and continuations(item) else item
-        return answers
+        """Tokenise items as a study scores them."""
+        return self.marked(contexts, candidates, ends=True)
+
+    def marked(
+        self, contexts: Sequence[str], candidates: Sequence[Sequence[str]], ends: bool = False, apart: bool = False
+    ) -> list[Span]:
+        """Tokenise items in as few spans as give `by_context` all their scores, or with each candidate `apart`.
+
+        With `ends`, the answer's end is added to all of an item's candidates if one's tokens begin another's.
+        """
+        spans, end_score = list[Span](), cache(self._end_score)
+        for (head, answers), options in zip(self._items(contexts, candidates), candidates, strict=True):
+            if ends and may_nest(options) and (score := end_score(answers)):
+                spans += [EndedSpan([*head, *answer, END], len(head), end_score=score) for answer in answers]
+            elif apart:
+                spans += [Span([*head, *answer], len(head)) for answer in answers]
+            else:
+                spans += as_siblings(head, answers)
+        return spans
 
     def continued(self, prompts: Sequence[str], answers: Sequence[Tokens]) -> list[Span]:
         """Tokenise prompts, and mark the given tokens after each as those that are scored."""
@@ -203,27 +202,46 @@ class Encoder(TextTokenizer):
         predicting = [span.tokens[:-1] for span in (*(scored or ()), *answers) if len(span)]
         return count_nodes([*(span.tokens for span in pooled), *predicting])
 
-    def _split(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> Iterator[tuple[str, list[str]]]:
+    def _end_score(self, answers: Answers) -> Callable[[Tensor], Tensor] | None:
+        """How the end is scored, if one answer begins another. The "." of "1.5" does not count as the end of "1"."""
+        going_on = list(continuations(answers))
+        return partial(any_of, np.setdiff1d(self._endings, going_on)) if going_on else None
+
+    def _items(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> Iterator[tuple[Tokens, Answers]]:
+        """Each item's tokens before its candidates, and each candidate's, once they are checked."""
+        rows = list(self._split(contexts, candidates))
+        heads = self._bare([head for head, _ in rows])
+        spliced = [self._joins.spliced(head, tokens, ends) for (head, ends), tokens in zip(rows, heads, strict=True)]
+        left = [head + end for (head, ends), found in zip(rows, spliced, strict=True) if not found for end in ends]
+        wholes = iter(self._encode(left))
+        for index, (tokens, found, options) in enumerate(zip(heads, spliced, candidates, strict=True)):
+            if found:
+                head, answers = self._opened(found[0]), found[1]
+            else:
+                head, answers = _parted(self._opened(tokens), list(islice(wholes, len(options))))
+            self._check_candidates(index, options, answers, head[-1:])
+            head = self._start(index) if len(head) < self.first_readable else head
+            self._check_length(index, len(head) + max(map(len, answers)))
+            yield head, answers
+
+    def _split(
+        self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]
+    ) -> Iterator[tuple[str, tuple[str, ...]]]:
         """Each context as it is read, and what each of its candidates adds to that."""
+
+        @cache
+        def added(space: str, options: tuple[str, ...]) -> tuple[str, ...]:
+            texts = map(self._protected, options)
+            return tuple(space + (text.lstrip() if self.template else text) for text in texts)
+
         # A space belongs to the word after it, on whichever side of the join it was written.
         for written, options in zip(self._written(contexts), candidates, strict=True):
-            if self.template:
-                yield written, [self.template.space + self._protected(text).lstrip() for text in options]
-            else:
-                head = written.rstrip()
-                yield head, [written[len(head) :] + self._protected(text) for text in options]
+            head = written if self.template else written.rstrip()
+            yield head, added(self.template.space if self.template else written[len(head) :], tuple(options))
 
-    def _wholes(
-        self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]
-    ) -> Iterator[tuple[list[int], list[list[int]]]]:
-        """Each context's tokens, and those of the context followed by each of its candidates."""
-        rows, joins = list(self._split(contexts, candidates)), Joins(self._bare, self.tokenizer)
-        heads = self._bare([head for head, _ in rows])
-        spliced = [joins.spliced(head, tokens, ends) for (head, ends), tokens in zip(rows, heads, strict=True)]
-        left = [head + end for (head, ends), found in zip(rows, spliced, strict=True) if not found for end in ends]
-        encoded = iter(self._bare(left))
-        for (_, ends), tokens, found in zip(rows, heads, spliced, strict=True):
-            yield self._opened(tokens), list(map(self._opened, found or islice(encoded, len(ends))))
+    @cached_property
+    def _joins(self) -> Joins:
+        return Joins(self.tokenizer, self._bare, self._located)
 
     @cached_property
     def _endings(self) -> Ints:
@@ -260,10 +278,17 @@ class Encoder(TextTokenizer):
             raise TextError(index, f"has {length} tokens{more}, but the model's limit is {self.limit}. {_SHORTER}")
 
 
+def _parted(context: list[int], wholes: list[list[int]]) -> tuple[list[int], Answers]:
+    """Cut whole texts after their context. Where a token spans the join, go back to the last boundary of them all."""
+    start = max(0, min(shared_with_all(context, wholes), min(map(len, wholes)) - 1)) if wholes else 0
+    return context[:start], tuple(tuple(whole[start:]) for whole in wholes)
+
+
 def _hull(ranges: Sequence[Chars]) -> Chars:
     return (ranges[0][0], ranges[-1][1]) if ranges else (0, 0)
 
 
 def count_nodes(sequences: Sequence[Sequence[int]]) -> int:
     """Count the tokens that the engine computes for these sequences."""
-    return len(PrefixTree.of(sequences).nodes)
+    distinct = sorted(set(as_tuples(sequences)))
+    return sum(map(len, distinct)) - sum(shared_length(*pair) for pair in pairwise(distinct))

@@ -1,14 +1,15 @@
 """Scoring the end of an answer, without which a candidate could never beat one that it begins with."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 
+from compose.engine.candidates import REMEMBERED, Answers
 from compose.engine.device_copies import to_device
 from compose.engine.prefix_tree import Ints, ints
 from compose.engine.steps import Span
@@ -24,13 +25,14 @@ _ENDING = re.compile(r" ?[\r\n.,;:!?)\]\"\u201d\u060c\u061f\u0964\u3001\u3002\uf
 class EndedSpan(Span):
     """A span whose last token is `END`."""
 
-    endings: Ints = field(default_factory=lambda: ints([]), compare=False)
-    """The tokens that count as the end."""
+    end_score: Callable[[Tensor], Tensor] = field(kw_only=True)
+    """What the end gets, [rows, layers], from the log-probabilities [rows, layers, vocabulary] after the answer."""
 
-    def end_score(self, log_p: Tensor) -> Tensor:
-        """Add up the endings' probabilities, from the log-probabilities [layers, vocabulary] after the answer."""
-        known = self.endings[self.endings < log_p.shape[-1]]  # a tokenizer may have more tokens than its model
-        return log_p[:, to_device(known, log_p.device)].logsumexp(dim=-1)
+
+def any_of(endings: Ints, log_p: Tensor) -> Tensor:
+    """Add up the probabilities of the tokens that count as the end."""
+    known = endings[endings < log_p.shape[-1]]  # a tokenizer may have more tokens than its model
+    return log_p[..., to_device(known, log_p.device)].logsumexp(dim=-1)
 
 
 def ending_tokens(tokenizer: Any) -> Ints:
@@ -45,16 +47,15 @@ def ending_tokens(tokenizer: Any) -> Ints:
 
 def may_nest(candidates: Sequence[str]) -> bool:
     """Say whether one candidate's text begins another's. Only then can its tokens do so."""
+    return _may_nest(tuple(candidates))
+
+
+@lru_cache(REMEMBERED)
+def _may_nest(candidates: tuple[str, ...]) -> bool:
     return any(b.startswith(a) for a, b in pairwise(sorted(text.strip().casefold() for text in candidates)))
 
 
-def continuations(spans: Sequence[Span]) -> set[int]:
+def continuations(answers: Answers) -> set[int]:
     """Find the tokens with which one of an item's candidates goes on where another stops."""
-    answers = {tuple(span.read) for span in spans}
-    return {answer[length] for answer in answers for length in range(1, len(answer)) if answer[:length] in answers}
-
-
-def with_endings(spans: Sequence[Span], endings: Ints) -> list[Span]:
-    """Have all of an item's candidates score their end. The "." of "1.5" does not count as the end of "1"."""
-    allowed = np.setdiff1d(endings, list(continuations(spans)))
-    return [EndedSpan([*span.tokens, END], span.start, endings=allowed) for span in spans]
+    whole = set(answers)
+    return {answer[length] for answer in whole for length in range(1, len(answer)) if answer[:length] in whole}

@@ -23,7 +23,7 @@ from compose.engine.greedy import predict
 from compose.engine.hooked import HookedModel
 from compose.engine.padded import merged
 from compose.engine.prefix_tree import Tokens, shared_length
-from compose.engine.steps import Progress, Span, Step
+from compose.engine.steps import Progress, Reads, Span, Step
 
 _SHORTEST_BRANCH = 4
 _WORTH_A_PASS = 1 / 12  # of a pass's tokens, the fewest that a fork must save
@@ -54,10 +54,8 @@ class Forked:
     def steps(self, spans: Sequence[Span]) -> Iterator[Step]:
         groups = merged(spans)[::-1]
         sequences = [spans[group[0]].tokens for group in groups]
-        first_read = np.cumsum([0, *map(len, spans)])
         # The reads and their positions, sequence by sequence, so that a branch's lie together.
-        reads = np.concatenate([np.arange(first_read[i], first_read[i + 1]) for group in groups for i in group])
-        positions = np.concatenate([np.arange(span.start, span.stop) for span in spans])[reads]
+        reads, positions = Reads(spans).in_rows(groups, width=0)
         bounds = np.cumsum([0, *(sum(len(spans[i]) for i in group) for group in groups)])
 
         def read_on(branch: Branch) -> np.ndarray:

@@ -1,45 +1,81 @@
 """Tokenising a context with each of many candidates, without tokenising all of the context each time."""
 
 import re
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, lru_cache
 from typing import Any
 
+from tokenizers import Encoding
+
+from compose.engine.candidates import REMEMBERED, Answers
 from compose.engine.prefix_tree import shared_length, shared_with_all
 
 _FEWEST_CANDIDATES = 8
 _LAST_WORD = re.compile(r"\s+\S+\s*\Z")
 _LONGEST_WORD = 64
+_NEW_WORD = re.compile(r" \S")
 
 
 class Joins:
     """Only the context's last word is tokenised with the candidates, and contexts that end alike share that work.
 
     Two tokenisations can be spliced where both have the same token. So that is done only if such a token of the
-    last word outlasts every candidate.
+    last word outlasts every candidate. Where the tokenizer cuts each candidate off as a word before it looks for
+    tokens, the context's last character stands in for its last word, and far more contexts end alike.
     """
 
-    def __init__(self, tokenise: Callable[[list[str]], list[list[int]]], tokenizer: Any) -> None:
-        self._tokenise, self._tokenizer = tokenise, tokenizer
-        self._known: dict[tuple[str, ...], tuple[list[int], int, list[list[int]]]] = {}
+    def __init__(
+        self,
+        tokenizer: Any,
+        tokenise: Callable[[list[str]], list[list[int]]],
+        locate: Callable[[list[str]], list[Encoding]],
+    ) -> None:
+        self._tokenizer, self._tokenise, self._locate = tokenizer, tokenise, locate
+        self._after_word, self._after_character = map(lru_cache(REMEMBERED), (self._joined, self._cut_off))
 
-    def spliced(self, context: str, tokens: list[int], ends: Sequence[str]) -> list[list[int]] | None:
-        """Give the tokens of the context followed by each of the `ends`, or None if each must be tokenised whole."""
+    def spliced(self, context: str, tokens: list[int], ends: tuple[str, ...]) -> tuple[list[int], Answers] | None:
+        """Give the context's tokens that outlast all `ends`, and each one's rest. None if each is tokenised whole."""
         word = _LAST_WORD.search(context[-_LONGEST_WORD:]) if len(ends) >= _FEWEST_CANDIDATES else None
         if word is None or self._has_phrases:
             return None
-        if (key := (word[0], *ends)) not in self._known:
-            alone, *joined = self._tokenise([word[0] + end for end in ("", *ends)])
-            kept = shared_with_all(alone, joined)
-            self._known[key] = alone, kept, [one[kept:] for one in joined]
-        alone, kept, rests = self._known[key]
-        changed = len(alone) - kept
-        if changed >= shared_length(alone[::-1], tokens[::-1]):
+        alone, changed, rests = self._after_word(word[0], ends)
+        if changed >= shared_length(alone[::-1], tokens[::-1]) or not all(rests):
             return None
-        before = tokens[: len(tokens) - changed]
-        return [before + rest for rest in rests]
+        return tokens[: len(tokens) - changed], rests
+
+    def _joined(self, word: str, ends: tuple[str, ...]) -> tuple[list[int], int, Answers]:
+        """A word's own tokens, how many of them some end changes, and each end's tokens from there on."""
+        # An added token may swallow the space after it.
+        is_plain = self._cuts_words and not word[-1].isspace() and not word.endswith(self._added)
+        if is_plain and (rests := self._after_character(word[-1], ends)):
+            alone, first = self._tokenise([word, word + ends[0]])
+            if first == [*alone, *rests[0]]:
+                return alone, 0, rests
+        alone, *joined = self._tokenise([word + end for end in ("", *ends)])
+        kept = shared_with_all(alone, joined)
+        return alone, len(alone) - kept, tuple(tuple(one[kept:]) for one in joined)
+
+    def _cut_off(self, character: str, ends: tuple[str, ...]) -> Answers | None:
+        """Each end's tokens after a character, if the tokenizer begins a new word with every one of them."""
+        if not all(map(_NEW_WORD.match, ends)):
+            return None
+        alone, *joined = self._locate([character + end for end in ("", *ends)])
+        own, cut = alone.ids, len(alone)
+        if all(
+            0 < cut < len(one) and one.ids[:cut] == own and one.word_ids[cut - 1] != one.word_ids[cut] for one in joined
+        ):
+            return tuple(tuple(one.ids[cut:]) for one in joined)
+        return None
+
+    @cached_property
+    def _cuts_words(self) -> bool:
+        return self._tokenizer.is_fast and self._cut_off("a", (" a",)) is not None
+
+    @cached_property
+    def _added(self) -> tuple[str, ...]:
+        return tuple(self._tokenizer.get_added_vocab())
 
     @cached_property
     def _has_phrases(self) -> bool:
         """An added token of several words may begin before the last word, and end in a candidate."""
-        return any(len(token.split()) > 1 for token in self._tokenizer.get_added_vocab())
+        return any(len(token.split()) > 1 for token in self._added)

@@ -11,8 +11,8 @@ from transformers import DynamicCache
 from compose.engine.answers import DraftAnswer, Stopping
 from compose.engine.greedy import predict
 from compose.engine.hooked import HookedModel
-from compose.engine.prefix_tree import Ints, Nodes, PrefixTree, Tokens, ints
-from compose.engine.steps import Progress, Span, Step
+from compose.engine.prefix_tree import Ints, Nodes, PrefixTree, Tokens, firsts, ints
+from compose.engine.steps import Progress, Reads, Span, Step
 from compose.engine.tree_mask import tree_mask
 
 
@@ -64,8 +64,9 @@ class Packed:
     size: int
 
     def steps(self, spans: Sequence[Span]) -> Iterator[Step]:
-        tree = PrefixTree.of([span.tokens for span in spans])
-        wanted = np.concatenate([tree.paths[n][s.start : s.stop] for n, s in zip(tree.number, spans, strict=True)])
+        tree, located = PrefixTree.of([span.tokens for span in spans]), Reads(spans)
+        path_start = firsts(ints(list(map(len, tree.paths))))[tree.number]
+        wanted = np.concatenate(tree.paths)[path_start[located.span] + located.position]
         order = np.argsort(wanted, kind="stable")
         starts = np.arange(0, len(tree.nodes), self.size)
         cache = TreeCache(self.network)

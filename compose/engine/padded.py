@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -13,8 +12,8 @@ from torch.nn.utils.rnn import pad_sequence
 from compose.engine.answers import DraftAnswer, Stopping
 from compose.engine.greedy import continue_greedily
 from compose.engine.hooked import Found, HookedModel
-from compose.engine.prefix_tree import Tokens, as_tuples
-from compose.engine.steps import Progress, Span, Step
+from compose.engine.prefix_tree import Tokens, as_tuples, places_of
+from compose.engine.steps import Progress, Reads, Span, Step
 
 
 @dataclass
@@ -27,7 +26,7 @@ class Padded:
     """Whether a span that begins another's sequence is read from that one's row, and has none of its own."""
 
     def steps(self, spans: Sequence[Span]) -> Iterator[Step]:
-        first_read = np.cumsum([0, *map(len, spans)])
+        reads = Reads(spans)
         rows = merged(spans) if self.merges else [[i] for i in range(len(spans))]
         rows.sort(key=lambda row: -len(spans[row[0]].tokens))
         done = 0
@@ -35,11 +34,8 @@ class Padded:
             width = len(spans[rows[done][0]].tokens)
             batch = rows[done : done + max(1, self.size // width)]
             done += len(batch)
-            members = [(place, i) for place, row in enumerate(batch) for i in row]
-            reads = [np.arange(first_read[i], first_read[i + 1]) for _, i in members]
-            at = [place * width + np.arange(spans[i].start, spans[i].stop) for place, i in members]
             inputs = self._inputs([spans[row[0]].tokens for row in batch]) | {"use_cache": False}
-            yield Step(inputs, np.concatenate(reads), np.concatenate(at))
+            yield Step(inputs, *reads.in_rows(batch, width))
 
     def greedy(
         self, prompts: Sequence[Tokens], stopping: Stopping, layers: Sequence[int], progress: Progress
@@ -77,14 +73,9 @@ class OneByOne(Padded):
     size: int = 1
 
     def steps(self, spans: Sequence[Span]) -> Iterator[Step]:
-        first_read = np.cumsum([0, *map(len, spans)])
-        readers: dict[tuple[int, ...], list[int]] = {}
-        for number, span in enumerate(spans):
-            readers.setdefault((*span.tokens, *span.rest), []).append(number)
-        for text, numbers in readers.items():
-            reads = [np.arange(first_read[i], first_read[i + 1]) for i in numbers]
-            at = [np.arange(spans[i].start, spans[i].stop) for i in numbers]
-            yield Step(self._inputs([text]) | {"use_cache": False}, np.concatenate(reads), np.concatenate(at))
+        reads = Reads(spans)
+        for text, numbers in places_of((*span.tokens, *span.rest) for span in spans).items():
+            yield Step(self._inputs([text]) | {"use_cache": False}, *reads.in_rows([numbers], len(text)))
 
 
 def merged(spans: Sequence[Span]) -> list[list[int]]:

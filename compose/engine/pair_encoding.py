@@ -1,15 +1,16 @@
 """The tokens of an encoder-decoder: a source for the encoder, and an answer for the decoder."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from compose.conditions import Chars, Pooling
 from compose.engine.bidirectional import WholeTextEncoder
+from compose.engine.candidates import Answers
 from compose.engine.encoding import Selection
 from compose.engine.endings import EndedSpan
 from compose.engine.prefix_tree import Tokens
 from compose.engine.steps import Span
-from compose.errors import ComposeError, TextError
+from compose.errors import ComposeError
 from compose.models.spec import ModelSpec, StackName
 
 
@@ -58,19 +59,15 @@ class PairEncoder(WholeTextEncoder):
     def scored(self, texts: Sequence[str], ranges: Sequence[Chars]) -> None:
         """Mark no tokens for scoring, as the encoder sees every token of the text and predicts none."""
 
-    def choices(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[Span]:
-        texts = [self._protected(candidate).lstrip() for options in candidates for candidate in options]
-        targets, spans = iter(self._bare(texts, "text_target")), []
+    def _items(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> Iterator[tuple[Tokens, Answers]]:
+        texts = list(dict.fromkeys(text for options in candidates for text in options))
+        encoded = self._bare([self._protected(text).lstrip() for text in texts], "text_target")
+        targets = dict(zip(texts, map(tuple, encoded), strict=True))
         for index, (source, options) in enumerate(zip(self.prompts(contexts), candidates, strict=True)):
-            answers = [next(targets) for _ in options]
-            if not answers:
-                raise TextError(index, "has no candidates. Give it at least one.")
-            if not all(answers):
-                raise TextError(index, "has an empty candidate. Give each candidate some text.")
-            self._check_distinct(index, options, answers)
+            answers = tuple(targets[text] for text in options)
+            self._check_candidates(index, options, answers)
             self._check_length(index, len(self.lead) + max(map(len, answers)) - len(self.closing))
-            spans += [Span([*source, *self.lead, *answer], len(source) + len(self.lead)) for answer in answers]
-        return spans
+            yield [*source, *self.lead], answers
 
     def continued(self, prompts: Sequence[str], answers: Sequence[Tokens]) -> list[Span]:
         pairs = zip(self.prompts(prompts), answers, strict=True)
@@ -100,8 +97,8 @@ def _question(source: Tokens, lead: tuple[int, ...]) -> DecoderSpan:
 
 def predicting(scored: Span, lead: tuple[int, ...]) -> DecoderSpan:
     """Mark the decoder's positions that predict a scored span. Candidates of one token all have the same."""
-    cut = scored.start - len(lead)
-    return DecoderSpan(tuple(scored.tokens[cut:-1]), len(lead) - 1, source=tuple(scored.tokens[:cut]))
+    tokens, cut = tuple(scored.tokens), scored.start - len(lead)
+    return DecoderSpan(tokens[cut:-1], len(lead) - 1, source=tokens[:cut], times=scored.times)
 
 
 def source_of(span: Span) -> tuple[int, ...]:

@@ -1,13 +1,15 @@
 """Token sequences merged into a prefix tree. Plain data: no model, no torch."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
 Tokens = Sequence[int]
+Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,14 @@ def as_tuples(sequences: Sequence[Tokens]) -> list[tuple[int, ...]]:
     return [copies[id(one)] for one in sequences]
 
 
+def places_of(keys: Iterable[Key]) -> dict[Key, list[int]]:
+    """List the places at which each key occurs. The keys keep the order in which they first do."""
+    places: dict[Key, list[int]] = {}
+    for place, key in enumerate(keys):
+        places.setdefault(key, []).append(place)
+    return places
+
+
 def shared_length(a: Sequence[object], b: Sequence[object]) -> int:
     """Measure the longest prefix that two sequences share."""
     for position, (x, y) in enumerate(zip(a, b, strict=False)):
@@ -100,3 +110,14 @@ def shared_with_all(sequence: Tokens, others: Sequence[list[int]]) -> int:
 def ints(values: Sequence[int]) -> Ints:
     """Make an int64 array, also of no values."""
     return np.array(values, dtype=np.int64)
+
+
+def firsts(counts: Ints) -> Ints:
+    """Find where each run begins, if runs of these lengths are laid end to end."""
+    return counts.cumsum() - counts
+
+
+def unrolled(counts: Ints) -> tuple[Ints, Ints]:
+    """Lay runs of these lengths end to end, and give each element its run's number and its place in the run."""
+    run = np.repeat(np.arange(len(counts)), counts)
+    return run, np.arange(len(run)) - firsts(counts)[run]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import torch
@@ -10,8 +11,8 @@ from torch import Tensor
 from compose.engine.device_copies import to_host
 from compose.engine.endings import END, EndedSpan
 from compose.engine.hooked import Found, HookedModel
-from compose.engine.prefix_tree import Ints, ints
-from compose.engine.steps import Progress, Span, owners_of
+from compose.engine.prefix_tree import Ints, ints, places_of
+from compose.engine.steps import Progress, Reads, Span
 
 # The most positions that the head takes at once. A whole pass's logits can take gigabytes, and on a CPU,
 # memory for a large tensor is asked of the system anew each time, which costs a fifth of the product.
@@ -53,13 +54,12 @@ class Request:
 
     def joined(self, found: "Response", last_layer: int) -> "Response":
         """Turn the response to `split` into that to this request."""
-        lensed = [terms[:, None] for terms in found.scored[len(self.scored) :]]
-        if found.lensed:
-            lensed = [torch.cat(pair, dim=1) for pair in zip(found.lensed, lensed, strict=True)]
-        order = [*self.split(last_layer).lens_layers, last_layer]
-        if order != list(self.lens_layers):
-            lensed = [terms[:, list(map(order.index, self.lens_layers))] for terms in lensed]
-        return Response(found.states, found.scored[: len(self.scored)], lensed)
+        if not self.lensed:
+            return found
+        own, split = sum(map(len, self.scored)), self.split(last_layer)
+        last, order = found.scored[own:, None], [*split.lens_layers, last_layer]
+        lensed = torch.cat([found.lensed, last], dim=1) if split.lensed else last
+        return Response(found.states, found.scored[:own], lensed[:, list(map(order.index, self.lens_layers))])
 
 
 @dataclass(frozen=True)
@@ -68,10 +68,10 @@ class Response:
 
     states: Tensor
     """[means, layers, width]"""
-    scored: Sequence[Tensor]
-    """For each scored span, [tokens]."""
-    lensed: Sequence[Tensor]
-    """For each lensed span, [tokens, lens layers]."""
+    scored: Tensor
+    """[tokens], those of the scored spans end to end."""
+    lensed: Tensor
+    """[tokens, lens layers], likewise."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Served:
 @torch.no_grad()
 def gather(request: Request, passes: Iterable[Served], network: HookedModel, progress: Progress) -> Response:
     """Put together what the passes found. `progress` is told shares of the work, which add up to 1."""
-    owners = owners_of(request.pooled) if request.owners is None else request.owners
+    owners = torch.from_numpy(Reads(request.pooled).span) if request.owners is None else request.owners
     counts = owners.bincount()
     scored = _Scores(request.scored, [network.n_layers], len(owners), network)
     lensed = _Scores(request.lensed, request.lens_layers, scored.stop, network)
@@ -113,7 +113,7 @@ def gather(request: Request, passes: Iterable[Served], network: HookedModel, pro
     if not lensed.stop:
         progress(1)
     means = sums.div_(counts[:, None, None])
-    return Response(means, [terms[:, 0] for terms in scored.by_span()], lensed.by_span())
+    return Response(means, scored.values.cpu()[:, 0], lensed.values.cpu())
 
 
 def head_rows(device_type: str) -> int:
@@ -121,23 +121,20 @@ def head_rows(device_type: str) -> int:
     return _HEAD_ROWS.get(device_type, _ACCELERATOR_HEAD_ROWS)
 
 
-def by_context(terms: Sequence[Tensor], candidates: Sequence[Sequence[str]]) -> list[Tensor]:
-    """Sum each candidate's [tokens, layers], and return each context's [layers, candidates]."""
-    if not terms:
-        return []
-    sums = torch.stack([of_span.sum(dim=0) for of_span in terms])
-    return [scores.T for scores in sums.split(list(map(len, candidates)))]
+def by_span(terms: Tensor, spans: Sequence[Span]) -> Sequence[Tensor]:
+    """Cut what a response holds for some spans' tokens into each span's part."""
+    return terms.split(list(map(len, spans))) if spans else ()
 
 
 class _Scores:
     """The log-probabilities of some spans' tokens from some layers. They stay on the device until all are there."""
 
     def __init__(self, spans: Sequence[Span], layers: Sequence[int], start: int, network: HookedModel) -> None:
-        self._layers, self._network, self._lengths = layers, network, list(map(len, spans))
-        self._targets = ints([token for span in spans for token in span.read])
-        lasts = (np.cumsum(self._lengths) - 1).tolist()
-        self._ended = {last: span for last, span in zip(lasts, spans, strict=True) if isinstance(span, EndedSpan)}
-        self._values = torch.empty(len(self._targets), len(layers), device=network.device)
+        self._layers, self._network = layers, network
+        self._targets = ints(list(chain.from_iterable(span.read for span in spans)))
+        ends = [span.end_score for span in spans if isinstance(span, EndedSpan)]
+        self._end_scores = dict(zip(np.flatnonzero(self._targets == END).tolist(), ends, strict=True))
+        self.values = torch.empty(len(self._targets), len(layers), device=network.device)
         self.start, self.stop = start, start + len(self._targets)
 
     def take(self, served: Served) -> None:
@@ -156,9 +153,7 @@ class _Scores:
         """Store the targets' log-probabilities from logits [rows, layers, vocabulary]."""
         tensor, log_p = self._network.tensor, torch.log_softmax(logits, -1, out=logits if logits.is_cpu else None)
         found = log_p[tensor(rows), :, tensor(self._targets[slots])]
-        for place in np.flatnonzero(self._targets[slots] == END).tolist():
-            found[place] = self._ended[slots[place]].end_score(log_p[int(rows[place])])
-        self._values[tensor(slots)] = found
-
-    def by_span(self) -> Sequence[Tensor]:
-        return self._values.cpu().split(self._lengths) if self._lengths else []
+        ends = np.flatnonzero(self._targets[slots] == END)
+        for end_score, alike in places_of(self._end_scores[slot] for slot in slots[ends].tolist()).items():
+            found[tensor(ends[alike])] = end_score(log_p[tensor(rows[ends[alike]])])
+        self.values[tensor(slots)] = found

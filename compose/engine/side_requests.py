@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from torch import Tensor
 
 from compose.conditions import Chars, Pooling
+from compose.engine.candidates import by_context
 from compose.engine.encoding import Encoder
-from compose.engine.request import Request, Response, by_context
-from compose.engine.steps import Span
+from compose.engine.request import Request, Response, by_span
 
 
 @dataclass
@@ -53,29 +53,26 @@ class SideRequests:
         choices: Sequence[ChoiceScores],
         last_layer: int,
     ) -> None:
-        def spans(asks: Sequence[ChoiceScores]) -> list[Span]:
-            return [span for ask in asks if len(ask.contexts) for span in encoder.answers(ask.contexts, ask.candidates)]
-
-        token_spans = encoder.scored_beside(texts, tokens.ranges, pooling) if tokens and texts else None
-        self._tokens = tokens if token_spans else None
-        self._plain = [ask for ask in choices if set(ask.layers) == {last_layer}]
-        self._deep = [ask for ask in choices if set(ask.layers) != {last_layer}]
-        self._scored, self._lensed = [*spans(self._plain), *(token_spans or ())], spans(self._deep)
-        self._lens_layers = sorted({layer for ask in self._deep for layer in ask.layers})
+        self._token_spans = (encoder.scored_beside(texts, tokens.ranges, pooling) if tokens and texts else None) or []
+        asked = [(ask, encoder.answers(ask.contexts, ask.candidates)) for ask in choices]
+        self._plain = [(ask, spans) for ask, spans in asked if set(ask.layers) == {last_layer}]
+        self._deep = [(ask, spans) for ask, spans in asked if set(ask.layers) != {last_layer}]
+        self._tokens, self._lens_layers = tokens, sorted({layer for ask, _ in self._deep for layer in ask.layers})
 
     def beside(self, states: Request) -> Request:
         """Make one request of these and the hidden states."""
-        return replace(states, scored=self._scored, lensed=self._lensed, lens_layers=self._lens_layers)
+        scored, lensed = ([span for _, spans in asked for span in spans] for asked in (self._plain, self._deep))
+        return replace(states, scored=scored + self._token_spans, lensed=lensed, lens_layers=self._lens_layers)
 
     def fill(self, response: Response) -> None:
         """Hand each side request its rows."""
-        scored, lensed = iter(response.scored), iter(response.lensed)
-        for ask in self._plain:
-            terms = [next(scored)[:, None] for options in ask.candidates for _ in options]
-            ask.rows = [scores.repeat(len(ask.layers), 1) for scores in by_context(terms, ask.candidates)]
-        for ask in self._deep:
-            terms = [next(lensed) for options in ask.candidates for _ in options]
+        scored, lensed = response.scored, response.lensed
+        for ask, spans in self._plain:
+            terms, scored = scored.tensor_split([sum(map(len, spans))])
+            ask.rows = [row.repeat(len(ask.layers), 1) for row in by_context(terms[:, None], spans, ask.candidates)]
+        for ask, spans in self._deep:
+            terms, lensed = lensed.tensor_split([sum(map(len, spans))])
             columns = list(map(self._lens_layers.index, ask.layers))
-            ask.rows = [scores[columns] for scores in by_context(terms, ask.candidates)]
-        if self._tokens:
-            self._tokens.rows = list(scored)
+            ask.rows = [scores[columns] for scores in by_context(terms, spans, ask.candidates)]
+        if self._tokens and self._token_spans:
+            self._tokens.rows = list(by_span(scored, self._token_spans))

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-import torch
+import numpy as np
 from torch import Tensor
 
 from compose.engine.hooked import HookedModel
-from compose.engine.prefix_tree import Ints, Tokens
+from compose.engine.prefix_tree import Ints, Tokens, firsts, ints, unrolled
 from compose.errors import ComposeError
 
 Progress = Callable[[float], object]
@@ -25,6 +25,8 @@ class Span:
     """The tokens at the end that are not read. A model looks ahead at them, or another span of the text reads them."""
     rest: Tokens = field(default=(), compare=False, kw_only=True)
     """The text's later tokens, which a causal model does not need. A hook may, to tell where the text ends."""
+    times: int = field(default=1, kw_only=True)
+    """How often the positions are read, which is once for each candidate that they predict."""
 
     @property
     def stop(self) -> int:
@@ -37,12 +39,30 @@ class Span:
         return self.tokens[self.start : self.stop]
 
     def __len__(self) -> int:
-        return self.stop - self.start
+        return (self.stop - self.start) * self.times
+
+
+class Reads:
+    """All that some spans read, numbered span by span and position by position. `span` and `position` are [reads]."""
+
+    def __init__(self, spans: Sequence[Span]) -> None:
+        starts, stops = ints([span.start for span in spans]), ints([span.stop for span in spans])
+        self._counts = (stops - starts) * ints([span.times for span in spans])
+        self._first = firsts(self._counts)
+        self.span, offset = unrolled(self._counts)
+        self.position = starts[self.span] + offset % (stops - starts)[self.span]
+
+    def in_rows(self, rows: Sequence[Sequence[int]], width: int) -> tuple[Ints, Ints]:
+        """Find the reads of the spans that each row of a batch serves, and their places in the flattened batch."""
+        spans = ints([number for row in rows for number in row])
+        member, offset = unrolled(self._counts[spans])
+        reads, row = self._first[spans][member] + offset, np.arange(len(rows)).repeat(list(map(len, rows)))
+        return reads, row[member] * width + self.position[reads]
 
 
 @dataclass(frozen=True)
 class Step:
-    """One forward pass. Reads are numbered span by span, position by position."""
+    """One forward pass, and the `Reads` that it serves."""
 
     inputs: dict[str, Any]
     reads: Ints
@@ -74,8 +94,3 @@ def refuse_nan(values: Tensor) -> None:
     """Stop with a clear error if the model's output holds NaN."""
     if values.isnan().any():
         raise ComposeError("the model's output is NaN. Use dtype float32 or bfloat16, or check its weights.")
-
-
-def owners_of(spans: Sequence[Span]) -> Tensor:
-    """Number each read by the span that it belongs to. The result is [reads]."""
-    return torch.repeat_interleave(torch.tensor([len(span) for span in spans], dtype=torch.long))

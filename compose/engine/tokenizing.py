@@ -9,6 +9,7 @@ from tokenizers import Encoding
 
 from compose.conditions import Chars
 from compose.conversations import is_conversation, turns_of
+from compose.engine.candidates import Answers
 from compose.engine.chat import ChatTemplate, TemplateRefusal
 from compose.engine.unreadable import tied_candidates, unreadable_cells
 from compose.engine.verbatim import Verbatim
@@ -87,8 +88,15 @@ class TextTokenizer:
                 for at, ((a, b), (low, high)) in enumerate(zip(pairwise(cuts), found.offsets, strict=True))
             ]
 
-    def _check_distinct(self, index: int, candidates: Sequence[str], tokens: Sequence[Sequence[int]]) -> None:
-        if tie := tied_candidates(self.tokenizer, index, candidates, tokens):
+    def _check_candidates(self, index: int, texts: Sequence[str], answers: Answers, before: Sequence[int] = ()) -> None:
+        """Refuse an item whose candidates cannot be scored, or told apart. The token `before` may hold some of one."""
+        if not texts:
+            raise TextError(index, "has no candidates. Give it at least one.")
+        if not all(answers) or not all(map(str.strip, texts) if self.chat else texts):
+            raise TextError(index, "has an empty candidate. Give each candidate some text.")
+        if len(set(answers)) == len(answers):
+            return
+        if tie := tied_candidates(self.tokenizer, index, texts, [(*before, *answer) for answer in answers]):
             self._say("ties", f"some candidates, such as {tie}, are the same to the tokenizer, so they tie")
 
     def _say(self, subject: object, clause: str) -> None:

@@ -1,9 +1,10 @@
 """Many candidates are spliced onto their context's tokens, and get those of the whole text."""
 
 import random
+from unittest.mock import Mock
 
 import pytest
-from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
+from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 from transformers import PreTrainedTokenizerFast
 
 from compose.engine.encoding import Encoder
@@ -14,6 +15,12 @@ DIGITS_BY_THREE = Regex(r"'s|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N
 SCHEMES = {
     "bytes": (models.BPE, trainers.BpeTrainer, None, pre_tokenizers.ByteLevel(add_prefix_space=False)),
     "digits by three": (models.BPE, trainers.BpeTrainer, None, pre_tokenizers.Split(DIGITS_BY_THREE, "isolated")),
+    "punctuation together": (
+        models.BPE,
+        trainers.BpeTrainer,
+        None,
+        pre_tokenizers.Split(Regex(r" ?[^\s:?]+"), "isolated"),
+    ),
     "merges across words": (models.BPE, trainers.BpeTrainer, normalizers.Prepend(" "), None),
     "wordpiece": (
         lambda: models.WordPiece(unk_token="<s>"),
@@ -42,6 +49,29 @@ def test_each_candidate_has_the_tokens_of_the_whole_text(scheme):
     wholes = [context + one for context, row in zip(contexts, candidates, strict=True) for one in row]
     found = Encoder(tokenizer, None, False).choices(contexts, candidates)
     assert [span.tokens for span in found] == tokenizer(wholes).input_ids
+    # Items that share their candidates also share the work on them, whichever way their contexts end.
+    for words in (
+        [f" {word}" for word in ("a", "b", "ab", "ba", "1", "11", "é", "猫")],
+        [" ba", " : a", " ?:", " 's"] * 2,
+    ):
+        found = Encoder(tokenizer, None, False).choices(contexts, [words] * len(contexts))
+        wholes = [context + word for context in contexts for word in words]
+        assert [span.tokens for span in found] == tokenizer(wholes).input_ids
+
+
+def test_shared_candidates_are_tokenised_once():
+    tokenizer, candidates = Mock(wraps=tiny_tokenizer()), [f" word{number}" for number in range(100, 200)]
+    tokenizer.is_fast = True
+    Encoder(tokenizer, None, False).choices([f"It is {number}a" for number in range(50)], [candidates] * 50)
+    assert sum(len(call.kwargs.get("text") or call.args[0]) for call in tokenizer.call_args_list) < 300
+
+
+def test_an_added_token_may_swallow_a_candidates_space():
+    tokenizer = tiny_tokenizer("$A")
+    tokenizer.add_tokens([AddedToken("<ask>", rstrip=True), AddedToken("<no>", lstrip=True)])
+    candidates = [" <no>", *(f" {letter}" for letter in "abcdefg")]
+    found = Encoder(tokenizer, None, False).choices(["It is a<ask>"], [candidates])
+    assert [span.tokens for span in found] == tokenizer([f"It is a<ask>{one}" for one in candidates]).input_ids
 
 
 def test_an_added_token_may_span_the_last_words_and_a_candidate():

@@ -22,7 +22,7 @@ class Counter(CausalDecoder):
     generate = ModelKind.generate
 
     def read(self, request, progress):
-        return Response(torch.empty(0), [torch.ones(len(span)) for span in request.scored], [])
+        return Response(torch.empty(0), torch.ones(sum(map(len, request.scored))), torch.empty(0))
 
 
 def test_a_listed_kind_decides_what_a_model_does(llama_folder, plain, monkeypatch):

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from compose.engine.edit.tables import ItemTable, TrialTable, firsts, unrolled
+from compose.engine.edit.tables import ItemTable, TrialTable
 from compose.engine.hooked import HookedModel
 from compose.engine.packed import TreeCache
 from compose.engine.padded import Padded
-from compose.engine.prefix_tree import Ints, Nodes, PrefixTree, ints
+from compose.engine.prefix_tree import Ints, Nodes, PrefixTree, firsts, ints, unrolled
 from compose.engine.steps import Batching, Span
 
 _ITEMS_AT_ONCE = 32

@@ -9,11 +9,11 @@ from torch import Tensor
 
 from compose.engine.edit.bypass import Bypass
 from compose.engine.edit.passes import Pass
-from compose.engine.edit.tables import ItemTable, TrialTable, firsts, unrolled
+from compose.engine.edit.tables import ItemTable, TrialTable
 from compose.engine.edit.trials import EditedTokens, Outcomes, Trials
 from compose.engine.head import standing_in
 from compose.engine.hooked import HookedModel
-from compose.engine.prefix_tree import Ints, ints
+from compose.engine.prefix_tree import Ints, firsts, ints, unrolled
 from compose.engine.steps import refuse_nan
 
 

@@ -6,19 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from compose.engine.edit.trials import Donors, Item, Trials
-from compose.engine.prefix_tree import Ints, Nodes, ints
+from compose.engine.prefix_tree import Ints, Nodes, firsts, ints, unrolled
 from compose.errors import ComposeError
-
-
-def firsts(counts: Ints) -> Ints:
-    """Find where each run begins, if runs of these lengths are laid end to end."""
-    return counts.cumsum() - counts
-
-
-def unrolled(counts: Ints) -> tuple[Ints, Ints]:
-    """Lay runs of these lengths end to end, and give each element its run's number and its place in the run."""
-    run = np.repeat(np.arange(len(counts)), counts)
-    return run, np.arange(len(run)) - firsts(counts)[run]
 
 
 @dataclass(frozen=True)

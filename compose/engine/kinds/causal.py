@@ -8,6 +8,7 @@ import transformers
 from torch import nn
 
 from compose.engine.answers import DraftAnswer, Stopping
+from compose.engine.candidates import Siblings
 from compose.engine.encoding import Encoder
 from compose.engine.endings import END
 from compose.engine.forked import Forked
@@ -79,7 +80,11 @@ class CausalDecoder(ModelKind):
         return type(self)(OneByOne(self.batching.network.without_short_cuts(hooked)))
 
     def read(self, request: Request, progress: Progress) -> Response:
-        return self._read_through(request, list(map(_predicting, request.predicted)), progress)
+        if isinstance(self.batching, OneByOne):
+            return self._read_through(request, [one for span in request.predicted for one in _whole(span)], progress)
+        # A token is predicted one position earlier, so the last one need not be an input.
+        predicting = [Span(span.tokens[:-1], span.start - 1, times=span.times) for span in request.predicted]
+        return self._read_through(request, predicting, progress)
 
     def generate(
         self, prompts: Sequence[Tokens], stopping: Stopping, layers: Sequence[int], progress: Progress
@@ -87,10 +92,12 @@ class CausalDecoder(ModelKind):
         return self.batching.greedy(prompts, stopping, layers, progress)
 
 
-def _predicting(scored: Span) -> Span:
-    """A token is predicted one position earlier, so the last one need not be an input."""
-    rest = () if scored.tokens[-1] == END else (scored.tokens[-1], *scored.rest)
-    return Span(scored.tokens[:-1], scored.start - 1, rest=rest)
+def _whole(scored: Span) -> list[Span]:
+    """The positions that predict each of a span's texts, with the rest of that text for a hook to see."""
+    lasts = scored.lasts if isinstance(scored, Siblings) else scored.tokens[-1:]
+    return [
+        Span(scored.tokens[:-1], scored.start - 1, rest=() if last == END else (last, *scored.rest)) for last in lasts
+    ]
 
 
 def _wraps_text_model(config: Any) -> bool:

@@ -21,7 +21,7 @@ from compose.engine.pair_encoding import DecoderSpan, PairEncoder, last_of_text,
 from compose.engine.prefix_tree import Ints, Tokens
 from compose.engine.request import Request, Response, Served, gather
 from compose.engine.sites import Site
-from compose.engine.steps import Progress
+from compose.engine.steps import Progress, Reads
 from compose.engine.tokenizing import wrapping_tokens
 from compose.errors import ComposeError
 from compose.models.source import ModelSource
@@ -138,7 +138,7 @@ class EncoderDecoder(ModelKind):
 
     def _passes(self, request: Request) -> Iterator[Served]:
         spans = [*request.pooled, *(predicting(span, self.lead) for span in request.predicted)]
-        first_read = np.cumsum([0, *map(len, spans)])
+        all_reads = Reads(spans)
         # For each source, the spans that are read from each input of the decoder. The empty input is the encoder's.
         readers: dict[tuple[int, ...], dict[tuple[int, ...], list[int]]] = {}
         for number, span in enumerate(spans):
@@ -147,9 +147,7 @@ class EncoderDecoder(ModelKind):
                 readers.setdefault(source_of(span), {}).setdefault(given, []).append(number)
 
         def located(rows: Sequence[Sequence[int]], width: int) -> tuple[Ints, Ints, Tensor]:
-            members = [(row, number) for row, numbers in enumerate(rows) for number in numbers]
-            reads = np.concatenate([np.arange(first_read[n], first_read[n + 1]) for _, n in members])
-            places = np.concatenate([row * width + np.arange(spans[n].start, spans[n].stop) for row, n in members])
+            reads, places = all_reads.in_rows(rows, width)
             at, row = np.unique(places, return_inverse=True)
             return reads, row, self.encoder_stack.tensor(at)
 

@@ -1,6 +1,6 @@
 """Sentence encoders, embedders and fine-tuned classifiers. They have states, and no language-model head to score."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -16,7 +16,7 @@ from compose.engine.kinds.kind import ModelKind
 from compose.engine.kinds.masked import longest_text
 from compose.engine.last_block import skippable_parts
 from compose.engine.request import Request, Response
-from compose.engine.steps import Progress, Span
+from compose.engine.steps import Progress
 from compose.errors import ComposeError
 from compose.models.heads import headless_class, is_decoder
 from compose.models.source import ModelSource
@@ -35,10 +35,10 @@ class NoHeadError(ComposeError):
 class _ScoresNothing(Encoder):
     """An encoder that refuses to score, so that this shows before any weights are loaded."""
 
-    def choices(self, contexts: Sequence[Any], *args: Any, **kwargs: Any) -> list[Span]:
+    def _items(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> Iterator[Any]:
         if len(contexts):
             raise NoHeadError
-        return []
+        return iter(())
 
     def scored(self, *args: Any, **kwargs: Any) -> None:
         return None

@@ -43,16 +43,16 @@ class MaskingEncoder(WholeTextEncoder):
 
     masking: Masking = ModelSpec.masking
 
-    def choices(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[Span]:
+    def marked(
+        self, contexts: Sequence[str], candidates: Sequence[Sequence[str]], ends: bool = False, apart: bool = False
+    ) -> list[Span]:
+        """Keep the candidates apart, with no end to score, as every token already sees where its candidate ends."""
         for index, options in enumerate(candidates):
             if not all(map(str.strip, options)):  # a tokenizer may drop white space, and leave nothing to score
                 raise TextError(index, "has an empty candidate. Give each candidate some text.")
-        joined = [head + end for head, ends in self._split(contexts, candidates) for end in ends]
-        return self._with_words(super().choices(contexts, candidates), joined)
-
-    def answers(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[Span]:
-        """Tokenise items with no end to score, as every token already sees where its candidate ends."""
-        return self.choices(contexts, candidates)
+        joined = [head + end for head, added in self._split(contexts, candidates) for end in added]
+        spans = super().marked(contexts, candidates, apart=True)
+        return self._with_words([self._span(list(span.tokens), span.start, span.stop) for span in spans], joined)
 
     def scored(self, texts: Sequence[str], ranges: Sequence[Chars]) -> list[Span] | None:
         spans = super().scored(texts, ranges)
