@@ -23,6 +23,7 @@ from compose.errors import ComposeError, TextError
 
 _SHORTER = "Shorten it, or choose a model with a longer context."
 _NO_TOKENS = "has no token among the characters to read. Choose others."
+_SPACES = ("\u2581", "\u0120")  # as SentencePiece and byte-level vocabularies write one
 
 Selection = list[list[Span]]
 """For a text's one state, or for each of its pair, the runs of tokens whose states are averaged."""
@@ -88,7 +89,8 @@ class Encoder(TextTokenizer):
                 tokens, runs = reader._runs(found, index, [(low, high) for low, high in moved if low < high])
                 if not runs:
                     raise TextError(index, _NO_TOKENS)
-                runs = {"first": [runs[0][:1]], "last": [runs[-1][-1:]]}.get(pooling.method, runs)
+                if pooling.method in ("first", "last"):
+                    runs = [self._first_of(tokens, runs[0]) if pooling.method == "first" else runs[-1][-1:]]
                 # They share one list of tokens, or a long conversation would hold a copy of itself for each turn.
                 whole = self._span(tokens, 0, max(run.stop for run in runs))
                 selections[-1].append([replace(whole, start=r.start, unread=len(whole.tokens) - r.stop) for r in runs])
@@ -264,6 +266,11 @@ class Encoder(TextTokenizer):
         first, (starts, ends) = len(tokens) - len(offsets) + skipped, np.array(offsets[skipped:]).reshape(-1, 2).T
         inside = (np.flatnonzero((starts < high) & (ends > low)) for low, high in ranges)
         return tokens, [range(first + int(at[0]), first + int(at[-1]) + 1) for at in inside if len(at)]
+
+    def _first_of(self, tokens: list[int], run: range) -> range:
+        """A run's first token that holds some text. T5's bare space takes the offsets of the letter after it."""
+        at = next((at for at in run if self.tokenizer.convert_ids_to_tokens(tokens[at]) not in _SPACES), run.start)
+        return range(at, at + 1)
 
     def _start(self, index: int) -> list[int]:
         """What stands in for an empty context: the token that the model saw before each document."""

@@ -13,6 +13,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 from compose import Backbone
 from compose.conditions import Condition, Pooling
 from compose.conversations import from_messages
+from compose.engine.pair_encoding import PairEncoder
 from compose.engine.side_requests import TokenScores, TokenStates
 from compose.errors import ComposeError
 from tests.tiny import END, MASK, SPECIAL, START, save_tiny, tiny_tokenizer
@@ -91,6 +92,15 @@ def test_every_word_and_pair_equals_a_plain_pass(saved, scheme):
     torch.testing.assert_close(
         backbone.hidden_states(texts[:1], LAYERS, pooling=pair)[0], expected, atol=2e-4, rtol=1e-4
     )
+
+
+@pytest.mark.parametrize(("word", "first"), [((0, 3), "d"), ((4, 7), "▁cat"), ((8, 11), "g")])
+def test_a_words_first_token_is_never_the_bare_space_before_it(word, first):
+    core = Tokenizer(models.Unigram([(piece, -1.0) for piece in (END, "▁", "▁cat", "d", "o", "g")], 0))
+    core.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()])  # T5's
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=core, eos_token=END)
+    (span,) = PairEncoder(tokenizer, None, False).probed(["dog cat god"], Pooling("first", spans=(((word,),),)))
+    assert tokenizer.convert_ids_to_tokens(span.read) == [first]
 
 
 def test_the_spans_of_a_text_cost_one_pass(saved):
