@@ -80,7 +80,6 @@ class Forked:
 
         yield from descend(None, [Branch(0, len(sequences), 0, 0, self._branches(sequences, 0, len(sequences), 0))])
 
-    @torch.no_grad()
     def greedy(
         self, prompts: Sequence[Tokens], stopping: Stopping, layers: Sequence[int], progress: Progress
     ) -> list[DraftAnswer]:

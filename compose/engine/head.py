@@ -28,7 +28,6 @@ class Head:
     """The modules between the last block and the last layer. BERT has none. None means that they were not found."""
 
     @classmethod
-    @torch.no_grad()
     def find(cls, model: Any, stack: nn.Module, inputs: dict[str, Any]) -> "Head | None":
         """Watch one forward pass. Return the head if it gives that pass's logits by itself, and otherwise None."""
         calls: list[tuple[nn.Module, Any]] = []

@@ -33,7 +33,6 @@ def only_at(parts: Sequence[nn.Module], at: Tensor) -> Iterator[None]:
         yield
 
 
-@torch.no_grad()
 def skippable_parts(blocks: Sequence[nn.Module], run: Callable[[], object]) -> list[list[nn.Module]]:
     """For each block, find the parts that may run `only_at` the tokens that are read.
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from transformers import DynamicCache
 
 from compose.engine.answers import DraftAnswer, Stopping
@@ -75,7 +74,6 @@ class Packed:
             cache.keep_paths(pack.first[:1])
             yield Step(cache.admit(pack), reads, wanted[reads] - start)
 
-    @torch.no_grad()
     def greedy(
         self, prompts: Sequence[Tokens], stopping: Stopping, layers: Sequence[int], progress: Progress
     ) -> list[DraftAnswer]:

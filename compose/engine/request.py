@@ -86,7 +86,6 @@ class Served:
     """What the pooled spans read. It is `found`, unless they read a site."""
 
 
-@torch.no_grad()
 def gather(request: Request, passes: Iterable[Served], network: HookedModel, progress: Progress) -> Response:
     """Put together what the passes found. `progress` is told shares of the work, which add up to 1."""
     owners = torch.from_numpy(Reads(request.pooled).span) if request.owners is None else request.owners

@@ -31,7 +31,6 @@ _WINDOW = 6
 class SelfCheck:
     """The check at load compares the engine with a plain forward pass, on three sequences with a common start."""
 
-    @torch.no_grad()
     def __init__(self, network: HookedModel, vocabulary: int) -> None:
         self.network = network
         tokens = np.random.default_rng(0).integers(vocabulary, size=(3, _SHARED + _DISTINCT))
@@ -68,7 +67,6 @@ class SelfCheck:
             return f"it refuses a tree of tokens: {first_line(error)}"
         return "its packed values differ from a plain pass" if self._differ(packed, self.plain) else None
 
-    @torch.no_grad()
     def can_fork(self, stepwise: bool) -> bool:
         """Say whether the model goes on rightly from copies of its cache, by one token or else by several."""
         network, forked = self.network, Forked(self.network, 0)
@@ -103,7 +101,6 @@ class SelfCheck:
         network.head = Head.find(network.model, network.decoder, inputs) if has_head else None
         network.skippable = skippable_parts(list(network.blocks), lambda: network.decoder(**inputs))
 
-    @torch.no_grad()
     def _packed_logits(self) -> Tensor:
         network, tree = self.network, PrefixTree.of(self.sequences)
         cache, cut = TreeCache(network), _SHARED + 2

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from compose.engine.hooked import HookedModel
@@ -12,7 +11,6 @@ Bypass = Callable[..., Any]
 """Stands in for a block, and hands its input on in the form of the block's output."""
 
 
-@torch.no_grad()
 def find_bypass(network: HookedModel) -> Bypass:
     """Make the stand-in for a model's blocks. Some return a tensor and some a tuple, so this watches one."""
     outputs: list[Any] = []

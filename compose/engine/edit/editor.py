@@ -82,7 +82,6 @@ class Editor:
             outcomes.append(Outcomes(scores, found[0].states))
         return outcomes
 
-    @torch.no_grad()
     def _run(self, items: ItemTable, groups: Sequence[Trials], layers: list[int], progress: Progress) -> list[Outcomes]:
         network, trials = self.backbone.network, TrialTable.of(groups, items)
         sweep, lay_out = Sweep(network, items, groups, trials), plain_passes if self.bypass is None else packed_passes

@@ -51,7 +51,6 @@ class Pass:
     clean: CleanStates
 
 
-@torch.no_grad()
 def packed_passes(
     network: HookedModel, size: int, items: ItemTable, trials: TrialTable, layers: list[int]
 ) -> Iterator[Pass]:
@@ -108,7 +107,6 @@ def plain_passes(
             yield Pass(step.inputs, batch, step.at, np.concatenate(copies)[step.reads], clean)
 
 
-@torch.no_grad()
 def token_states(batching: Batching, spans: Sequence[Span], layers: Sequence[int]) -> Tensor:
     """Read the spans' hidden states, end to end, as [positions, layers, width] on the model's device."""
     network, reads, found = batching.network, [], []

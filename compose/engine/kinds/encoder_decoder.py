@@ -77,8 +77,7 @@ class EncoderDecoder(ModelKind):
             for name, module in (("encoder", model.get_encoder()), ("decoder", model.get_decoder()))
         )
         tokens = encoder.tensor([checkpoint.tokenizer("a b").input_ids])
-        with torch.no_grad():
-            encoded = encoder.decoder(input_ids=tokens, attention_mask=torch.ones_like(tokens))
+        encoded = encoder.decoder(input_ids=tokens, attention_mask=torch.ones_like(tokens))
         decoder.head = Head.find(model, decoder.decoder, _decoder_inputs(decoder, encoded, [0], [(*lead, *lead)]))
         probed = encoder if checkpoint.spec.stack == "encoder" else decoder
         batching = EqualLengths(probed, checkpoint.spec.pack_size or probed.default_pack_size)
@@ -96,7 +95,6 @@ class EncoderDecoder(ModelKind):
     def read(self, request: Request, progress: Progress) -> Response:
         return gather(request, self._passes(request), self.decoder_stack, progress)
 
-    @torch.no_grad()
     def generate(
         self, prompts: Sequence[Tokens], stopping: Stopping, layers: Sequence[int], progress: Progress
     ) -> list[DraftAnswer]:
