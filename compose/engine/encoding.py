@@ -191,7 +191,7 @@ class Encoder(TextTokenizer):
 
     def scoring_cost(self, spans: Sequence[Span]) -> int:
         """Count the tokens that are computed to score the spans of `answers`."""
-        return count_nodes([span.tokens[:-1] for span in spans])
+        return self.reading_cost([], spans)
 
     def prompting_cost(self, prompts: Sequence[Sequence[int]]) -> int:
         """Count the tokens that are computed before the first one is generated."""

@@ -44,12 +44,14 @@ class LazyModel:
     @property
     def settings(self) -> dict[str, Any]:
         """The options that only this kind of model heeds, where they are not the default."""
-        return self.kind.settings(self.spec)
+        chosen = {name: getattr(self.spec, name) for name in self.kind.options}
+        return {name: value for name, value in chosen.items() if value != getattr(ModelSpec, name)}
 
     @property
     def stopping(self) -> dict[str, int]:
         """What shapes generated text beside the checkpoint's own settings. For most models there is nothing."""
-        return {} if (token := self.checkpoint.added_end_token) is None else {"end token": token}
+        token = self.checkpoint.tokenizer.eos_token_id  # the settings often lack it after tuning for chat
+        return {} if token in (None, *self.checkpoint.own_end_tokens) else {"end token": token}
 
     @property
     def config(self) -> dict[str, Any]:

@@ -83,11 +83,11 @@ class PairEncoder(WholeTextEncoder):
     def reading_cost(
         self, pooled: Sequence[Span], scored: Sequence[Span] | None = None, answers: Sequence[Span] = ()
     ) -> int:
-        return sum(map(len, set(map(source_of, pooled)))) + self.scoring_cost(answers)
-
-    def scoring_cost(self, spans: Sequence[Span]) -> int:
-        rows = {(span.source, span.tokens) for span in (predicting(span, self.lead) for span in spans)}
-        return sum(map(len, {source for source, _ in rows})) + sum(len(given) for _, given in rows)
+        rows = {
+            (span.source, span.tokens) for span in (predicting(span, self.lead) for span in (*(scored or ()), *answers))
+        }
+        sources = [*set(map(source_of, pooled)), *{source for source, _ in rows}]
+        return sum(map(len, sources)) + sum(len(given) for _, given in rows)
 
 
 def _question(source: Tokens, lead: tuple[int, ...]) -> DecoderSpan:

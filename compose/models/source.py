@@ -96,11 +96,6 @@ class ModelSource(ABC):
         """The tokens at which generation stops: those of the model's generation settings, and the tokenizer's."""
         return with_end_token(self.own_end_tokens, self.tokenizer)
 
-    @property
-    def added_end_token(self) -> int | None:
-        """The tokenizer's end token, if the generation settings lack it, as they often do after tuning for chat."""
-        return None if (token := self.tokenizer.eos_token_id) in self.own_end_tokens else token
-
     def download_size(self) -> int:
         """Count the bytes of weights that are still to be downloaded."""
         return 0

@@ -42,6 +42,7 @@ class EncoderDecoder(ModelKind):
     """The number of special tokens that follow the encoder's text."""
 
     description = "an encoder-decoder"
+    options = ("stack",)
     can_generate = True
 
     @classmethod
@@ -54,10 +55,6 @@ class EncoderDecoder(ModelKind):
     @classmethod
     def auto_class(cls, checkpoint: ModelSource) -> Any:
         return transformers.AutoModelForSeq2SeqLM
-
-    @classmethod
-    def settings(cls, spec: ModelSpec) -> dict[str, Any]:
-        return {} if spec.stack == ModelSpec.stack else {"stack": spec.stack}
 
     @classmethod
     def encoder(cls, checkpoint: ModelSource, chat: bool) -> Encoder:

@@ -2,19 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from torch import Tensor, nn
 
 from compose.engine.attention import keys_unrepeated
-from compose.engine.bidirectional import EqualLengths, Stack, WholeTextEncoder
+from compose.engine.bidirectional import WholeTextEncoder
 from compose.engine.encoding import Encoder
-from compose.engine.hooked import DeepEnough, HookedModel, blocks_of
+from compose.engine.hooked import DeepEnough, HookedModel
 from compose.engine.kinds.causal import CausalDecoder
 from compose.engine.kinds.kind import ModelKind
-from compose.engine.kinds.masked import longest_text
-from compose.engine.last_block import skippable_parts
+from compose.engine.kinds.masked import OneStack, longest_text
 from compose.engine.request import Request, Response
 from compose.engine.steps import Progress
 from compose.errors import ComposeError
@@ -91,11 +89,8 @@ class HeadlessDecoder(_Headless, CausalDecoder):
         return not checkpoint.has_head and is_decoder(checkpoint.config)
 
 
-@dataclass
-class HeadlessEncoder(_Headless):
+class HeadlessEncoder(_Headless, OneStack):
     """A classifier or a sentence encoder that reads in both directions. Of an encoder-decoder, the encoder is read."""
-
-    batching: EqualLengths
 
     description = "an encoder with no language-model head"
 
@@ -117,11 +112,4 @@ class HeadlessEncoder(_Headless):
     def load(cls, checkpoint: ModelSource) -> Self:
         model = checkpoint.load_model(cls.auto_class(checkpoint))
         stack = model.get_encoder() if model.config.is_encoder_decoder else model.base_model
-        network = Stack(model, stack, checkpoint.text_config, checkpoint.n_layers)
-        tokens = network.tensor([checkpoint.tokenizer("a b c").input_ids])
-        if blocks := blocks_of(stack, network.n_layers):
-            network.skippable = skippable_parts(list(blocks), lambda: stack(input_ids=tokens))
-        return cls(EqualLengths(network, checkpoint.spec.pack_size or network.default_pack_size))
-
-    def one_by_one(self, hooked: set[nn.Module]) -> Self:
-        return replace(self, batching=EqualLengths(self.batching.network.without_short_cuts(hooked), 1))
+        return cls(cls._batching(checkpoint, model, stack))

@@ -28,6 +28,8 @@ class ModelKind(ABC):
 
     description: ClassVar[str]
     """What a message calls a model of this kind, such as "a masked encoder"."""
+    options: ClassVar[tuple[str, ...]] = ()
+    """The fields of `ModelSpec` that only this kind heeds. Those that are not the default join the `Condition`."""
     can_score: ClassVar[bool] = True
     can_generate: ClassVar[bool] = False
     can_be_edited: ClassVar[bool] = False
@@ -41,11 +43,6 @@ class ModelKind(ABC):
     def auto_class(cls, checkpoint: ModelSource) -> Any:
         """Name the Auto class of transformers that builds the model."""
         return transformers.AutoModel
-
-    @classmethod
-    def settings(cls, spec: ModelSpec) -> dict[str, Any]:
-        """Pick out the options that only this kind heeds, where they are not the default. They join the `Condition`."""
-        return {}
 
     @classmethod
     @abstractmethod

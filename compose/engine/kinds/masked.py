@@ -63,13 +63,11 @@ class MaskingEncoder(WholeTextEncoder):
         ends = [[at for span in spans for chars in span for at in chars] for spans in pooling.spans]
         return self.scored(texts, [(min(own), max(own)) for own in ends] or ranges)
 
-    def scoring_cost(self, spans: Sequence[Span]) -> int:
-        return sum(map(len, {blank.tokens for blank in _blanks(spans, self.tokenizer.mask_token_id)}))
-
     def reading_cost(
         self, pooled: Sequence[Span], scored: Sequence[Span] | None = None, answers: Sequence[Span] = ()
     ) -> int:
-        return super().reading_cost(pooled) + self.scoring_cost([*(scored or ()), *answers])
+        blanks = _blanks([*(scored or ()), *answers], self.tokenizer.mask_token_id)
+        return super().reading_cost(pooled) + sum(map(len, {blank.tokens for blank in blanks}))
 
     def _with_words(self, spans: list[Span], texts: list[str]) -> list[Span]:
         if self.masking == "original":
@@ -84,13 +82,32 @@ class MaskingEncoder(WholeTextEncoder):
 
 
 @dataclass
-class MaskedEncoder(ModelKind):
-    """A masked encoder gives each token its probability when it is masked, and cannot generate."""
+class OneStack(ModelKind):
+    """A kind whose one stack of blocks reads a text in both directions."""
 
     batching: EqualLengths
+
+    @classmethod
+    def _batching(cls, checkpoint: ModelSource, model: Any, stack: nn.Module) -> EqualLengths:
+        network = Stack(model, stack, checkpoint.text_config, checkpoint.n_layers)
+        inputs = {"input_ids": network.tensor([checkpoint.tokenizer("a b c").input_ids])}
+        network.head = Head.find(model, stack, inputs) if cls.can_score else None
+        if blocks := blocks_of(stack, network.n_layers):
+            network.skippable = skippable_parts(list(blocks), lambda: stack(**inputs))
+        return EqualLengths(network, checkpoint.spec.pack_size or network.default_pack_size)
+
+    def one_by_one(self, hooked: set[nn.Module]) -> Self:
+        return replace(self, batching=EqualLengths(self.batching.network.without_short_cuts(hooked), 1))
+
+
+@dataclass
+class MaskedEncoder(OneStack):
+    """A masked encoder gives each token its probability when it is masked, and cannot generate."""
+
     mask: int
 
     description = "a masked encoder"
+    options = ("masking",)
 
     @classmethod
     def accepts(cls, checkpoint: ModelSource) -> bool:
@@ -101,10 +118,6 @@ class MaskedEncoder(ModelKind):
     @classmethod
     def auto_class(cls, checkpoint: ModelSource) -> Any:
         return transformers.AutoModelForMaskedLM
-
-    @classmethod
-    def settings(cls, spec: ModelSpec) -> dict[str, Any]:
-        return {} if spec.masking == ModelSpec.masking else {"masking": spec.masking}
 
     @classmethod
     def encoder(cls, checkpoint: ModelSource, chat: bool) -> Encoder:
@@ -119,16 +132,7 @@ class MaskedEncoder(ModelKind):
     @classmethod
     def load(cls, checkpoint: ModelSource) -> Self:
         model = checkpoint.load_model(cls.auto_class(checkpoint))
-        network = Stack(model, model.base_model, checkpoint.text_config, checkpoint.n_layers)
-        inputs = {"input_ids": network.tensor([checkpoint.tokenizer("a b c").input_ids])}
-        network.head = Head.find(model, network.decoder, inputs)
-        if blocks := blocks_of(network.decoder, network.n_layers):
-            network.skippable = skippable_parts(list(blocks), lambda: network.decoder(**inputs))
-        size = checkpoint.spec.pack_size or network.default_pack_size
-        return cls(EqualLengths(network, size), checkpoint.tokenizer.mask_token_id)
-
-    def one_by_one(self, hooked: set[nn.Module]) -> Self:
-        return replace(self, batching=EqualLengths(self.batching.network.without_short_cuts(hooked), 1))
+        return cls(cls._batching(checkpoint, model, model.base_model), checkpoint.tokenizer.mask_token_id)
 
     def read(self, request: Request, progress: Progress) -> Response:
         # Candidates that are the same once masked share their row.
