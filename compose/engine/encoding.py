@@ -23,7 +23,6 @@ from compose.errors import ComposeError, TextError
 
 _SHORTER = "Shorten it, or choose a model with a longer context."
 _NO_TOKENS = "has no token among the characters to read. Choose others."
-_SPACES = ("\u2581", "\u0120")  # as SentencePiece and byte-level vocabularies write one
 
 Selection = list[list[Span]]
 """For a text's one state, or for each of its pair, the runs of tokens whose states are averaged."""
@@ -269,7 +268,7 @@ class Encoder(TextTokenizer):
 
     def _first_of(self, tokens: list[int], run: range) -> range:
         """A run's first token that holds some text. T5's bare space takes the offsets of the letter after it."""
-        at = next((at for at in run if self.tokenizer.convert_ids_to_tokens(tokens[at]) not in _SPACES), run.start)
+        at = next((at for at in run if self.tokenizer.decode([tokens[at]]).strip()), run.start)
         return range(at, at + 1)
 
     def _start(self, index: int) -> list[int]:

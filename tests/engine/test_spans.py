@@ -8,7 +8,7 @@ from unittest.mock import Mock
 import pytest
 import torch
 import transformers
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from compose import Backbone
 from compose.conditions import Condition, Pooling
@@ -98,6 +98,7 @@ def test_every_word_and_pair_equals_a_plain_pass(saved, scheme):
 def test_a_words_first_token_is_never_the_bare_space_before_it(word, first):
     core = Tokenizer(models.Unigram([(piece, -1.0) for piece in (END, "▁", "▁cat", "d", "o", "g")], 0))
     core.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()])  # T5's
+    core.decoder = decoders.Metaspace()
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=core, eos_token=END)
     (span,) = PairEncoder(tokenizer, None, False).probed(["dog cat god"], Pooling("first", spans=(((word,),),)))
     assert tokenizer.convert_ids_to_tokens(span.read) == [first]
