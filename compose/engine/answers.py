@@ -109,11 +109,8 @@ class DraftAnswer:
         self.states = [question.clone(), torch.stack(answer or [question]).mean(dim=0)]
         return False
 
-    def text(self, decode: Callable[[Tokens], str]) -> str:
-        """Write out the finished answer."""
-        return decode(self.tokens).removesuffix(self.overhang or "")
-
     def answer(self, decode: Callable[[Tokens], str]) -> ModelAnswer:
         """Make the finished answer, for which states were read."""
         log_p, (question, answer) = torch.tensor(self.log_probabilities), self.states
-        return ModelAnswer(self.text(decode), self.tokens, log_p, self.cut_off, question, answer, log_p.sum().item())
+        text = decode(self.tokens).removesuffix(self.overhang or "")
+        return ModelAnswer(text, self.tokens, log_p, self.cut_off, question, answer, log_p.sum().item())

@@ -105,11 +105,10 @@ class HookedModel:
     def logits(self, inputs: dict[str, Any], at: Tensor) -> Tensor:
         """Compute [at, vocabulary] in float32, through the model's own head, which may scale or cap the logits."""
         with keys_unrepeated(self.grouped, inputs):
-            if "logits_to_keep" in self.arguments and len(inputs["input_ids"]) == 1 and not self.runs_whole:
-                # An index on the CPU serves whichever device holds the head of a spread model.
-                logits = self.model(**inputs, logits_to_keep=at.cpu() if self._is_spread else at).logits[0]
-            else:
-                logits = _rows(self.model(**inputs).logits, at)
+            if "logits_to_keep" not in self.arguments or len(inputs["input_ids"]) > 1 or self.runs_whole:
+                return self.rows(self.model(**inputs).logits, at)
+            # An index on the CPU serves whichever device holds the head of a spread model.
+            logits = self.model(**inputs, logits_to_keep=at.cpu() if self._is_spread else at).logits[0]
         return logits.to(self.device, torch.float32)
 
     def reading_only(self, at: Tensor, layer: int | None = None) -> AbstractContextManager[None]:
@@ -190,11 +189,7 @@ class HookedModel:
 
     def rows(self, grid: Tensor, at: Tensor) -> Tensor:
         """Take [at, width] in float32 on the model's device out of [batch, position, width]."""
-        return _rows(grid, at).to(self.device, torch.float32)
-
-
-def _rows(grid: Tensor, at: Tensor) -> Tensor:
-    return grid.flatten(0, 1)[at.to(grid.device)]
+        return grid.flatten(0, 1)[at.to(grid.device)].to(self.device, torch.float32)
 
 
 def _decoder_of(model: Any) -> nn.Module:

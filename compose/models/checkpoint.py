@@ -1,8 +1,7 @@
 """A model as the user has it: its weights, perhaps an adapter, and a tokenizer that may lie elsewhere."""
 
 import json
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -86,16 +85,11 @@ class Checkpoint(ModelSource):
             files.fetch()
 
     def load_model(self, auto_class: Any) -> Any:
-        with self._unchanged():
-            return super().load_model(auto_class)
-
-    @contextmanager
-    def _unchanged(self) -> Iterator[None]:
         """Check the files before a load, which takes long, and after it, as they may be saved over meanwhile."""
         for part in self._parts:
             part.refuse_changes()
         try:
-            yield
+            return super().load_model(auto_class)
         finally:
             for part in self._parts:
                 part.refuse_changes()

@@ -71,14 +71,10 @@ def _settings(model: nn.Module) -> Iterator[tuple[str, str, str]]:
 def _attributes(module: nn.Module) -> str:
     """A module's own settings, such as a norm's epsilon. peft also keeps private ones: which adapters are on."""
     own = {name: value for name, value in vars(module).items() if name not in vars(_BARE)}
-    if _is_adapter(module):
+    if type(module).__module__.startswith("peft."):
         return _canonical(own)
     public = {name: value for name, value in own.items() if not name.startswith("_")}
     return _canonical({name: one for name, one in public.items() if isinstance(one, _SCALARS) or isroutine(one)})
-
-
-def _is_adapter(module: nn.Module) -> bool:
-    return type(module).__module__.startswith("peft.")
 
 
 def _canonical(value: Any) -> str:

@@ -45,7 +45,8 @@ def misfit(spec: ModelSpec, needs: Callable[[str], int]) -> str | None:
         needs: Gives the bytes that it needs in a dtype.
     """
     spread = gpus_memory() + host_memory()
-    room, place = (spread, "this machine") if spec.device_map else (device_memory(spec.device), _named(spec.device))
+    device = "the host" if device_type(spec.device) == "cpu" else "the GPU"
+    room, place = (spread, "this machine") if spec.device_map else (device_memory(spec.device), device)
     needed = needs(spec.dtype)
     if room is None or needed <= room:
         return None
@@ -55,10 +56,6 @@ def misfit(spec: ModelSpec, needs: Callable[[str], int]) -> str | None:
         ways = {f"--dtype bfloat16 and {by_map}": halved <= spread}
     flags = ", or ".join(way for way, fits in ways.items() if fits) or "a quantised checkpoint, or a larger machine"
     return f"{spec} needs {shown_size(needed)} in {spec.dtype}, and {place} has {shown_size(room)}. Use {flags}."
-
-
-def _named(device: str) -> str:
-    return "the host" if device_type(device) == "cpu" else "the GPU"
 
 
 def _quantisation(config: Any) -> dict[str, Any]:

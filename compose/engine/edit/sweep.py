@@ -49,7 +49,7 @@ class Sweep:
                 hidden = hidden.flatten(0, 1).index_put((rows.to(hidden.device),), values.to(hidden)).view(hidden.shape)
             if layer in reads:
                 slots, at = reads[layer]
-                self._add(slots, hidden.flatten(0, 1)[at.to(hidden.device)].to(network.device, torch.float32))
+                self._add(slots, network.rows(hidden, at))
             return hidden
 
         trial, offset = unrolled(items.n_scored[trials.item])
