@@ -15,7 +15,7 @@ from compose.conversations import is_conversation
 from compose.engine.candidates import Answers, as_siblings
 from compose.engine.chat import differing
 from compose.engine.endings import END, EndedSpan, any_of, continuations, ending_tokens, may_nest
-from compose.engine.joins import Joins
+from compose.engine.joins import Ends, Joins
 from compose.engine.prefix_tree import Ints, Tokens, as_tuples, shared_length, shared_with_all
 from compose.engine.steps import Span
 from compose.engine.tokenizing import TextTokenizer, stripped
@@ -212,7 +212,7 @@ class Encoder(TextTokenizer):
         """Each item's tokens before its candidates, and each candidate's, once they are checked."""
         rows = list(self._split(contexts, candidates))
         heads = self._bare([head for head, _ in rows])
-        spliced = [self._joins.spliced(head, tokens, ends) for (head, ends), tokens in zip(rows, heads, strict=True)]
+        spliced = self._joins.spliced(rows, heads)
         left = [head + end for (head, ends), found in zip(rows, spliced, strict=True) if not found for end in ends]
         wholes = iter(self._encode(left))
         for index, (tokens, found, options) in enumerate(zip(heads, spliced, candidates, strict=True)):
@@ -225,13 +225,11 @@ class Encoder(TextTokenizer):
             self._check_length(index, len(head) + max(map(len, answers)))
             yield head, answers
 
-    def _split(
-        self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]
-    ) -> Iterator[tuple[str, tuple[str, ...]]]:
+    def _split(self, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> Iterator[tuple[str, Ends]]:
         """Each context as it is read, and what each of its candidates adds to that."""
 
         @cache
-        def added(space: str, options: tuple[str, ...]) -> tuple[str, ...]:
+        def added(space: str, options: tuple[str, ...]) -> Ends:
             texts = map(self._protected, options)
             return tuple(space + (text.lstrip() if self.template else text) for text in texts)
 

@@ -1,8 +1,9 @@
 """Tokenising a context with each of many candidates, without tokenising all of the context each time."""
 
 import re
-from collections.abc import Callable
-from functools import cached_property, lru_cache
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from tokenizers import Encoding
@@ -14,6 +15,11 @@ _FEWEST_CANDIDATES = 8
 _LAST_WORD = re.compile(r"\s+\S+\s*\Z")
 _LONGEST_WORD = 64
 _NEW_WORD = re.compile(r" \S")
+
+Ends = tuple[str, ...]
+"""What each candidate adds to its context."""
+Spliced = tuple[list[int], Answers]
+"""The context's tokens that outlast all its ends, and each end's from there on."""
 
 
 class Joins:
@@ -31,23 +37,28 @@ class Joins:
         locate: Callable[[list[str]], list[Encoding]],
     ) -> None:
         self._tokenizer, self._tokenise, self._locate = tokenizer, tokenise, locate
-        self._after_word, self._after_character = map(lru_cache(REMEMBERED), (self._joined, self._cut_off))
+        self._after_character = lru_cache(REMEMBERED)(self._cut_off)
 
-    def spliced(self, context: str, tokens: list[int], ends: tuple[str, ...]) -> tuple[list[int], Answers] | None:
-        """Give the context's tokens that outlast all `ends`, and each one's rest. None if each is tokenised whole."""
-        word = _LAST_WORD.search(context[-_LONGEST_WORD:]) if len(ends) >= _FEWEST_CANDIDATES else None
-        if word is None or self._has_phrases:
-            return None
-        alone, changed, rests = self._after_word(word[0], ends)
-        if changed >= shared_length(alone[::-1], tokens[::-1]) or not all(rests):
-            return None
-        return tokens[: len(tokens) - changed], rests
+    def spliced(self, rows: Sequence[tuple[str, Ends]], tokens: Sequence[list[int]]) -> list[Spliced | None]:
+        """Splice each context's `tokens` with its ends. None stands for a row whose texts must be tokenised whole."""
+        uses, joined = Counter(ends for _, ends in rows), cache(self._joined)
 
-    def _joined(self, word: str, ends: tuple[str, ...]) -> tuple[list[int], int, Answers]:
+        def splice(context: str, ends: Ends, own: list[int]) -> Spliced | None:
+            word = _LAST_WORD.search(context[-_LONGEST_WORD:]) if len(ends) >= _FEWEST_CANDIDATES else None
+            if word is None or self._has_phrases:
+                return None
+            alone, changed, rests = joined(word[0], ends, uses[ends] > 1)
+            if changed >= shared_length(alone[::-1], own[::-1]) or not all(rests):
+                return None
+            return own[: len(own) - changed], rests
+
+        return [splice(*row, own) for row, own in zip(rows, tokens, strict=True)]
+
+    def _joined(self, word: str, ends: Ends, are_shared: bool) -> tuple[list[int], int, Answers]:
         """A word's own tokens, how many of them some end changes, and each end's tokens from there on."""
+        may_cut = are_shared and self._cuts_words and not word[-1].isspace()
         # An added token may swallow the space after it.
-        is_plain = self._cuts_words and not word[-1].isspace() and not word.endswith(self._added)
-        if is_plain and (rests := self._after_character(word[-1], ends)):
+        if may_cut and not word.endswith(self._added) and (rests := self._after_character(word[-1], ends)):
             alone, first = self._tokenise([word, word + ends[0]])
             if first == [*alone, *rests[0]]:
                 return alone, 0, rests
@@ -55,17 +66,16 @@ class Joins:
         kept = shared_with_all(alone, joined)
         return alone, len(alone) - kept, tuple(tuple(one[kept:]) for one in joined)
 
-    def _cut_off(self, character: str, ends: tuple[str, ...]) -> Answers | None:
+    def _cut_off(self, character: str, ends: Ends) -> Answers | None:
         """Each end's tokens after a character, if the tokenizer begins a new word with every one of them."""
         if not all(map(_NEW_WORD.match, ends)):
             return None
         alone, *joined = self._locate([character + end for end in ("", *ends)])
         own, cut = alone.ids, len(alone)
-        if all(
-            0 < cut < len(one) and one.ids[:cut] == own and one.word_ids[cut - 1] != one.word_ids[cut] for one in joined
-        ):
-            return tuple(tuple(one.ids[cut:]) for one in joined)
-        return None
+        for one in joined:
+            if not 0 < cut < len(one) or one.ids[:cut] != own or one.word_ids[cut - 1] == one.word_ids[cut]:
+                return None
+        return tuple(tuple(one.ids[cut:]) for one in joined)
 
     @cached_property
     def _cuts_words(self) -> bool:

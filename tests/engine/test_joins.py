@@ -70,8 +70,8 @@ def test_an_added_token_may_swallow_a_candidates_space():
     tokenizer = tiny_tokenizer("$A")
     tokenizer.add_tokens([AddedToken("<ask>", rstrip=True), AddedToken("<no>", lstrip=True)])
     candidates = [" <no>", *(f" {letter}" for letter in "abcdefg")]
-    found = Encoder(tokenizer, None, False).choices(["It is a<ask>"], [candidates])
-    assert [span.tokens for span in found] == tokenizer([f"It is a<ask>{one}" for one in candidates]).input_ids
+    found = Encoder(tokenizer, None, False).choices(["It is a<ask>"] * 2, [candidates] * 2)
+    assert [span.tokens for span in found] == tokenizer([f"It is a<ask>{one}" for one in candidates] * 2).input_ids
 
 
 def test_an_added_token_may_span_the_last_words_and_a_candidate():
