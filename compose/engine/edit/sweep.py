@@ -9,11 +9,11 @@ from torch import Tensor
 
 from compose.engine.edit.bypass import Bypass
 from compose.engine.edit.passes import Pass
-from compose.engine.edit.tables import ItemTable, TrialTable, firsts, unrolled
+from compose.engine.edit.tables import ItemTable, TrialTable
 from compose.engine.edit.trials import EditedTokens, Outcomes, Trials
 from compose.engine.head import standing_in
 from compose.engine.hooked import HookedModel
-from compose.engine.prefix_tree import Ints, ints
+from compose.engine.prefix_tree import Ints, firsts, ints, unrolled
 from compose.engine.steps import refuse_nan
 
 
@@ -49,7 +49,7 @@ class Sweep:
                 hidden = hidden.flatten(0, 1).index_put((rows.to(hidden.device),), values.to(hidden)).view(hidden.shape)
             if layer in reads:
                 slots, at = reads[layer]
-                self._add(slots, hidden.flatten(0, 1)[at.to(hidden.device)].to(network.device, torch.float32))
+                self._add(slots, network.rows(hidden, at))
             return hidden
 
         trial, offset = unrolled(items.n_scored[trials.item])

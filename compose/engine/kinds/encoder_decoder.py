@@ -21,7 +21,7 @@ from compose.engine.pair_encoding import DecoderSpan, PairEncoder, last_of_text,
 from compose.engine.prefix_tree import Ints, Tokens
 from compose.engine.request import Request, Response, Served, gather
 from compose.engine.sites import Site
-from compose.engine.steps import Progress
+from compose.engine.steps import Progress, Reads
 from compose.engine.tokenizing import wrapping_tokens
 from compose.errors import ComposeError
 from compose.models.source import ModelSource
@@ -42,6 +42,7 @@ class EncoderDecoder(ModelKind):
     """The number of special tokens that follow the encoder's text."""
 
     description = "an encoder-decoder"
+    options = ("stack",)
     can_generate = True
 
     @classmethod
@@ -54,10 +55,6 @@ class EncoderDecoder(ModelKind):
     @classmethod
     def auto_class(cls, checkpoint: ModelSource) -> Any:
         return transformers.AutoModelForSeq2SeqLM
-
-    @classmethod
-    def settings(cls, spec: ModelSpec) -> dict[str, Any]:
-        return {} if spec.stack == ModelSpec.stack else {"stack": spec.stack}
 
     @classmethod
     def encoder(cls, checkpoint: ModelSource, chat: bool) -> Encoder:
@@ -77,8 +74,7 @@ class EncoderDecoder(ModelKind):
             for name, module in (("encoder", model.get_encoder()), ("decoder", model.get_decoder()))
         )
         tokens = encoder.tensor([checkpoint.tokenizer("a b").input_ids])
-        with torch.no_grad():
-            encoded = encoder.decoder(input_ids=tokens, attention_mask=torch.ones_like(tokens))
+        encoded = encoder.decoder(input_ids=tokens, attention_mask=torch.ones_like(tokens))
         decoder.head = Head.find(model, decoder.decoder, _decoder_inputs(decoder, encoded, [0], [(*lead, *lead)]))
         probed = encoder if checkpoint.spec.stack == "encoder" else decoder
         batching = EqualLengths(probed, checkpoint.spec.pack_size or probed.default_pack_size)
@@ -96,7 +92,6 @@ class EncoderDecoder(ModelKind):
     def read(self, request: Request, progress: Progress) -> Response:
         return gather(request, self._passes(request), self.decoder_stack, progress)
 
-    @torch.no_grad()
     def generate(
         self, prompts: Sequence[Tokens], stopping: Stopping, layers: Sequence[int], progress: Progress
     ) -> list[DraftAnswer]:
@@ -138,7 +133,7 @@ class EncoderDecoder(ModelKind):
 
     def _passes(self, request: Request) -> Iterator[Served]:
         spans = [*request.pooled, *(predicting(span, self.lead) for span in request.predicted)]
-        first_read = np.cumsum([0, *map(len, spans)])
+        all_reads = Reads(spans)
         # For each source, the spans that are read from each input of the decoder. The empty input is the encoder's.
         readers: dict[tuple[int, ...], dict[tuple[int, ...], list[int]]] = {}
         for number, span in enumerate(spans):
@@ -147,9 +142,7 @@ class EncoderDecoder(ModelKind):
                 readers.setdefault(source_of(span), {}).setdefault(given, []).append(number)
 
         def located(rows: Sequence[Sequence[int]], width: int) -> tuple[Ints, Ints, Tensor]:
-            members = [(row, number) for row, numbers in enumerate(rows) for number in numbers]
-            reads = np.concatenate([np.arange(first_read[n], first_read[n + 1]) for _, n in members])
-            places = np.concatenate([row * width + np.arange(spans[n].start, spans[n].stop) for row, n in members])
+            reads, places = all_reads.in_rows(rows, width)
             at, row = np.unique(places, return_inverse=True)
             return reads, row, self.encoder_stack.tensor(at)
 
