@@ -25,6 +25,8 @@ def strata(items: pd.DataFrame) -> NDArray[np.int64]:
 
 def folds(labels: NDArray, groups: NDArray, seed: int) -> NDArray[np.int64]:
     """Assign each row to one of at most five folds, which keep groups whole and are stratified by label."""
+    from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold  # slow, and seldom needed
+
     _, first, group = np.unique(groups, return_index=True, return_inverse=True)
     if _MANY_GROUPS < len(first) < len(groups) and np.bincount(group).max() < len(groups) / 100:
         # Placing groups one by one takes minutes, and so many small ones even out by themselves.
@@ -33,38 +35,12 @@ def folds(labels: NDArray, groups: NDArray, seed: int) -> NDArray[np.int64]:
     count = int(min(5, len(first), np.bincount(labels).max()))
     if count < 2:
         return fold
-    if len(first) < len(groups):
-        return np.unique(_folds_of_groups(labels, group, count, seed)[group], return_inverse=True)[1]
-    from sklearn.model_selection import StratifiedKFold  # slow, and seldom needed
-
+    grouped = len(first) < len(groups)
+    splitter = (StratifiedGroupKFold if grouped else StratifiedKFold)(count, shuffle=True, random_state=seed)
     with warnings.catch_warnings(action="ignore"):  # of a rare class, which the probe names if it matters
-        for number, (_, held) in enumerate(
-            StratifiedKFold(count, shuffle=True, random_state=seed).split(labels, labels)
-        ):
+        for number, (_, held) in enumerate(splitter.split(labels, labels, groups if grouped else None)):
             fold[held] = number
-    return fold
-
-
-def _folds_of_groups(labels: NDArray, group: NDArray, count: int, seed: int) -> NDArray[np.int64]:
-    """Put each group, the most uneven first, into the fold that leaves the labels most evenly spread.
-
-    These are the folds of scikit-learn's `StratifiedGroupKFold`, which takes seconds because it tries each in turn.
-    """
-    label, totals = np.unique(labels, return_inverse=True, return_counts=True)[1:]
-    sizes = np.zeros((group.max() + 1, len(totals)))  # [groups, labels]
-    np.add.at(sizes, (group, label), 1)
-    order = np.random.RandomState(seed).permutation(len(sizes))
-    held, into, fold = np.zeros((count, len(totals))), np.eye(count)[:, :, None], np.zeros(len(sizes), dtype=np.int64)
-    for at in order[np.argsort(-sizes[order].std(axis=1), kind="stable")]:
-        spread = ((held + into * sizes[at]) / totals).std(axis=1).mean(axis=1).tolist()
-        rows, best = held.sum(axis=1).tolist(), 0
-        for other in range(1, count):
-            is_close = abs(spread[other] - spread[best]) <= 1e-8 + 1e-5 * spread[best]
-            if spread[other] < spread[best] or (is_close and rows[other] < rows[best]):
-                best = other
-        fold[at] = best
-        held[best] += sizes[at]
-    return fold
+    return np.unique(fold, return_inverse=True)[1]
 
 
 def first_groups(labels: NDArray, groups: NDArray, rows: int, seed: int) -> Mask:

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from sklearn.model_selection import StratifiedGroupKFold
 
 from compose.errors import ComposeError
 from compose.tasks import questions, sampling
@@ -59,17 +58,6 @@ def test_copies_of_a_row_and_spellings_of_a_group_stay_together(load, rows):
     assert task.items["cv_fold"].groupby(task.cells["text"]).nunique().max() == 1
     mixed = [row | {"word": row["word"].upper()} if i % 2 else row for i, row in enumerate(rows(40))]
     assert load(mixed, group="word").items["group"].tolist() == [row["word"] for row in rows(40)]
-
-
-@pytest.mark.filterwarnings("ignore:The least populated class")
-@pytest.mark.parametrize(("classes", "groups"), [(1, 40), (2, 4), (2, 150), (3, 20), (50, 1000), (200, 100)])
-@pytest.mark.parametrize("seed", [0, 1])
-def test_groups_get_the_folds_of_scikit_learn(classes, groups, seed):
-    labels, group = np.random.default_rng(seed).integers([classes, groups], size=(300, 2)).T
-    folds = sampling.folds(labels, group, seed)
-    splitter = StratifiedGroupKFold(min(5, groups, np.bincount(labels).max()), shuffle=True, random_state=seed)
-    for number, (_, held) in enumerate(splitter.split(labels, labels, group)):
-        assert np.flatnonzero(folds == number).tolist() == held.tolist()
 
 
 def test_very_many_small_groups_are_split_evenly():
