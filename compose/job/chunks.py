@@ -59,10 +59,10 @@ class ChunkModule(LightningModule):
 
 def compute(work: JobWork, chunks: Sequence[Chunk], logger: Logger | None) -> None:
     """Compute each chunk once, in some process. The first process calls this, and the others `take_share`."""
-    done, options = work.finished_items(), work.job.trainer_options
-    with progress_bar(f"{work.subject}: {work.title}", done + sum(map(len, chunks)), done) as bar:
+    options = work.job.trainer_options
+    with progress_bar(f"{work.subject}: {work.title}", sum(map(len, chunks))) as bar:
         if (size := rank_and_size()[1]) > 1:
-            before = add_progress(0) - done
+            before = add_progress(0)
 
             def of_all(items: float) -> None:
                 bar.update(add_progress(items) - before - bar.n)

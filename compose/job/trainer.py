@@ -71,12 +71,11 @@ class _Bar(tqdm):
         return super().update(left if left - (n or 0) < 1e-2 else n)
 
 
-def progress_bar(description: str, total: int, done: int = 0) -> tqdm:
+def progress_bar(description: str, total: int) -> tqdm:
     """Make a bar with a time estimate, which takes fractional steps and does not flood a log file."""
     return _Bar(
         desc=description,
         total=total,
-        initial=done,
         smoothing=0.05,
         mininterval=0.2 if sys.stderr.isatty() else 30,
         maxinterval=60,

@@ -126,10 +126,6 @@ class JobWork(Work, Generic[C]):
         """List the chunks that will be missing once the work before this one is done, for an estimate."""
         return self.missing()
 
-    def finished_items(self) -> int:
-        """Count the items of the other chunks, at which the progress bar starts."""
-        return 0
-
     def cost(self, chunk: C) -> Cost:
         """Count a chunk's tokens and bytes without weights. Fail on any text that `compute` would fail on."""
         return Cost()

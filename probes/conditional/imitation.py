@@ -55,7 +55,7 @@ def imitations(
         own, of_few, wide = (np.split(part, len(probe), axis=1) for part in parts)
         smooth, stepped = list(map(_with_few, probe, own, of_few, trains)), []
         for score, columns, guess, train in zip(probe, few, wide, trains, strict=True):
-            given = [*narrow, target.rows(columns), target.rows(guess)]
+            given = [*narrow, target.rows(columns), target.rows(_most_varied(guess))]
             stepped.append(_by_tree(score, given, target, train & (target.owners % share == 0)))
         yield [probe - np.stack(own), np.stack(smooth), np.stack(stepped)]
 
@@ -120,6 +120,11 @@ def _by_tree(score: NDArray, given: Sequence[NDArray], target: Target, train: ND
         members = np.arange(tree.tree_.node_count)[:, None] == leaves[seen]
         predicted = (members @ filled[seen].astype(float) / members.sum(axis=1, keepdims=True).clip(min=1))[leaves]
     return target.cases(predicted).astype(np.float32)
+
+
+def _most_varied(scores: NDArray) -> NDArray:
+    """Keep more classes than a tree has splits: those whose scores vary most."""
+    return scores[:, np.sort(np.argsort(-scores.var(axis=0))[:MANY_CLASSES])]
 
 
 def _main_axes(scores: NDArray) -> NDArray:
