@@ -7,6 +7,7 @@ import json
 import os
 import secrets
 import stat
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -153,13 +154,14 @@ def file_state(path: Path) -> list[int]:
     return [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
-def is_settled(state: list[int], now: int) -> bool:
-    """Say whether a write after `now` would show in this `file_state`.
+def time_to_settle(state: list[int]) -> float:
+    """Give the seconds until a write would show in this `file_state`.
 
     A second write within one tick of the file system's clock, which may be two seconds, leaves the times as they are.
     """
     changed = state[-1]
-    return changed + (_SECOND // 50 if changed % _SECOND else 2 * _SECOND) < now
+    tick = _SECOND // 50 if changed % _SECOND else 2 * _SECOND
+    return max(0, min(changed + tick - time.time_ns(), tick)) / _SECOND
 
 
 def refuse_other_inputs(folder: Path, old: dict[str, Any], new: dict[str, Any]) -> None:

@@ -5,6 +5,7 @@ import re
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from compose import trace
 from compose.errors import ComposeError
 from compose.estimators.strengths import STRENGTHS, check_strengths
 from compose.estimators.user_classes import is_built_in, user_class
@@ -122,5 +123,6 @@ class ProbeSettings:
 
 
 def _class_identity(path: str) -> dict[str, Any]:
+    trace.runs(path)
     found = user_class(path, object)
     return {"class_path": path} | ({} if is_built_in(found) else {"code": code_fingerprint(found)})

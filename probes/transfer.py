@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from compose import trace
 from compose.activations import Activations, Manifest
 from compose.activations.saved_probes import FoldProbes, SavedProbes
 from compose.errors import ComposeError, notice
@@ -119,7 +120,7 @@ def _task_items(cache: Activations) -> TaskItems:
 
 def fitted_sources(settings: ProbeSettings, subjects: Iterable[Path] = ()) -> list[StageResult]:
     """Find fitted probes in these subjects' folders, and then at the path that `settings.source` may be."""
-    path = Path(str(settings.source))
+    trace.reads(path := Path(str(settings.source)))
     results = map(StageResult.read, [*(folder / f"probes{settings.suffix}" for folder in (*subjects, path)), path])
     return [result for result in results if result and "probe" in result.inputs and "source" not in result.inputs]
 

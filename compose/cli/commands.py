@@ -8,6 +8,7 @@ from pathlib import Path
 
 from jsonargparse import Namespace
 
+from compose import trace
 from compose.cli import task_commands
 from compose.cli.arguments import Parser
 from compose.cli.exits import exit_on_error
@@ -15,7 +16,6 @@ from compose.cli.predict import predict
 from compose.cli.study_file import fetch_parser, run_parser, study_of
 from compose.errors import ComposeError
 from compose.study.config import Study
-from compose.study.rerun import Watch, current_summary
 
 _ABOUT = {
     "run": "Run every model on every task through every stage, then write the report.",
@@ -41,7 +41,7 @@ def main(args: list[str]) -> None:
         parsed = parser.instantiate(parser.parse_args(args))
         command, options = parsed.subcommand, parsed[parsed.subcommand]
         if command == "run":
-            _run(options)
+            _run(study_of(options))
         elif command == "fetch":
             from compose.study.dry_run import fetch
 
@@ -69,21 +69,17 @@ def _command_parser(name: str) -> Parser:
     return parser
 
 
-def run_unless_current(study: Study) -> None:
-    """Run a study, or print its summary if nothing has changed since it last ran to the end."""
-    if (summary := current_summary(study)) is not None:
-        print(summary)
-        return
-    from compose.study.schedule import run_study
+def _run(study: Study) -> None:
+    def run() -> None:
+        from compose.study import run_study
 
-    run_study(study, Watch.start(study))
+        run_study(study)
 
-
-def _run(options: Namespace) -> None:
-    from compose import study
-
-    # A process that has imported torch saves little by the shortcut, and its code may differ from the files'.
-    (study.run_study if "torch" in sys.modules else run_unless_current)(study_of(options))
+    # A process that has imported torch would save little, and its code may differ from the files'.
+    if "torch" in sys.modules or study.model_index is not None or study.devices * study.num_nodes != 1:
+        run()
+    else:
+        trace.run_or_repeat(study.out / ".current", repr(study), run)
 
 
 def _report_parser(description: str) -> Parser:

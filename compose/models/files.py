@@ -13,6 +13,7 @@ import transformers
 from huggingface_hub import errors as hub_errors
 from huggingface_hub import hf_hub_download, snapshot_download
 
+from compose import trace
 from compose.errors import ComposeError, first_line
 from compose.models.devices import one_memory_error
 from compose.models.digests import remembered_sha256
@@ -50,6 +51,7 @@ class ModelFiles:
     """The commit of the first file from the hub. All others come from it too, as a branch may move on."""
 
     def __post_init__(self) -> None:
+        trace.reads(Path(self.location or self.name), "*")
         self.is_local = Path(self.location or self.name).is_dir()
         if self.is_local and self.revision:
             raise ComposeError(f"{self.name} is a folder, which has no revisions. Leave the revision out.")
@@ -147,6 +149,8 @@ class ModelFiles:
 
     def _download(self, name: str) -> Path:
         path = Path(hf_hub_download(self.name, name, revision=self._revision))
+        if self.commit is None:
+            trace.consults("model", self.name, name, self.revision, found=path.parent.name)
         self.commit = path.parent.name
         return path
 

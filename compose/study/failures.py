@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from compose import trace
 from compose.errors import ComposeError, first_line, no_room, notice, stop_if_asked
 from compose.models.families import ModelChoice
 
@@ -13,8 +14,6 @@ class Failures:
     """The models and tasks that have failed so far."""
 
     def __init__(self) -> None:
-        self.happened = False
-        """Whether anything has failed, even if it was forgiven."""
         self._failed: list[str] = []
         self._said: set[str] = set()
 
@@ -30,7 +29,8 @@ class Failures:
             stop_if_asked()
             if no_room(error):  # everything else would only load, compute and fail in the same way
                 raise
-            self.happened, message = True, _explained(error)
+            trace.gives_up()
+            message = _explained(error)
             if forgiven:
                 notice(f"{model} gets no untrained control on {task}, so its evidence is incomplete: {message}")
                 return

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from compose import bundled
+from compose import bundled, trace
 from compose.conditions import Pooling
 from compose.errors import ComposeError, notice
 from compose.job import Job, Stage
@@ -144,8 +144,10 @@ def _models(study: Study, entry: object) -> list[ModelChoice]:
     if isinstance(entry, ModelChoice):
         return [entry]
     if isinstance(entry, str | Path):
-        name = str(entry)
-        return read_family(bundled.find_config(name)) if name.endswith((".yaml", ".yml")) else [ModelChoice(name)]
+        if not (name := str(entry)).endswith((".yaml", ".yml")):
+            return [ModelChoice(name)]
+        trace.reads(Path(name).expanduser())
+        return read_family(bundled.find_config(name))
     if (study.devices, study.num_nodes) != (1, 1):
         raise ComposeError(
             "a loaded model lives in this process alone. Leave devices and num_nodes at 1, "

@@ -10,18 +10,19 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from compose import trace
 from compose.errors import notice
 from compose.job.begun import as_begun
 from compose.job.pipeline import Steps, run_shared
 from compose.job.processes import launch, on_first, together
 from compose.models.families import ModelChoice
 from compose.results import StageResult
+from compose.results.stage_files import MARKER
 from compose.study.caches import answered_by_all, prune_answer_states
 from compose.study.config import Study
 from compose.study.dry_run import estimate
 from compose.study.failures import Failures
 from compose.study.plan import Plan, chosen_models, control_steps
-from compose.study.rerun import Watch
 from compose.study.steps import due_on_control, prune_probed, pruned_for_control, run_control, run_task, runnable
 from compose.verdicts.stored import needs_choices
 
@@ -29,17 +30,14 @@ if TYPE_CHECKING:
     from compose.engine.lazy import LazyModel
 
 
-def run_study(study: Study, watch: Watch | None = None) -> None:
-    """Run what is unfinished and write the report. If a model or task fails, the others go on and it is named last.
-
-    A `watch` is told when the run has left everything current.
-    """
+def run_study(study: Study) -> None:
+    """Run what is unfinished and write the report. If a model or task fails, the others go on and it is named last."""
     for choice in chosen_models(study).values():  # before the launch, which starts the other processes
         study.model_spec(choice).check_processes(study.devices)
     if study.dry_run:
         estimate(_planned(study))
         return
-    launch(partial(_run_models, study, watch), study.devices, study.num_nodes, study.device_map)
+    launch(partial(_run_models, study), study.devices, study.num_nodes, study.device_map)
 
 
 def _planned(study: Study) -> Plan:
@@ -49,7 +47,7 @@ def _planned(study: Study) -> Plan:
     return replace(plan, models={index: replace(choice, dtype=dtype) for (index, choice), dtype in models})
 
 
-def _run_models(study: Study, watch: Watch | None) -> None:
+def _run_models(study: Study) -> None:
     """Every process runs this. Whatever reads or writes the run folder goes inside `on_first` or `run_shared`."""
     plan, failures = _planned(study), Failures()
     sound: dict[int, list[Steps]] = {index: [] for index in plan.models}
@@ -62,7 +60,7 @@ def _run_models(study: Study, watch: Watch | None) -> None:
             with failures.of(choice):
                 together(partial(_run_model, plan, choice, failures, work))
     _finish(plan, failures, folders)
-    on_first(partial(_publish, plan, folders, None if failures.happened else watch))
+    on_first(partial(_publish, plan, folders))
     failures.raise_any()
 
 
@@ -197,7 +195,7 @@ def _report(plan: Plan) -> None:
             notice(f"{current_report(run)} has the results so far. The untrained control comes next.")
 
 
-def _publish(plan: Plan, folders: list[Path], watch: Watch | None) -> None:
+def _publish(plan: Plan, folders: list[Path]) -> None:
     from compose.report import summary
     from compose.report.publishing import current_report, has_results, tabulated
     from compose.report.wandb_verdicts import log_verdicts
@@ -205,11 +203,12 @@ def _publish(plan: Plan, folders: list[Path], watch: Watch | None) -> None:
     study = plan.study
     if not has_results(study.out):
         return
-    if watch:
-        watch.before_tables()
+    trace.reads(study.out, f"*/*/*/*/{MARKER}")  # first, as another job may add a result that the tables then lack
     with tabulated(study.out, (plan.name, study.reading)) as run:
         print(scores := summary([run]))
         print(place := f"Report: {current_report(run)}" if study.report else f"Scores: {study.out / 'results.csv'}")
+        trace.reads(study.out, "*.csv", "*.json", "*.html", "figures/*", "tables/*")
     log_verdicts(run, plan.wandb, folders)
-    if watch:
-        watch.record(f"{scores}\n{place}")
+    for folder in {*folders, *(result.folder.parent for result in run.results)}:
+        trace.reads(folder.parent)
+    trace.concludes(f"{scores}\n{place}")

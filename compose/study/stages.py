@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import yaml
 from jsonargparse import ArgumentError, ArgumentParser
 
-from compose import bundled
+from compose import bundled, trace
 from compose.errors import ComposeError
 from compose.job import Cost, Job, Stage
 from compose.study.config import ESTIMATORS, Study
@@ -99,6 +99,7 @@ def _probe_errors_of_choices(entries: Entries) -> None:
 def build_stage(name: str, entry: dict[str, Any]) -> Stage:
     """Build a stage from its `class_path`. That way, nothing in this package imports a stage."""
     bundled.import_stage_packages()
+    trace.runs(str(entry["class_path"]))
     parser = ArgumentParser(exit_on_error=False)
     parser.add_argument("--stage", type=Stage | Runnable)
     try:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from compose import trace
 from compose.errors import ComposeError, Note, TextError
 from compose.storage import fingerprint
 from compose.tasks import harness, sampling, splits
@@ -136,12 +137,15 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
     """Load a built-in task, a task file or `lm_eval:NAME`. `seed` decides every split and sample made here."""
     if task.startswith(harness.PREFIX):
         harness.require_lm_eval()
+        trace.gives_up()
         from compose.tasks.harness.conversion import converted
 
         file, (spec, tables, marker) = Path(task), converted(task.removeprefix(harness.PREFIX))
     else:
         file = find_task(task)
         spec, tables, marker = read_spec(file), {}, None
+    if not spec.marking.isidentifier():
+        trace.runs(spec.marking)
     limits = split_limits(limit)
     if not 1 <= fold <= spec.source.folds:
         folds = f"folds 1 to {spec.source.folds}" if spec.source.folds > 1 else "only fold 1"

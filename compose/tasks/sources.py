@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from compose import trace
 from compose.errors import ComposeError
 from compose.tasks import scan
 from compose.tasks.labels import class_of, label_key
@@ -143,7 +144,7 @@ def _by_split(table: Table, column: str, names: Mapping[Any, str], on_invalid: O
 
 
 def _path(folder: Path, file: str) -> Path:
-    path = folder / Path(file).expanduser()
+    trace.reads(path := folder / Path(file).expanduser())
     if not path.is_file():
         raise ComposeError(f"{path} does not exist. Paths under `files` are relative to the task file.")
     plain = Path(os.path.normpath(path))  # easier to read in a message, but another file if `..` follows a link

@@ -7,7 +7,7 @@ from typing import Any, Self
 import yaml
 from pydantic import ValidationError, model_validator
 
-from compose import bundled
+from compose import bundled, trace
 from compose.errors import ComposeError, first_line
 from compose.tasks.entries import Prompt, Sets, Source, SpanKeys
 from compose.tasks.keys import KindKeys, TaskKeys, WrittenKeys
@@ -193,6 +193,7 @@ def find_task(task: str) -> Path:
     if task in built_in:
         return built_in[task]
     for path in (Path(task).expanduser(), bundled.ROOT / task):
+        trace.reads(path)
         if path.is_file() and path.suffix.lower() in {*SUFFIXES, ".gz"} - {".json"}:  # JSON is also YAML
             raise ComposeError(f"{task} holds rows, not a task. Make a task file with `python -m compose new {task}`.")
         if path.is_file():

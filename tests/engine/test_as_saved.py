@@ -12,7 +12,7 @@ import torch
 import transformers
 from huggingface_hub.errors import EntryNotFoundError
 
-from compose import Backbone, ComposeError
+from compose import Backbone, ComposeError, storage
 from compose.engine.lazy import LazyModel
 from compose.models import digests, files
 from compose.models.checkpoint import Checkpoint
@@ -175,7 +175,7 @@ def test_soft_capping_stays_where_transformers_would_choose_fused_attention(tmp_
 
 def test_weights_are_hashed_again_only_after_a_write(copy, monkeypatch):
     monkeypatch.setattr(digests, "sha256", hashed := Mock(wraps=digests.sha256))
-    monkeypatch.setattr(digests, "time", Mock(time_ns=lambda: time.time_ns() + 10**10))  # as if saved a while ago
+    monkeypatch.setattr(storage, "time", Mock(time_ns=lambda: time.time_ns() + 10**10))  # as if saved a while ago
     first = identity(copy)
     assert identity(copy) == first and hashed.call_count == 1
     weights = copy / "model.safetensors"

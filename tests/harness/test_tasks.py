@@ -7,10 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from compose import ComposeError, load_probe
+from compose import ComposeError, load_probe, trace
 from compose.cli.task_commands import show
-from compose.study.config import Study
-from compose.study.rerun import Watch
 from compose.tasks import load_task, multiple_choice, probe_texts, questions
 from compose.tasks.checks import notes_on
 from compose.tasks.compared import with_examples
@@ -120,7 +118,7 @@ def test_multiple_choice_letters_the_published_order_and_turns_only_what_may_be_
     assert forwards[4] == backwards[4]  # both A and B
 
 
-def test_changed_rows_and_hooks_are_read_again_and_no_rerun_is_cut_short(model):
+def test_changed_rows_and_hooks_are_read_again_and_no_rerun_is_cut_short():
     hook = "def shown(text):\n    return text + {!r}\n\ndef process(docs):\n"
     hook += "    return docs.map(lambda doc: {{'question': shown(doc['question'])}})\n"
     Path("own.yaml").write_text(f"include: {ANATOMY}\nprocess_docs: !function hooks.process\n")
@@ -130,8 +128,8 @@ def test_changed_rows_and_hooks_are_read_again_and_no_rerun_is_cut_short(model):
             os.utime(file, (0, 0))
         Path("hooks.py").write_text(hook.format(ending))
         assert f"{rows['test'][0]['question'].strip()}{ending}\n" in asked(loaded("own.yaml")).contexts[0]
-    assert Watch.start(Study(out=Path("run"), models=[model], tasks=["mini-plane"]))
-    assert not Watch.start(Study(out=Path("run"), models=[model], tasks=["lm_eval:own.yaml"]))
+    trace.run_or_repeat(record := Path("record"), "", lambda: trace.concludes(loaded("own.yaml").name))
+    assert not record.exists()
 
 
 def test_the_marks_follow_the_first_filter_of_the_file_as_it_is_now():

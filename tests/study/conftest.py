@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from tests.study.harness import Work, write_task
+from tests.study.hub import Hub
 from tests.tiny import save_tiny
 
 
@@ -34,6 +35,13 @@ def workdir(study_files, tmp_path, monkeypatch):
 @pytest.fixture
 def work(tmp_path, monkeypatch):
     return Work(tmp_path / "work.jsonl", monkeypatch)
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    hub = Hub(tmp_path / "hf", monkeypatch)
+    yield hub
+    hub.close()
 
 
 @pytest.fixture

@@ -11,14 +11,6 @@ import pytest
 from compose import Run
 from compose.__main__ import main
 from tests.study.harness import LOGPROB_ONLY, SIZES, run
-from tests.study.hub import Hub
-
-
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    hub = Hub(tmp_path / "hf", monkeypatch)
-    yield hub
-    hub.close()
 
 
 def answers(out):

@@ -15,6 +15,7 @@ import datasets
 import pandas as pd
 from datasets.data_files import SPLIT_KEYWORDS
 
+from compose import trace
 from compose.errors import ComposeError, Note, first_line
 from compose.tasks.entries import Source
 from compose.tasks.readers.table import Layout, Origin, Table, check_row
@@ -35,6 +36,9 @@ def read_hub(source: Source, hub: str, fold: int, layout: Layout) -> dict[str, T
             f"COMPOSE_DATA is set, but {copy} does not exist. Put the data there "
             f"(`{download} --local-dir {copy}`), or unset COMPOSE_DATA."
         )
+    trace.reads(copy or Path(hub))
+    if not (copy or Path(hub).exists()):
+        trace.consults("data set", hub, source.revision)
     fields = {split: field.replace("{fold}", str(fold)) for split, field in (source.fields or {}).items()}
     try:
         if not copy:
