@@ -15,7 +15,7 @@ _OF_THE_SYSTEM = sorted(map(os.strerror, set(errno.errorcode) - _OF_THE_FILE), k
 
 
 class ComposeError(ValueError):
-    """A fault in the user's input or set-up. The message names the cause and the fix."""
+    """A fault in the user's input, with its cause and fix."""
 
 
 class CellError(ComposeError):

@@ -20,7 +20,7 @@ import compose
 import probes
 from compose.cli.arguments import Parser
 from compose.errors import Note
-from compose.results import schema, table
+from compose.results import table
 from compose.tasks.entries import Prompt, Sets, Source, SpanKeys
 from compose.tasks.keys import TaskKeys
 from compose.verdicts.flags import FLAGS
@@ -43,8 +43,8 @@ SHARED |= {"sheet", "encoding", "columns", "reading"}
 """These mean the same in every command, although their help is worded for each."""
 FUNCTIONS = [
     *(f"compose.{name}" for name in compose.__all__),
-    *(f"compose.Backbone.{name}" for name in ("load", "hidden_states", "score", "score_choices", "lens")),
-    *(f"compose.Backbone.{name}" for name in ("generate", "answer", "read_answers", "choose")),
+    *(f"compose.Backbone.{name}" for name in ("load", "hidden_states", "token_states", "score", "score_choices")),
+    *(f"compose.Backbone.{name}" for name in ("lens", "generate", "answer", "read_answers", "choose")),
     *("compose.Run.items", "compose.Activations.layer", "compose.activations.prune"),
     *(f"probes.{name}" for name in probes.__all__),
     *("compose.study.run_study", "compose.report.summary", "compose.report.write_report"),
@@ -142,8 +142,7 @@ def blocks() -> Iterator[str]:
     yield "\n".join(f"- `{flag}`: the model {text}." for flag, text in FLAGS.items())
     yield from attribute_docs(Note)["flag"]
     yield from ("### Run.items()", paragraphs(compose.Run.items.__doc__)[1])
-    yield from ("### Per-item tables", paragraphs(schema.__doc__)[1])
-    yield "[schema.py](../compose/results/schema.py) lists the columns that single stages add."
+    yield from ("### Per-item tables", "[schema.py](../compose/results/schema.py) lists their columns.")
 
 
 def page() -> str:

@@ -41,7 +41,7 @@ def _parser() -> Parser:
     add("--random_weights", type=bool, default=False, help="The control: untrained weights, drawn from the seed.")
     add("--devices", type=int, default=1, help="Processes on each node that share the shards, one for each GPU.")
     add("--num_nodes", type=int, default=1, help="Nodes that share the shards. They must all see the run folder.")
-    add("--shard_size", type=int, default=1024, help="Items in a shard. At most one is in memory, or lost in a stop.")
+    add("--shard_size", type=int, default=1024, help="Items in a shard, which a stop may lose.")
     add("--overwrite", type=bool, default=False, help="Replace a cache, and its probes, made with other settings.")
     add("--wandb", type=Wandb, default=Wandb())
     parser.add_class_arguments(ModelSpec, skip={"name", "random_weights"}, instantiate=False)

@@ -13,14 +13,12 @@ class LogProbSettings:
     """The options of asking by log-probability.
 
     Args:
-        calibration_items: At most this many validation items fit one bias per class. 0 turns calibration off.
-            Where the candidates come from the row, at most 64 of them choose among the prompt templates.
-        length_normalised: Also score each log-probability divided by its candidate's characters. A task with
-            `options` always is.
-        pmi: Also score each log-probability less that of the same candidate after `pmi_context`.
-        pmi_context: The prompt that holds no item. By default it is empty.
-        lens: Also score a probed task's test items at each probed layer, under its first prompt template, by reading
-            that layer through the model's final norm and head.
+        calibration_items: The most validation items that fit the classes' biases, or 0 for none. With candidates from
+            the row, up to 64 choose a template.
+        length_normalised: Also divide by each candidate's characters, as `options` always does.
+        pmi: Also subtract each candidate's log-probability after `pmi_context`.
+        pmi_context: The prompt that holds no item.
+        lens: Also score the first template from each probed layer, by the logit lens.
     """
 
     calibration_items: int = 512
@@ -42,8 +40,8 @@ class MultipleChoiceSettings:
 
     Args:
         max_new_tokens: The longest answer. It ends sooner, with its first line.
-        both_orders: Ask again with the options reversed, so that a liking for a position earns nothing.
-        validation_items: At most this many validation items are also asked, to find the best way of asking.
+        both_orders: Ask again with the options reversed.
+        validation_items: The most validation items that choose the best way of asking.
     """
 
     max_new_tokens: int = 8

@@ -23,7 +23,7 @@ class Training:
         weight_decay: AdamW's decay of the weights.
         batch_size: Rows in a minibatch.
         max_epochs: The most passes over the training rows.
-        patience: Training stops after this many epochs without a lower validation loss, and keeps the best epoch.
+        patience: Epochs to wait for a lower validation loss. The best one is kept.
     """
 
     learning_rate: float = 1e-3
@@ -38,17 +38,15 @@ class ProbeSettings:
     """A probe is fitted on each layer's standardised states, with its baselines and controls.
 
     Args:
-        l2: The linear probe's regularisation strengths, of which validation items choose one for each layer.
-        estimator: Another probe in place of the linear one: the `class_path` and `init_args` of a subclass of
-            probes.Classifier, such as probes.CCS, or for a number of probes.Regressor.
-        network: Your own probe, trained on minibatches: the `class_path` and `init_args` of an nn.Module.
-        module: The class path of your subclass of probes.linear.LinearProbe, or with a `network`, of
-            probes.network.NetworkModule.
-        name: The name of your own probe in the results. By default its class's, in lower case.
+        l2: The strengths, among which validation items choose.
+        estimator: The `class_path` and `init_args` of another probes.Classifier or probes.Regressor.
+        network: The `class_path` and `init_args` of an nn.Module to train.
+        module: Your subclass of probes.linear.LinearProbe, or of probes.network.NetworkModule.
+        name: Your probe's name in the results. By default its class's.
         training: How your own network is trained.
-        baselines: Fit the baselines that see only the text, and the classifier on the model's token probabilities.
-        control: Fit the control task, and report the selectivity over it.
-        code_length: Report the online code length too, which fits about ten more probes a layer.
+        baselines: Fit the baselines, and the classifier of token probabilities.
+        control: Fit the control task.
+        code_length: Report the online code length, for ten more fits a layer.
         source: Fit nothing, and test the probe of this other task of the run, or of this probes folder.
     """
 

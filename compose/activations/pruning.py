@@ -22,7 +22,7 @@ class Pruned(ComposeError):
 
 
 def prune(folder: str | Path) -> None:
-    """Delete the shards of an `activations` folder. Everything else stays, token log-probabilities included."""
+    """Delete the shards of an `activations` folder, and nothing else."""
     folder = Path(folder)
     if not is_stored(folder / MANIFEST):
         return

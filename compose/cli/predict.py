@@ -35,10 +35,10 @@ def predict(
 
     Args:
         folder: RUN/MODEL/TASK/CONDITION, or the folder of one probe in it, such as `errors`.
-        file: The rows, as CSV, TSV, JSON, JSON Lines, Parquet or xlsx. Text may be gzipped. They need no labels.
-        out: The CSV file to write, which is replaced only once every row is done. By default standard output.
+        file: The rows, in any of a task's formats. They need no labels.
+        out: The CSV file to write. By default standard output.
         model: Where the probe's model is now, if it has moved. Other weights are refused.
-        tokenizer: Where the run's --tokenizer is now, if it had one and that has moved.
+        tokenizer: Where the run's --tokenizer is now, if it has moved.
         cv_fold: Use only this fold's probe of a cross-validated task, counted from 0.
         sheet: The sheet to read, if a workbook has several.
         encoding: The file's encoding, such as cp1252, if it is not UTF-8 or UTF-16.

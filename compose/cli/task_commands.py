@@ -96,8 +96,7 @@ def show(
 
     Args:
         task: A built-in task's name, the path of a task file, or lm_eval:NAME.
-        model: A hub name or a folder, to see the prompts and the probed token as its tokenizer makes them.
-            No weights are loaded.
+        model: Show the prompts and the probed token under this model's tokenizer.
         chat: Put the prompts in the model's chat template.
         pooling: What is probed: last, mean, word:COLUMN, or an encoder's first. By default as in a run.
         fold: The fold of a data set that is published in several.

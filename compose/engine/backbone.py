@@ -94,7 +94,7 @@ class Backbone:
         return self.kind.lens_fault
 
     def score(self, pairs: Sequence[tuple[str, str]], *, progress: Progress = unwatched) -> Tensor:
-        """Sum the log-probabilities of each (context, candidate) pair's candidate. The result is [pairs].
+        """Sum the log-probabilities of each (context, candidate) pair's candidate.
 
         Pairs with the same context count as one item's candidates: see `score_choices`.
         """
@@ -123,7 +123,7 @@ class Backbone:
         ends: bool = False,
         progress: Progress = unwatched,
     ) -> list[Tensor]:
-        """Sum the log-probabilities of each context's candidates. The result holds a [candidates] for each context.
+        """Sum the log-probabilities of each context's candidates, as a [candidates] each.
 
         Context and candidate are tokenised as one text. If a token spans the join, all of that
         context's candidates are scored from the boundary before it, so that they still compare.

@@ -21,15 +21,15 @@ class ModelSpec:
         name: A hub name or a local folder, of a model or of a LoRA adapter.
         revision: A branch, tag or commit of a hub model.
         trust_remote_code: Run the Python code that comes with the model. Read it first.
-        dtype: The precision that the model runs in. `auto` is the checkpoint's own on a GPU, and float32 on a CPU,
-            unless the run folder began in another. Scores and stored states are always float32.
+        dtype: `auto` is the checkpoint's own on a GPU, and float32 on a CPU, unless the run folder began in another.
+            Stored values are float32.
         device: A torch device, or `auto` for CUDA or Apple's GPU where there is one.
         device_map: Spread a model that is too large for one device: `auto`, `balanced` or `sequential`.
         pack_size: Tokens in one forward pass. Lower it if the device runs out of memory. Only rounding changes.
         random_weights: A seed. The architecture and tokenizer are loaded, but with untrained weights.
         masking: What a masked encoder hides to score a token: the rest of its word too, or that token alone.
         stack: Which half of an encoder-decoder is probed. The decoder is read where its answer begins.
-        tokenizer: A hub name or a folder to take the tokenizer from, for a checkpoint that was saved without one.
+        tokenizer: A hub name or a folder, for a checkpoint that has no tokenizer.
         chat_template_kwargs: Arguments for the chat template, as in '{reasoning_effort: low}'.
     """
 

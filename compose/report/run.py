@@ -31,7 +31,7 @@ class Run(StoredRun):
         return self._judged.table
 
     def items(self, task: str | None = None, model: str | None = None) -> pd.DataFrame:
-        """Return a row for each test item, with its text, its label, the model's answer and the probe's prediction.
+        """Return a row for each test item, with the answer and the probe's prediction.
 
         Its columns are `text`, `label`, `answer`, `calibrated`, `multiple_choice` and `probe`, the last four also with
         `_right`; with two classes `probe_score`, the log-odds of the class in `probe_score_of`; `error_probe`, the

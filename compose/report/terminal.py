@@ -19,7 +19,7 @@ _LONGEST_LABEL = 36
 
 
 def summary(runs: Sequence[StoredRun], reading: str | None = None) -> str:
-    """Return the text that ends a run: the main scores, and then each finding in a sentence.
+    """Return the main scores and the findings as text.
 
     The notes on the data stand under their task's findings. Any reason why scores do not compare comes last.
     """

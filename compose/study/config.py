@@ -38,8 +38,7 @@ class Study:
     `ModelSpec` describes the options that decide how the models are loaded, such as `dtype` and `device`.
 
     Args:
-        models: Hub names (NAME or NAME@REVISION), local folders, or family files such as configs/models/smollm2.yaml.
-            In Python, also backbones and loaded models.
+        models: Hub names (NAME or NAME@REVISION), folders, family files, or in Python loaded models.
         tasks: Built-in tasks (addone, plane, mini-addone, ...) or paths of task files.
         out: The run folder. Finished work in it is not done again.
         name: The report's title and the W&B group. By default the run folder's name.
@@ -47,26 +46,25 @@ class Study:
         fold: Which fold, for the tasks that have several.
         seed: Decides the samples, the splits that the data does not bring, and random weights.
         chat: Ask every model through its chat template.
-        chat_variants: Ask the models of these variants (such as instruct) a second time, through their template.
-        pooling: Which tokens are probed: `last`, `mean`, `word:COLUMN` for that column's word, or an encoder's `first`.
-            It chooses among the tokens of a task's `span`. By default `mean` for a role, and otherwise `last`.
+        chat_variants: Also ask these variants, such as instruct, through their template.
+        pooling: The probed tokens of the text or `span`: `last`, `mean`, `first` or `word:COLUMN`. By default `mean`
+            for a role, and otherwise `last`.
         site: Probe this submodule of each block, such as `mlp`, in place of the block's output.
-        estimators: The probes: logistic, mean_difference, ccs or attention. The logistic one is always fitted, and
-            gives the headline.
-        random_weights: The control that probes the untrained architecture. By default it runs where a verdict rests on
-            it. With true it runs everywhere, and with false nowhere, so that no verdict says that the states add.
-        interventions: Also test whether the model uses what the probe reads, which takes further passes.
-        errors: Also probe whether the model knows when its choices are wrong. Free answers get that probe anyway.
-        transfer: Also test every probe on every other task that it fits, and draw the matrix.
+        estimators: Probes to fit beside the logistic one: mean_difference, ccs or attention.
+        random_weights: Probe the untrained architecture everywhere, or nowhere, which rules out verdicts that the
+            states add. By default it runs where one rests on it.
+        interventions: Also test whether the model uses what the probe reads.
+        errors: Also probe the errors of choices, as is always done for free answers.
+        transfer: Also test every probe on every other task that it fits.
         stages: Changes to configs/stages.yaml, as in '{mcq: null, extract: {init_args: {layers: [0, 10]}}}'.
-        devices: Processes on each node, one a GPU, that each hold the model and take a share of its work.
-        num_nodes: Nodes that share each model's work. They must all see the run folder.
-        model_index: Run only this one of the models, counted from 0, as a job array does. --dry_run lists them.
+        devices: Processes on each node, one a GPU, that each hold the model.
+        num_nodes: Nodes that share each model's work.
+        model_index: Run only this model, counted from 0 as --dry_run lists them.
         scratch: Keep new activations under this folder, and link to them from the run folder.
-        prune: Delete each task's activations once its stages are done. The results stay.
-        reading: The reading of generated answers that the report leads with. Both are always computed.
+        prune: Delete each task's activations once its stages are done.
+        reading: The reading of generated answers that the report leads with.
         report: Draw the report at the end. The tables are written either way.
-        dry_run: Check the config, the data and access to the models, and print the tokens, memory and disk needed.
+        dry_run: Only check the study, and print the tokens, memory and disk needed.
         overwrite: Replace what was made with other weights, text, test items, seed, layers or dtype.
         wandb: Logging to Weights & Biases.
     """

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 def run_study(study: Study) -> None:
-    """Run what is unfinished and write the report. If a model or task fails, the others go on and it is named last."""
+    """Run what is unfinished and write the report. A failure is raised after the rest has run."""
     for choice in chosen_models(study).values():  # before the launch, which starts the other processes
         study.model_spec(choice).check_processes(study.devices)
     if study.dry_run:

@@ -64,7 +64,7 @@ class TaskKeys(KindKeys, BaseModel):  # named again, so that the linter knows th
     description: str = ""
     """Shown in the report."""
     level: str = ""
-    """Such as `subword`, `phrase` or `sentence`. A run with several levels gets a figure that compares them."""
+    """Such as `subword`, `phrase` or `sentence`. A figure compares a run's levels."""
     extends: str | None = None
     """A built-in task that gives the missing keys. `where` and `derived` are merged by column.
 
@@ -79,7 +79,7 @@ class TaskKeys(KindKeys, BaseModel):  # named again, so that the linter knows th
     hold_out: Conditions = {}
     """Conditions, as in `where`, for the test split, even if a group is then also in training."""
     skip_invalid: bool = False
-    """Leaves out and counts rows that would stop the run. A text that is too long still stops it.
+    """Leaves out and counts invalid rows, but not those that are too long.
 
     A row is invalid if it has an empty cell that the task needs, an unknown label, two equal candidates, fewer than two
     options, a `correct` that names none of them, too many cells or broken JSON.
@@ -97,7 +97,7 @@ class TaskKeys(KindKeys, BaseModel):  # named again, so that the linter knows th
     SQuAD's layout, write `answers_text`.
     """
     group: str | list[str] | None = None
-    """Rows that share a value of these columns stay in one split, and are resampled together.
+    """Rows that share a value of these columns are split and resampled together.
 
     By default a group is a row and its copies. With several columns, a row that would join more than 2% of all the
     values in one group is left out, with a note.
@@ -137,9 +137,9 @@ class TaskKeys(KindKeys, BaseModel):  # named again, so that the linter knows th
     With `label`, it is needed when part of the item appears only in the choices.
     """
     messages: str | None = None
-    """The column of conversations, which are probed in the model's chat template. A prompt follows as a user's turn."""
+    """The column of conversations."""
     span: Annotated[list[SpanKeys], BeforeValidator(lambda one: [one] if isinstance(one, dict) else one)] = []
-    """The part of `probe_text` or of `messages` that is read, or a list of two, whose states go side by side."""
+    """The part of `probe_text` or `messages` that is read, or a list of two."""
     p_true: Prompt | None = None
     """A template that asks whether the `{{ output }}` to `{{ asked }}` is `true` or `false`. By default English."""
     special_tokens: bool = False

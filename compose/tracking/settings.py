@@ -9,12 +9,11 @@ class Wandb:
     """Logging to Weights & Biases.
 
     Args:
-        mode: `auto` follows WANDB_MODE, then `wandb offline` or `wandb disabled`; without those, runs are online
-            if you are logged in and offline if not.
+        mode: `auto` follows W&B's own settings, and is offline unless you are logged in.
         project: The W&B project.
         entity: The W&B team or user; by default your own.
-        group: The name that the runs are grouped under; by default the study's, or the run folder's.
-        items: Also log what may hold your rows' text: a table of test items, and the whole task file.
+        group: The runs' group; by default the study's name.
+        items: Also log test items and the task file, which hold your text.
     """
 
     mode: Literal["auto", "offline", "online", "disabled"] = "auto"

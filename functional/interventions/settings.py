@@ -22,18 +22,18 @@ class EditSettings:
     """The options of the interventions.
 
     Args:
-        layers: The layers to edit, each of which the probe must have read. By default all of those but 0.
-        steer: The directions to steer along: the `probe`'s, and the difference of the class means (`mean`).
-        strengths: Steering steps, in units of the layer's spread. Each is taken towards both classes.
-        erase: Where the label is erased: at the `probed` tokens, and at all of the `item`'s own tokens.
-        patch: What is moved between the items of a minimal pair: the `last` token, and a `word`.
+        layers: Those of the probed layers to edit. By default all but 0.
+        steer: The directions: the `probe`'s, and that between the classes' `mean`s.
+        strengths: Steering steps, in units of the layer's spread.
+        erase: Erase at the `probed` tokens, and at all of the `item`'s.
+        patch: Patch the `last` token, and a `word`.
         word: The column that holds that word. By default the first of the task's `words`.
         controls: Random directions for each item, in steering and in erasure.
-        test_items: A seeded sample of at most this many test items is edited.
-        train_items: At most this many training items fit the `item` eraser, and validation items the fresh probes.
-            Under cross-validation, and where the probe read another text, they fit every eraser and class mean.
-        judgement: Where the options come from the row, this question follows an option, and its answer is watched.
-        judgement_choices: The answers to it: first that for a wrong option, then that for a right one.
+        test_items: The most test items that are edited.
+        train_items: The most items that fit the `item` eraser and the fresh probes. Under cross-validation or with
+            `probe_text`, they fit every eraser and class mean.
+        judgement: The question that follows an option from the row.
+        judgement_choices: Its answers for a wrong option, and for a right one.
     """
 
     layers: list[int] | None = None

@@ -3,18 +3,9 @@
 from pathlib import Path
 
 import pandas as pd
-import pytest
 
 from tests.engine.test_headless import CLASSIFIER, save_headless
 from tests.study.harness import BARE_PROBES, run, scores
-from tests.study.hub import Hub
-
-
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    hub = Hub(tmp_path, monkeypatch)
-    yield hub
-    hub.close()
 
 
 def test_a_study_probes_them_and_says_what_it_left_out(hub, capsys):
