@@ -88,7 +88,8 @@ class Moments:
     """
 
     def __init__(self, width: int, classes: int = 2, device: torch.device | str = "cpu") -> None:
-        self._device = "cpu" if torch.device(device).type == "mps" else device  # Apple's GPUs have no float64
+        has_float64 = torch.device(device).type != "mps"
+        self._device = torch.device(device if has_float64 else "cpu")
         # The first class is implied by the others, which gives the eraser its rank. Bounding its trace would add to
         # that rank, which LEACE never needs in exact arithmetic; and a weak trace is still to be erased. Shrinkage
         # stays on, as there are often fewer training items than dimensions.

@@ -156,8 +156,7 @@ def test_a_cross_validated_result_without_validation_rows_gets_them_once_its_sta
     np.testing.assert_allclose(logits_of(result.predictions("validation")), logits_of(validation), atol=1e-5)
 
 
-def test_a_rows_features_do_not_depend_on_the_other_rows(monkeypatch):
-    monkeypatch.setattr("probes.token_probabilities._ROWS_AT_ONCE", 3)
+def test_a_rows_features_do_not_depend_on_the_other_rows():
     rng = np.random.default_rng(0)
     rows = [-rng.exponential(size=length) for length in rng.choice([0, 1, 5, 20], 40)]
     together = features(rows, np.ones(40, int))
