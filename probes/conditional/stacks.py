@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import stats
 from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
 from probes.conditional.folds import Folds
@@ -61,7 +61,7 @@ def _of_classes(logits: Sequence[NDArray], target: Target, fit: NDArray, test: N
         prior = prior + np.log(counts + 0.5)
         commonest = np.eye(len(counts))[np.argsort(-counts, kind="stable")[: min(_BIASED_CLASSES, len(counts) - 1)]]
         biases = np.vstack([commonest, -commonest])
-    x = np.stack([one[fit] for one in logits], dtype=float)
+    x = np.stack([one[fit] for one in logits], dtype=np.float32 if prior.shape[1] > MANY_CLASSES else float)
     scales = np.sqrt([np.vdot(one, one) / one.size for one in x]).clip(min=1e-12)
     x /= scales[:, None, None]
     weights, of_biases = np.split(_softmax_weights(x, biases, prior[fit], labels), [len(x)])
@@ -77,8 +77,12 @@ def _softmax_weights(x: NDArray, biases: NDArray, prior: NDArray, labels: NDArra
         return np.vstack([x.reshape(len(x), -1).take(rows * prior.shape[1] + classes, axis=1), biases[:, classes]])
 
     def judged(weights: NDArray) -> tuple[float, NDArray]:
-        logs = log_softmax(prior + np.tensordot(weights[: len(x)], x, 1) + weights[len(x) :] @ biases, axis=1)
-        return penalties @ weights**2 / 2 - logs[items, labels].sum(), np.exp(logs)
+        summed = np.tensordot(weights[: len(x)].astype(x.dtype), x, 1)
+        summed += prior + weights[len(x) :] @ biases
+        summed -= summed.max(axis=1, keepdims=True)
+        right, totals = summed[items, labels], np.exp(summed, out=summed).sum(axis=1, dtype=float)
+        summed /= totals[:, None].astype(x.dtype)
+        return penalties @ weights**2 / 2 + np.sum(np.log(totals) - right), summed
 
     weights, observed = np.zeros(len(penalties)), columns(items, labels).sum(axis=1)
     loss, p = judged(weights)
@@ -90,7 +94,7 @@ def _softmax_weights(x: NDArray, biases: NDArray, prior: NDArray, labels: NDArra
         drawn = np.multiply(drawn, np.sqrt(shares), out=drawn).reshape(len(drawn), -1)
         curvature = drawn @ drawn.T + np.diag(penalties)
         step, before = non_negative(curvature, curvature @ weights - slope) - weights, loss
-        while (found := judged(weights + step))[0] > before + 1e-9:
+        while (found := judged(weights + step))[0] > before + 1e-4:
             step /= 2
         weights, (loss, p) = weights + step, found
         if before - loss < 1e-2:
@@ -105,7 +109,7 @@ def _spread(p: NDArray) -> tuple[NDArray, NDArray]:
     """
     if p.shape[1] <= MANY_CLASSES:
         return np.broadcast_to(np.arange(p.shape[1]), p.shape), p
-    roots = normalize(np.sqrt(p), "l1").ravel()
+    roots = normalize(np.sqrt(p, dtype=float), "l1").ravel()
     evenly = (np.arange(_DRAWN) + np.random.default_rng(0).random((len(p), 1))) / _DRAWN
     places = roots.cumsum().searchsorted(np.arange(len(p))[:, None] + evenly)
     return places % p.shape[1], normalize(roots[places], "l1")
