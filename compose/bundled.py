@@ -38,9 +38,14 @@ def name_clash(path: str) -> str | None:
     return None
 
 
+def places(path: str | Path) -> tuple[Path, Path]:
+    """Give the places where a file that the user names is looked for, in order."""
+    return Path(path).expanduser(), ROOT / path
+
+
 def find_config(path: str | Path) -> Path:
     """Find a config file in the working directory, or else among the bundled ones."""
-    for candidate in (Path(path).expanduser(), ROOT / path):
+    for candidate in places(path):
         if candidate.is_file():
             return candidate
     bundled = sorted(str(file.relative_to(ROOT)) for file in ROOT.glob("configs/*/*.yaml"))

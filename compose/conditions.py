@@ -78,7 +78,8 @@ class Pooling:
     def identity(self) -> str:
         """The name that a cache records for this pooling. It changes whenever other states are read."""
         if self.spans:
-            return f"{self} of a {'pair' if len(self.spans[0]) > 1 else 'span'}:{fingerprint(self.spans)}"
+            rule = ["no bare space"] if self.method == "first" else []
+            return f"{self} of a {'pair' if len(self.spans[0]) > 1 else 'span'}:{fingerprint([*self.spans, *rule])}"
         return self._at_site(f"words:{fingerprint(self.ranges)}") if self.method == "word" else str(self)
 
     def __str__(self) -> str:

@@ -47,7 +47,7 @@ class NoRoomError(ComposeError):
     """A full disk, a spent quota or a limit on file size."""
 
 
-def no_room(error: BaseException | None, path: Path | None = None) -> NoRoomError | None:
+def no_room(error: BaseException | None, path: Path | str | None = None) -> NoRoomError | None:
     """What to tell the user, if `error` comes down to a lack of room, however a library has wrapped that."""
     while error is not None and not isinstance(error, NoRoomError):
         if reason := _reason(error, _NO_ROOM):

@@ -5,12 +5,15 @@ Whoever goes through one in `slices` or `blocks` holds one block at a time, sinc
 
 import mmap
 from collections.abc import Iterable, Iterator
-from tempfile import SpooledTemporaryFile, TemporaryFile
+from contextlib import contextmanager
+from tempfile import SpooledTemporaryFile, TemporaryFile, gettempdir
 from typing import IO, Any
 from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from compose.errors import no_room
 
 HELD = 2**24
 """The bytes of a block."""
@@ -26,8 +29,11 @@ class Spool:
         self._file = SpooledTemporaryFile(HELD // 2)  # noqa: SIM115
 
     def append(self, rows: NDArray) -> None:
-        # Written, since a full disk under a mapping would kill the process.
-        self._file.write(np.ascontiguousarray(rows, self._dtype).ravel().data)
+        if self._file.tell() and rows.shape[1:] != self._row:
+            raise ValueError(f"rows of the shape {rows.shape[1:]} cannot follow those of {self._row}")
+        with _temporary():  # written, since a full disk under a mapping would kill the process
+            self._file.write(np.ascontiguousarray(rows, self._dtype).ravel().data)
+            self._file.flush()
         self._row = rows.shape[1:]
         release()
 
@@ -58,7 +64,7 @@ def scattered(parts: Iterable[tuple[NDArray, NDArray]], count: int, width: int, 
             found[places] = rows
         return found
     # Through the mapping, a few scattered rows would bring in most of the file.
-    with TemporaryFile(buffering=4 * width) as file:
+    with _temporary(), TemporaryFile(buffering=4 * width) as file:
         file.truncate(size)
         for places, rows in parts:
             for place, row in zip(places.tolist(), rows.astype(np.float32, copy=False), strict=True):
@@ -83,6 +89,15 @@ def release() -> None:
     """Give the pages back to the system, which keeps them in its cache while it has room."""
     for content in list(_mapped) if hasattr(mmap, "MADV_DONTNEED") else ():
         content.madvise(mmap.MADV_DONTNEED)
+
+
+@contextmanager
+def _temporary() -> Iterator[None]:
+    """Say which disk is full, as it need not be the run folder's."""
+    try:
+        yield
+    except OSError as error:
+        raise no_room(error, f"a temporary file in {gettempdir()}, which TMPDIR can move") or error from None
 
 
 def _map(file: IO[bytes]) -> mmap.mmap:

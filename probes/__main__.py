@@ -23,7 +23,7 @@ class Caches:
         limit: The limit that the caches were extracted with. One with more items is refused.
         model: Only the run's caches of this model.
         activations: One cache folder, whatever its task, in place of the run's.
-        memory_mb: The most states that are held. Layers are fitted together within it, and a larger one streams.
+        memory_mb: Layers are fitted together up to this many megabytes. On a CPU, a larger one streams.
     """
 
     task: str | None = None

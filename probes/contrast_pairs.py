@@ -29,7 +29,7 @@ class PairProbe(ProbeModule):
             self.keep_best(place, layer, [state | scale for state in states])
 
     def logits_at(self, states: Sequence[State], layer: int, rows: Index) -> Tensor:
-        x, texts = self.cache.take([layer], rows)[0], self._texts(rows)
+        x, texts = self.held_out_states(layer, rows), self._texts(rows)
         return torch.stack([candidate_logits(partial(self.logits, state), x, texts) for state in states])
 
     def _texts(self, rows: Index) -> list[str]:

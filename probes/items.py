@@ -7,7 +7,6 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -25,8 +24,7 @@ from compose.statistics.choices import choose
 from compose.tasks.kinds import Kind
 from compose.tasks.spans import parsed_spans
 from compose.tasks.splits import Split, count_folds, rows_in
-
-Index = NDArray[np.integer]
+from probes.sparse_rows import Index
 
 # Among so many models a lead this small is luck, and an overfitted baseline would flatter the probe.
 _SLACK = 0.01

@@ -4,7 +4,7 @@ Shapes, n-grams and embeddings each have their own penalty. Under a shared one, 
 the training words by heart, and leave the embeddings, which carry over to new words, nothing to explain.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
@@ -71,11 +71,15 @@ def surface_blocks(surface: Surface, train: Index, units: Index) -> tuple[Featur
     scale = np.where(np.arange(len(std)) < MEASURES, 1 / np.maximum(std, 1e-2), 1).astype(np.float32)
     shape = changed(surface.shape, lambda part: part @ sparse.diags(scale))
     membership = sparse.csr_matrix((np.ones(len(train), np.float32), (units, train)), (units.max() + 1, shape.shape[0]))
-    by_unit = (membership[some] @ surface.ngrams for some in paged.slices(membership.shape[0], _SAMPLE))
-    spread = reduce(np.add, (part.getnnz(axis=0) for part in by_unit))
+    spread = _occurrences(membership[some] @ surface.ngrams for some in paged.slices(membership.shape[0], _SAMPLE))
     commonest = np.argsort(-spread, kind="stable")[:_MOST_NGRAMS]
     ngrams = take_columns(surface.ngrams, np.sort(commonest[spread[commonest] > 1]))
     return _block(shape, train), _block(ngrams, train)
+
+
+def _occurrences(matrices: Iterable[sparse.csr_matrix]) -> NDArray:
+    """Count the rows that have each column."""
+    return reduce(np.add, (matrix.getnnz(axis=0) for matrix in matrices))
 
 
 def _block(weights: sparse.csr_matrix, train: Index) -> FeatureBlock:
@@ -98,7 +102,7 @@ def embedding_blocks(embeddings: Embeddings, train: Index) -> list[FeatureBlock]
     blocks = []
     for column in embeddings.words.T:
         weights = take_rows(words, column)
-        used = np.flatnonzero(reduce(np.add, (part.getnnz(axis=0) for _, part in parts(weights))))
+        used = np.flatnonzero(_occurrences(part for _, part in parts(weights)))
         weights, vectors = take_columns(weights, used), torch.from_numpy(embeddings.vectors[used])
         rows = torch.from_numpy(weights[sample] @ vectors.numpy())
         (scale,), (spread, axes) = standardise(rows[None], len(rows)), principal_axes(rows)

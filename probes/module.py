@@ -132,13 +132,17 @@ class ProbeModule(LightningModule):
         """Read [layers, rows, width] for fitting. On a CPU, a layer of more than `memory_mb` stays on the disk."""
         return self.cache.take(layers, rows, self._held if self.device.type == "cpu" else np.inf).to(self.device)
 
+    def held_out_states(self, layer: int, rows: Index) -> Tensor:
+        """Read [rows, width] on the CPU. They are read only once, so fewer are held."""
+        return self.cache.take([layer], rows, self._held / 8)[0]
+
     def logits(self, state: State, x: Tensor) -> Tensor:
         """Apply one probe to raw states [rows, width], for logits [rows, outputs]."""
         return raw_logits(self, state, x)
 
     def logits_at(self, states: Sequence[State], layer: int, rows: Index) -> Tensor:
         """Apply some probes of a layer to these rows of the cache, for logits [probes, rows, outputs]."""
-        x = self.cache.take([layer], rows, self._held / 8)[0]  # they are read only once
+        x = self.held_out_states(layer, rows)
         return torch.stack([self.logits(state, x) for state in states])
 
     def keep_best(self, place: int, layer: int, states: Sequence[State]) -> None:

@@ -43,7 +43,7 @@ class Probe(ProbeSettings, Stage):
     """This stage of a study probes the job's cached hidden states.
 
     Args:
-        memory_mb: The most states that are held. Layers are fitted together within it, and a larger one streams.
+        memory_mb: Layers are fitted together up to this many megabytes. On a CPU, a larger one streams.
     """
 
     memory_mb: int = MEMORY_MB

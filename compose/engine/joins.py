@@ -38,14 +38,21 @@ class Joins:
     ) -> None:
         self._tokenizer, self._tokenise, self._locate = tokenizer, tokenise, locate
         self._after_character = lru_cache(REMEMBERED)(self._cut_off)
+        self._added: tuple[str, ...] = ()
 
     def spliced(self, rows: Sequence[tuple[str, Ends]], tokens: Sequence[list[int]]) -> list[Spliced | None]:
         """Splice each context's `tokens` with its ends. None stands for a row whose texts must be tokenised whole."""
+        if (added := tuple(self._tokenizer.get_added_vocab())) != self._added:
+            self._added = added
+            self._after_character.cache_clear()
+        # An added token of several words may begin before the last word, and end in a candidate.
+        if any(len(token.split()) > 1 for token in added):
+            return [None] * len(rows)
         uses, joined = Counter(ends for _, ends in rows), cache(self._joined)
 
         def splice(context: str, ends: Ends, own: list[int]) -> Spliced | None:
             word = _LAST_WORD.search(context[-_LONGEST_WORD:]) if len(ends) >= _FEWEST_CANDIDATES else None
-            if word is None or self._has_phrases:
+            if word is None:
                 return None
             alone, changed, rests = joined(word[0], ends, uses[ends] > 1)
             if changed >= shared_length(alone[::-1], own[::-1]) or not all(rests):
@@ -80,12 +87,3 @@ class Joins:
     @cached_property
     def _cuts_words(self) -> bool:
         return self._tokenizer.is_fast and self._cut_off("a", (" a",)) is not None
-
-    @cached_property
-    def _added(self) -> tuple[str, ...]:
-        return tuple(self._tokenizer.get_added_vocab())
-
-    @cached_property
-    def _has_phrases(self) -> bool:
-        """An added token of several words may begin before the last word, and end in a candidate."""
-        return any(len(token.split()) > 1 for token in self._added)

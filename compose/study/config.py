@@ -51,8 +51,8 @@ class Study:
             for a role, and otherwise `last`.
         site: Probe this submodule of each block, such as `mlp`, in place of the block's output.
         estimators: Probes to fit beside the logistic one: mean_difference, ccs or attention.
-        random_weights: Probe the untrained architecture everywhere, or nowhere, which rules out verdicts that the
-            states add. By default it runs where one rests on it.
+        random_weights: Probe the untrained architecture: by default where a verdict rests on it, with true everywhere,
+            and with false nowhere, which rules out such verdicts.
         interventions: Also test whether the model uses what the probe reads.
         errors: Also probe the errors of choices, as is always done for free answers.
         transfer: Also test every probe on every other task that it fits.

@@ -146,7 +146,8 @@ def _models(study: Study, entry: object) -> list[ModelChoice]:
     if isinstance(entry, str | Path):
         if not (name := str(entry)).endswith((".yaml", ".yml")):
             return [ModelChoice(name)]
-        trace.reads(Path(name).expanduser())
+        for place in bundled.places(name):
+            trace.reads(place)
         return read_family(bundled.find_config(name))
     if (study.devices, study.num_nodes) != (1, 1):
         raise ComposeError(

@@ -192,7 +192,7 @@ def find_task(task: str) -> Path:
     built_in = built_in_tasks()
     if task in built_in:
         return built_in[task]
-    for path in (Path(task).expanduser(), bundled.ROOT / task):
+    for path in bundled.places(task):
         trace.reads(path)
         if path.is_file() and path.suffix.lower() in {*SUFFIXES, ".gz"} - {".json"}:  # JSON is also YAML
             raise ComposeError(f"{task} holds rows, not a task. Make a task file with `python -m compose new {task}`.")

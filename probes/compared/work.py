@@ -20,7 +20,7 @@ from compose.verdicts.finding import FEWEST_ITEMS
 from probes import baselines
 from probes.conditional.comparison import compare
 
-VERSION = 2
+VERSION = 3
 """Raise this whenever the test or its views change, so that stored comparisons are made again."""
 
 

@@ -80,3 +80,12 @@ def test_an_added_token_may_span_the_last_words_and_a_candidate():
     candidates = [" car", *(f" {letter}" for letter in "abcdefg")]
     found = Encoder(tokenizer, None, False).choices(["It is a big red"], [candidates])
     assert [span.tokens for span in found] == tokenizer([f"It is a big red{one}" for one in candidates]).input_ids
+
+
+def test_a_token_that_is_added_between_two_calls_is_used():
+    encoder, contexts = Encoder(tokenizer := tiny_tokenizer(), None, chat=False), ["It is a", "It was a"]
+    candidates = [f" {word}" for word in ("cat", "dog", "hen", "cow", "pig", "fox", "owl", "zebra")]
+    before = encoder.choices(contexts, [candidates] * 2)[-1].tokens
+    tokenizer.add_tokens(["zebra"])
+    after = encoder.choices(contexts, [candidates] * 2)[-1].tokens
+    assert before != after == Encoder(tokenizer, None, chat=False).choices(contexts[1:], [[" zebra"]])[0].tokens

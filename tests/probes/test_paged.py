@@ -1,6 +1,8 @@
 """States and features that lie on the disk give what those in memory give."""
 
 import mmap
+import resource
+from tempfile import gettempdir
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from scipy import sparse
 
 from compose import paged
 from compose.activations.token_log_probabilities import part_paths, write_part
+from compose.errors import NoRoomError
 from compose.estimators.fitting import standardise
 from compose.estimators.solver import Centred
 from probes import sparse_rows, surface, token_probabilities
@@ -79,3 +82,22 @@ def test_variances_of_selected_rows_are_numpys_across_blocks(rows, monkeypatch):
     np.testing.assert_array_equal(taken.toarray(), dense)
     np.testing.assert_allclose(sparse_rows.variance(taken), dense.var(axis=0), atol=1e-6)
     np.testing.assert_allclose(sparse_rows.variance(taken, counts), dense.repeat(counts, axis=0).var(axis=0), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "write", [lambda x: paged.joined([x] * 4, np.float32), lambda x: paged.scattered([(np.arange(64), x)], 64, 64, 0)]
+)
+def test_a_full_temporary_folder_is_named(write, monkeypatch):
+    monkeypatch.setattr(paged, "HELD", 64)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1024, limits[1]))
+    try:
+        with pytest.raises(NoRoomError, match=f"in {gettempdir()}, which TMPDIR"):
+            write(np.ones((64, 64), np.float32))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_rows_of_another_width_are_refused():
+    with pytest.raises(ValueError, match="cannot follow"):
+        paged.joined([np.ones((2, 4)), np.ones((4, 2))], float)

@@ -62,6 +62,16 @@ def test_a_rerun_is_skipped_only_while_nothing_has_changed(monkeypatch, capsys):
         assert is_repeated(study), change
 
 
+def test_a_family_file_is_watched_wherever_it_was_found(tmp_path, monkeypatch):
+    (tmp_path / "configs").symlink_to(bundled.ROOT / "configs")
+    monkeypatch.setattr(bundled, "ROOT", tmp_path)
+    (tmp_path / "family.yaml").write_text("family: A\nbase: a\n")
+    traced(study := replace(STUDY, models=["family.yaml"]))
+    assert is_repeated(study)
+    (tmp_path / "family.yaml").write_text("family: A\nbase: b\n")
+    assert not is_repeated(study)
+
+
 def test_a_failure_and_code_of_the_users_leave_no_record():
     Path("b/model.safetensors").write_bytes(b"not weights")
     with pytest.raises(ComposeError, match="b failed"):

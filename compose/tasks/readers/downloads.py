@@ -4,6 +4,7 @@ import os
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
+from compose import trace
 from compose.errors import ComposeError, first_line, no_room
 from compose.storage import sha256
 from compose.tasks.entries import Source
@@ -21,7 +22,7 @@ def downloaded(source: Source) -> dict[str, Path]:
 def _file(url: str, name: str, checksum: str, local: str | None) -> Path:
     copy = Path(local or "", name)
     if copies := os.environ.get("COMPOSE_DATA"):
-        path = Path(copies).expanduser() / copy
+        trace.reads(path := Path(copies).expanduser() / copy)
         if path.is_file():
             if sha256(path) != checksum:
                 raise ComposeError(f"{path} does not have the `sha256` of the task file. Replace it with {url}.")
