@@ -1,5 +1,6 @@
 name: sentiment
 kind: choice
+level: sentence
 description: >-
   Is a short review such as "The soup tasted delicious." positive or negative? Model-labelled, and easy on purpose:
   a positive control for the interventions, not a benchmark.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from compose.report.names import clip, sentence_case
 from compose.report.plots import canvas
@@ -60,7 +60,8 @@ def draw_levels(narrow: bool, levels: Mapping[str, Sequence[tuple[str, Sequence[
     figure, grid = canvas.lay_out(slots, keys, columns=1 if narrow else 3, width=width, left=left, gap=0.36, right=0.26)
     for axes, axis in zip(grid, _PANELS.values(), strict=True):
         axes.set(xlabel=axis, ylim=(y, 0), yticks=[])
-        axes.xaxis.set(major_locator=MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]), major_formatter=PercentFormatter(1))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+        axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%".replace("-", "\N{MINUS SIGN}"))
         axes.spines["left"].set_visible(False)
         for top, bottom in stripes:
             axes.axhspan(top, bottom, color="#f4f4f4", linewidth=0, zorder=0)
