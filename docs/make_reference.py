@@ -20,7 +20,7 @@ import compose
 import probes
 from compose.cli.arguments import Parser
 from compose.errors import Note
-from compose.results import table
+from compose.results import schema, table
 from compose.tasks.entries import Prompt, Sets, Source, SpanKeys
 from compose.tasks.keys import TaskKeys
 from compose.verdicts.flags import FLAGS
@@ -142,7 +142,8 @@ def blocks() -> Iterator[str]:
     yield "\n".join(f"- `{flag}`: the model {text}." for flag, text in FLAGS.items())
     yield from attribute_docs(Note)["flag"]
     yield from ("### Run.items()", paragraphs(compose.Run.items.__doc__)[1])
-    yield from ("### Per-item tables", "[schema.py](../compose/results/schema.py) lists their columns.")
+    yield from ("### Per-item tables", paragraphs(schema.__doc__)[1])
+    yield "[schema.py](../compose/results/schema.py) lists the columns that single stages add."
 
 
 def page() -> str:
