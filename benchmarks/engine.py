@@ -14,9 +14,9 @@ from benchmarks.peers.peer import Peer, first_line_is_complete
 from benchmarks.peers.torch_tools import TorchTools
 from benchmarks.race import OURS, STOCK, Contender, Outcome, agreed, race, within
 from benchmarks.workloads import PLANE, SCAN, Setting, Workload, unrelated
-from compose.engine.backbone import choose_layers
 from compose.engine.edit import steering_sweep
 from compose.engine.encoding import count_nodes
+from compose.engine.layers import choose_layers
 
 NEW_TOKENS = 8
 SCORING, CHOOSING, EXTRACTING = "Scoring PLANE", "Multiple choice, PLANE", "Extraction, PLANE"

@@ -11,7 +11,7 @@ from benchmarks.lineup import Lineup
 from benchmarks.made_up import made_up
 from benchmarks.peers.plain_probes import STRENGTHS, fit_path, objectives
 from benchmarks.race import OURS, Outcome, agreed, race, timed
-from compose.engine.backbone import choose_layers
+from compose.engine.layers import choose_layers
 from probes import fit_linear
 
 _ITEMS = 12_000

@@ -16,7 +16,7 @@ from benchmarks.race import OURS, Outcome, race, within
 from benchmarks.workloads import public_task
 from compose import Backbone, bundled
 from compose.conditions import Pooling
-from compose.engine.backbone import choose_layers
+from compose.engine.layers import choose_layers
 
 CHAT_ML = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
 

@@ -18,7 +18,8 @@ from compose.activations.embeddings import in_blocks
 from compose.activations.pruning import is_pruned
 from compose.activations.token_log_probabilities import is_available, is_current, margins, part_paths
 from compose.activations.token_states import token_paths
-from compose.engine.backbone import Backbone, choose_layers
+from compose.engine.backbone import Backbone
+from compose.engine.layers import choose_layers
 from compose.engine.steps import Progress
 from compose.errors import ComposeError, notice
 from compose.job import Cost, Job, JobWork, Stage

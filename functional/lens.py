@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from compose.activations import Manifest
-from compose.engine.backbone import choose_layers
+from compose.engine.layers import choose_layers
 from compose.job import Job
 from compose.results import Score, metrics
 from compose.statistics.choices import padded

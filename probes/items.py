@@ -117,7 +117,7 @@ class Items:
         return [
             (state | scale, estimator.forward(state, x[0, len(y) :, :width]).cpu())
             for width in widths
-            for state in estimator.candidates(Centred(_copied(x[0, :, :width], np.arange(len(y)))), y)[0]
+            for state in estimator.candidates(Centred(_contiguous(x[0, : len(y), :width])), y)[0]
         ]
 
     def chosen(self, fold: Fold, offered: Sequence[Tensor]) -> Tensor:
@@ -163,6 +163,11 @@ class NumberItems(Items):
     def predicted(self, index: Index, logits: Tensor) -> pd.DataFrame:
         values = logits.numpy()
         return self.table.iloc[index].assign(logits=list(values), prediction=values[:, 0])
+
+
+def _contiguous(x: Tensor) -> Tensor:
+    """Give [n, width] as the one layer of [1, n, width], with no gaps between its rows."""
+    return x[None] if x.is_contiguous() else _copied(x, np.arange(len(x)))
 
 
 def _copied(x: Tensor, rows: Index) -> Tensor:

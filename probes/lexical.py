@@ -67,7 +67,7 @@ class Rows:
 
 def surface_blocks(surface: Surface, train: Index, units: Index) -> tuple[FeatureBlock, FeatureBlock]:
     """Make blocks of the shapes, and of the commonest n-grams that occur in two or more training `units`."""
-    std = variance(take_rows(surface.shape, train)).sqrt().numpy()
+    std = _block(surface.shape, train).variance.sqrt().numpy()
     scale = np.where(np.arange(len(std)) < MEASURES, 1 / np.maximum(std, 1e-2), 1).astype(np.float32)
     shape = changed(surface.shape, lambda part: part @ sparse.diags(scale))
     membership = sparse.csr_matrix((np.ones(len(train), np.float32), (units, train)), (units.max() + 1, shape.shape[0]))
@@ -83,7 +83,7 @@ def _occurrences(matrices: Iterable[sparse.csr_matrix]) -> NDArray:
 
 
 def _block(weights: sparse.csr_matrix, train: Index) -> FeatureBlock:
-    return FeatureBlock(weights, variance(take_rows(weights, train)))
+    return FeatureBlock(weights, variance(weights, np.bincount(train, minlength=weights.shape[0])))
 
 
 def token_shares(embeddings: Embeddings) -> sparse.csr_matrix:

@@ -38,7 +38,7 @@ class Surface:
     @classmethod
     def of(cls, texts: Sequence[str]) -> "Surface":
         own = without_template(texts)
-        return cls._counted(list(map(_whole, own[some])) for some in text_chunks(texts))
+        return cls._counted(list(map(_whole, own[some])) for some in text_chunks(own))
 
     @classmethod
     def of_spans(cls, texts: Sequence[str], spans: Sequence[Spans]) -> "Surface":

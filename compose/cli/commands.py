@@ -75,8 +75,9 @@ def _run(study: Study) -> None:
 
         run_study(study)
 
+    is_shared = study.model_index is not None or study.devices * study.num_nodes != 1
     # A process that has imported torch would save little, and its code may differ from the files'.
-    if "torch" in sys.modules or study.model_index is not None or study.devices * study.num_nodes != 1:
+    if "torch" in sys.modules or is_shared or study.dry_run:
         run()
     else:
         trace.run_or_repeat(study.out / ".current", repr(study), run)

@@ -16,6 +16,7 @@ from compose.engine.candidates import by_context
 from compose.engine.encoding import Encoder
 from compose.engine.hooked import HookedModel
 from compose.engine.kinds import ModelKind, kind_of
+from compose.engine.layers import choose_layers
 from compose.engine.packed import Packed
 from compose.engine.prefix_tree import Tokens, places_of
 from compose.engine.request import Request, Response, by_span
@@ -349,20 +350,6 @@ class Backbone:
             empty_caches()
             self.kind.batching.size //= 2
             notice(f"the device ran out of memory, so a pass now holds {self.pack_size} tokens.")
-
-
-def choose_layers(layers: Sequence[int] | None, last: int, site: str = "") -> list[int]:
-    """Check that a model has the given layers, and number them from 0. None stands for every fifth, and the last."""
-    if layers is None:
-        return sorted({int(bool(site)), *range(5, last, 5), last})
-    if not len(layers) or not all(-last - 1 <= layer <= last for layer in layers):
-        raise ComposeError(
-            f"this model has layers 0 to {last}, or {-last - 1} to -1. Choose among them, not {list(layers)}."
-        )
-    numbers = [int(layer) % (last + 1) for layer in layers]
-    if site and 0 in numbers:
-        raise ComposeError(f'layer 0 is the embeddings, which have no "{site}". Choose layers from 1 to {last}.')
-    return numbers
 
 
 def _refuse_broken(states: Tensor, layers: Sequence[int]) -> None:

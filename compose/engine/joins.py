@@ -42,6 +42,8 @@ class Joins:
 
     def spliced(self, rows: Sequence[tuple[str, Ends]], tokens: Sequence[list[int]]) -> list[Spliced | None]:
         """Splice each context's `tokens` with its ends. None stands for a row whose texts must be tokenised whole."""
+        if all(len(ends) < _FEWEST_CANDIDATES for _, ends in rows):
+            return [None] * len(rows)
         if (added := tuple(self._tokenizer.get_added_vocab())) != self._added:
             self._added = added
             self._after_character.cache_clear()

@@ -71,4 +71,9 @@ def raw_logits(forward: Forward, state: State, x: Tensor) -> Tensor:
 
 def linear(state: State, x: Tensor) -> Tensor:
     """The `Forward` of a `weight` [outputs, width] and a `bias` [outputs]."""
-    return torch.cat([x[some] @ state["weight"].T + state["bias"] for some in blocks(x)])
+    return product(x, state["weight"].T) + state["bias"]
+
+
+def product(x: Tensor, columns: Tensor) -> Tensor:
+    """Compute `x @ columns` a block of rows at a time, as they may lie on the disk."""
+    return torch.cat([x[some] @ columns for some in blocks(x)])

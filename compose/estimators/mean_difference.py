@@ -7,9 +7,8 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from compose.estimators.estimator import Classifier
-from compose.estimators.fitting import State
+from compose.estimators.fitting import State, product
 from compose.estimators.solver import Centred
-from compose.paged import blocks
 
 
 class MeanDifference(Classifier):
@@ -23,8 +22,7 @@ class MeanDifference(Classifier):
             means = rows.sums(layer, members) / members.sum(dim=1, keepdim=True)
             weight = means - (centre := means.mean(dim=0))
             # The classes' variance along these directions turns distances into log-odds, and changes no prediction.
-            along = torch.cat([x[some] @ weight.T for some in blocks(x)])
-            spread = (along - (means @ weight.T)[y]).square().sum(dim=1).mean()
+            spread = (product(x, weight.T) - (means @ weight.T)[y]).square().sum(dim=1).mean()
             variance = torch.nan_to_num(spread / weight.square().sum()).clamp(min=1e-6)
             bias = -weight @ centre - weight.square().sum(dim=1) / 2
             yield [{"weight": weight / variance, "bias": bias / variance}]

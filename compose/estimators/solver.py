@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from compose.errors import ComposeError
+from compose.estimators.fitting import product
 from compose.estimators.lbfgs import LinearFit, minimise
 from compose.estimators.strengths import check_strengths
 from compose.models.onednn import cpu_name, onednn_linear, suits_this_cpu
@@ -99,8 +100,7 @@ class Centred:
 
     def forward(self, layer: int, weight: Tensor) -> Tensor:
         # With the rows on the left, BLAS reads them once and does not repack them: twice as fast.
-        x, columns = self.x[layer], (weight @ self.basis[layer].T).T
-        return torch.cat([x[some] @ columns for some in blocks(x)]).T
+        return product(self.x[layer], (weight @ self.basis[layer].T).T).T
 
     def backward(self, layer: int, residual: Tensor) -> Tensor:
         return self.sums(layer, residual) @ self.basis[layer]

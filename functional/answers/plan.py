@@ -11,7 +11,7 @@ from compose.activations import Activations, Manifest
 from compose.activations.answers import FOLDER, POSITIONS, probed_rows, state_folders
 from compose.activations.claiming import claim, is_claimed, make_folder
 from compose.activations.pruning import is_pruned
-from compose.engine.backbone import choose_layers
+from compose.engine.layers import choose_layers
 from compose.job import Job
 from compose.job.parts import read_part
 from compose.job.trainer import sorted_chunks

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from compose.engine.backbone import choose_layers
+from compose.engine.layers import choose_layers
 from compose.errors import ComposeError
 from compose.job import Job
 from compose.storage import fingerprint, is_stored

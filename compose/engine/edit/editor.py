@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from compose.engine.backbone import Backbone, choose_layers
+from compose.engine.backbone import Backbone
 from compose.engine.edit.bypass import Bypass, find_bypass
 from compose.engine.edit.passes import packed_passes, plain_passes, token_states
 from compose.engine.edit.sweep import Sweep
@@ -18,6 +18,7 @@ from compose.engine.edit.tables import ItemTable, TrialTable
 from compose.engine.edit.trials import EditedTokens, Item, Outcomes, Trials
 from compose.engine.encoding import Encoder, count_nodes
 from compose.engine.hooked import HookedModel
+from compose.engine.layers import choose_layers
 from compose.engine.packed import Packed
 from compose.engine.padded import OneByOne, Padded
 from compose.engine.prefix_tree import ints
