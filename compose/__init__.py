@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from compose.errors import ComposeError
     from compose.report.run import Run
     from compose.study.prediction.loading import load_probe
+    from compose.tasks.items import load_items
 
-__all__ = ["Activations", "Backbone", "ComposeError", "Run", "load_probe"]
+__all__ = ["Activations", "Backbone", "ComposeError", "Run", "load_items", "load_probe"]
 
 # Imported on first use, so that the report and `--help` never pay for torch.
 _HOMES = {
@@ -18,6 +19,7 @@ _HOMES = {
     "Backbone": "compose.engine.backbone",
     "ComposeError": "compose.errors",
     "Run": "compose.report.run",
+    "load_items": "compose.tasks.items",
     "load_probe": "compose.study.prediction.loading",
 }
 

@@ -135,7 +135,7 @@ class Extraction(JobWork[Shard]):
         job, cache, texts, is_resumed = self.job, self.cache, self.texts, is_claimed(self.cache)
         paths = [self.folder / name for name in cache.manifest.shards]
         missing = [None if self._stays_pruned or (is_resumed and is_stored(path)) else path for path in paths]
-        scored = self.stage.token_probabilities and job.task.kind.trains_probe and job.model.spec.random_weights is None
+        scored = self.stage.token_probabilities and job.task.spec.trains_probe and job.model.spec.random_weights is None
         # A masked model takes a pass for each token that it scores, and only an asked task's verdict needs the scores.
         scored = scored and bool(job.task.spec.prompts or not job.task.spec.span)
         # Missing states always come with their part, so that a resumed run computes the same bits as a whole one.

@@ -21,6 +21,7 @@ from compose.job import Job
 from compose.results import migration
 from compose.results.texts import template_lengths
 from compose.storage import fingerprint, write_lock
+from compose.targets import NearerWord
 from compose.tasks import ProbeTexts
 from compose.tasks.readers.table import find_column
 from compose.verdicts.finding import FEWEST_ITEMS
@@ -45,7 +46,7 @@ class Words:
     def store(self, cache: Activations) -> None:
         """Write the embeddings that the cache lacks. Named words come beside the whole text, and never in its place."""
         task = self.job.task
-        names_words = bool(self._columns or task.spec.span) and task.kind.trains_probe
+        names_words = bool(self._columns or task.spec.span) and not self._are_triples
         for whole_text in (False, True) if names_words else (False,):
             if Embeddings.made_from(cache, whole_text) != self.identity or self._lacks_vectors(cache):
                 with write_lock(Embeddings.path(cache).parent):
@@ -55,8 +56,8 @@ class Words:
 
     def _lacks_vectors(self, cache: Activations) -> bool:
         """Only a comparison reads a similarity task's vectors, so no model is loaded for too few items."""
-        task = self.job.task
-        stored = None if task.kind.trains_probe or len(task.items) < FEWEST_ITEMS else Embeddings.read(cache)
+        is_compared = self._are_triples and len(self.job.task.items) >= FEWEST_ITEMS
+        stored = Embeddings.read(cache) if is_compared else None
         return stored is not None and migration.lacks_vectors(stored.vectors)
 
     def _embedded(self, named: list[list[str]]) -> Embeddings:
@@ -77,18 +78,33 @@ class Words:
     def _numbered(self, named: list[list[str]]) -> tuple[NDArray, pd.Index, NDArray]:
         """Each row's words [rows, columns] as places among the distinct words, those words, and which are repeated."""
         texts = self._without_template()
-        columns = [pd.Series(column, dtype=str) for column in self.job.task.kind.words(self.texts.items, named, texts)]
+        columns = [pd.Series(column, dtype=str) for column in self._chosen(named, texts)]
         repeated = np.stack([np.fromiter(map(_is_repeated, column, texts), bool) for column in columns], axis=1)
         row_by_row = pd.concat(columns).sort_index(kind="stable") if len(columns) > 1 else columns[0]
         number, distinct = pd.factorize(row_by_row)
         pa.default_memory_pool().release_unused()  # or the tokens would come on top of the freed hash table
         return number.reshape(repeated.shape), distinct, repeated
 
+    def _chosen(self, named: list[list[str]], texts: list[str]) -> list[list[str]]:
+        """Choose the columns of words that the baselines get, from the `named` ones and the probed texts."""
+        rows = self.texts.items
+        if self._are_triples:
+            return [rows["word"].str.strip().tolist()]
+        if "candidate" not in rows:
+            return named or [texts]
+        # Named words are the same for all of an item's candidates. They come repeated equally often for every item.
+        item, distinct = pd.factorize(rows["item"])
+        return [*([column[at * (len(column) // len(distinct))] for at in item] for column in named), texts]
+
     def _without_template(self) -> Any:
         """The rows' texts as `without_template` cuts them, in a Series, which holds them in less memory than a list."""
         start, cut = template_lengths(extreme_texts(self.texts.items))
         blocks = ([text[start : len(text) - cut].strip() for text in own_texts(b)] for b in in_blocks(self.texts.items))
         return pd.concat((pd.Series(block, dtype=str) for block in blocks), ignore_index=True)
+
+    @property
+    def _are_triples(self) -> bool:
+        return isinstance(self.job.task.target, NearerWord)
 
     @property
     def _columns(self) -> list[str]:
@@ -105,7 +121,7 @@ class Words:
 
     def _tokens(self, encoder: Encoder, words: list[str]) -> list[list[int]]:
         """As they are in mid-sentence, after a space."""
-        if not self.job.task.kind.trains_probe:
+        if self._are_triples:
             # By characters, or a space that is a token of its own would count as overlap.
             texts = [f"{_CARRIER} {word}" for word in words]
             spans = encoder.pooled(texts, Pooling.of([(len(_CARRIER) + 1, len(text)) for text in texts]))

@@ -14,6 +14,7 @@ from compose.job.begun import as_begun
 from compose.job.pipeline import run_alone
 from compose.job.processes import launch, on_first
 from compose.models.spec import ModelSpec
+from compose.targets import WrittenAnswer
 from compose.tasks import load_task
 from compose.tasks.marking import marking_function
 from functional.answers.stage import Answer
@@ -38,7 +39,7 @@ def run(command: StageCommand) -> None:
         task, pooling = load_task(**vars(flags.data)), Pooling.of(flags.model.get("pooling", Pooling()))
         model, chat = LazyModel(as_begun(spec, flags.out)), flags.model.chat
         job = Job(flags.out, model, task, chat, pooling, flags.overwrite, command.wandb, trainer_options=options)
-        stage = _writer(chosen) if command.name == "test" and task.kind.writes_answers else chosen
+        stage = _writer(chosen) if command.name == "test" and isinstance(task.target, WrittenAnswer) else chosen
         _check_applies(stage, job)
         run_alone(job, stage)
         on_first(lambda: announce(flags.out, [job.folder], command.wandb))

@@ -12,6 +12,7 @@ from compose.errors import notice
 from compose.job import Job
 from compose.results import Score, metrics
 from compose.statistics.choices import padded
+from compose.targets import RightOption
 from compose.tasks import Prompt, Questions, Task, questions
 from functional.calibration import Floats, cross_fitted_biases, fit_biases
 from functional.requests import best
@@ -56,7 +57,7 @@ class LogProbScorer(LogProbSettings, Scorer):
         if "lengths" in table:
             with np.errstate(divide="ignore"):  # as in lm-eval, an option with no characters never wins
                 found["_length"] = plain / padded(table["lengths"].tolist(), classes).clip(min=0)
-        elif self.length_normalised or task.kind.normalises_length:
+        elif self.length_normalised or isinstance(task.target, RightOption):
             lengths = [np.array([len(text.strip() or text) for text in row]) for row in table["candidates"]]
             found["_length"] = plain / padded(lengths, classes).clip(min=1)
         if self.pmi:
@@ -80,7 +81,7 @@ class LogProbScorer(LogProbSettings, Scorer):
     def _validation_items(self, task: Task) -> int:
         if task.calibrates:
             return self.calibration_items
-        is_choice_open = len(task.spec.prompts) > 1 or task.kind.normalises_length
+        is_choice_open = len(task.spec.prompts) > 1 or isinstance(task.target, RightOption)
         return min(self.calibration_items, CHOOSING_ITEMS) if is_choice_open else 0
 
     def _context_free(self, asked: Questions) -> Questions:

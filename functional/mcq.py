@@ -15,6 +15,7 @@ from compose.engine.encoding import Encoder
 from compose.job import Job
 from compose.results import Score, metrics
 from compose.statistics.choices import UNREADABLE
+from compose.targets import NearerWord
 from compose.tasks import Prompt, Questions, Task, multiple_choice
 from compose.tasks.prompts import turned_rows, why_not_lettered
 from functional import reading
@@ -54,7 +55,7 @@ class MultipleChoiceScorer(MultipleChoiceSettings, Scorer):
         orders = [_read(table, _ORDERS.index(name)) for name, table in passes.items()]
         table = pd.concat(orders, ignore_index=True)
         position = table["position"].to_numpy()
-        if task.kind.orders == 2:  # each row is followed by its twin, with the two words swapped
+        if isinstance(task.target, NearerWord):  # each row is followed by its twin, with the two words swapped
             first, second = position.reshape(-1, 2).T
             return table.assign(follows_position=((first == second) & (first != UNREADABLE)).repeat(2))
         if len(orders) == 1:
@@ -77,7 +78,7 @@ class MultipleChoiceScorer(MultipleChoiceSettings, Scorer):
 
 def _is_reversible(task: Task) -> bool:
     """Whether reversing the list of options asks something new, and still makes sense."""
-    if task.kind.orders == 2:  # it is asked in both orders of its words, and the options follow them
+    if isinstance(task.target, NearerWord):  # it is asked in both orders of its words, and the options follow them
         return False
     # Options that are themselves A, B, ... refer to a list in the context, which cannot be reordered.
     options = [[choice.strip() for choice in prompt.choices.values()] for prompt in task.spec.prompts]

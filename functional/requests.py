@@ -50,4 +50,4 @@ class Requests:
 def best(task: Task, scores: NDArray, rows: pd.DataFrame) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """Choose each row's best class, and say whether it was tied. lm-eval gives a tie to the first option."""
     chosen, tied = choose(scores, rows["item"] + " " + rows["prompt"])
-    return scores.argmax(axis=1) if task.kind.is_verbatim else chosen, tied
+    return scores.argmax(axis=1) if task.spec.is_verbatim else chosen, tied

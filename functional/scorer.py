@@ -11,6 +11,7 @@ from compose.engine.encoding import Encoder
 from compose.job import Job, Stage
 from compose.job.trainer import sorted_chunks
 from compose.results import Score, metrics
+from compose.targets import WrittenAnswer
 from compose.tasks import Prompt, Questions, Task
 from functional.calibration import sample_order
 
@@ -36,7 +37,7 @@ class Scorer(Stage, ABC):
         return None
 
     def omissions(self, job: Job) -> Iterator[str]:
-        if job.task.kind.writes_answers:
+        if isinstance(job.task.target, WrittenAnswer):
             return
         if reason := self.obstacle(job):
             yield f"{self.folder} is skipped, because {reason}"
@@ -48,7 +49,7 @@ class Scorer(Stage, ABC):
 
     def applies(self, job: Job) -> bool:
         """Say whether anything is asked. An open task is asked by the stage `answers`."""
-        return not (job.task.kind.writes_answers or self.obstacle(job)) and bool(self.prompts(job))
+        return not (isinstance(job.task.target, WrittenAnswer) or self.obstacle(job)) and bool(self.prompts(job))
 
     def prompts(self, job: Job) -> list[Prompt]:
         """List the prompt templates that can be asked in this way."""

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from compose.activations import Embeddings
 from compose.results.texts import between_template
+from compose.targets import Quantity
 from probes import lexical
 from probes.items import Fold, Index, Items
 from probes.number_baselines import NumberModels, character_ngrams, group_means
@@ -34,7 +35,7 @@ def baseline_predictions(
     Where `embeddings` are those of the words that a task names, `whole_text` has those that it would have otherwise.
     The `spans` have models of their own, as the rest of a text would drown their few features.
     """
-    surface, is_number, tables = Surface.of(texts), items.kind.predicts_number, []
+    surface, is_number, tables = Surface.of(texts), isinstance(items.target, Quantity), []
     spelling = character_ngrams(texts) if is_number else Patterns(between_template(texts))
     for fold in items.folds:
         fitted = partial(NumberModels if is_number else TextModels, items, fold)
@@ -47,7 +48,7 @@ def baseline_predictions(
             offered["lexical"] = near.of_embeddings(embeddings) + offered.get("lexical_whole_text", [])
         found = {method: items.chosen(fold, logits) for method, logits in offered.items()}
         seen = np.isin(items.groups[fold.test], items.groups[fold.train]).any()
-        if "group_majority" in items.kind.baselines and seen:
+        if "group_majority" in items.target.baselines and seen:
             found["group_majority"] = (group_means if is_number else majority)(items, fold, items.groups)
         tables += [items.held_out(fold, logits).assign(method=method) for method, logits in found.items()]
     return pd.concat(tables).sort_index(kind="stable").sort_values("method", kind="stable", ignore_index=True)

@@ -12,6 +12,7 @@ from compose.conditions import with_marks
 from compose.errors import ComposeError, notice
 from compose.results.schema import validation_table
 from compose.storage import fingerprint
+from compose.targets import Quantity
 from compose.tasks.spans import parsed_spans
 from probes import baselines
 from probes.items import Items
@@ -54,7 +55,7 @@ class Comparisons:
 
     def tables(self, items: Items, probe: pd.DataFrame | None) -> dict[str, pd.DataFrame]:
         """Fit them. The table `validation` has their validation rows, and is made if the `probe` has its own."""
-        fitted, is_number = {}, items.kind.predicts_number
+        fitted, is_number = {}, isinstance(items.target, Quantity)
         if self.wanted:
             embeddings = read_embeddings(self.cache, "lexical"), Embeddings.read(self.cache, whole_text=True)
             texts, spans = baseline_texts(self.cache, self.cache.items), span_surface(self.cache.items)

@@ -34,7 +34,7 @@ def control_labels(items: Items, train: Index, seed: int) -> Index:
         return (labels + ((group + 0.5) / len(distinct) * counts).astype(int)) % counts
     sizes = np.bincount(group)
     drawn = np.sort(labels)[sizes.cumsum() - 1 - sizes // 2][group]
-    return items.kind.control_labels(labels, drawn, len(items.classes))
+    return items.target.control_labels(labels, drawn)
 
 
 def control_task(items: Items, train: Index, learn: Learn, seed: int) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from torch.utils.data import DataLoader
 
 from compose.activations import Activations
 from compose.job.trainer import chunk_loader
-from compose.tasks.kinds import KINDS
+from compose.targets import Quantity
 from probes.items import Items, NumberItems
 from probes.settings import MEMORY_MB
 
@@ -20,10 +20,8 @@ class ShardData(LightningDataModule):
         super().__init__()
         subject = cache.manifest.subject
         self.cache, self.layers, self.memory_mb = cache, layers or cache.layers, memory_mb
-        kind = KINDS[subject.kind]
-        self.items = (NumberItems if kind.predicts_number else Items)(
-            cache.items, subject.classes, subject.metric, kind
-        )
+        items = NumberItems if isinstance(subject.target, Quantity) else Items
+        self.items = items(cache.items, subject.target, subject.metric)
 
     def train_dataloader(self) -> DataLoader:
         """Give the place of a fold, and as many of its layers as are fitted `together`."""

@@ -21,7 +21,7 @@ from compose.estimators.strengths import STRENGTHS
 from compose.results.recall import log_odds
 from compose.statistics import metric_value
 from compose.statistics.choices import choose
-from compose.tasks.kinds import Kind
+from compose.targets import Classes, Target
 from compose.tasks.spans import parsed_spans
 from compose.tasks.splits import Split, count_folds, rows_in
 from probes.sparse_rows import Index
@@ -53,19 +53,19 @@ class Items:
 
     linear_estimator: type[Logistic | Ridge] = Logistic
 
-    def __init__(self, rows: pd.DataFrame, classes: tuple[str, ...], metric: str, kind: Kind) -> None:
+    def __init__(self, rows: pd.DataFrame, target: Target, metric: str) -> None:
         of_texts = ["text", "own_start", "candidate", "candidate_start", "word_start", "word_end", "spans"]
         read = _span_texts(rows) if "spans" in rows and "text" in rows else None
         rows = rows.drop(columns=of_texts, errors="ignore")
         self.table = rows.drop_duplicates("item", ignore_index=True)
-        self.classes, self.metric, self.kind = classes, metric, kind
+        self.target, self.classes, self.metric = target, target.classes, metric
         self.labels: Index = self.table["label"].to_numpy()
         self.groups: Index = pd.factorize(self.table["group"])[0]
         self.types: Index = self.groups if read is None else pd.factorize(pd.Series(read))[0]
         """What the control task gives a label to: a span's own words, or else a group."""
-        self.rows_each, self.outputs = kind.rows_each(len(classes)), len(kind.outputs(classes))
+        self.rows_each, self.outputs = target.rows_each, len(target.outputs)
         self.sizes: Index = self._counts(self.rows_each)
-        self.n_options: Index = self._counts(len(classes))
+        self.n_options: Index = self._counts(len(self.classes))
         self.folds = _folds(self.table)
         # AUROC ignores the logits' scale, so by a hair it would choose a probe that gives every item one class.
         self.slack = _SLACK if metric == "auroc" else 1e-6
@@ -78,17 +78,17 @@ class Items:
 
     def targets(self, index: Index, labels: Index | None = None) -> Tensor:
         """Give the right output [rows] for each row of these items, under their own labels or under others."""
-        targets = self.kind.targets(self.labels[index] if labels is None else labels, len(self.classes))
+        targets = self.target.of_states(self.labels[index] if labels is None else labels)
         return torch.tensor(targets[self._has_state[index].ravel()], dtype=torch.long)
 
     def by_item(self, logits: Tensor, index: Index | None = None) -> Tensor:
         """Turn logits [rows, outputs] into [items, classes] on the CPU. Items of uneven size need their `index`."""
         if index is None or self._has_state[index].all():
-            return self.kind.by_item(logits, len(self.classes)).cpu()
+            return self.target.by_item(logits).cpu()
         has_state = torch.from_numpy(self._has_state[index])
         full = torch.zeros(has_state.numel(), logits.shape[1], dtype=logits.dtype)
         full[has_state.ravel()] = logits.cpu()
-        return self.kind.by_item(full, len(self.classes)).masked_fill(~has_state, -torch.inf)
+        return self.target.by_item(full).masked_fill(~has_state, -torch.inf)
 
     def judge(self, index: Index, logits: Tensor) -> tuple[float, float]:
         """Compute the headline score and the mean loss of these items, from their rows' logits [rows, outputs]."""
@@ -134,7 +134,7 @@ class Items:
 
     def check_trainable(self, task: str) -> None:
         """Refuse a task in which some class has no training item."""
-        for fold in self.folds if self.kind.has_fixed_classes else []:
+        for fold in self.folds if isinstance(self.target, Classes) else []:
             if missing := set(range(len(self.classes))) - set(self.labels[fold.train].tolist()):
                 where = "" if fold.number < 0 else f" in fold {fold.number} of its cross-validation"
                 raise ComposeError(

@@ -17,6 +17,7 @@ from compose.errors import ComposeError
 from compose.estimators.fitting import State, best, converged, raw_logits, standardise
 from compose.estimators.own_probes import own_estimator
 from compose.estimators.solver import Centred
+from compose.targets import Quantity
 from probes.controls import control_task, online_code
 from probes.data import ShardData
 from probes.items import Fold, Index
@@ -74,7 +75,7 @@ class ProbeModule(LightningModule):
 
     def new_metrics(self, prefix: str) -> MetricCollection:
         """Make the metrics that a split logs."""
-        if self.items.kind.predicts_number:
+        if isinstance(self.items.target, Quantity):
             return MetricCollection({"mean_squared_error": MeanSquaredError(sync_on_compute=False)}, prefix=prefix)
         return class_metrics(len(self.items.classes), prefix)
 
@@ -107,7 +108,7 @@ class ProbeModule(LightningModule):
         for layer, states, scale, (state, refit) in zip(layers, x, scales, fitted, strict=True):
             logits = self._validation_logits[fold.number, layer] = self(state, states[len(y) :]).cpu()
             self.probes[place].by_layer[layer] = validated(state | scale, *items.judge(fold.validation, logits))
-            if refit is None or items.kind.predicts_number:  # the controls need classes
+            if refit is None or isinstance(items.target, Quantity):  # the controls need classes
                 continue
             learn = partial(self._learn, refit, states, train)
             if self.settings.control and len(train) > 2:

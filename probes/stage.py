@@ -96,7 +96,7 @@ class Probe(ProbeSettings, Stage):
     def cost(self, job: Job) -> Cost:
         task = job.task
         if task.spec.trains_probe:
-            items = Items(task.items, task.classes, task.metric, task.kind)
+            items = Items(task.items, task.target, task.metric)
             if self.source is None:
                 items.check_trainable(task.name)
             if isinstance(module := probe_module(self, {}, False), NetworkProbe):
@@ -104,4 +104,4 @@ class Probe(ProbeSettings, Stage):
         return Cost()
 
     def _unsuited(self, task: Task) -> str | None:
-        return unsuited(self, task.kind, len(task.classes), task.items)
+        return unsuited(self, task.target, task.items)

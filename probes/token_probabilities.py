@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from compose import paged
 from compose.activations import Embeddings
+from compose.targets import Quantity
 from probes.items import Index, Items
 
 METHOD = "token_probabilities"
@@ -36,9 +37,9 @@ def token_probability_predictions(
         of_words = named.words.shape[1] * 2 * _AROUND_WORD
     # Validation items choose a width, as fewer features need fewer items.
     widths = list(dict.fromkeys([_SUMMARY, x.shape[1] - of_words, x.shape[1]]))
-    tables = []
+    widths, tables = widths[-1:] if isinstance(items.target, Quantity) else widths, []
     for fold in items.folds:
-        offered = items.offered(fold, torch.from_numpy(x), widths=widths[-1:] if items.kind.predicts_number else widths)
+        offered = items.offered(fold, torch.from_numpy(x), widths=widths)
         tables.append(items.held_out(fold, items.chosen(fold, [logits for _, logits in offered])))
     return pd.concat(tables).sort_index(kind="stable").assign(method=METHOD)
 

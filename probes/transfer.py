@@ -15,8 +15,8 @@ from compose.estimators.fitting import best
 from compose.job.recipe import Recipe
 from compose.results import StageResult, Subject
 from compose.results.layout import folder_name
+from compose.targets import Classes
 from compose.tasks import Task
-from compose.tasks.kinds import KINDS
 from probes.items import Index
 from probes.module import ProbeModule
 from probes.overlap import TaskItems, met_in
@@ -94,7 +94,7 @@ class SourceProbes:
     def _predicted(self, module: ProbeModule, layer: int, index: Index, folds: list[FoldProbes]) -> pd.DataFrame:
         items = module.items
         logits = module.logits_at([probes.by_layer[layer] for probes in folds], layer, items.rows(index)).mean(dim=0)
-        if items.kind.has_fixed_classes:  # classes go by name
+        if isinstance(items.target, Classes):  # classes go by name
             logits = logits[:, list(map(self.result.subject.classes.index, items.classes))]
         rows = items.predicted(index, items.by_item(logits, index))
         return rows.assign(layer=layer, chosen=layer == self._chosen_layer)
@@ -142,5 +142,4 @@ def check_planned(settings: ProbeSettings, task: Task, earlier: Sequence[Task], 
 
 
 def _outputs(task: Task | Subject) -> str:
-    kind = KINDS[task.kind] if isinstance(task, Subject) else task.kind
-    return str(sorted(kind.outputs(task.classes)))
+    return str(sorted(task.target.outputs))

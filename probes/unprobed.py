@@ -23,7 +23,7 @@ _FEWEST_FOLDS = 3  # one each to train, to choose and to test
 
 def has_baseline(task: Task) -> bool:
     """Say whether the task's candidates come from its rows."""
-    return CANDIDATES_ONLY in task.kind.baselines
+    return CANDIDATES_ONLY in task.target.baselines
 
 
 class CandidatesBaseline(JobWork):
@@ -47,7 +47,7 @@ class CandidatesBaseline(JobWork):
             withdraw(self.folder)
             return None
         task, rows = self.job.task, self.rows.assign(cv_fold=self._folds[pd.factorize(self.rows["item"])[0]])
-        items = Items(rows, task.classes, task.metric, task.kind)
+        items = Items(rows, task.target, task.metric)
         test = candidate_predictions(items, rows["text"].tolist()).query("split == 'test'")
         return Outcome(metrics.class_scores(test, "baseline", CANDIDATES_ONLY, logits="logits"), test)
 

@@ -26,7 +26,7 @@ from compose.results.agreement import BESIDE_PROBES, resting_on
 from compose.results.layout import folder_name
 from compose.results.stage_files import withdraw
 from compose.storage import fingerprint
-from compose.tasks.kinds import KINDS, Kind
+from compose.targets import NearerWord, Quantity, Target
 from probes.comparisons import Comparisons, read_embeddings
 from probes.contrast_pairs import PairProbe
 from probes.cosine import cosine_predictions, token_overlap
@@ -58,16 +58,16 @@ def reads(settings: ProbeSettings) -> str:
     return own_estimator(settings.estimator).reads if settings.estimator else "states"
 
 
-def unsuited(settings: ProbeSettings, kind: Kind, classes: int, items: pd.DataFrame) -> str | None:
+def unsuited(settings: ProbeSettings, target: Target, items: pd.DataFrame) -> str | None:
     """Say why a probe does not suit a task, if it does not. The default one suits all."""
     if not settings.suffix:
         return None
-    if not kind.trains_probe:
+    if isinstance(target, NearerWord):
         return "the task has only the cosine test"
     is_regressor = settings.estimator is not None and isinstance(own_estimator(settings.estimator), Regressor)
-    if is_regressor != kind.predicts_number:
-        return f"it cannot predict {'a number' if kind.predicts_number else 'classes'}"
-    if reads(settings) == "pairs" and np.any(items.get("n_options", kind.rows_each(classes)) != 2):
+    if is_regressor != isinstance(target, Quantity):
+        return f"it cannot predict {'classes' if is_regressor else 'a number'}"
+    if reads(settings) == "pairs" and np.any(items.get("n_options", target.rows_each) != 2):
         return "it needs contrast pairs: two candidates for each item, from `answer` or `options`"
     return None
 
@@ -89,7 +89,7 @@ class ProbeWork(Work):
     @property
     def applies(self) -> bool:
         """The probe must suit the task, and no task has its own as source."""
-        if unsuited(self.settings, KINDS[self.subject.kind], len(self.subject.classes), self.cache.items):
+        if unsuited(self.settings, self.subject.target, self.cache.items):
             return False
         if self._is_cosine:
             return not (self.settings.source or self.alias)
@@ -219,11 +219,7 @@ class ProbeWork(Work):
 
     @property
     def _is_cosine(self) -> bool:
-        return not KINDS[self.cache.manifest.subject.kind].trains_probe
-
-    @property
-    def _is_number(self) -> bool:
-        return KINDS[self.cache.manifest.subject.kind].predicts_number
+        return isinstance(self.subject.target, NearerWord)
 
     @property
     def _method(self) -> str:
@@ -292,7 +288,7 @@ class ProbeWork(Work):
     def _probe_tables(
         self, saved: SavedProbes | None, inputs: dict[str, Any], logger: Logger | None, together: int
     ) -> dict[str, pd.DataFrame]:
-        module = probe_module(self.settings, self.trainer_options, self._is_number)
+        module = probe_module(self.settings, self.trainer_options, isinstance(self.subject.target, Quantity))
         source, data = self._source, self._data
         data.together = together
         if source is not None:

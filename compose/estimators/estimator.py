@@ -46,7 +46,7 @@ class Estimator(BaseEstimator, ABC):
         `y` has every class from 0 up, or numbers. Held-out rows choose among the candidates, such as one a strength.
         """
 
-    def forward(self, state: State, x: Tensor) -> Tensor:
+    def forward(self, state: State, x: Any) -> Tensor:
         """Turn standardised rows [n, width] into logits [n, classes], or numbers [n, 1]."""
         return linear(state, x)
 

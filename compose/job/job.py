@@ -113,7 +113,7 @@ class Job:
             contexts={one.prompt: fingerprint(map(str.rstrip, one.contexts)) for one in asked},
             candidates={one.prompt: fingerprint(one.candidates) for one in asked},
             cells=task.test_cells,
-            kind=task.kind.name,
+            kind=task.target.name,
             model_kind=model.kind.description,
         )
 

@@ -21,7 +21,7 @@ from compose.results import StageResult
 from compose.results.stage_files import read_table
 from compose.storage import fingerprint, read_versioned, reading, write_json
 from compose.tasks import Task, probe_texts
-from compose.tasks.prompts import Examples, candidates_of
+from compose.tasks.items import asked_items
 from compose.tasks.spec import TaskSpec
 
 FILE = "recipe.json"
@@ -92,12 +92,6 @@ def item_key(texts: Iterable[str]) -> str:
     return fingerprint(sorted(texts))[:16]
 
 
-def asked_texts(task: Task, row: dict[str, str], context: str) -> list[str]:
-    """Return the texts by which a question that the model answers is recognised."""
-    candidates = [] if task.kind.writes_answers else candidates_of(task, task.spec.prompts[0], row, 0)
-    return [context + candidate for candidate in candidates] or [context]
-
-
 def write_recipe(job: Job, folder: Path) -> None:
     """Save the recipe beside the probe in `folder`, if there is one and the job's task still gives its texts."""
     if not any(folder.glob(WEIGHTS)) or (result := StageResult.read(folder)) is None:
@@ -134,13 +128,10 @@ def _probed(job: Job) -> tuple[list[str], pd.DataFrame]:
 
 
 def _asked(task: Task) -> tuple[list[str], pd.DataFrame]:
-    """The prompts that the model answered, and for each a row for each of its `asked_texts`."""
-    examples, rows = Examples(task, task.spec.prompts[0]), list(task.rows(task.items.index))
-    contexts = list(map(examples.context, rows))
-    texts = [asked_texts(task, row, context) for row, context in zip(rows, contexts, strict=True)]
-    return contexts, task.items.assign(text=texts, own_start=[len(examples.before(row)) for row in rows]).explode(
-        "text"
-    )
+    """The prompts that the model answered, and a row for each of their items' `texts`."""
+    items = list(asked_items(task, task.spec.prompts[0], task.items))
+    rows = task.items.assign(text=[item.texts for item in items], own_start=[item.own_start for item in items])
+    return [item.text for item in items], rows.explode("text")
 
 
 def _by_item(items: pd.DataFrame) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from compose.report.series import Series, find_series, run_names
 from compose.results import StageResult, StoredRun, same_items
 from compose.results.agreement import across_runs
 from compose.results.notes import read_level, read_notes
-from compose.tasks.kinds import KINDS, Kind
+from compose.targets import NearerWord, Target
 from compose.verdicts import judge
 
 READINGS = ("strict", "contains")
@@ -25,7 +25,7 @@ class TaskResults:
     """The results of every series on one task."""
 
     name: str
-    kind: Kind
+    target: Target
     facts: TaskFacts
     entries: Sequence[Entry]
 
@@ -51,7 +51,7 @@ class TaskResults:
     @property
     def reader(self) -> str:
         """The name of what reads the hidden states."""
-        return "probe" if self.kind.trains_probe else "cosine test"
+        return "cosine test" if isinstance(self.target, NearerWord) else "probe"
 
     @property
     def is_probed(self) -> bool:
@@ -129,13 +129,13 @@ class Comparison:
         for name in [*(name for name in known if name in names), *sorted(names - set(known))]:
             keys = {one: key for one in series if (key := (one.run, one.model, name, one.condition)) in stages}
             # Runs can disagree about a task's kind, and a cosine test must not be read as a probe.
-            kinds = [KINDS[result.subject.kind] for key in keys.values() for result in stages[key]]
-            kind, entries = min(kinds, key=lambda kind: kind.trains_probe), []
+            targets = [result.subject.target for key in keys.values() for result in stages[key]]
+            target, entries = max(targets, key=lambda target: isinstance(target, NearerWord)), []
             for member, key in keys.items():
                 unpooled = stages.get((*key[:3], replace(member.condition, pooling=Pooling())), [])
-                entries.append(Entry(member, kind, stages[key], verdicts.get(key), untrained.get(key, []), unpooled))
+                entries.append(Entry(member, target, stages[key], verdicts.get(key), untrained.get(key, []), unpooled))
             facts = known.get(name, TaskFacts(title=name))
-            tasks.append(TaskResults(name, kind, facts, [replace(entry, peers=entries) for entry in entries]))
+            tasks.append(TaskResults(name, target, facts, [replace(entry, peers=entries) for entry in entries]))
         return cls(runs, reading, series, tasks)
 
     @property

@@ -8,7 +8,8 @@ from functools import cached_property
 from compose.report.names import method_name
 from compose.report.series import Series
 from compose.results import Headline, Score, StageResult, Subject
-from compose.tasks.kinds import Kind
+from compose.results.headline import COSINE
+from compose.targets import NearerWord, Target
 from compose.verdicts import ONE_ANSWER, Verdict
 from compose.verdicts.stored import OUTPUTS
 
@@ -35,7 +36,7 @@ class Entry:
     """The scores of one series on one task. What was not measured is None, never 0."""
 
     series: Series
-    kind: Kind
+    target: Target
     stages: Sequence[StageResult]
     verdict: Verdict | None = None
     untrained_stages: Sequence[StageResult] = ()
@@ -51,7 +52,7 @@ class Entry:
         # The baselines of a sample's items must not be taken for those of the test split.
         for stage in sorted(self.stages, key=lambda stage: stage.folder.name == OUTPUTS):
             # Every probe brings the baselines that see the words, and only the leading one's are the entry's.
-            left_out = () if stage is leading else (*self.kind.baselines, "token_probabilities")
+            left_out = () if stage is leading else (*self.target.baselines, "token_probabilities")
             for score in stage.scores:
                 if score.view not in ("gap", "intervention", "errors") and score.method not in left_out:
                     index[score.method, score.metric, score.slice].append(score)
@@ -61,10 +62,15 @@ class Entry:
     def headline(self) -> Headline | None:
         return Headline.leading(self.stages)
 
+    @property
+    def is_cosine(self) -> bool:
+        """Whether the cosine test reads the hidden states, and no probe."""
+        return isinstance(self.target, NearerWord)
+
     @cached_property
     def probe(self) -> str:
         """The method that reads the hidden states: the leading probe, or the cosine test."""
-        return self.headline.method if self.headline else "linear" if self.kind.trains_probe else "cosine"
+        return self.headline.method if self.headline else COSINE if self.is_cosine else "linear"
 
     @cached_property
     def other_probes(self) -> dict[str, Headline]:
@@ -80,12 +86,12 @@ class Entry:
     def asked(self) -> "Entry":
         """The entry whose log-probabilities the verdict rests on."""
         borrows = self.unpooled_stages and not self.stage("logprob")
-        return Entry(self.series, self.kind, self.unpooled_stages) if borrows else self
+        return Entry(self.series, self.target, self.unpooled_stages) if borrows else self
 
     @cached_property
     def untrained(self) -> "Entry":
         """The same architecture with random weights. It has no scores if that control did not run."""
-        return Entry(self.series, self.kind, self.untrained_stages)
+        return Entry(self.series, self.target, self.untrained_stages)
 
     @property
     def subject(self) -> Subject:
@@ -152,7 +158,7 @@ class Entry:
 
     def strongest(self, metric: str) -> tuple[str, float] | None:
         """Return the name and score of the baseline to beat."""
-        levels = {"chance": COSINE_CHANCE} if self.curve("accuracy") and not self.kind.trains_probe else {}
+        levels = {"chance": COSINE_CHANCE} if self.curve("accuracy") and self.is_cosine else {}
         levels |= {name: score.value for method, name in BASELINES.items() if (score := self.score(method, metric))}
         return max(levels.items(), key=lambda level: level[1], default=None)
 

@@ -18,6 +18,7 @@ from compose.results.migration import candidate_starts
 from compose.results.predictions import answers_to
 from compose.results.recall import log_odds
 from compose.results.stage_files import read_table
+from compose.targets import Classes, NearerWord, Quantity, WrittenAnswer
 from compose.verdicts.evidence import Evidence
 
 _ABOUT = ["model", "task", "condition", "item"]
@@ -38,10 +39,10 @@ def item_table(evidence: Evidence) -> pd.DataFrame | None:
     table = present[0].filter(regex="^(label|group|slice:.*)$").copy()
     texts = [rows for rows in (asked, written, read, generated) if "text" in rows]
     table["text"] = texts[0]["text"].map(readable) if texts else None
-    if evidence.kind.writes_answers:
+    if isinstance(evidence.target, WrittenAnswer):
         table["label"] = written["accepted"].map(list)
         table["answer"], table["answer_right"] = written["output"], written["right"].astype("boolean")
-    elif evidence.kind.predicts_number:
+    elif isinstance(evidence.target, Quantity):
         table["probe"] = read["prediction"]
     else:
         answers = asked if len(asked) else written
@@ -52,7 +53,7 @@ def item_table(evidence: Evidence) -> pd.DataFrame | None:
                 places = places.reindex(table.index).astype("Int64")
                 table[column], table[f"{column}_right"] = _named(places, names), places == table["label"]
         table["label"] = _named(table["label"], names)
-        if "logits" in read and evidence.kind.has_fixed_classes and len(evidence.subject.classes) == 2:
+        if "logits" in read and isinstance(evidence.target, Classes) and len(evidence.subject.classes) == 2:
             table["probe_score"] = pd.Series(log_odds(read["logits"]), read.index)
             table["probe_score_of"] = [options[1] for options in names]
     table = table.join(written.filter(_CONFIDENCE)).join(_error_probe(evidence.stage("errors")))
@@ -74,9 +75,9 @@ def _probed_rows(evidence: Evidence) -> pd.DataFrame:
     headline, probe = evidence.headline, evidence.probe
     if not (headline and probe):
         return pd.DataFrame()
-    if evidence.kind.trains_probe:
+    if not isinstance(evidence.target, NearerWord):
         return headline.rows().set_index("item").join(_probed_texts(headline.result))
-    rows = evidence.kind.questions(headline.rows()).set_index("item").rename(columns={"anchor": "text"})
+    rows = evidence.target.questions(headline.rows()).set_index("item").rename(columns={"anchor": "text"})
     words = zip(rows["near"], rows["far"], rows["label"], strict=True)
     rows["words"] = [[far, near] if label else [near, far] for near, far, label in words]
     (predicted,) = probe.by_prompt.values()
@@ -100,7 +101,7 @@ def _option_names(evidence: Evidence, items: pd.Index, tables: Sequence[pd.DataF
     """Name each item's options: by the task's classes where those are words, and otherwise by the options' texts."""
     classes = evidence.subject.classes
     offered = [rows[column] for column in ("words", "candidates") for rows in tables if column in rows]
-    if not offered or (evidence.kind.has_fixed_classes and not all(name.isdecimal() for name in classes)):
+    if not offered or (isinstance(evidence.target, Classes) and not all(name.isdecimal() for name in classes)):
         return [classes] * len(items)
     return [[text.strip() for text in texts] for texts in offered[0].loc[items]]
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from compose.report.page import template
 from compose.results import Subject
-from compose.tasks.kinds import KINDS
+from compose.targets import Quantity
 
 _FULL_SHADE = 0.95
 """The quantile of the scores' sizes from which on the colour is at its strongest."""
@@ -24,7 +24,7 @@ class ScoredText:
 def shaded_page(subject: Subject, texts: Sequence[ScoredText]) -> Iterator[str]:
     """Yield the pieces of the page. Only tokens in the span are shaded, and a chat is shown without its template."""
     scores = pd.concat(text.tokens.query("in_span")["score"] for text in texts)
-    is_number, classes = KINDS[subject.kind].predicts_number, subject.classes
+    is_number, classes = isinstance(subject.target, Quantity), subject.classes
     middle = scores.median() if is_number else 0.0
     reach = (scores - middle).abs().quantile(_FULL_SHADE) or 1.0
     ends = ("lower", "higher") if is_number else classes if len(classes) == 2 else ("another class", "the prediction")

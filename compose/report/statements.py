@@ -7,6 +7,7 @@ from compose.report.comparison import TaskResults
 from compose.report.entry import Entry
 from compose.report.names import clip, metric_title
 from compose.report.transfers import transferred
+from compose.targets import WrittenAnswer
 from compose.verdicts import FLAGS, Finding, Verdict
 
 LABELS, ERRORS, USE, TRANSFER = "", "its own errors", "use", "transfer"
@@ -46,7 +47,8 @@ def statements(task: TaskResults) -> list[Statement]:
 
 
 def _of_entry(entry: Entry, verdict: Verdict) -> Iterator[Statement]:
-    summary = verdict.summary if entry.headline else "free answers" if entry.kind.writes_answers else "not probed"
+    unprobed = "free answers" if isinstance(entry.target, WrittenAnswer) else "not probed"
+    summary = verdict.summary if entry.headline else unprobed
     found = [Statement(entry, LABELS, summary, verdict.sentence, verdict.next_step, finding=verdict.finding)]
     if verdict.errors:
         words = verdict.errors_summary, verdict.errors_sentence, verdict.errors_next_step

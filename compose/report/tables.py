@@ -11,6 +11,7 @@ from compose.report.published import Paper, Role
 from compose.report.series import Series
 from compose.results import Score
 from compose.statistics import Estimate
+from compose.targets import NearerWord
 from compose.verdicts import ONE_ANSWER
 
 Cells = dict[Heading | str, Cell | None]
@@ -94,7 +95,7 @@ def caveats(entry: Entry, method: str, prompt: str = "mean") -> list[Mark]:
 
 def counted_twice(task: TaskResults) -> str:
     """Return the note for a table that counts the answers to a task whose rows are asked in both orders."""
-    return f"On {task.title}, Items counts each triple twice, once in each order." * (task.kind.orders > 1)
+    return f"On {task.title}, Items counts each triple twice, once in each order." * isinstance(task.target, NearerWord)
 
 
 def option_orders(tasks: Iterable[TaskResults]) -> str:

@@ -11,7 +11,6 @@ from safetensors.numpy import load_file
 from compose.errors import DamagedError
 from compose.results.stage_files import StageResult
 from compose.storage import reading
-from compose.tasks.kinds import KINDS
 
 _OF_LINEAR_PROBES = {
     *("weight", "bias", "mean", "inverse_std", "l2"),
@@ -67,7 +66,7 @@ def read_directions(result: StageResult) -> dict[int, Direction]:
                 folds.append(load_file(path))
     except DamagedError:
         return {}
-    outputs = KINDS[result.subject.kind].outputs(result.subject.classes)
+    outputs = result.subject.target.outputs
     if not folds or "weight" not in folds[0] or folds[0].keys() - _OF_LINEAR_PROBES:
         return {}
     if folds[0]["weight"].shape[1:] != (len(outputs), folds[0]["mean"].shape[1]):

@@ -8,6 +8,7 @@ from typing import Any
 
 from compose.conditions import Condition
 from compose.storage import fingerprint
+from compose.targets import TARGETS, Target
 
 COMPONENTS = "components"
 """The folder of a sample of states on their principal components."""
@@ -45,12 +46,17 @@ class Subject:
     cells: dict[str, str] = field(default_factory=dict, hash=False)
     """By column that reaches the model, a hash of the test items' cells."""
     kind: str = field(default="choice", compare=False)
-    """The name of the task's kind."""
+    """The name of the type of its `target`."""
     model_kind: str = field(default="", compare=False)
     """The description of the model's kind, such as "a masked encoder"."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "classes", tuple(self.classes))  # JSON hands back a list
+
+    @property
+    def target(self) -> Target:
+        """What is predicted of each item."""
+        return TARGETS[self.kind](self.classes)
 
     @property
     def setting(self) -> Condition:

@@ -27,7 +27,7 @@ def listing() -> str:
     for name, file in built_in_tasks().items():
         spec = read_spec(file)
         counts = [f"{count:,}" for count in sizes.loc[name]] if name in sizes.index else ["?"] * sizes.shape[1]
-        rows.append([name, spec.task_kind.name, *counts, _described(spec.source)])
+        rows.append([name, spec.target_type.name, *counts, _described(spec.source)])
     table = pd.DataFrame([["task", "kind", *sizes, "source"], *rows])
     for place, width in table.map(len).max().items():
         table[place] = table[place].str.pad(width, side="left" if table[place][0] in sizes else "right")

@@ -8,12 +8,13 @@ import pandas as pd
 
 from compose.conditions import Pooling
 from compose.errors import ComposeError, Note
-from compose.tasks.items import Task
+from compose.targets import Classes, Quantity, WrittenAnswer
 from compose.tasks.matching import contains
 from compose.tasks.readers.table import find_column
 from compose.tasks.spans import SPANS
 from compose.tasks.spelling import column_key
 from compose.tasks.splits import count_folds, rows_in
+from compose.tasks.task import Task
 from compose.tasks.templates import fill
 
 _HIDDEN = "[\x00-\x08\x0b-\x1f\xa0\xad\u200b\u202f\ufeff\ufffd]"
@@ -49,7 +50,7 @@ def check_classes(task: Task) -> None:
 
 
 def _small_classes(task: Task) -> Iterator[str]:
-    if not (task.kind.has_fixed_classes and task.spec.trains_probe):
+    if not (isinstance(task.target, Classes) and task.spec.trains_probe):
         return
     items = task.items
     trained = [set(items["label"].iloc[rows_in(items, "train", fold)]) for fold in range(count_folds(items))]
@@ -88,11 +89,11 @@ def _repeats(task: Task, pooling: Pooling) -> Iterator[str]:
 
 
 def _conflicts(task: Task, pooling: Pooling) -> Iterator[str]:
-    if task.kind.writes_answers:
+    if isinstance(task.target, WrittenAnswer):
         labels = pd.Series([min(task.kind.accepted(row)) for row in task.rows(task.items.index)])
         text, what = _questions(task), "questions with other accepted texts"
         advice = "Each row is marked by its own. If all are right, list them in one row."
-    elif task.kind.has_fixed_classes:  # as they are written, since letter case may be what decides the label
+    elif isinstance(task.target, Classes):  # as they are written, since letter case may be what decides the label
         text = _numbered(task, pooling, [task.cells[name] for name in sorted(task.spec.shown_columns)])
         labels, what, advice = task.items["label"], "rows with another label", "No model can get both right."
     else:
@@ -124,7 +125,7 @@ def _hidden_characters(task: Task) -> Iterator[str]:
 
 
 def _missing_classes(task: Task) -> Iterator[str]:
-    if not task.kind.has_fixed_classes:
+    if not isinstance(task.target, Classes):
         return
     for split, labels in task.items.groupby("split", sort=False)["label"]:
         present = set(labels)
@@ -135,7 +136,7 @@ def _missing_classes(task: Task) -> Iterator[str]:
 def _outlier(task: Task) -> Iterator[str]:
     test = task.items[task.items["split"] == "test"]
     squares = (test["label"] - test["label"].mean()) ** 2
-    if task.kind.predicts_number and len(test) >= 20 and squares.max() > squares.sum() / 2:
+    if isinstance(task.target, Quantity) and len(test) >= 20 and squares.max() > squares.sum() / 2:
         yield (
             f"one number, in {task.where(test['item'][squares.idxmax()])}, holds most of the test items' variance, "
             "and so decides R². Check it, or probe the numbers' logarithms."
@@ -155,7 +156,7 @@ def _one_text(task: Task) -> Iterator[str]:
 
 
 def _answers_in_questions(task: Task) -> Iterator[str]:
-    if not task.kind.writes_answers:
+    if not isinstance(task.target, WrittenAnswer):
         return
     context, rows = task.spec.prompts[0].context, task.rows(task.items.index)
     if (holds := pd.Series([contains(fill(context, row), task.kind.accepted(row)) for row in rows])).any():

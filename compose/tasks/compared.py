@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from compose.targets import RightCandidate
 from compose.tasks import sampling
 from compose.tasks.entries import Prompt
-from compose.tasks.items import Task, worked
 from compose.tasks.prompts import Questions, questions
+from compose.tasks.task import Task, worked
 
 WITH_EXAMPLES = "+examples"
 """This ends the name of the prompt template that has worked examples."""
@@ -17,7 +18,7 @@ WITH_EXAMPLES = "+examples"
 def compared_items(task: Task) -> pd.DataFrame:
     """Sample the items of all splits, across as many groups as there are, but for those of any worked examples."""
     items = task.items[~task.items["group"].isin(task.example_groups)]
-    options = task.kind.rows_each(len(task.classes)) if task.kind.trains_probe else 1
+    options = len(task.classes) if isinstance(task.target, RightCandidate) else 1
     counts = np.broadcast_to(items.get("n_options", options), len(items))
     held_out = (items["split"] == "test").to_numpy() if task.spec.hold_out else None
     groups, costs = pd.factorize(items["group"])[0], sampling.comparison_costs(counts)
@@ -27,7 +28,7 @@ def compared_items(task: Task) -> pd.DataFrame:
 def questions_about(task: Task, prompt: Prompt, items: pd.DataFrame) -> Questions:
     """Render these items, whatever their splits."""
     asked = questions(replace(task, items=items.assign(split="test")), prompt)
-    return replace(asked, items=asked.items.assign(split=task.kind.questions(items)["split"].to_numpy()))
+    return replace(asked, items=asked.items.assign(split=task.target.questions(items)["split"].to_numpy()))
 
 
 def with_examples(task: Task, prompt: Prompt, items: pd.DataFrame, shots: int) -> list[Questions]:

@@ -1,238 +1,141 @@
-"""A task with its rows loaded, split and sampled."""
+"""A task's rows as a model gets them."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property, partial
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
-import numpy as np
 import pandas as pd
 
-from compose import trace
-from compose.errors import ComposeError, Note, TextError
-from compose.storage import fingerprint
-from compose.tasks import harness, sampling, splits
-from compose.tasks.groups import with_repeats_together, without_leaks
-from compose.tasks.kinds import Kind
-from compose.tasks.readers.table import Origin, refuse_row
-from compose.tasks.rows import labelled_rows
-from compose.tasks.selection import selected
-from compose.tasks.sources import read_source
-from compose.tasks.spans import unclear_questions
-from compose.tasks.spec import TaskSpec, find_task, read_spec
-from compose.tasks.spelling import column_key
-from compose.tasks.templates import refuse_slips
+from compose.conditions import Spans
+from compose.conversations import Turn, in_sequence, split_question, written
+from compose.errors import ComposeError
+from compose.targets import RightCandidate, WrittenAnswer
+from compose.tasks.entries import Prompt
+from compose.tasks.kinds.kind import Row, Scored
+from compose.tasks.spans import SPANS, parsed_spans
+from compose.tasks.task import Limit, Task, load_task
+from compose.tasks.templates import columns_of, fill
 
-SPLITS = ("train", "validation", "test")
+PROBE_TEXT = "probe_text"
 
-Limit = int | dict[str, int] | None
-"""At most so many items in every split, or in the named ones."""
-
-_SPARE_EXAMPLES = 32
-_MOST_UNCLEAR = 0.02
-_BLOCK_ROWS = 4096
+Label = int | float | tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Task:
-    """A task holds its items, with the rows and the task file that they come from."""
+class Item:
+    """One row of a task in one template."""
 
-    spec: TaskSpec
-    file: Path
-    fold: int
-    seed: int
-    items: pd.DataFrame
-    """`item`, `split`, `label`, `group` and `slice:<column>`, split by split in the source's order.
-
-    A cross-validated task has only test items, and also the column `cv_fold`. Items whose numbers of candidates may
-    differ have `n_options`, and those in which one text may be right at several places have `right_text`.
-    """
-    cells: pd.DataFrame
-    """The items' rows, as text."""
-    examples: list[tuple[dict[str, str], int]]
-    """Training rows and their labels, in the order in which they serve as worked examples."""
-    origins: dict[str, Origin]
-    skipped: tuple[str, ...] = ()
-    """The place and the fault of each row that `skip_invalid` left out."""
-    notes: tuple[Note, ...] = ()
-    """What loading has found out about the rows. `checks.notes_on` adds what the finished task shows."""
-    accepted_texts: frozenset[str] = frozenset()
-    """Those of all an open task's rows, whichever are sampled, so that no mark depends on the limit."""
-    example_groups: frozenset[str] = frozenset()
-    """The groups whose answers the worked examples show."""
-    marker: Callable[..., object] | None = None
-    """Marks written answers, where `marking` names no function that could be imported."""
+    name: str
+    split: str
+    group: str
+    target: Label
+    """The number of its class or of its right option, a quantity, or the accepted texts."""
+    text: str
+    """A text or a conversation."""
+    own_start: int = 0
+    """Where the item itself begins in `text`, after any worked examples."""
+    options: Sequence[str] = ()
+    """What may continue `text`, in the order of the classes. A written answer has its first accepted text."""
+    spans: Spans = ()
+    """The ranges of characters in `text` that a probe reads, if the task names some."""
+    scored: Sequence[Scored] = field(default=(), repr=False)
+    """How lm-eval scores each option, if it wrote them."""
 
     @property
-    def name(self) -> str:
-        """Return the name under which results record the task."""
-        return self.spec.name
-
-    @property
-    def kind(self) -> Kind:
-        """Return the object that says what an item, a target and a prediction of this task are."""
-        return self.spec.task_kind
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        """Return the names behind the class numbers: label values, or the places in which candidates are shown."""
-        return self.kind.classes(self.spec)
-
-    @property
-    def metric(self) -> str:
-        """Return the name of the task's headline metric."""
-        return self.spec.metric or self.kind.metric
-
-    @property
-    def is_probed(self) -> bool:
-        """Say whether the hidden states are read, by a probe of the labels or by the cosine test."""
-        return self.spec.probe and not self.kind.writes_answers
-
-    @property
-    def calibrates(self) -> bool:
-        """Say whether the answers can be calibrated on held-out labels: those of validation items, or other folds."""
-        held_out = "cv_fold" in self.items or (self.items["split"] == "validation").any()
-        return self.kind.has_fixed_classes and bool(held_out)
-
-    @cached_property
-    def test_identity(self) -> str:
-        """Hash the test items' names and labels. Groups and slices only change how they are scored."""
-        return fingerprint(self.items.loc[self.items["split"] == "test", ["item", "label"]].to_numpy().tolist())
-
-    @cached_property
-    def test_cells(self) -> dict[str, str]:
-        """Hash the test items' cells, for each column that reaches the model."""
-        test = self.cells[self.items["split"] == "test"]
-        return {column_key(name): fingerprint(test[name].tolist()) for name in sorted(self.spec.shown_columns)}
-
-    @property
-    def literal_cells(self) -> Iterator[str]:
-        """Yield the cells that reach the model and must stay text, even where they spell a special token."""
-        for name in () if self.spec.special_tokens else self.spec.shown_columns:
-            yield from self.cells[name].tolist()
-            yield from (row[name] for row, _ in self.examples)
-
-    def rows(self, index: pd.Index) -> Iterator[dict[str, str]]:
-        """Yield the cells of the items at `index`, by column."""
-        columns = list(self.cells)
-        # In blocks, since the cells take several times the table's memory as Python's strings.
-        blocks = (self.cells.loc[index[at : at + _BLOCK_ROWS]].to_numpy() for at in range(0, len(index), _BLOCK_ROWS))
-        return (dict(zip(columns, row, strict=True)) for block in blocks for row in block)
-
-    def where(self, item: str) -> str:
-        """Name the place of an item in the user's data."""
-        return _where(self.origins, item)
-
-    @contextmanager
-    def naming_rows(self, items: pd.DataFrame, within: str = "") -> Iterator[None]:
-        """Report a fault in one of the items' texts by its row."""
-        try:
-            yield
-        except TextError as error:
-            raise ComposeError(f"{self.where(items['item'].iloc[error.index])} {within}{error.problem}") from None
+    def texts(self) -> list[str]:
+        """Return `text` with each option that the model chooses among, or alone if there are none."""
+        is_written = isinstance(self.target, tuple)
+        return [self.text + option for option in self.options if not is_written] or [self.text]
 
 
-def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -> Task:
-    """Load a built-in task, a task file or `lm_eval:NAME`. `seed` decides every split and sample made here."""
-    if task.startswith(harness.PREFIX):
-        harness.require_lm_eval()
-        trace.gives_up()
-        from compose.tasks.harness.conversion import converted
-
-        file, (spec, tables, marker) = Path(task), converted(task.removeprefix(harness.PREFIX))
-    else:
-        file = find_task(task)
-        spec, tables, marker = read_spec(file), {}, None
-    if not spec.marking.isidentifier():
-        trace.runs(spec.marking)
-    limits = split_limits(limit)
-    if not 1 <= fold <= spec.source.folds:
-        folds = f"folds 1 to {spec.source.folds}" if spec.source.folds > 1 else "only fold 1"
-        raise ComposeError(f"{spec.name} has {folds}, not fold {fold}. Choose another fold.")
-    if not 0 <= seed < 2**32:
-        raise ComposeError(f"the seed is {seed}. Choose one from 0 to {2**32 - 1}.")
-    skipped: list[str] = []
-    # A row that is missing would shift every later set.
-    on_invalid = (lambda problem, fix: skipped.append(problem)) if spec.skip_invalid and not spec.sets else refuse_row
-    tables = selected(spec, file, tables or read_source(spec, file.parent, fold, on_invalid))
-    if spec.source.hub:  # results record the commit that was read
-        source = spec.source.model_copy(update={"revision": next(iter(tables.values())).revision})
-        spec = spec.model_copy(update={"source": source})
-    tables = spec.task_kind.prepared(spec, file, tables)
-    notes = list(dict.fromkeys(note for table in tables.values() for note in table.notes))
-    origins = {split: table.origin for split, table in tables.items()}
-    spec = spec.model_copy(update=spec.task_kind.settled(spec, file, tables.values()))
-    items, cells = labelled_rows(spec, file, tables, skipped, notes)
-    refuse_slips(spec.templates, [*cells, *spec.task_kind.template_names], file.name)
-    if skipped:
-        text = f"Invalid rows that are left out: {len(skipped):,} ({skipped[0]}). `compose show` lists them all."
-        notes.append(Note("rows_left_out", text))
-
-    rows = cells.to_dict("records") if spec.task_kind.writes_answers else []
-    accepted = frozenset(text for row in rows for text in spec.task_kind.accepted(row))
-    items, crossed = _split(spec, items, seed, partial(_where, origins), notes)
-    drawn = _examples(spec, items, seed)
-    examples, shown = worked(spec, drawn, cells), frozenset(drawn["group"][: spec.shots])
-    kept = SPLITS if spec.trains_probe and not crossed else ("test",)
-    items = pd.concat([splits.sample(spec, items, cells, split, limits.get(split), seed) for split in kept])
-    if crossed:
-        items["cv_fold"] = splits.cv_folds(spec, items, seed)
-    if spec.task_kind.has_fixed_classes and spec.trains_probe and items["label"].nunique() < 2 and not limits:
-        raise ComposeError(f'every row of {spec.name} has the same "{spec.label}". Add others, or set `probe: false`.')
-    cells = cells.loc[items.index].reset_index(drop=True)
-    items = items.drop(columns=["unit", "question"]).reset_index(drop=True)
-    for prompt, unclear in unclear_questions(spec, items, cells):
-        if unclear.any():
-            text = (
-                f"prompt {prompt} does not say which span it asks about, so it asks rows with different labels alike: "
-                f"{unclear.sum():,} ({_where(origins, items['item'][unclear.idxmax()])}). Show the span in it."
-            )
-            if unclear.mean() > _MOST_UNCLEAR:  # the states would beat the answers only by knowing the question
-                raise ComposeError(text)
-            notes.append(Note("conflicting_labels", text[0].upper() + text[1:]))
-    if (texts := spec.task_kind.right_texts(spec, items, cells)) is not None:
-        items["right_text"] = texts
-    found = (tuple(skipped), tuple(notes), accepted, shown, marker)
-    return Task(spec, file, fold, seed, items, cells, examples, origins, *found)
+def load_items(
+    task: str, prompt: str | None = None, *, fold: int = 1, limit: Limit = None, seed: int = 0
+) -> list[Item]:
+    """Load a task's items as a study splits them, in the named template or `probe_text`. By default it is the first."""
+    loaded = load_task(task, fold=fold, limit=limit, seed=seed)
+    prompts = {one.name: one for one in loaded.spec.prompts}
+    names = [*prompts, *[PROBE_TEXT] * (loaded.spec.probe_text is not None)]
+    if (name := next(iter(names), None) if prompt is None else str(prompt)) not in names:
+        fix = f"Choose among {', '.join(names)}" if names else "Add `prompts` to its file"
+        raise ComposeError(f"{loaded.name} has no template{f' {name}' if name else ''}. {fix}.")
+    if name not in prompts:
+        return list(probed_items(loaded))
+    return list(asked_items(loaded, prompts[name], loaded.target.questions(loaded.items)))
 
 
-def split_limits(limit: Limit) -> dict[str, int]:
-    """Return the largest number of items for each split that has a limit."""
-    limits = dict.fromkeys(SPLITS, limit) if isinstance(limit, int) else limit or {}
-    if set(limits) - set(SPLITS) or min(limits.values(), default=1) < 1:
-        raise ComposeError(f"limit is {limit}. Give a positive number, or one for any of {', '.join(SPLITS)}.")
-    return limits
+def asked_items(task: Task, prompt: Prompt, rows: pd.DataFrame) -> Iterator[Item]:
+    """Render some of the `questions` of a task's target in a prompt template."""
+    kind, examples = task.kind, _Examples(task, prompt)
+    for about, label, row in _described(task, rows):
+        options = kind.candidates(task.spec, prompt, row, label)
+        yield Item(*about, *examples.with_question(row), options, scored=kind.scored(row, label))
 
 
-def _where(origins: dict[str, Origin], item: str) -> str:
-    split, row = item.split("/")[:2]
-    return origins[split].at(int(row) - 1)
+def probed_items(task: Task) -> Iterator[Item]:
+    """Render every item as a probe reads it. It has options only if the probe is to rate those."""
+    spec, kind, rates = task.spec, task.kind, isinstance(task.target, RightCandidate)
+    prompt = spec.prompts[0] if spec.prompts else Prompt(context="", option=" {{ option }}")
+    examples = _Examples(task, prompt) if spec.probe_text is None else None
+    for about, label, row in _described(task, task.items):
+        text = examples.with_question(row) if examples else (fill(str(spec.probe_text), row), 0)
+        options = kind.candidates(spec, prompt, row, label) if rates else ()
+        yield Item(*about, *text, options, parsed_spans([row[SPANS]])[0] if spec.span else ())
 
 
-def _split(
-    spec: TaskSpec, items: pd.DataFrame, seed: int, where: Callable[[str], str], notes: list[Note]
-) -> tuple[pd.DataFrame, bool]:
-    """Give each row its split, with no question on two sides, and say whether the task is cross-validated."""
-    crossed = splits.is_cross_validated(spec, items)
-    if spec.trains_probe:  # first, so that the missing splits are made of the rows that stay
-        items = without_leaks(spec, items, where, notes)
-    # The baselines and the intervals go by given groups, so those are joined only where that decides what is tested.
-    is_split_here = crossed or (spec.trains_probe and splits.is_one_table(items))
-    if not (spec.group or spec.sets) or spec.span or is_split_here:
-        items = with_repeats_together(spec, items, notes)
-    items = splits.all_tested(spec, items, seed) if crossed else splits.completed(spec, items, seed)
-    return without_leaks(spec, items, where, notes) if spec.trains_probe or spec.shots else items, crossed
+def _described(task: Task, rows: pd.DataFrame) -> Iterator[tuple[tuple[str, str, str, Label], int, Row]]:
+    """Yield each row's name, split, group and target; its label; and what the templates see of it."""
+    kind, columns = task.kind, (rows[name].tolist() for name in ("item", "split", "group", "label"))
+    is_written = isinstance(task.target, WrittenAnswer)
+    for name, split, group, label, row in zip(*columns, task.rows(rows.index), strict=True):
+        yield (
+            (name, split, group, tuple(kind.accepted(row)) if is_written else label),
+            label,
+            kind.shown(task.spec, row, label),
+        )
 
 
-def _examples(spec: TaskSpec, items: pd.DataFrame, seed: int) -> pd.DataFrame:
-    train = items[items["split"] == "train"] if spec.shots else items[:0]
-    return train.iloc[sampling.mixed_order(train["label"].to_numpy(), seed)[: spec.shots + _SPARE_EXAMPLES]]
+class _Examples:
+    """The worked examples of a prompt template are the same for every item, but never include the item itself."""
 
+    def __init__(self, task: Task, prompt: Prompt) -> None:
+        self._task, self._prompt = task, prompt
+        rows = [(task.kind.shown(task.spec, row, label), label) for row, label in task.examples]
+        self._worked = [(self._question(row), self._answered(row, label)) for row, label in rows]
+        self._separator = "\n\n" if any("\n" in text for _, text in self._worked) else "\n"
 
-def worked(spec: TaskSpec, chosen: pd.DataFrame, cells: pd.DataFrame) -> list[tuple[dict[str, str], int]]:
-    """Turn items into worked examples: each one's cells, and the number of its right answer."""
-    kind = spec.task_kind
-    # Where a class is only a place, the right answer takes each place in turn.
-    labels = chosen["label"] if kind.has_fixed_classes else np.arange(len(chosen)) % len(kind.classes(spec))
-    return list(zip(cells.loc[chosen.index].to_dict("records"), map(int, labels), strict=True))
+    def with_question(self, row: Row) -> tuple[str, int]:
+        """Return the worked examples and then the question about `row`, and where that starts."""
+        spec, question = self._task.spec, fill(self._prompt.context, row)
+        if spec.messages and spec.shots:
+            history, question = split_question(question)
+            return in_sequence([*self._chosen(row), history]) + question, 0
+        before = self._task.kind.preamble(row) + "".join(text + self._separator for text in self._chosen(row))
+        # A space belongs to the word after it, so the model must be left to write it.
+        text, is_trimmed = before + question, spec.target_type is WrittenAnswer and not spec.is_verbatim
+        return text.rstrip(" ") if is_trimmed else text, len(before)
+
+    def _chosen(self, row: Row) -> list[str]:
+        shots = self._task.spec.shots
+        if not shots:
+            return []
+        asked = self._question(row)
+        chosen = [text for question, text in self._worked if question != asked][:shots]
+        if len(chosen) < shots:
+            raise ComposeError(f"{self._task.name} has too few training rows for {shots} examples. Lower `shots`.")
+        return chosen
+
+    def _question(self, row: Row) -> tuple[str, frozenset[str]]:
+        # Where the context uses a column, a row is the same question whatever its wrong candidates are.
+        context = self._prompt.context
+        candidates = () if columns_of(context) else self._candidates(row, 0)
+        return fill(context, row), frozenset(candidates)
+
+    def _answered(self, row: Row, label: int) -> str:
+        prompt, candidates = self._prompt, self._candidates(row, label)
+        answer = candidates[label % len(candidates)]  # a row may have fewer
+        history, question = split_question(fill(prompt.context, row))
+        if history:
+            return history + written([Turn("user", question.rstrip()), Turn("assistant", answer.strip())])
+        return fill(prompt.example or prompt.context, row) + answer
+
+    def _candidates(self, row: Row, label: int) -> list[str]:
+        return self._task.kind.candidates(self._task.spec, self._prompt, row, label)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import pandas as pd
 
 from compose.tasks.entries import Prompt
-from compose.tasks.items import Task
 from compose.tasks.prompts import Questions
+from compose.tasks.task import Task
 from compose.tasks.templates import fill
 
 # The worked examples show a base model the format. They come first, where the engine computes them once.

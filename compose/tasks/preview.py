@@ -9,11 +9,12 @@ import pandas as pd
 
 from compose.conditions import Pooling, with_marks
 from compose.conversations import is_conversation, readable
+from compose.targets import Classes, WrittenAnswer
 from compose.tasks.entries import Prompt
-from compose.tasks.items import Task
 from compose.tasks.kinds.open import MARKINGS
 from compose.tasks.probed import probe_texts, task_pooling
 from compose.tasks.prompts import Questions, multiple_choice, questions, why_not_lettered
+from compose.tasks.task import Task
 
 if TYPE_CHECKING:
     from compose.engine.encoding import Encoder
@@ -27,7 +28,7 @@ def overview(task: Task) -> Iterator[str]:
     crossed = "cv_fold" in items
     parts = items.groupby("fold " + items["cv_fold"].astype(str)) if crossed else items.groupby("split", sort=False)
     listed = [*parts, ("all", items)] if parts.ngroups > 1 else list(parts)
-    classes = task.classes if task.kind.has_fixed_classes else ()
+    classes = task.classes if isinstance(task.target, Classes) else ()
     rows = [
         [len(part), part["group"].nunique(), *((part["label"] == number).sum() for number in range(len(classes)))]
         for _, part in listed
@@ -43,7 +44,7 @@ def overview(task: Task) -> Iterator[str]:
 def prompts(task: Task, count: int, pooling: Pooling, encoder: "Encoder | None") -> Iterator[str]:
     """Show the first test items in each prompt template, as multiple choice, and as they are probed."""
     few = _first_tested(task, count)
-    if task.kind.writes_answers:
+    if isinstance(task.target, WrittenAnswer):
         yield from _written(few, task.spec.prompts, encoder)
         yield from _how_marked(task)
         return
@@ -52,7 +53,8 @@ def prompts(task: Task, count: int, pooling: Pooling, encoder: "Encoder | None")
             yield f"\nPrompt {prompt.name} is skipped in chat, as it cannot be split into a turn and a reply."
             continue
         asked = questions(few, prompt)
-        yield from _scored(few, asked[list(range(0, len(asked.items), task.kind.orders))], encoder)  # one order
+        in_one_order = range(0, len(asked.items), len(asked.items) // len(few.items))
+        yield from _scored(few, asked[list(in_one_order)], encoder)
     if task.spec.prompts and (reason := why_not_lettered(task)):
         yield f"\nMultiple choice is skipped, because {reason}."
     elif task.spec.prompts:
@@ -67,7 +69,7 @@ def first_item(task: Task) -> Iterator[str]:
     """Show the first test item in the first prompt template, or as it is probed if nothing is asked."""
     if not task.spec.prompts:
         return prompts(task, 1, task_pooling(task), None)
-    if task.kind.writes_answers:
+    if isinstance(task.target, WrittenAnswer):
         return _written(_first_tested(task, 1), task.spec.prompts[:1], None)
     return _scored(task, questions(task, task.spec.prompts[0])[[0]], None)
 

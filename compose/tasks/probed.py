@@ -1,20 +1,21 @@
 """The exact texts whose hidden states are read."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
-from compose.conditions import Chars, Pooling
+from compose.conditions import Chars, Pooling, Spans
 from compose.errors import ComposeError
-from compose.tasks.items import Task
-from compose.tasks.prompts import Examples
+from compose.targets import Classes, NearerWord, RightCandidate
+from compose.tasks.items import PROBE_TEXT, probed_items
 from compose.tasks.readers.table import find_column
-from compose.tasks.spans import SPANS, is_whole_word, parsed_spans
-from compose.tasks.templates import cells_only, fill
+from compose.tasks.spans import SPANS, is_whole_word
+from compose.tasks.task import Task
+from compose.tasks.templates import cells_only, columns_of, fill
 
 
 @dataclass(frozen=True)
@@ -54,29 +55,26 @@ def probe_texts(task: Task, pooling: Pooling = Pooling()) -> ProbeTexts | None:
     """Render the texts whose hidden states are read, or return None if the task is not probed."""
     if not task.is_probed:
         return None
-    spec, items = task.spec, _probed(task, _contexts(task))
-    if not task.kind.trains_probe:  # the cosine test reads the word after the carrier, and has no prompt template
-        ranges = tuple((len(spec.carrier.rstrip()) + 1, len(text)) for text in items["text"])
-        return ProbeTexts("", items, Pooling("word", ranges=ranges, site=pooling.site))
-    if spec.probe_text is None and spec.shots:
-        examples = Examples(task, spec.prompts[0])
-        starts = pd.Series([len(examples.before(row)) for row in task.rows(task.items.index)], task.items["item"])
-        items = items.assign(own_start=starts[items["item"]].to_numpy())
+    spec = task.spec
+    if isinstance(task.target, NearerWord):
+        return _words_after_carrier(task, pooling.site)
+    if isinstance(task.target, Classes) and spec.probe_text is None:
+        _check_whole_in_context(task)
+    items, spans = _by_state(task)
     if spec.span:
-        items = items.assign(spans=task.cells.loc[items.index, SPANS])
-        pooling = replace(pooling, spans=parsed_spans(items["spans"]))
+        items, pooling = items.assign(spans=task.cells.loc[items.index, SPANS]), replace(pooling, spans=spans)
     elif pooling.column:
         ranges = _pooled_ranges(task, pooling.column, items)
         pooling, (start, end), before = replace(pooling, ranges=ranges), np.transpose(ranges), items.get("own_start", 0)
         items = items.assign(word_start=start - before, word_end=end - before)
     if spec.probe_text is not None:
-        return ProbeTexts("probe_text", items, pooling)
+        return ProbeTexts(PROBE_TEXT, items, pooling)
     return ProbeTexts(spec.prompts[0].name, items, pooling, spec.prompts[0].is_whole_turn)
 
 
 def candidate_texts(task: Task) -> pd.DataFrame:
     """Return a row for each candidate of each item, whose `text` is the candidate without its context."""
-    return _probed(task, [""] * len(task.items))
+    return _by_state(replace(task, spec=task.spec.model_copy(update={PROBE_TEXT: ""})))[0]
 
 
 def word_ranges(task: Task, column: str, items: pd.DataFrame, texts: Sequence[str]) -> tuple[Chars, ...]:
@@ -139,17 +137,42 @@ def _cells_in_place(task: Task) -> list[str]:
     ]
     keys = {"prompts": prompts, "probe_text": spec.probe_text and cells_only(spec.probe_text), "shots": 0}
     bare = replace(task, spec=spec.model_copy(update=keys))
-    return _probed(bare, _contexts(bare))["text"].tolist()
+    return _by_state(bare)[0]["text"].tolist()
 
 
-def _probed(task: Task, contexts: Iterable[str]) -> pd.DataFrame:
-    return task.kind.probed(task.spec, task.items, task.rows(task.items.index), contexts)
+def _by_state(task: Task) -> tuple[pd.DataFrame, tuple[Spans, ...]]:
+    """Give a row for each probed text, and each item's spans. The columns' order is part of a cache's identity."""
+    texts, lengths, starts, counts, spans = list[str](), [], [], [], []
+    for item in probed_items(task):
+        texts += map(str.rstrip, item.texts)  # so that the probed token is the one from which the answer is predicted
+        lengths.append(len(item.text))
+        starts.append(item.own_start)
+        counts.append(len(item.options) or 1)
+        spans.append(item.spans)
+    spec, rows, own_start = task.spec, task.items, np.repeat(starts, counts)
+    if isinstance(task.target, RightCandidate):
+        rows = rows.loc[rows.index.repeat(counts)].reset_index(drop=True)
+        rows = rows.assign(own_start=own_start) if spec.is_verbatim and any(lengths) else rows
+        places = np.concatenate([np.arange(count) for count in counts])
+        rows = rows.assign(candidate=places, candidate_start=np.repeat(lengths, counts))
+    rows = rows.assign(text=texts)
+    return rows.assign(own_start=own_start) if spec.probe_text is None and spec.shots else rows, tuple(spans)
 
 
-def _contexts(task: Task) -> Iterator[str]:
-    spec, rows = task.spec, task.rows(task.items.index)
-    if spec.probe_text is not None:
-        yield from (fill(spec.probe_text, row) for row in rows)
-    else:
-        examples = Examples(task, spec.prompts[0])
-        yield from (examples.before(row) + fill(spec.prompts[0].context, row) for row in rows)
+def _words_after_carrier(task: Task, site: str) -> ProbeTexts:
+    """The cosine test reads each of a row's three words alone, and has no prompt template."""
+    spec, carrier = task.spec, task.spec.carrier.rstrip()
+    words = task.cells.loc[task.items.index, [spec.anchor, spec.near, spec.far]].to_numpy().ravel().tolist()
+    texts = [f"{carrier} {word.strip()}" for word in words]
+    rows = task.items.loc[task.items.index.repeat(3)].reset_index(drop=True).drop(columns="label")
+    ranges = tuple((len(carrier) + 1, len(text)) for text in texts)
+    return ProbeTexts("", rows.assign(word=words, text=texts), Pooling("word", ranges=ranges, site=site))
+
+
+def _check_whole_in_context(task: Task) -> None:
+    first = task.spec.prompts[0]
+    if unseen := first.choice_columns - columns_of(first.context):
+        raise ComposeError(
+            f'the first prompt of {task.name} has "{min(unseen)}" only in its choices, so a probe of its '
+            "context would not see the whole item. Add `probe_text`, or set `probe: false`."
+        )

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from compose.errors import ComposeError, Note
+from compose.targets import Classes
 from compose.tasks.groups import linked_groups
 from compose.tasks.labels import NO_LABEL, class_of, label_key
 from compose.tasks.readers.table import InvalidRows, Origin, Table, find_column
@@ -41,7 +42,7 @@ def labelled_rows(
         cells.append(rows)
     joined = pd.concat(cells, ignore_index=True).fillna("")
     whole = pd.concat(items, ignore_index=True).assign(**_subsets(spec, file, joined))
-    if spec.task_kind.has_fixed_classes:
+    if spec.target_type is Classes:
         notes += _merged_labels(spec, joined[spec.label], whole["label"])
     # "Dog" and "dog" on two sides of a split would leak as much as "dog" on both, and would halve a slice.
     for column in [*(["group"] if spec.group else []), *(f"slice:{name}" for name in spec.slices)]:

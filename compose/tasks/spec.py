@@ -9,6 +9,7 @@ from pydantic import ValidationError, model_validator
 
 from compose import bundled, trace
 from compose.errors import ComposeError, first_line
+from compose.targets import Classes, NearerWord, Quantity, Target, WrittenAnswer
 from compose.tasks.entries import Prompt, Sets, Source, SpanKeys
 from compose.tasks.keys import KindKeys, TaskKeys, WrittenKeys
 from compose.tasks.kinds import KINDS, Kind
@@ -29,7 +30,7 @@ class TaskSpec(TaskKeys):
     @property
     def task_kind(self) -> Kind:
         """Return the kind of task that the keys describe."""
-        name, kinds = self.kind, VERBATIM if self.source.lm_eval else KINDS
+        name, kinds = self.kind, VERBATIM if self.is_verbatim else KINDS
         if name == "choice" and (self.options or self.answer is not None):  # a file need not name these two kinds
             name = "options" if self.options else "candidates"
         if name not in kinds:
@@ -37,9 +38,19 @@ class TaskSpec(TaskKeys):
         return kinds[name]
 
     @property
+    def target_type(self) -> type[Target]:
+        """Return the type of the labels."""
+        return self.task_kind.target
+
+    @property
+    def is_verbatim(self) -> bool:
+        """Say whether lm-eval wrote the texts. They are then asked and scored as it would, whatever their flaws."""
+        return bool(self.source.lm_eval)
+
+    @property
     def trains_probe(self) -> bool:
         """Say whether a probe is fitted, for which the task needs training and validation items."""
-        return self.probe and self.task_kind.trains_probe
+        return self.probe and self.target_type is not NearerWord
 
     @property
     def source_columns(self) -> set[str]:
@@ -97,8 +108,8 @@ class TaskSpec(TaskKeys):
 
     @model_validator(mode="after")
     def _spans_have_a_text(self) -> Self:
-        kind, shown = self.task_kind, columns_of(self.probe_text or "")
-        if (self.span or self.messages) and not (kind.has_fixed_classes or kind.predicts_number):
+        shown = columns_of(self.probe_text or "")
+        if (self.span or self.messages) and self.target_type not in (Classes, Quantity):
             raise ValueError("`span` and `messages` are for a task with `label`. Remove them, or give each row a label")
         if len(self.span) > 2 or (self.span and not shown):
             raise ValueError(
@@ -116,7 +127,7 @@ class TaskSpec(TaskKeys):
     @model_validator(mode="after")
     def _asks_about_the_row(self) -> Self:
         used = {f"prompt {prompt.name}": prompt.columns for prompt in self.prompts}
-        if self.probe_text is not None and self.task_kind.has_fixed_classes:
+        if self.probe_text is not None and self.target_type is Classes:
             used["`probe_text`"] = columns_of(self.probe_text)
         for what, columns in used.items():
             if not columns:
@@ -135,10 +146,10 @@ class TaskSpec(TaskKeys):
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
-        is_open = self.task_kind.writes_answers
+        is_open = self.target_type is WrittenAnswer
         if not is_open and (stray := self.model_fields_set & set(WrittenKeys.model_fields)):
             raise ValueError(f"`{min(stray)}` is for answers that the model writes. Remove it, or set `kind: open`")
-        if self.decimal and not self.task_kind.predicts_number:
+        if self.decimal and self.target_type is not Quantity:
             raise ValueError("`decimal` says how a number is written. Remove it, or set `kind: number`")
         if not (self.options or is_open) and (self.correct or self.options_by or any(p.option for p in self.prompts)):
             raise ValueError(
@@ -148,15 +159,15 @@ class TaskSpec(TaskKeys):
         for place, prompt in enumerate(self.prompts, start=1):
             if not (prompt.choices or self.options or is_open):
                 raise ValueError(f"`prompts.{place}.choices` is missing. Add it")
-        if self.metric not in (None, *self.task_kind.metrics):
-            raise ValueError(f"the `metric` of this kind of task is {' or '.join(self.task_kind.metrics)}")
+        if self.metric not in (None, *self.target_type.metrics):
+            raise ValueError(f"the `metric` of this kind of task is {' or '.join(self.target_type.metrics)}")
         keys = {frozenset(prompt.choices) for prompt in self.prompts}
         if len(keys) > 1:
             raise ValueError("every prompt needs the same keys under `choices`")
         names = [prompt.name for prompt in self.prompts]
         if len(set(names)) < len(names) or "mean" in names:
             raise ValueError('prompts need distinct names, other than "mean"')
-        if self.balanced and (not self.task_kind.has_fixed_classes or not self.test_size or self.sets):
+        if self.balanced and (self.target_type is not Classes or not self.test_size or self.sets):
             raise ValueError("`balanced` needs `label` and `test_size`, and does not go with `sets`")
         if shared := set(self.subsets) & set(self.slices):
             raise ValueError(f'"{min(shared)}" names both a slice and a subset. Rename the subset')
@@ -164,7 +175,7 @@ class TaskSpec(TaskKeys):
             raise ValueError("`cross_validate` goes with none of `test_size`, `probe: false` and `kind: similarity`")
         if self.cross_validate and self.hold_out:
             raise ValueError("`hold_out` makes a test split, and `cross_validate` makes none. Remove one")
-        if self.classes and (self.prompts or not self.task_kind.has_fixed_classes):
+        if self.classes and (self.prompts or self.target_type is not Classes):
             raise ValueError("`classes` is for a task with `label` and no `prompts`. Remove it")
         self.task_kind.check(self)
         return self

@@ -8,7 +8,7 @@ from typing import Any
 
 from compose.results import Headline, Score, StageResult, Subject, same_items
 from compose.results.predictions import Predictions, by_method, read_rows
-from compose.tasks.kinds import KINDS, Kind
+from compose.targets import NearerWord, Target
 from compose.verdicts.asked import AnswerSet, asks_model, read_answers
 
 TOKENS = "token_probabilities"
@@ -31,12 +31,12 @@ class Evidence:
         return (self.probe_stage or self.results[0]).subject
 
     @property
-    def kind(self) -> Kind:
-        return KINDS[self.subject.kind]
+    def target(self) -> Target:
+        return self.subject.target
 
     @property
     def metric(self) -> str:
-        return self.subject.metric if self.kind.trains_probe else self.kind.metric
+        return self.target.metric if isinstance(self.target, NearerWord) else self.subject.metric
 
     def stage(self, name: str) -> StageResult | None:
         return next((result for result in self.results if result.folder.name == name), None)
@@ -59,7 +59,7 @@ class Evidence:
     def probe(self) -> Predictions | None:
         found = self.headline
         table = read_rows(found.result, "predictions", **found.where) if found and found.first else None
-        return self._fitted(Predictions.of(self.kind.as_answers(table))) if table else None
+        return self._fitted(Predictions.of(self.target.as_answers(table))) if table else None
 
     @cached_property
     def baselines(self) -> dict[str, Predictions]:
@@ -118,7 +118,7 @@ class Evidence:
         return "test items" if probe and not all(probe.pairs_with(other) for other in others if other) else None
 
     def _by_method(self, result: StageResult | None, name: str) -> dict[str, Predictions]:
-        return {method: self._fitted(one) for method, one in by_method(result, name, self.kind.as_answers).items()}
+        return {method: self._fitted(one) for method, one in by_method(result, name, self.target.as_answers).items()}
 
     def _fitted(self, predictions: Predictions) -> Predictions:
         return replace(predictions, within_folds=self.metric == "auroc")

@@ -1,5 +1,6 @@
 """Warnings that stand beside a verdict."""
 
+from compose.targets import Classes
 from compose.verdicts.evidence import Evidence
 from compose.verdicts.stored import COMPARISON
 
@@ -45,8 +46,8 @@ def against_label(evidence: Evidence) -> bool:
     if "logprob" not in evidence.asked:
         return False
     answers = evidence.asked["logprob"].test
-    by_rank = evidence.kind.has_fixed_classes and bool(answers.logits)
-    plain = "balanced_accuracy" if "balanced_accuracy" in evidence.kind.metrics else "accuracy"
+    by_rank = isinstance(evidence.target, Classes) and bool(answers.logits)
+    plain = "balanced_accuracy" if "balanced_accuracy" in evidence.target.metrics else "accuracy"
     metric, chance = ("auroc", 0.5) if by_rank else (plain, answers.chance(plain, len(evidence.subject.classes)))
     probed = [evidence.probe_score.prompt] if evidence.probe_score else []
     readings = [answers, *(answers.only(prompt) for prompt in probed if prompt in answers.by_prompt)]

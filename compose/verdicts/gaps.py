@@ -62,7 +62,7 @@ def gap_scores(evidence: Evidence) -> Iterator[Score]:
     yield score("over_baseline", top.baseline, top.by)
     if untrained:
         yield score("over_untrained", "", leads[-1].by)
-        shown = (m for m in evidence.kind.metrics if m != "auroc" or m == metric)
+        shown = (m for m in evidence.target.metrics if m != "auroc" or m == metric)
         yield from (score(UNTRAINED, "", untrained[UNTRAINED].score(m), m, "baseline") for m in shown)
     if evidence.tokens:
         yield score("over_token_probabilities", "", probe.minus(evidence.tokens, metric))

@@ -16,6 +16,7 @@ from compose.engine.encoding import Encoder
 from compose.engine.steps import Progress
 from compose.job.parts import write_part
 from compose.statistics.choices import padded
+from compose.targets import WrittenAnswer
 from compose.tasks import Questions, Task
 from functional.requests import Requests, best
 
@@ -50,7 +51,7 @@ class AnswerChunk:
         asked = self._requests.asked
         contexts, room = asked.contexts, self.task.spec.max_new_tokens
         with self.task.naming_rows(asked.items):
-            if not self.task.kind.writes_answers:
+            if not isinstance(self.task.target, WrittenAnswer):
                 return encoder.scoring_cost(encoder.answers(contexts, asked.candidates)) + sum(
                     map(len, asked.candidates)  # a candidate's last token is run too, for its state
                 )
@@ -59,7 +60,7 @@ class AnswerChunk:
     def compute(self, backbone: Backbone, progress: Progress) -> None:
         """Ask the questions, or read the given answers, and write the files."""
         layers = self.shards[0][1].inputs["layers"] if self.shards else None
-        ask = self._written if self.task.kind.writes_answers else self._chosen
+        ask = self._written if isinstance(self.task.target, WrittenAnswer) else self._chosen
         with self.task.naming_rows(self._requests.asked.items):
             answers, columns = ask(backbone, layers, progress)
         for path, manifest in self.shards:
@@ -81,7 +82,7 @@ class AnswerChunk:
             tokens = [row.tolist() for row in self.given["tokens"]]
             return backbone.read_answers(prompts, tokens, layers, progress=progress), {}
         answers = backbone.answer(prompts, spec.max_new_tokens, spec.stop, layers, progress=progress)
-        outputs = [one.text if self.task.kind.is_verbatim else one.text.strip() for one in answers]
+        outputs = [one.text if self.task.spec.is_verbatim else one.text.strip() for one in answers]
         return answers, {"output": outputs, "cut_off": [one.cut_off for one in answers]}
 
     def _chosen(self, backbone: Backbone, layers: list[int] | None, progress: Progress) -> _Asked:

@@ -18,6 +18,7 @@ from compose.job.trainer import sorted_chunks
 from compose.results import StageResult
 from compose.results.stage_files import withdraw
 from compose.storage import fingerprint, is_stored, refuse_other_inputs, write_lock
+from compose.targets import WrittenAnswer
 from compose.tasks import Prompt, Questions
 from compose.tasks.compared import questions_about
 from compose.tasks.p_true import truth_questions
@@ -62,7 +63,7 @@ class AnswerPlan:
         """The questions of each template, with the column `question`: the item's own text, without worked examples."""
         task = self.job.task
         first, *others = task.spec.prompts
-        others = others if task.kind.writes_answers and not self.is_control else []
+        others = others if isinstance(task.target, WrittenAnswer) and not self.is_control else []
         others = [prompt for prompt in others if not (self.job.chat and prompt.mid_sentence)]
         test = task.items[task.items["split"] == "test"]
         return [self._rendered(first, task.items), *(self._rendered(prompt, test) for prompt in others)]
@@ -139,8 +140,8 @@ class AnswerPlan:
     def _settings(self, asked: Questions) -> dict[str, Any]:
         """What shapes the answers, beside the model and the prompts. The accepted texts do not."""
         spec = self.job.task.spec
-        verbatim = {"verbatim": fingerprint(asked.scored or [])} if self.job.task.kind.is_verbatim else {}
-        if self.job.task.kind.writes_answers:
+        verbatim = {"verbatim": fingerprint(asked.scored or [])} if self.job.task.spec.is_verbatim else {}
+        if isinstance(self.job.task.target, WrittenAnswer):
             return {"stop": spec.stop, "max_new_tokens": spec.max_new_tokens} | self.job.model.stopping | verbatim
         return {"candidates": fingerprint(asked.candidates)} | verbatim
 

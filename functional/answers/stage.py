@@ -8,6 +8,7 @@ from compose.activations.answers import FOLDER, STATES
 from compose.errors import ComposeError
 from compose.job import Cost, Job, Stage, Work
 from compose.job.runner import estimate
+from compose.targets import WrittenAnswer
 from compose.tasks import Task
 from compose.tasks.marking import marking_function
 from functional.answers.plan import AnswerPlan
@@ -46,12 +47,12 @@ class Answer(Stage):
         if job.pooling.site:
             return "the states of an answer are those of whole blocks, and --site is given"
         first = task.spec.prompts[0]
-        if task.kind.writes_answers and not kind.can_generate:
+        if isinstance(task.target, WrittenAnswer) and not kind.can_generate:
             return f"{kind.description} cannot generate text"
-        if not (task.kind.writes_answers or task.spec.trains_probe):
+        if not (isinstance(task.target, WrittenAnswer) or task.spec.trains_probe):
             return "it has no training items for a probe of the model's errors"
         # Any text can be a turn that the model replies to, but a candidate may have to continue it.
-        if job.chat and (first.mid_sentence if task.kind.writes_answers else not first.is_whole_turn):
+        if job.chat and (first.mid_sentence if isinstance(task.target, WrittenAnswer) else not first.is_whole_turn):
             return "its first prompt template cannot be split into a turn and a reply"
         return None
 
@@ -68,7 +69,7 @@ class Answer(Stage):
             return
         if reason := self.obstacle(job):
             yield f"{FOLDER} is skipped, because {reason}"
-        elif job.chat and job.task.kind.writes_answers:
+        elif job.chat and isinstance(job.task.target, WrittenAnswer):
             for prompt in (prompt for prompt in job.task.spec.prompts if prompt.mid_sentence):
                 yield f"{FOLDER} skips prompt template {prompt.name}, which is not a turn and a reply"
 
@@ -79,7 +80,7 @@ class Answer(Stage):
         return job.folder / STATES if self._is_for(job.task) else None
 
     def _is_for(self, task: Task) -> bool:
-        return task.kind.writes_answers or self.choices
+        return isinstance(task.target, WrittenAnswer) or self.choices
 
     def _plan(self, job: Job) -> AnswerPlan | None:
         applies = self._is_for(job.task) and not self.obstacle(job)

@@ -10,6 +10,7 @@ from compose.job import Job
 from compose.job.parts import read_part
 from compose.results import Score, metrics
 from compose.statistics import mean_estimate
+from compose.targets import WrittenAnswer
 from compose.tasks.marking import marks
 from compose.tasks.matching import normalised
 from functional.answer_chunks import as_shown, in_order
@@ -31,7 +32,7 @@ def answer_table(job: Job, chunks: list[AnswerChunk], truths: list[TruthChunk]) 
     probabilities = [np.exp(row.astype(float)) for row in table["log_probabilities"]]
     table["mean_probability"] = [row.mean() if len(row) else 0.0 for row in probabilities]
     table["least_probability"] = [row.min() if len(row) else 0.0 for row in probabilities]
-    if not task.kind.writes_answers:
+    if not isinstance(task.target, WrittenAnswer):
         return table.assign(right=table["prediction"] == table["label"])
     table = table.join(marks(task, by_item))
     return table.assign(right_text=[texts[0] for texts in table["accepted"]])

@@ -18,6 +18,7 @@ from compose.job import Cost, Job, JobWork, Outcome, Work
 from compose.job.parts import write_part
 from compose.results.agreement import resting_on
 from compose.storage import fingerprint, is_stored
+from compose.targets import WrittenAnswer
 from compose.tasks.marking import marking_function
 from functional.answers.chunks import AnswerChunk, TruthChunk
 from functional.answers.embeddings import has_embeddings, store_embeddings
@@ -99,7 +100,7 @@ class Marking(Work):
     def __init__(self, plan: AnswerPlan, options: dict[str, Any]) -> None:
         super().__init__(plan.job.subject, plan.folder)
         self.plan, self.options = plan, options
-        self._is_scored = plan.job.task.kind.writes_answers and not plan.is_control
+        self._is_scored = isinstance(plan.job.task.target, WrittenAnswer) and not plan.is_control
         self._keeps_words = plan.job.task.spec.trains_probe and not plan.is_control
 
     @cached_property
@@ -145,7 +146,7 @@ class Marking(Work):
 def _check_room(job: Job) -> None:
     """Refuse a task whose limit on new tokens, and not the model, would decide most of the marks."""
     task, limit = job.task, job.task.spec.max_new_tokens
-    if not task.kind.writes_answers or marking_function(task):  # a function may accept any text
+    if not isinstance(task.target, WrittenAnswer) or marking_function(task):  # a function may accept any text
         return
     test = task.items[task.items["split"] == "test"]
     needed = []

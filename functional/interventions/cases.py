@@ -8,7 +8,7 @@ import pandas as pd
 
 from compose.conditions import Chars, Pooling
 from compose.engine.edit.editor import encode_items
-from compose.engine.edit.trials import Item
+from compose.engine.edit.trials import EncodedItem
 from compose.engine.encoding import Encoder
 from compose.engine.prefix_tree import Ints
 from compose.errors import ComposeError, TextError
@@ -27,7 +27,7 @@ class Case:
 
     row: int
     """Its place among the questions."""
-    item: Item
+    item: EncodedItem
     filled: range | None
     """From the first token that the row fills in to the end of the context."""
     word: range | None
@@ -122,7 +122,7 @@ def with_donors(asked: Asked, chunks: list[list[Case]]) -> list[list[Case]]:
     return [[paired(chunk, case) for case in chunk] for chunk in chunks]
 
 
-def _positions(encoder: Encoder, items: list[Item], texts: list[str], where: Pooling) -> list[range]:
+def _positions(encoder: Encoder, items: list[EncodedItem], texts: list[str], where: Pooling) -> list[range]:
     spans = encoder.pooled(texts, where)
     for index, (span, item) in enumerate(zip(spans, items, strict=True)):
         if tuple(span.tokens) != item.sequences[0][: min(len(span.tokens), item.last.stop)]:

@@ -12,6 +12,7 @@ from compose.errors import ComposeError
 from compose.job import Job
 from compose.results import StageResult
 from compose.storage import fingerprint
+from compose.targets import Quantity
 from compose.tasks import ProbeTexts
 from compose.tasks.splits import count_folds, rows_in
 from functional.interventions.cases import has_two_classes
@@ -25,7 +26,7 @@ def obstacle(job: Job, settings: EditSettings) -> str | None:
         return f"the model is {job.model.kind.description}, and only a causal one's states can be edited"
     if job.pooling.site or spec.span or spec.messages:
         return "they edit a block's output in a prompt, and its probe reads a span, a conversation or a site"
-    if task.kind.predicts_number:
+    if isinstance(task.target, Quantity):
         return "its label is a number, and they need classes to steer between"
     if spec.trains_probe and not task.is_probed:
         return "its answers are written freely, and they need classes to steer between"

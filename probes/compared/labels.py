@@ -15,6 +15,7 @@ from compose.conditions import Pooling
 from compose.job import Job, Stage
 from compose.results import StageResult
 from compose.storage import fingerprint
+from compose.targets import NearerWord, Quantity
 from compose.tasks.compared import WITH_EXAMPLES, compared_items
 from compose.verdicts import needs_control
 from compose.verdicts.stored import ALL_CHOICES, CHOICES, COMPARISON, OUTPUTS, UNTRAINED
@@ -41,7 +42,7 @@ class Compare(Stage):
     def work(self, job: Job) -> Iterator[ComparisonWork]:
         folder = job.subject.under(random_weights=0).folder(job.out) / "activations"
         if job.task.is_probed and (manifest := Manifest.read(folder)) and manifest.subject.data == job.subject.data:
-            work = LabelComparison if job.task.kind.trains_probe else SimilarityComparison
+            work = SimilarityComparison if isinstance(job.task.target, NearerWord) else LabelComparison
             yield work(job, Activations.open(folder, whole=False))
 
 
@@ -65,7 +66,7 @@ class LabelComparison(ComparisonWork):
         words = [Embeddings.made_from(cache, whole_text) for whole_text in (False, True)]
         tokens = TokenLogProbabilities.made_from(cache)
         missing = {
-            "the token probabilities": self.task.kind.trains_probe and not tokens,
+            "the token probabilities": self.task.spec.trains_probe and not tokens,
             ALL_CHOICES: "mcq" in self._asked and len(self._answers) == 1,
         }
         return self.resting_on(list(self._asked.values())) | {
@@ -93,7 +94,7 @@ class LabelComparison(ComparisonWork):
         if "candidate" in rows:
             found |= {"labels": rows["candidate"] == rows["label"], "options_of": rows["item"]}
         else:
-            found["labels"] = rows["label"] if self.task.kind.predicts_number else rows["label"].astype(str)
+            found["labels"] = rows["label"] if isinstance(self.task.target, Quantity) else rows["label"].astype(str)
         outputs = answer_arrays(self._answers, rows)
         if outputs and (tokens := TokenLogProbabilities.read(self.cache)) and tokens.available:
             sizes = rows.groupby("item", sort=False).size().to_numpy()
@@ -168,7 +169,7 @@ class SimilarityComparison(LabelComparison):
                 np.delete(vectors, np.s_[::3], 0),
             ]
         # Each word is asked once in either place. Arrays by the order of asking would give away which word is near.
-        asked = self.task.kind.questions(rows[::2])["item"].to_numpy().reshape(-1, 2)
+        asked = self.task.target.questions(rows[::2])["item"].to_numpy().reshape(-1, 2)
         orders = rows.assign(item=asked.ravel(), candidate=0), rows.assign(item=asked[:, ::-1].ravel(), candidate=1)
         texts = [f"{anchor} {word}" for anchor, word in zip(words[::3].repeat(2), rows["word"], strict=True)]
         return found | {"texts": texts, "outputs": [x for order in orders for x in answer_arrays(self._answers, order)]}

@@ -18,7 +18,7 @@ from probes.conditional.folds import Folds, near_duplicates
 from probes.conditional.imitation import imitations
 from probes.conditional.readers import averaged, read, read_each
 from probes.conditional.stacks import stacked
-from probes.conditional.targets import Target
+from probes.conditional.targets import RidgeTarget
 from probes.conditional.text import text_features
 from probes.conditional.views import WIDEST_CROSSED, View, standardised
 
@@ -90,11 +90,11 @@ def compare(
     by_item = [by_item[at] for at in np.flatnonzero(kept)]
     first, group, tested, rows = first[kept], group[kept], None if tested is None else tested[kept], np.hstack(by_item)
     if options_of is not None:
-        target = Target(np.array([labels[own].argmax() for own in by_item]), sizes[kept])
+        target = RidgeTarget(np.array([labels[own].argmax() for own in by_item]), sizes[kept])
     elif (y := inputs.targets(labels)[rows]).dtype.kind == "f":
-        target = Target(ndtri(rankdata(y) / (len(y) + 1)))  # or a few extreme numbers would decide every fit
+        target = RidgeTarget(ndtri(rankdata(y) / (len(y) + 1)))  # or a few extreme numbers would decide every fit
     else:
-        target = Target(np.unique(y, return_inverse=True)[1])
+        target = RidgeTarget(np.unique(y, return_inverse=True)[1])
 
     layers = list(map(standardised, states[rows].swapaxes(0, 1) if states.ndim == 3 else [states.reshape(n, -1)[rows]]))
     if groups is None and len(first) >= FEWEST_ITEMS:
@@ -124,7 +124,7 @@ def _indicators(values: NDArray) -> NDArray:
     return pd.get_dummies(pd.factorize(values)[0], dtype=np.float32).to_numpy()
 
 
-def _are_enough(target: Target, groups: NDArray, tested: NDArray | None) -> bool:
+def _are_enough(target: RidgeTarget, groups: NDArray, tested: NDArray | None) -> bool:
     """Say whether the items that are tested, and those that are learnt from, are enough for the error rate to hold."""
     for side in [slice(None)] if tested is None else [tested, ~tested]:
         labels, names = target.labels[side], groups[side]
@@ -154,7 +154,7 @@ class _Views:
 
     @classmethod
     def of(
-        cls, arrays: list[NDArray], target: Target, counted: Sequence[NDArray] = (), levels: NDArray | None = None
+        cls, arrays: list[NDArray], target: RidgeTarget, counted: Sequence[NDArray] = (), levels: NDArray | None = None
     ) -> "_Views":
         views = [View.of(target.cases(x)) for x in (*map(standardised, arrays), *counted)]
         if levels is not None and levels.max():
@@ -170,7 +170,7 @@ def _added_bits(
     layers: list[NDArray],
     lower: dict[str, _Views],
     looked_up: list[NDArray],
-    target: Target,
+    target: RidgeTarget,
     groups: NDArray,
     folds: Folds,
 ) -> dict[str, NDArray]:

@@ -14,7 +14,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from probes.conditional.folds import Folds
 from probes.conditional.readers import solve
-from probes.conditional.targets import MANY_CLASSES, Target
+from probes.conditional.targets import MANY_CLASSES, RidgeTarget
 from probes.conditional.views import NARROW, View, curved_kernels, telling
 
 _CASES_TO_WEIGH = 500
@@ -26,7 +26,7 @@ _LEAF, _LEAVES, _ROUNDS = 5, 24, 3
 
 
 def imitations(
-    probe: NDArray, views: Sequence[View], arrays: Sequence[NDArray], target: Target, groups: NDArray, folds: Folds
+    probe: NDArray, views: Sequence[View], arrays: Sequence[NDArray], target: RidgeTarget, groups: NDArray, folds: Folds
 ) -> Iterator[list[NDArray]]:
     """Yield predictions [pairs, cases, columns] of the probe's scores: from nearly all other groups, then from half.
 
@@ -108,7 +108,7 @@ def _with_few(score: NDArray, missed: NDArray, few_missed: NDArray, train: NDArr
     return score - missed + few_missed @ weights.astype(np.float32)
 
 
-def _by_tree(score: NDArray, given: Sequence[NDArray], target: Target, train: NDArray) -> NDArray:
+def _by_tree(score: NDArray, given: Sequence[NDArray], target: RidgeTarget, train: NDArray) -> NDArray:
     """Follow a score that has steps, as where the states hold the sign of an output."""
     x, wanted = np.hstack(given).astype(np.float32), target.rows(score)
     seen, predicted = np.isin(target.row_owners, target.owners[train]), np.zeros_like(wanted)

@@ -11,7 +11,7 @@ from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
 from probes.conditional.folds import Folds
-from probes.conditional.targets import MANY_CLASSES, Target
+from probes.conditional.targets import MANY_CLASSES, RidgeTarget
 
 _DOUBT = 0.01
 """So much of a blind guess is mixed into every code, or one confident mistake could decide the mean."""
@@ -22,7 +22,7 @@ _TAILS = 4
 _DRAWN = 48
 
 
-def stacked(scores: Sequence[NDArray], target: Target, folds: Folds) -> tuple[NDArray, NDArray]:
+def stacked(scores: Sequence[NDArray], target: RidgeTarget, folds: Folds) -> tuple[NDArray, NDArray]:
     """Code each tested label under the other folds' stack of scores [tested, cases, columns].
 
     The results [items] are its bits, and whether it is the stack's first guess, which is NaN for a number.
@@ -40,7 +40,7 @@ def stacked(scores: Sequence[NDArray], target: Target, folds: Folds) -> tuple[ND
     return nats / np.log(2), right
 
 
-def _of_numbers(x: NDArray, target: Target, fit: NDArray, test: NDArray) -> NDArray:
+def _of_numbers(x: NDArray, target: RidgeTarget, fit: NDArray, test: NDArray) -> NDArray:
     """Code the error of a linear stack under Student's t, whose tails forgive an outlier."""
     x /= np.sqrt((x[fit] ** 2).mean(axis=0)).clip(min=1e-12)
     x, y = x - x[fit].mean(axis=0), target.labels - target.labels[fit].mean()
@@ -52,7 +52,7 @@ def _of_numbers(x: NDArray, target: Target, fit: NDArray, test: NDArray) -> NDAr
     return -stats.t.logpdf(errors[test], _TAILS, scale=scale)
 
 
-def _of_classes(logits: Sequence[NDArray], target: Target, fit: NDArray, test: NDArray) -> NDArray:
+def _of_classes(logits: Sequence[NDArray], target: RidgeTarget, fit: NDArray, test: NDArray) -> NDArray:
     """Give the probabilities [tested items, classes] of a logistic stack of logits [items, classes]."""
     prior, labels = np.where(target.offered, 0, -np.inf), target.labels[fit]
     biases = np.zeros((0, prior.shape[1]))

@@ -17,7 +17,7 @@ _SHARPNESS = 10
 
 
 @dataclass(frozen=True)
-class Target:
+class RidgeTarget:
     """The items' labels, in the form that a ridge regression learns.
 
     A regression has one *case* for each item. With options it has one for each contrast between an item's rows, such

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import pdist, squareform
 
-from probes.conditional.targets import Target
+from probes.conditional.targets import RidgeTarget
 
 NARROW = 8
 """Views of at most so many columns are also read in ways that are not linear."""
@@ -55,7 +55,7 @@ def standardised(rows: NDArray) -> NDArray[np.float32]:
     return centred * np.where(varies, 1 / np.where(varies, spread, 1), 0).astype(np.float32)
 
 
-def curved_kernels(arrays: Sequence[NDArray], target: Target) -> list[NDArray]:
+def curved_kernels(arrays: Sequence[NDArray], target: RidgeTarget) -> list[NDArray]:
     """Make kernels [cases, cases] that follow steps and interactions in arrays [rows, width].
 
     They are of the narrow arrays, of their signs, which are the model's answers where they are margins, and of those

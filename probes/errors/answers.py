@@ -11,7 +11,7 @@ from compose.activations import Activations, Embeddings, Manifest
 from compose.activations.answers import FOLDER, probed_rows, state_folders
 from compose.results import StageResult
 from compose.storage import fingerprint
-from compose.tasks.kinds import KINDS
+from compose.targets import Classes
 from probes.items import Items
 
 CLASSES = ("wrong", "right")
@@ -24,7 +24,7 @@ class ErrorItems(Items):
 
     def __init__(self, answers: pd.DataFrame) -> None:
         shared = answers.filter(regex=r"^(item|split|group|cv_fold|slice:.*)$")
-        super().__init__(shared.assign(label=answers["right"].astype(np.int64)), CLASSES, "auroc", KINDS["choice"])
+        super().__init__(shared.assign(label=answers["right"].astype(np.int64)), Classes(CLASSES), "auroc")
 
     @property
     def too_few(self) -> str:

@@ -12,7 +12,7 @@ from torch.nn.functional import pad
 from compose.activations import Embeddings
 from compose.errors import notice
 from compose.results.texts import between_template
-from compose.tasks.kinds import KINDS
+from compose.targets import Classes
 from compose.verdicts.errors import RIGHT_ANSWER
 from probes.baselines import TextModels, baseline_predictions, majority
 from probes.errors.answers import Answers
@@ -37,7 +37,7 @@ def error_baselines(answers: Answers) -> pd.DataFrame:
         with_answer.assign(method=with_answer["method"] + "_with_answer"),
         *(items.held_out(fold, _by_right_answer(answers, fold)).assign(method=RIGHT_ANSWER) for fold in items.folds),
     ]
-    if KINDS[answers.result.subject.kind].has_fixed_classes:
+    if isinstance(answers.result.subject.target, Classes):
         tables += _by_text_label(answers, questions, of_questions)
     return pd.concat(tables)
 
@@ -63,7 +63,7 @@ def _by_text_label(answers: Answers, questions: list[str], embeddings: Embedding
         # A class with no training item has no output. In validation it counts as the first, for every model alike.
         classes = np.unique(labels[fold.train])
         numbered = items.table.assign(label=pd.Index(classes).get_indexer(labels).clip(min=0))
-        task, shares = Items(numbered, tuple(classes), "accuracy", items.kind), torch.ones(1)
+        task, shares = Items(numbered, Classes(tuple(classes)), "accuracy"), torch.ones(1)
         if len(classes) > 1:
             models = TextModels(task, fold, surface, patterns)
             offered = models.of_surface() + (models.of_embeddings(embeddings) if embeddings else [])

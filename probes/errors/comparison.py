@@ -10,7 +10,7 @@ from scipy.special import logit
 
 from compose.activations import Activations, Embeddings
 from compose.results.texts import between_template
-from compose.tasks.kinds import KINDS
+from compose.targets import Classes
 from compose.tasks.sampling import spread_sample
 from compose.verdicts.errors import other_models
 from compose.verdicts.stored import ERROR_COMPARISON, UNTRAINED
@@ -55,9 +55,9 @@ class ErrorComparison(ComparisonWork):
     def arrays(self) -> dict[str, Any]:
         rows, embeddings = self.sample, self.answers.embeddings
         questions, confidence = between_template(rows["question"].tolist()), measures(rows).to_numpy()
-        kind, said = KINDS[self.subject.kind], rows.get("prediction")
+        said = rows.get("prediction")
         # Where the words give the label away, they show which choices are wrong, but only crossed with the choice.
-        by_choice = kind.has_fixed_classes and said is not None and said.nunique() <= MOST_KINDS
+        by_choice = isinstance(self.subject.target, Classes) and said is not None and said.nunique() <= MOST_KINDS
         return {
             "labels": rows["right"].astype(bool),
             "texts": [f"{question}\n{output}" for question, output in zip(questions, rows["output"], strict=True)],

@@ -8,7 +8,7 @@ from probes.conditional.folds import Folds
 from probes.conditional.imitation import imitations
 from probes.conditional.readers import averaged, read
 from probes.conditional.stacks import stacked
-from probes.conditional.targets import Target
+from probes.conditional.targets import RidgeTarget
 from probes.conditional.views import View
 
 N = 150
@@ -23,7 +23,7 @@ def dealt(target):
 def test_a_reader_is_the_ridge_regression_that_the_inner_folds_like_best(width):
     random = np.random.default_rng(0)
     view = View.of(random.normal(size=(N, width)))
-    target = Target(view.features[:, :5].sum(axis=1) * width**0.5 / 2 + random.normal(size=N))
+    target = RidgeTarget(view.features[:, :5].sum(axis=1) * width**0.5 / 2 + random.normal(size=N))
     folds, y = dealt(target), target.labels
 
     def fitted(penalty, inner):
@@ -42,9 +42,9 @@ def test_a_reader_is_the_ridge_regression_that_the_inner_folds_like_best(width):
 
 def test_no_reader_of_a_fold_sees_its_labels():
     random = np.random.default_rng(0)
-    layers, target = [View.of(random.normal(size=(N, 20))) for _ in range(3)], Target(random.integers(3, size=N))
+    layers, target = [View.of(random.normal(size=(N, 20))) for _ in range(3)], RidgeTarget(random.integers(3, size=N))
     folds = dealt(target)
-    changed = Target(np.where(folds.fold == 2, (target.labels + 1) % 3, target.labels))
+    changed = RidgeTarget(np.where(folds.fold == 2, (target.labels + 1) % 3, target.labels))
     first, second = (
         folds.unseen(averaged([read(view, one.values, folds, screened=True) for view in layers], one.values, folds))
         for one in (target, changed)
@@ -56,7 +56,7 @@ def test_no_reader_of_a_fold_sees_its_labels():
 
 def test_the_imitation_follows_a_view_but_cannot_learn_a_groups_own_score():
     random = np.random.default_rng(0)
-    features, target = random.normal(size=(N, 10)), Target(random.integers(2, size=N))
+    features, target = random.normal(size=(N, 10)), RidgeTarget(random.integers(2, size=N))
     names, folds = np.eye(N // 3)[GROUPS], dealt(target)
     shown, own = features.sum(axis=1) / 10**0.5, random.normal(size=N // 3)[GROUPS]
     probe = np.tile((shown + own)[None, :, None], (len(folds.pairs), 1, 1)).astype(np.float32)
@@ -67,7 +67,7 @@ def test_the_imitation_follows_a_view_but_cannot_learn_a_groups_own_score():
 
 def test_a_stack_codes_as_a_logistic_regression_does():
     random = np.random.default_rng(0)
-    target = Target((random.random(N) < 0.3).astype(int))
+    target = RidgeTarget((random.random(N) < 0.3).astype(int))
     folds, x = dealt(target), target.labels[:, None] + random.normal(size=(N, 2))
     bits, _ = stacked([np.tile(column[None, :, None], (5, 1, 1)) for column in x.T], target, folds)
     test, x = folds.fold == 0, 2 * x / np.sqrt((x[folds.fold != 0] ** 2).mean(axis=0))
@@ -81,7 +81,7 @@ def test_a_stack_codes_as_a_logistic_regression_does():
 
 def test_a_stack_of_many_classes_reaches_the_optimum_of_the_exact_curvature(monkeypatch):
     random = np.random.default_rng(0)
-    target = Target(np.arange(N) % 70)
+    target = RidgeTarget(np.arange(N) % 70)
     scores = [np.tile(size * target.values + random.normal(size=(N, 70)), (5, 1, 1)) for size in (0, 1, 2, 4)]
     bits = stacked(scores, target, folds := dealt(target))[0]
     monkeypatch.setattr("probes.conditional.stacks.MANY_CLASSES", 70)

@@ -7,8 +7,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 
 from compose.results.texts import without_template
+from compose.targets import Classes
 from compose.tasks import load_task, probe_texts
-from compose.tasks.kinds import KINDS
 from probes import lexical, patterns
 from probes.baselines import baseline_predictions
 from probes.items import Items
@@ -18,7 +18,7 @@ from tests.probes.caches import embeddings_of, planted, probed, score, table, wr
 
 def predictions(items, embeddings=None):
     classes = tuple(map(str, sorted(set(items["label"]))))
-    probed_items = Items(items.drop(columns="text"), classes, "accuracy", KINDS["choice"])
+    probed_items = Items(items.drop(columns="text"), Classes(classes), "accuracy")
     return baseline_predictions(probed_items, items["text"].tolist(), embeddings).query("split == 'test'")
 
 
@@ -156,7 +156,7 @@ def test_candidates_are_fitted_on_their_differences_from_their_items_mean():
     rng, train, held = np.random.default_rng(0), np.arange(300), np.arange(300, 360)
     x = rng.normal(size=(360, 4)) + 3 * rng.normal(size=(120, 4)).repeat(3, axis=0)
     y = np.eye(3, dtype=int)[(x[:, 0] + rng.normal(size=360)).reshape(-1, 3).argmax(axis=1)].ravel()[train]
-    shape = lexical.FeatureBlock(sparse.csr_matrix(x, dtype=np.float32), torch.full([4], 10.0))
+    shape = lexical.FeatureBlock(sparse.csr_matrix(x, dtype=np.float32), torch.full([4], 10.0), penalty=1.0)
     none = lexical.FeatureBlock(sparse.csr_matrix((360, 0)), torch.ones(0))
     (ours,) = lexical.fits(shape, none, [], [], lexical.Rows(train, torch.tensor(y), held, np.full(len(train) // 3, 3)))
     centred = x - x.reshape(-1, 3, 4).mean(axis=1).repeat(3, axis=0)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from compose.tasks.kinds import KINDS
+from compose.targets import Classes
 from probes.controls import control_labels, online_code
 from probes.items import Items
 from tests.probes.caches import planted, probed, score, table, write_cache
@@ -10,7 +10,7 @@ from tests.probes.caches import planted, probed, score, table, write_cache
 
 def test_control_labels_are_one_a_group_in_the_true_proportions_and_follow_the_seed():
     rows = table(n=400).assign(label=[0, 0, 0, 1] * 100)
-    items, train = Items(rows, ("a", "b"), "accuracy", KINDS["choice"]), np.arange(400)
+    items, train = Items(rows, Classes(("a", "b")), "accuracy"), np.arange(400)
     labels = control_labels(items, train, seed=0)
     assert (labels.reshape(-1, 4).std(axis=1) == 0).all() and labels.mean() == 0.25
     assert np.array_equal(labels, control_labels(items, train, seed=0))
@@ -41,7 +41,7 @@ def test_online_code_by_hand():
         calls.append((len(labels), stop))
         return torch.tensor([[0.0, -1e4]] * (stop - len(labels)))
 
-    code = online_code(Items(rows, ("a", "b"), "accuracy", KINDS["choice"]), np.arange(16), learn)
+    code = online_code(Items(rows, Classes(("a", "b")), "accuracy"), np.arange(16), learn)
     assert calls == [(4, 8), (8, 16)]
     # Three of the four codes follow the certain probe, and one the counts so far, each plus one.
     second = (3 * (4.5 / 5) ** 4 + ((4 * 5 / 6 + 0.5) / 5) ** 4) / 4

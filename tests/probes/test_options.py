@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
-from compose.tasks.kinds import KINDS
+from compose.targets import RightOption
 from probes.controls import control_labels
 from probes.items import Items
 from probes.settings import Training
@@ -55,7 +55,7 @@ def test_a_network_chooses_among_the_options_that_there_are(tmp_path):
 
 
 def test_the_control_task_keeps_the_right_option_only_by_chance():
-    items = Items(uneven(6000)[0], CLASSES, "accuracy", KINDS["options"])
+    items = Items(uneven(6000)[0], RightOption(CLASSES), "accuracy")
     labels = control_labels(items, np.arange(6000), seed=0)
     assert (labels < items.n_options).all()
     kept = pd.Series(labels == items.labels).groupby(items.n_options).mean()

@@ -178,5 +178,5 @@ def test_compcomb_is_asked_in_both_orders_and_embedded_after_a_carrier():
             assert asked.contexts[2 * index] != asked.contexts[2 * index + 1]
     probed = probe_texts(task)
     words = task.cells.to_numpy().ravel().tolist()
-    assert task.kind.name == "similarity" and probed.texts == [f"Here is a word: {word}" for word in words]
+    assert task.target.name == "similarity" and probed.texts == [f"Here is a word: {word}" for word in words]
     assert [text[a:b] for text, (a, b) in zip(probed.texts, probed.pooling.ranges, strict=True)] == words

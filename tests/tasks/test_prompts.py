@@ -90,7 +90,7 @@ def test_reversed_options_keep_the_candidates_in_class_order(load, rows):
 def test_validation_items_are_asked_and_probed_as_test_items_are(load, rows):
     task = load(rows(60), cross_validate=False, shots=1)
     probed = probe_texts(task)
-    assert task.kind.name == "choice"
+    assert task.target.name == "choice"
     for split in ("validation", "test"):
         part = probed.items[probed.items["split"] == split]
         asked = questions(task, task.spec.prompts[0], split)
@@ -102,7 +102,7 @@ def test_candidates_from_the_row_are_probed_one_by_one(load, rows, cross_validat
     task = load(rows(50), label=None, answer="good", prompts=[PAIR], cross_validate=cross_validate)
     probed, asked = probe_texts(task), questions(task, task.spec.prompts[0])
     items = probed.items
-    assert task.is_probed and not task.calibrates and task.kind.name == "candidates"
+    assert task.is_probed and not task.calibrates and task.target.name == "candidates"
     assert items["candidate"].tolist() == [0, 1] * 50
     assert items["text"].str.startswith("Start: text").equals((items["candidate"] == items["label"]).rename("text"))
     assert task.items.groupby("split")["label"].mean().eq(0.5).all()

@@ -15,7 +15,7 @@ from compose.engine.edit.bypass import Bypass, find_bypass
 from compose.engine.edit.passes import packed_passes, plain_passes, token_states
 from compose.engine.edit.sweep import Sweep
 from compose.engine.edit.tables import ItemTable, TrialTable
-from compose.engine.edit.trials import EditedTokens, Item, Outcomes, Trials
+from compose.engine.edit.trials import EditedTokens, EncodedItem, Outcomes, Trials
 from compose.engine.encoding import Encoder, count_nodes
 from compose.engine.hooked import HookedModel
 from compose.engine.layers import choose_layers
@@ -49,7 +49,9 @@ class Editor:
                 _CHECKED[network] = _checked_bypass(backbone) if backbone.packed else None
         return cls(backbone, _CHECKED[network])
 
-    def run(self, items: Sequence[Item], groups: Sequence[Trials], progress: Progress = unwatched) -> list[Outcomes]:
+    def run(
+        self, items: Sequence[EncodedItem], groups: Sequence[Trials], progress: Progress = unwatched
+    ) -> list[Outcomes]:
         """Run the groups of trials and return the outcomes of each. `progress` is told of finished items."""
         numbered = [choose_layers([trials.layer, *trials.read], self.backbone.n_layers) for trials in groups]
         groups = [replace(one, layer=own[0], read=tuple(own[1:])) for one, own in zip(groups, numbered, strict=True)]
@@ -69,12 +71,14 @@ class Editor:
         )
 
     def _run_each_candidate(
-        self, items: Sequence[Item], groups: Sequence[Trials], layers: list[int], progress: Progress
+        self, items: Sequence[EncodedItem], groups: Sequence[Trials], layers: list[int], progress: Progress
     ) -> list[Outcomes]:
         """Give each whole text a pass of its own, for a model with hooks. States are those of the first candidate's."""
         counts, rounds = ints([len(item.spans) for item in items]), []
         for place in range(counts.max()):
-            single = [Item([item.spans[min(place, len(item.spans) - 1)]], item.probed, whole=True) for item in items]
+            single = [
+                EncodedItem([item.spans[min(place, len(item.spans) - 1)]], item.probed, whole=True) for item in items
+            ]
             rounds.append(self._run(ItemTable.of(single), groups, layers, lambda done: progress(done / counts.max())))
         outcomes = []
         for trials, *found in zip(groups, *rounds, strict=True):
@@ -92,10 +96,10 @@ class Editor:
         return sweep.outcomes()
 
 
-def encode_items(encoder: Encoder, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[Item]:
+def encode_items(encoder: Encoder, contexts: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[EncodedItem]:
     """Tokenise each context with its candidates, as an item that can be edited."""
     spans = iter(encoder.choices(contexts, candidates))
-    return [Item([next(spans) for _ in options]) for options in candidates]
+    return [EncodedItem([next(spans) for _ in options]) for options in candidates]
 
 
 def steering_sweep(
@@ -127,7 +131,7 @@ def steering_sweep(
     return scores.view(len(items), *steps.shape[:3], len(candidates))
 
 
-def count_tokens(config: Any, items: Sequence[Item], groups: Sequence[Trials]) -> int:
+def count_tokens(config: Any, items: Sequence[EncodedItem], groups: Sequence[Trials]) -> int:
     """Estimate the work of these trials for a model with `config`, in tokens that pass through every block."""
     config = config.get_text_config(decoder=True)
     depth = config.num_hidden_layers
@@ -145,7 +149,7 @@ def _checked_bypass(backbone: Backbone) -> Bypass | None:
     """Some architectures pass more than the hidden state from block to block, and so cannot start halfway."""
     network = backbone.network
     tokens = np.random.default_rng(0).integers(network.config.vocab_size, size=6).tolist()
-    items, last = [Item([Span(tokens, 5)])], network.n_layers
+    items, last = [EncodedItem([Span(tokens, 5)])], network.n_layers
     places = ints([0]), ints([2]), ints([3])
     trials = [Trials(layer, *places, lambda states, _: -states, (last,)) for layer in sorted({1, last // 2, last - 1})]
     plain = Editor(backbone, None)

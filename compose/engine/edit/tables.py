@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from compose.engine.edit.trials import Donors, Item, Trials
+from compose.engine.edit.trials import Donors, EncodedItem, Trials
 from compose.engine.prefix_tree import Ints, Nodes, firsts, ints, unrolled
 from compose.errors import ComposeError
 
@@ -14,7 +14,7 @@ from compose.errors import ComposeError
 class ItemTable:
     """The items' own trees, end to end, and the tokens that their candidates are scored on."""
 
-    items: Sequence[Item]
+    items: Sequence[EncodedItem]
     nodes: Nodes
     first_node: Ints
     """[items], as are the fields down to `n_scored`. Position p of an item's context is node `first_node` + p."""
@@ -33,7 +33,7 @@ class ItemTable:
     candidate: Ints
 
     @classmethod
-    def of(cls, items: Sequence[Item]) -> "ItemTable":
+    def of(cls, items: Sequence[EncodedItem]) -> "ItemTable":
         """Tabulate the items."""
         trees, probed = [item.tree for item in items], [item.probed or item.last for item in items]
         n_nodes = ints([len(tree.nodes) for tree in trees])

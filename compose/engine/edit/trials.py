@@ -12,7 +12,7 @@ from compose.engine.steps import Span
 
 
 @dataclass(frozen=True)
-class Item:
+class EncodedItem:
     """One context with its candidates."""
 
     spans: Sequence[Span]

@@ -33,7 +33,7 @@ def disagreements(comparison: Comparison) -> Section | None:
 def _examples(entry: Entry) -> Disagreements | None:
     headline, logprob = entry.headline, entry.stage("logprob")
     best, prompts = entry.probed("accuracy"), entry.prompts("logprob")
-    if not (headline and entry.kind.trains_probe and logprob and best and prompts):
+    if entry.is_cosine or not (headline and logprob and best and prompts):
         return None
     ours, theirs = headline.result.subject, logprob.subject
     if ours.weights != theirs.weights or not same_items([ours, theirs]):

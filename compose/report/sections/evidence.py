@@ -13,6 +13,7 @@ from compose.report.sections.recall import recall_table
 from compose.report.sections.scores import further_scores, main_scores
 from compose.report.sections.terms import glossary
 from compose.report.tables import Cells
+from compose.targets import WrittenAnswer
 
 _INTRODUCTION = "These scores describe the run. The findings above rest on bits, which are measured apart from them."
 _GAPS = {
@@ -108,7 +109,7 @@ def _contrasts(entry: Entry, metric: str) -> Cells:
 
 
 def _baselines(entry: Entry, metric: str) -> Cells:
-    if entry.kind.writes_answers or not (strongest := entry.strongest(metric)):
+    if isinstance(entry.target, WrittenAnswer) or not (strongest := entry.strongest(metric)):
         return {}
     return {
         sentence_case(name): cell and replace(cell, repeats=name == strongest[0])

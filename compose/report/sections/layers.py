@@ -11,7 +11,7 @@ def label_curve(comparison: Comparison, task: TaskResults, entry: Entry) -> Figu
     """Draw one series' leading probe or cosine test, with its answers and its strongest baseline."""
     if not (curve := _curve(entry, task.metric, comparison.mcq)).points:
         return None
-    view = probe_title(entry.probe) if task.kind.trains_probe else task.reader
+    view = task.reader if entry.is_cosine else probe_title(entry.probe)
     caption = f"The {metric_title(task.metric)} of the {view} by layer, with the outputs and the strongest baseline."
     name = f"curve-{task.name}-{entry.series.label}"
     return Figure(name, caption, lambda narrow: draw_curve(narrow, task.metric, view, curve))
@@ -48,7 +48,7 @@ def _curve(entry: Entry, metric: str, mcq: str, method: str = "") -> Curve:
     return Curve(
         entry.series,
         points=entry.curve(metric, method),
-        chosen=headline.score(metric) if headline and entry.kind.trains_probe else None,
+        chosen=headline.score(metric) if headline and not entry.is_cosine else None,
         outputs={
             "log-\nprob.": entry.says(metric),
             "cali-\nbrated": entry.says(metric, "logprob_calibrated"),

@@ -57,7 +57,7 @@ def _carried(added: Estimate, beyond: Estimate) -> Estimate:
 def _depths(entry: Entry) -> tuple[float | None, list[float]]:
     """The chosen layer, and those that do about as well. The cosine test chooses none."""
     chosen, curve = entry.probed(entry.metric), entry.curve(entry.metric)
-    if not (entry.kind.trains_probe and chosen and len(curve) > 1):
+    if entry.is_cosine or not (chosen and len(curve) > 1):
         return None, []
     least = chosen.value if chosen.low is None else chosen.low
     return (chosen.layer or 0) / max(curve), [at / max(curve) for at, score in curve.items() if score.value >= least]

@@ -44,7 +44,7 @@ def _detectors(entry: Entry) -> Iterator[tuple[str, _Scores]]:
     for prompt in [entry.prompt] if entry.prompt in prompts else prompts:
         yield f"log-probability, template {clip(prompt)}", partial(entry.answer, "logprob", prompt=prompt)
     yield "token probabilities", partial(entry.score, "token_probabilities")
-    baselines: dict[str, _Scores] = {method: partial(entry.score, method) for method in entry.kind.baselines}
+    baselines: dict[str, _Scores] = {method: partial(entry.score, method) for method in entry.target.baselines}
     baselines[UNTRAINED] = entry.untrained.probed
     aurocs = {method: auroc.value for method, score in baselines.items() if (auroc := score("auroc"))}
     if aurocs:

@@ -28,7 +28,7 @@ def main_scores(comparison: Comparison) -> ReportTable | None:
         f"Multiple choice is under the {comparison.reading} reading."
         * any(task.has(comparison.mcq) for task in comparison.tasks),
         "The cosine test is at the deepest layer extracted, once a triple; the model is asked each in both orders."
-        * any(task.is_probed and not task.kind.trains_probe for task in comparison.tasks),
+        * any(entry.is_cosine and entry.probed(entry.metric) for entry in comparison.entries),
         "Under cross-validation, a classifier's AUROC is a mean over its folds, whose scores are on different scales."
         * any(map(_ranks_within_folds, comparison.entries)),
         *model_notes(comparison),
@@ -54,8 +54,8 @@ def _main_cells(comparison: Comparison, task: TaskResults, entry: Entry, metric:
         Heading("Examples", answers): sampled,
         Heading("Choice", answers): tables.answered(entry, comparison.mcq, metric),
         Heading("Tokens", answers): tables.estimate(tokens),
-        Heading("Probe", states): tables.estimate(probed) if entry.kind.trains_probe else None,
-        Heading("Cosine", states): None if entry.kind.trains_probe else tables.estimate(probed),
+        Heading("Probe", states): None if entry.is_cosine else tables.estimate(probed),
+        Heading("Cosine", states): tables.estimate(probed) if entry.is_cosine else None,
         Heading("Layer", states): tables.layer(probed),
         "Top baseline": strongest and Cell(f"{strongest[1]:.3f}", detail=strongest[0]),
     }

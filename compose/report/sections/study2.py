@@ -15,6 +15,7 @@ from compose.report.plots.strips import CHANCE, CONSTANT, Strip, StripPanel, str
 from compose.report.published import Role, published
 from compose.report.series import Series
 from compose.results import Score
+from compose.targets import NearerWord
 
 _FEWEST_SPOKES = 3
 _MEAN = "as the mean ± the spread over the prompt templates"
@@ -37,14 +38,14 @@ def study2(comparison: Comparison) -> Section | None:
 def _condition(comparison: Comparison, role: Role, task: TaskResults) -> Section | None:
     paper, name = published().study2, f"study2-{task.name}"
     entries = [entry for entry in task.entries if entry.score(role.method, "accuracy")]
-    if task.kind.trains_probe:
-        caption = f"{task.title}: these are log-probability scores, {_MEAN}."
-        cells = {entry: _answer_cells(task, entry, role.method) for entry in entries}
-        panels = [_answer_panel(task, entries, metric) for metric in _metrics(task)]
-    else:
+    if isinstance(task.target, NearerWord):
         caption = f"{task.title}: this is the cosine test's accuracy at the embedding layer and the deepest extracted."
         cells = {entry: _cosine_cells(entry) for entry in entries}
         panels = [_cosine_panel(task, entries, end) for end in (0, 1)]
+    else:
+        caption = f"{task.title}: these are log-probability scores, {_MEAN}."
+        cells = {entry: _answer_cells(task, entry, role.method) for entry in entries}
+        panels = [_answer_panel(task, entries, metric) for metric in _metrics(task)]
     rows = [(entry.series, "", cells[entry] | tables.printed(paper, role, entry)) for entry in entries]
     blocks = [
         Paragraph(role.meaning),
@@ -115,7 +116,7 @@ def _radar(family: str, roles: Sequence[tuple[Role, TaskResults]]) -> Figure | N
     scores: dict[Series, dict[str, float]] = defaultdict(dict)
     spokes, uses = {}, []
     for role, task in roles:
-        is_asked = task.kind.trains_probe
+        is_asked = not isinstance(task.target, NearerWord)
         entries = [entry for entry in task.entries if (entry.series.family or entry.series.name) == family]
         found = {e: s for e in entries if (s := e.answer(role.method, "accuracy") if is_asked else _ends(e)[1])}
         for entry, score in found.items():

@@ -58,12 +58,11 @@ def _components(task: TaskResults) -> Figure | None:
     found = {entry.series: result for entry in task.entries if (result := entry.stage(COMPONENTS))}
     if not found:
         return None
-    classes = next(iter(found.values())).subject.classes
-    samples = {series: result.predictions() for series, result in found.items() if result.subject.classes == classes}
+    target = next(iter(found.values())).subject.target
+    samples = {series: result.predictions() for series, result in found.items() if result.subject.target == target}
     caption = (
         f"{task.title}: each dot is a state, from a sample of all splits, on the first two principal components of "
         "its layer. Those are fitted without labels, and hold the share of the variance that stands below. A probe "
         "may well read what they do not show."
     )
-    names = task.kind.outputs(classes)
-    return Figure(f"components-{task.name}", caption, lambda narrow: draw_components(narrow, names, samples))
+    return Figure(f"components-{task.name}", caption, lambda narrow: draw_components(narrow, target.outputs, samples))

@@ -10,11 +10,12 @@ from compose.engine.answers import ModelAnswer
 from compose.engine.backbone import Backbone
 from compose.engine.encoding import Encoder
 from compose.errors import ComposeError
-from compose.job.recipe import asked_texts, item_key
+from compose.job.recipe import item_key
 from compose.statistics.choices import choose, padded
 from compose.study.prediction.probe import Probe
+from compose.targets import WrittenAnswer
 from compose.tasks import Questions, Task
-from compose.tasks.prompts import Examples, candidates_of
+from compose.tasks.items import asked_items
 from compose.tasks.templates import columns_of
 
 _CLASSES = ("wrong", "right")
@@ -25,7 +26,7 @@ class ErrorProbe(Probe[Questions]):
 
     @property
     def output_columns(self) -> list[str]:
-        about = ["answer", "cut_off"] if self.recipe.spec.task_kind.writes_answers else ["answer"]
+        about = ["answer", "cut_off"] if isinstance(self.subject.target, WrittenAnswer) else ["answer"]
         return [*about, "prediction", *(f"probability_{name}" for name in _CLASSES)]
 
     @property
@@ -34,18 +35,16 @@ class ErrorProbe(Probe[Questions]):
         return {*columns_of(first.context), *first.choice_columns}
 
     def _texts(self, task: Task) -> Questions:
-        prompt, rows = task.spec.prompts[0], list(task.rows(task.items.index))
-        bare = list(map(Examples(task, prompt).context, rows))
-        keys = [item_key(asked_texts(task, row, context)) for row, context in zip(rows, bare, strict=True)]
-        candidates = [[] if task.kind.writes_answers else candidates_of(task, prompt, row, 0) for row in rows]
+        items = list(asked_items(task, prompt := task.spec.prompts[0], task.items))
+        keys, candidates = [item_key(item.texts) for item in items], [list(item.options) for item in items]
         if any(len(set(map(str.strip, texts))) < len(texts) for texts in candidates):
             raise ComposeError("two candidates are equal. Change one.")
-        contexts = [self._examples(key) + context for key, context in zip(keys, bare, strict=True)]
+        contexts = [self._examples(key) + item.text for key, item in zip(keys, items, strict=True)]
         return Questions(prompt.name, task.items.assign(key=keys), contexts, candidates)
 
     def _check_lengths(self, task: Task, texts: Questions, encoder: Encoder) -> None:
         with task.naming_rows(texts.items):
-            if task.kind.writes_answers:
+            if isinstance(task.target, WrittenAnswer):
                 encoder.prompts(texts.contexts, room=task.spec.max_new_tokens)
             else:
                 encoder.answers(texts.contexts, texts.candidates)
@@ -65,7 +64,7 @@ class ErrorProbe(Probe[Questions]):
 
     def _answers(self, task: Task, texts: Questions, backbone: Backbone) -> tuple[list[ModelAnswer], list[str]]:
         spec, layers = task.spec, self.classifier.layers
-        if task.kind.writes_answers:
+        if isinstance(task.target, WrittenAnswer):
             written = backbone.answer(texts.contexts, spec.max_new_tokens, spec.stop, layers)
             return written, [one.text.strip() for one in written]
         offered = backbone.choose(texts.contexts, texts.candidates, layers)

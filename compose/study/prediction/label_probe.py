@@ -17,6 +17,7 @@ from compose.job.recipe import item_key
 from compose.statistics.choices import choose
 from compose.study.prediction.probe import Probe
 from compose.study.prediction.tokens import token_logits
+from compose.targets import Classes, Quantity, RightCandidate, RightOption
 from compose.tasks import ProbeTexts, Task, probe_texts
 from compose.tasks.readers.table import Table
 from compose.tasks.templates import columns_of
@@ -30,10 +31,9 @@ class LabelProbe(Probe[ProbeTexts]):
 
     @property
     def output_columns(self) -> list[str]:
-        kind = self.recipe.spec.task_kind
-        if kind.predicts_number:
+        if isinstance(self.subject.target, Quantity):
             return ["prediction"]
-        if kind.names_answers_by_row:
+        if isinstance(self.subject.target, RightOption):
             return ["prediction", "probability", "probabilities"]
         monitoring = ["score", *(f"flagged_at_fpr_{percent}" for percent in self.thresholds)]
         shares = (f"probability_{name}" for name in self._names({}))
@@ -42,7 +42,7 @@ class LabelProbe(Probe[ProbeTexts]):
     def predict_tokens(self, table: Table) -> Iterator[pd.DataFrame]:
         """A `score` is a number, the log-odds of the second of two classes, or else those of the row's prediction."""
         spec, classes = self.recipe.spec, self.subject.classes
-        if len(spec.span) > 1 or spec.task_kind.rows_each(len(classes)) > 1:
+        if len(spec.span) > 1 or isinstance(self.subject.target, RightCandidate):
             raise ComposeError("this probe reads pairs or candidates, and no single token. Leave --per_token out.")
         task, texts, encoder = self.checked(table)
         backbone = self._backbone(encoder)
@@ -52,7 +52,7 @@ class LabelProbe(Probe[ProbeTexts]):
                 backbone, self.classifier, texts[[at]], self._fold(texts.items["key"].iloc[at])
             )
             scores = logits[:, 0]
-            if not spec.task_kind.predicts_number:
+            if not isinstance(self.subject.target, Quantity):
                 own = torch.arange(len(classes)) == (1 if len(classes) == 2 else classes.index(prediction))
                 scores = logits[:, own][:, 0] - logits[:, ~own].logsumexp(dim=1)
             share = found.at[index, f"probability_{prediction}"] if prediction in classes else None
@@ -67,14 +67,13 @@ class LabelProbe(Probe[ProbeTexts]):
     def _columns(self) -> set[str]:
         spec = self.recipe.spec
         context = spec.prompts[0].context if spec.probe_text is None else spec.probe_text
-        reads_candidates = spec.prompts and spec.task_kind.rows_each(len(self.subject.classes)) > 1
+        reads_candidates = spec.prompts and isinstance(self.subject.target, RightCandidate)
         of_candidates = spec.prompts[0].choice_columns if reads_candidates else ()
         return {*columns_of(context), *of_candidates, *spec.span_columns, self._pooling.column} - {""}
 
     def _names(self, row: dict[str, str]) -> list[str]:
-        spec = self.recipe.spec
-        kind = spec.task_kind
-        return list(self.subject.classes) if kind.has_fixed_classes else kind.answer_names(spec, row)
+        spec, target = self.recipe.spec, self.subject.target
+        return list(target.classes) if isinstance(target, Classes) else spec.task_kind.answer_names(spec, row)
 
     def _texts(self, task: Task) -> ProbeTexts:
         bare = probe_texts(task, self._pooling)
@@ -95,7 +94,7 @@ class LabelProbe(Probe[ProbeTexts]):
 
     def _predictions(self, task: Task, texts: ProbeTexts, backbone: Backbone) -> dict[str, Sequence[Any]]:
         logits = self._logits(texts, backbone)
-        if task.kind.predicts_number:
+        if isinstance(task.target, Quantity):
             return {"prediction": logits[:, 0].tolist()}
         items = texts.items.groupby("item", sort=False)["key"]
         predictions, probabilities = [], []
@@ -103,10 +102,10 @@ class LabelProbe(Probe[ProbeTexts]):
             task.rows(task.items.index), items.first(), logits.split(items.size().tolist()), strict=True
         ):
             names = self._names(row)
-            rated = task.kind.by_item(part, len(names))
+            rated = replace(task.target, classes=tuple(names)).by_item(part)
             predictions.append(names[choose(np.asarray(rated), [key])[0][0]])
             probabilities.append(dict(zip(names, rated[0].softmax(dim=0).tolist(), strict=True)))
-        if task.kind.names_answers_by_row:
+        if isinstance(task.target, RightOption):
             chosen = [shares[name] for name, shares in zip(predictions, probabilities, strict=True)]
             return {"prediction": predictions, "probability": chosen, "probabilities": probabilities}
         by_name = {f"probability_{name}": [shares[name] for shares in probabilities] for name in self._names({})}

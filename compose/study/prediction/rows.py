@@ -72,7 +72,8 @@ class RowReader:
                 raise ComposeError(f'{origin.at(empty.idxmax())}: "{name}" is empty. Fill it in, or remove the row.')
         index = table.cells.index
         cells = pd.DataFrame(found | spec.task_kind.unlabelled(spec, table, self.recipe.option_sets), index)
-        items = pd.DataFrame({"item": [f"{WHOLE}/{at + 1}" for at in index], "split": "test", "label": 0}, index)
+        names = [f"{WHOLE}/{at + 1}" for at in index]
+        items = pd.DataFrame({"item": names, "split": "test", "group": names, "label": 0}, index)
         try:
             cells = with_spans(bare, replace(table, cells=blanks_emptied(cells, optional)))
         except InvalidRows as invalid:

@@ -1,4 +1,4 @@
-"""The kinds of task."""
+"""The kinds of task file."""
 
 from compose.tasks.kinds.candidates import Candidates
 from compose.tasks.kinds.choice import Choice
@@ -9,8 +9,12 @@ from compose.tasks.kinds.options import Options
 from compose.tasks.kinds.similarity import Similarity
 
 KINDS: dict[str, Kind] = {
-    kind.name: kind for kind in (Candidates(), Choice(), Number(), Open(), Options(), Similarity())
+    "candidates": Candidates(),
+    "choice": Choice(),
+    "number": Number(),
+    "open": Open(),
+    "options": Options(),
+    "similarity": Similarity(),
 }
-"""Every kind, by the name that results record."""
 
 __all__ = ["KINDS", "Kind"]

@@ -1,26 +1,20 @@
 """Tasks whose candidates come from the row, such as minimal pairs. One key under `choices` is always right."""
 
 from collections import Counter
-from collections.abc import Iterable
 from itertools import compress
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from compose.tasks.entries import Prompt
+from compose.targets import RightCandidate
 from compose.tasks.keys import TaskKeys
-from compose.tasks.kinds.kind import Kind, Logits, Row
-
-_UNASKED = Prompt(context="", option=" {{ option }}")
-"""This makes the candidates of a task that is only probed."""
+from compose.tasks.kinds.kind import Kind
 
 
 class Candidates(Kind):
-    """In a candidates task a class is a place among the row's candidates. The probe rates each, and picks the best."""
+    """In a candidates task the templates under `choices` make each row's candidates."""
 
-    name = "candidates"
-    baselines = ("surface", "lexical", "lexical_whole_text", "candidates_only")
+    target = RightCandidate
 
     def check(self, spec: TaskKeys) -> None:
         super().check(spec)
@@ -47,34 +41,3 @@ class Candidates(Kind):
     def choice_keys(self, spec: TaskKeys, label: int) -> list[str]:
         wrong = [key for key in spec.prompts[0].choices if key != spec.answer]
         return [*wrong[:label], str(spec.answer), *wrong[label:]]
-
-    def probed(self, spec: TaskKeys, items: pd.DataFrame, rows: Iterable[Row], contexts: Iterable[str]) -> pd.DataFrame:
-        prompt = spec.prompts[0] if spec.prompts else _UNASKED
-        candidates = (self.candidates(spec, prompt, *given) for given in zip(rows, items["label"], strict=True))
-        pairs = list(zip(contexts, candidates, strict=True))
-        texts = [(context + candidate).rstrip() for context, options in pairs for candidate in options]
-        counts = [len(options) for _, options in pairs]
-        starts = np.repeat([len(context) for context, _ in pairs], counts)
-        places = np.concatenate([np.arange(count) for count in counts])
-        repeated = items.loc[items.index.repeat(counts)].reset_index(drop=True)
-        return repeated.assign(candidate=places, candidate_start=starts, text=texts)
-
-    def words(self, rows: pd.DataFrame, named: list[list[str]], texts: list[str]) -> list[list[str]]:
-        # Named words are the same for all of an item's candidates. They come repeated equally often for every item.
-        item, distinct = pd.factorize(rows["item"])
-        return [*([column[at * (len(column) // len(distinct))] for at in item] for column in named), texts]
-
-    def rows_each(self, classes: int) -> int:
-        return classes
-
-    def outputs(self, classes: tuple[str, ...]) -> tuple[str, ...]:
-        return ("wrong candidate", "right candidate")
-
-    def targets(self, labels: NDArray, classes: int) -> NDArray:
-        return (labels[:, None] == np.arange(classes)).ravel()
-
-    def by_item(self, logits: Logits, classes: int) -> Logits:
-        return (logits[:, 1] - logits[:, 0]).reshape(-1, classes)
-
-    def control_labels(self, labels: NDArray, drawn: NDArray, classes: int) -> NDArray:
-        return (labels + drawn) % classes  # a text does not show its place, so the draw moves the right one

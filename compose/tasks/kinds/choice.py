@@ -9,8 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from compose.errors import ComposeError
+from compose.targets import Classes
 from compose.tasks.keys import TaskKeys
-from compose.tasks.kinds.kind import Kind, Row
+from compose.tasks.kinds.kind import Kind
 from compose.tasks.labels import NO_LABEL, class_of, classes_among, label_key
 from compose.tasks.readers.table import InvalidRows, Origin, Table, find_column
 from compose.tasks.spelling import column_key, folded
@@ -28,11 +29,7 @@ _NEGATIVE = re.compile(
 class Choice(Kind):
     """In a choice task a column holds each row's class, which the probe predicts from the question."""
 
-    name = "choice"
-    metric = "weighted_f1"
-    metrics = (*Kind.metrics, "auroc")
-    baselines = ("surface", "lexical", "lexical_whole_text", "group_majority")
-    has_fixed_classes = True
+    target = Classes
 
     def check(self, spec: TaskKeys) -> None:
         if spec.prompts:
@@ -91,15 +88,6 @@ class Choice(Kind):
         """Rows are the same to a probe if its text is, whatever else another template shows of them."""
         probed = columns_of(spec.probe_text) if spec.probe_text else spec.prompts[0].columns
         return super().repeats(spec, shown[sorted(probed)] if spec.probe else shown)
-
-    def probed(self, spec: TaskKeys, items: pd.DataFrame, rows: Iterable[Row], contexts: Iterable[str]) -> pd.DataFrame:
-        first = spec.prompts[0] if spec.probe_text is None else None
-        if first and (unseen := first.choice_columns - columns_of(first.context)):
-            raise ComposeError(
-                f'the first prompt of {spec.name} has "{min(unseen)}" only in its choices, so a probe of its '
-                "context would not see the whole item. Add `probe_text`, or set `probe: false`."
-            )
-        return super().probed(spec, items, rows, contexts)
 
 
 def _positive_last(spec: TaskKeys, classes: Sequence[str]) -> tuple[str, ...]:

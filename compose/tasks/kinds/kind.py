@@ -1,28 +1,24 @@
-"""What every kind of task must answer, so that no other file asks which kind it has."""
+"""How a kind of task file turns its rows into items. Their target's type is all that later stages know of it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from numpy.typing import NDArray
 
+from compose.targets import Target
 from compose.tasks.entries import Prompt
 from compose.tasks.keys import TaskKeys
 from compose.tasks.readers.table import Table
 from compose.tasks.spelling import folded
 from compose.tasks.templates import fill
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
 Row = dict[str, str]
 """One row of the user's table, by column."""
-Logits = TypeVar("Logits", "Tensor", NDArray)
 
 
 class Scored(NamedTuple):
@@ -36,34 +32,9 @@ class Scored(NamedTuple):
 
 @dataclass(frozen=True)
 class Kind(ABC):
-    """A kind of task says what an item, a target and a prediction are.
+    """A kind checks its keys of a task file, and reads each row's label and options."""
 
-    By default a row is one item, which is asked once and probed as one text.
-    """
-
-    name: ClassVar[str]
-    metric: ClassVar[str] = "accuracy"
-    """The headline metric, unless the task file names another."""
-    metrics: ClassVar[tuple[str, ...]] = ("accuracy", "balanced_accuracy", "weighted_f1")
-    """The metrics that a task file may name."""
-    baselines: ClassVar[tuple[str, ...]]
-    """The blind baselines: those that predict a target without the model's hidden states."""
-    trains_probe: ClassVar[bool] = True
-    """Whether the states are read by a trained probe. Otherwise they are read by the cosine test."""
-    predicts_number: ClassVar[bool] = False
-    """Whether a label is a quantity, held as a float and predicted by regression. Otherwise it numbers a class."""
-    writes_answers: ClassVar[bool] = False
-    """Whether the model writes its answer, for the stage `answers` to mark. Otherwise it chooses among candidates."""
-    has_fixed_classes: ClassVar[bool] = False
-    """Whether a class means the same in every item, so that a model can be biased towards one."""
-    names_answers_by_row: ClassVar[bool] = False
-    """Whether `answer_names` differ from row to row, so that they cannot head the columns of a table."""
-    normalises_length: ClassVar[bool] = False
-    """Whether the log-probabilities are always scored by length too, since the candidates' lengths differ widely."""
-    is_verbatim: ClassVar[bool] = False
-    """Whether lm-eval wrote the texts. They are then asked and scored as it would, whatever their flaws."""
-    orders: ClassVar[int] = 1
-    """How many questions a row makes, each with its options in another order."""
+    target: ClassVar[type[Target]]
     template_names: ClassVar[frozenset[str]] = frozenset()
     """The names that `shown` adds to a row, and that templates may use beside its columns."""
     column_keys: ClassVar[tuple[str, ...]] = ()
@@ -128,10 +99,6 @@ class Kind(ABC):
         """Say how each candidate of a verbatim row is scored, in the order of the classes."""
         return []
 
-    def questions(self, items: pd.DataFrame) -> pd.DataFrame:
-        """Return a row for each question that these items make, under the index of its item."""
-        return items
-
     def choice_keys(self, spec: TaskKeys, label: int) -> list[str]:
         """Return the keys under `choices`, in the order of the classes."""
         return list(self.classes(spec))
@@ -139,17 +106,6 @@ class Kind(ABC):
     def candidates(self, spec: TaskKeys, prompt: Prompt, row: Row, label: int) -> list[str]:
         """Render one row's candidates, in the order of the classes."""
         return [fill(prompt.choices[key], row) for key in self.choice_keys(spec, label)]
-
-    # Probed texts
-
-    def probed(self, spec: TaskKeys, items: pd.DataFrame, rows: Iterable[Row], contexts: Iterable[str]) -> pd.DataFrame:
-        """Return a row with its `text` for each state to store, given each item's cells and context."""
-        # Stripped, so that the probed token is the one from which the answer is predicted.
-        return items.assign(text=[context.rstrip() for context in contexts])
-
-    def words(self, rows: pd.DataFrame, named: list[list[str]], texts: list[str]) -> list[list[str]]:
-        """Choose the columns of words that the baselines get, from the `named` columns and the probed texts."""
-        return named or [texts]
 
     # New rows, which a saved probe is given without their right answers
 
@@ -168,29 +124,3 @@ class Kind(ABC):
     def answer_names(self, spec: TaskKeys, row: Row) -> list[str]:
         """Name what may be predicted for a new row, in the order of its candidates."""
         return self.choice_keys(spec, 0)
-
-    # Targets and predictions
-
-    def rows_each(self, classes: int) -> int:
-        """Count the stored states of one item. An item with the column `n_options` has only so many."""
-        return 1
-
-    def outputs(self, classes: tuple[str, ...]) -> tuple[str, ...]:
-        """Name what a probe classes one state as. It can be tested on another task that has the same outputs."""
-        return classes
-
-    def targets(self, labels: NDArray, classes: int) -> NDArray:
-        """Return the output [states] that is right for each state of items with these labels."""
-        return labels
-
-    def by_item(self, logits: Logits, classes: int) -> Logits:
-        """Turn a probe's logits [states, outputs] into logits [items, classes]."""
-        return logits
-
-    def control_labels(self, labels: NDArray, drawn: NDArray, classes: int) -> NDArray:
-        """Return the control task's labels, given a class that was `drawn` at random for each item's group."""
-        return np.asarray(drawn)
-
-    def as_answers(self, predictions: pa.Table) -> pa.Table:
-        """Turn what was read from the states into a `label` and a `prediction` for each question that was asked."""
-        return predictions

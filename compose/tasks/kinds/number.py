@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from compose.errors import ComposeError
+from compose.targets import Quantity
 from compose.tasks.keys import TaskKeys
 from compose.tasks.kinds.kind import Kind
 from compose.tasks.numerals import Mark, decimal_mark, value_of
@@ -19,11 +20,7 @@ from compose.tasks.templates import columns_of
 class Number(Kind):
     """In a number task a column holds each row's quantity. The model is probed for it, and is asked nothing."""
 
-    name = "number"
-    metric = "r2"
-    metrics = ("r2",)
-    baselines = ("surface", "lexical", "lexical_whole_text", "group_majority")
-    predicts_number = True
+    target = Quantity
 
     def check(self, spec: TaskKeys) -> None:
         if spec.prompts or spec.shots or spec.answer or spec.options or not spec.probe:

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from compose.errors import ComposeError
+from compose.targets import WrittenAnswer
 from compose.tasks import pointers
 from compose.tasks.entries import Prompt
 from compose.tasks.keys import TaskKeys
@@ -34,10 +35,7 @@ _IMPORT_PATH = re.compile(r"\w+(\.\w+)*[.:]\w+")
 class Open(Kind):
     """In an open task the model writes its answer. There are no classes, and only its errors are probed."""
 
-    name = "open"
-    metrics = ("accuracy",)
-    baselines = ()
-    writes_answers = True
+    target = WrittenAnswer
 
     def check(self, spec: TaskKeys) -> None:
         if not spec.correct or spec.label or spec.answer or spec.options or spec.options_by:
@@ -83,6 +81,9 @@ class Open(Kind):
 
     def accepted(self, row: Row) -> list[str]:
         return json.loads(row[ACCEPTED])
+
+    def unlabelled(self, spec: TaskKeys, table: Table, option_sets: dict[str, list[str]]) -> dict[str, list[str]]:
+        return {ACCEPTED: [json.dumps([""])] * len(table.cells)}
 
     def candidates(self, spec: TaskKeys, prompt: Prompt, row: Row, label: int) -> list[str]:
         """The first accepted text is the answer that a worked example shows."""

@@ -15,6 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from compose.errors import ComposeError, Note
+from compose.targets import RightOption
 from compose.tasks import pointers
 from compose.tasks.entries import Prompt
 from compose.tasks.keys import TaskKeys
@@ -40,10 +41,7 @@ class Options(Candidates):
     those that point at one another, as "both A and B" does, keep their order.
     """
 
-    name = "options"
-    metrics = ("accuracy",)
-    names_answers_by_row = True
-    normalises_length = True
+    target = RightOption
     template_names = frozenset(["option"])
     column_keys = ("options",)
 

@@ -1,7 +1,6 @@
 """Options and open tasks whose texts lm-eval has written. They are asked as it asks them, and nothing is tidied."""
 
 import json
-from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -21,8 +20,6 @@ _SCORED = "how the row's options are scored"
 
 class _Verbatim(Kind):
     """The rows come with every column that the kind would work out."""
-
-    is_verbatim = True
 
     def prepared(self, spec: TaskKeys, file: Path, tables: dict[str, Table]) -> dict[str, Table]:
         return tables
@@ -57,12 +54,6 @@ class VerbatimOptions(_Verbatim, Options):
     def scored(self, row: Row, label: int) -> list[Scored]:
         return [Scored(*entry) for entry in rotated(row[_SCORED], label)]
 
-    def probed(self, spec: TaskKeys, items: pd.DataFrame, rows: Iterable[Row], contexts: Iterable[str]) -> pd.DataFrame:
-        rows, contexts = list(rows), list(contexts)
-        if any(contexts):  # otherwise the candidates are wanted alone
-            items = items.assign(own_start=[len(row[PREAMBLE]) for row in rows])
-        return super().probed(spec, items, rows, contexts)
-
 
 class VerbatimOpen(_Verbatim, Open):
     """The prompt and the answer keep their white space, and lm-eval marks the answer."""
@@ -76,5 +67,4 @@ class VerbatimOpen(_Verbatim, Open):
         """No user wrote these keys, so a backslash in a stop string is no slip."""
 
 
-VERBATIM: dict[str, Kind] = {kind.name: kind for kind in (VerbatimOpen(), VerbatimOptions())}
-"""They go by the names of the kinds that they vary, so results know no difference."""
+VERBATIM: dict[str, Kind] = {"open": VerbatimOpen(), "options": VerbatimOptions()}
