@@ -110,6 +110,8 @@ class TextTokenizer:
     def _written(self, texts: Sequence[str]) -> list[str]:
         written: dict[str, str] = {}
         for index, text in enumerate(texts):
+            if is_conversation(text) and not self.template:
+                raise TextError(index, "is a conversation. Load the model with chat=True.")
             try:
                 written[text] = written.get(text) or self.render(self._protected(text))
             except TemplateRefusal as error:

@@ -1,7 +1,8 @@
 """A task's rows as a model gets them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import pandas as pd
 
@@ -17,8 +18,6 @@ from compose.tasks.templates import columns_of, fill
 
 PROBE_TEXT = "probe_text"
 
-Label = int | float | tuple[str, ...]
-
 
 @dataclass(frozen=True)
 class Item:
@@ -27,8 +26,9 @@ class Item:
     name: str
     split: str
     group: str
-    target: Label
-    """The number of its class or of its right option, a quantity, or the accepted texts."""
+    classes: tuple[str, ...] = field(repr=False)
+    target: int | float | tuple[str, ...]
+    """Its place among the `classes` and `options`, or else a quantity or the accepted texts."""
     text: str
     """A text or a conversation."""
     own_start: int = 0
@@ -65,9 +65,9 @@ def load_items(
 def asked_items(task: Task, prompt: Prompt, rows: pd.DataFrame) -> Iterator[Item]:
     """Render some of the `questions` of a task's target in a prompt template."""
     kind, examples = task.kind, _Examples(task, prompt)
-    for about, label, row in _described(task, rows):
+    for item, label, row in _unrendered(task, rows):
         options = kind.candidates(task.spec, prompt, row, label)
-        yield Item(*about, *examples.with_question(row), options, scored=kind.scored(row, label))
+        yield item(*examples.with_question(row), options, scored=kind.scored(row, label))
 
 
 def probed_items(task: Task) -> Iterator[Item]:
@@ -75,22 +75,18 @@ def probed_items(task: Task) -> Iterator[Item]:
     spec, kind, rates = task.spec, task.kind, isinstance(task.target, RightCandidate)
     prompt = spec.prompts[0] if spec.prompts else Prompt(context="", option=" {{ option }}")
     examples = _Examples(task, prompt) if spec.probe_text is None else None
-    for about, label, row in _described(task, task.items):
+    for item, label, row in _unrendered(task, task.items):
         text = examples.with_question(row) if examples else (fill(str(spec.probe_text), row), 0)
         options = kind.candidates(spec, prompt, row, label) if rates else ()
-        yield Item(*about, *text, options, parsed_spans([row[SPANS]])[0] if spec.span else ())
+        yield item(*text, options, parsed_spans([row[SPANS]])[0] if spec.span else ())
 
 
-def _described(task: Task, rows: pd.DataFrame) -> Iterator[tuple[tuple[str, str, str, Label], int, Row]]:
-    """Yield each row's name, split, group and target; its label; and what the templates see of it."""
+def _unrendered(task: Task, rows: pd.DataFrame) -> Iterator[tuple[Callable[..., Item], int, Row]]:
+    """Yield what makes each row's item once it is given the text; its label; and what the templates see of it."""
     kind, columns = task.kind, (rows[name].tolist() for name in ("item", "split", "group", "label"))
-    is_written = isinstance(task.target, WrittenAnswer)
     for name, split, group, label, row in zip(*columns, task.rows(rows.index), strict=True):
-        yield (
-            (name, split, group, tuple(kind.accepted(row)) if is_written else label),
-            label,
-            kind.shown(task.spec, row, label),
-        )
+        target = tuple(kind.accepted(row)) or label
+        yield partial(Item, name, split, group, task.classes, target), label, kind.shown(task.spec, row, label)
 
 
 class _Examples:

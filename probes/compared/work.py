@@ -1,5 +1,6 @@
 """The work that stores one comparison, with whichever baselines that have states of their own are at hand."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -33,7 +34,7 @@ def design_of(task: Task) -> dict[str, Any]:
     return design | {"example_groups": sorted(map(str, task.example_groups))}
 
 
-class ComparisonWork(Work):
+class ComparisonWork(Work, ABC):
     """A subclass says which `rows` are compared, and gives their `arrays`."""
 
     waits_for_lock = True
@@ -49,17 +50,17 @@ class ComparisonWork(Work):
     """The `item`, `split`, `group` and `label` of each row of the arrays."""
 
     @property
+    @abstractmethod
     def made_from(self) -> dict[str, Any]:
         """All that shapes the result but for the rivals, and what it `lacks` and `lacks_outputs`."""
-        raise NotImplementedError
 
+    @abstractmethod
     def arrays(self) -> dict[str, Any]:
         """Give the arguments of `compare`, but for the states and those that the design settles."""
-        raise NotImplementedError
 
+    @abstractmethod
     def states(self, caches: Sequence[Activations]) -> NDArray:
         """Read [rows, layers, width], with the layers of one cache after those of another."""
-        raise NotImplementedError
 
     @cached_property
     def inputs(self) -> dict[str, Any]:
