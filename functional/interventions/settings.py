@@ -5,7 +5,6 @@ from math import isfinite
 from typing import TYPE_CHECKING, Literal
 
 from compose.errors import ComposeError
-from compose.targets import RightCandidate
 
 if TYPE_CHECKING:
     from compose.tasks import Task
@@ -15,7 +14,7 @@ FEWEST_ITEMS = 4
 
 def rates_options(task: "Task") -> bool:
     """Say whether the task's probe reads each of an item's options, and rates it as right or wrong."""
-    return isinstance(task.target, RightCandidate)
+    return task.target.rows_each > 1
 
 
 @dataclass(frozen=True)
