@@ -1,22 +1,26 @@
 """Two CPU processes give what one gives. Lightning starts those of one node. Nodes are forks, which is faster."""
 
 import json
+import multiprocessing
 import os
 import re
+import runpy
 import shutil
 import signal
 import socket
-import subprocess
 import sys
 import threading
+import time
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from lightning.fabric.strategies.launchers import subprocess_script
 
 import extract.__main__
 import functional.__main__
@@ -30,10 +34,10 @@ from tests.study.harness import Fork, errors
 from tests.tiny import save_tiny
 
 STAGES = {
-    "extract": {"init_args": {"shard_size": 13}},
+    "extract": {"init_args": {"shard_size": 13, "layers": [0, 1, 2]}},
     "probes": {"init_args": {"baselines": False, "control": False, "l2": [1.0]}},
     "mcq": {"init_args": {"max_new_tokens": 2}},
-    "interventions": {"init_args": {"layers": [5], "strengths": [1], "controls": 1, "patch": []}},
+    "interventions": {"init_args": {"layers": [1], "strengths": [1], "controls": 1, "patch": []}},
 }
 WITNESSES = {"shared": {"class_path": "tests.witness.Shared"}, "plain": {"class_path": "tests.witness.Plain"}}
 NO_STAGES = dict.fromkeys(["extract", "probes", "logprob", "mcq", "interventions"])
@@ -41,12 +45,23 @@ LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo0" if sys.platf
 
 
 def on_one_node(args):
-    """The exit code and the output of a study in two processes. The output ends only once both have."""
-    env = os.environ | LOOPBACK | {"PYTHONPATH": str(Path(__file__).parents[1]), "CUDA_VISIBLE_DEVICES": ""}
-    command = [sys.executable, "-m", "compose", *args, "--devices", "2"]
-    done = subprocess.run(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=600)
-    assert "Traceback" not in done.stdout, done.stdout
-    return done.returncode, done.stdout
+    """The exit code and the output of a study in two processes. The output ends only once both have.
+
+    The first is a fork that runs as `python -m compose`, so that is the command with which Lightning starts the second.
+    """
+
+    def first():
+        os.environ.update(
+            LOOPBACK, PYTHONPATH=str(Path(__file__).parents[1]), CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS="1"
+        )
+        torch.cuda.is_available = lambda: False  # a fork cannot use CUDA
+        sys.argv[1:] = [*args, "--devices", "2"]
+        del sys.modules["compose.__main__"]  # or runpy warns that it has been imported
+        runpy.run_module("compose", run_name="__main__", alter_sys=True)
+
+    code, printed = Fork(first).wait()
+    assert "Traceback" not in printed, printed
+    return code, printed
 
 
 def on_two_nodes(action, variables=lambda rank: {"NODE_RANK": rank}):
@@ -82,6 +97,11 @@ def assert_same_predictions(found, expected, stage):
     for name in lists:
         np.testing.assert_allclose(np.stack(ours[name]), np.stack(theirs[name]), rtol=1e-4)
     assert not ours.duplicated(list({"item", "prompt", "order"} & set(ours))).any()
+
+
+@pytest.fixture(scope="module")
+def tiny_llama(tmp_path_factory):
+    return str(save_tiny(tmp_path_factory.mktemp("models") / "tiny-llama", num_hidden_layers=2))
 
 
 @pytest.fixture(scope="module")
@@ -152,7 +172,27 @@ def test_a_killed_process_that_the_first_waits_for_is_one_line(tiny_llama, tmp_p
     assert code == 1 and "another process was killed" in line and "gloo" not in printed
 
 
-def test_a_killed_process_that_lightning_notices_first_is_one_line(tiny_llama, tmp_path):
+class ForkedCommand:
+    """What Lightning needs of the `Popen` of `python -m compose`, without the imports of a new interpreter."""
+
+    def __init__(self, command, env, cwd):
+        def second():
+            os.environ.update(env)
+            main(command[3:])
+
+        self.process = multiprocessing.get_context("fork").Process(target=second)
+        self.process.start()
+        self.pid, self.returncode = self.process.pid, None
+
+    def poll(self):
+        self.returncode = self.process.exitcode
+
+
+def test_a_killed_process_that_lightning_notices_first_is_one_line(tiny_llama, tmp_path, monkeypatch):
+    monkeypatch.setattr(subprocess_script, "subprocess", SimpleNamespace(Popen=ForkedCommand))
+    monkeypatch.setattr(
+        subprocess_script, "time", SimpleNamespace(sleep=lambda _: time.sleep(0.1))
+    )  # it looks every 5 s
     code, printed = on_one_node(killed_study(tiny_llama, tmp_path, "killed-unnoticed"))
     (line,) = errors(printed)
     assert code == 1 and "another process was killed" in line and "gloo" not in printed

@@ -91,7 +91,7 @@ def test_the_studies_go_on_without_a_pass_of_the_model(run, passes):
     check_scores(RUN, run, MEASURED)
 
     # In "Is the small cat small?" the release patched the template's own "small". Only that chunk of edits is redone.
-    main(["run", "--config", "studies/main.yaml"])
+    main(["run", "--config", "studies/main.yaml", "--tasks", "tasks/sizes.yaml"])
     mended = model_outputs(run, *others)
     (new,) = [file for file in mended if before.get(file) != mended[file]]
     assert new.parent == run / "tiny/sizes/default/interventions/parts"

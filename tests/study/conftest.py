@@ -5,7 +5,7 @@ import huggingface_hub.constants
 import pytest
 import torch
 
-from tests.study.harness import Work, write_task
+from tests.study.harness import Work, run, write_task
 from tests.study.hub import Hub
 from tests.tiny import save_tiny
 
@@ -35,6 +35,29 @@ def workdir(study_files, tmp_path, monkeypatch):
 @pytest.fixture
 def work(tmp_path, monkeypatch):
     return Work(tmp_path / "work.jsonl", monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def kept_runs():
+    return {}
+
+
+@pytest.fixture
+def first_run(work, kept_runs, tmp_path_factory):
+    """`run`, for a test that has changed nothing yet. It gives the batches that were computed.
+
+    Later tests with the same options get a copy of the folder.
+    """
+
+    def run_or_copy(*options):
+        if options in kept_runs:
+            shutil.copytree(kept_runs[options][0], "run")
+        else:
+            run(*options)
+            kept_runs[options] = shutil.copytree("run", tmp_path_factory.mktemp("first") / "run"), work.take()[1]
+        return kept_runs[options][1]
+
+    return run_or_copy
 
 
 @pytest.fixture

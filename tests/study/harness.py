@@ -37,6 +37,9 @@ SHARD_SIZE = 16
 SMALL_SHARDS = ("--stages.extract", f"{{init_args: {{shard_size: {SHARD_SIZE}}}}}")
 BARE_PROBES = ("--stages.probes", "{init_args: {baselines: false, control: false, l2: [1.0]}}")
 PROBES_ONLY = (*BARE_PROBES, "--stages.logprob", "null", "--stages.mcq", "null")
+EXTRACT_ONLY = (*PROBES_ONLY, "--stages.probes", "null")
+NO_MCQ = (*BARE_PROBES, "--stages.mcq", "null")
+SHORT_ANSWERS = ("--stages.mcq", "{init_args: {max_new_tokens: 2}}")
 LOGPROB_ONLY = ("--stages.extract", "null", "--stages.probes", "null", "--stages.mcq", "null")
 _PARSER = run_parser("")  # `main` builds one for every call
 

@@ -14,11 +14,23 @@ import extract.__main__
 import functional.__main__
 import probes.__main__
 from compose.__main__ import main
-from tests.study.harness import BARE_PROBES, SMALL_SHARDS, Fork, contents, count_steps, errors, kill_at, run, written_at
+from tests.study.harness import (
+    BARE_PROBES,
+    EXTRACT_ONLY,
+    PROBES_ONLY,
+    SMALL_SHARDS,
+    Fork,
+    contents,
+    count_steps,
+    errors,
+    kill_at,
+    run,
+    written_at,
+)
 
 KILLS = 6
-SHORT_ANSWERS = ("--stages.mcq", "{init_args: {max_new_tokens: 1, both_orders: false}}")
-OPTIONS = (*SMALL_SHARDS, *BARE_PROBES, *SHORT_ANSWERS)
+ONE_ANSWER = ("--stages.mcq", "{init_args: {max_new_tokens: 1, both_orders: false}}")
+OPTIONS = (*SMALL_SHARDS, *BARE_PROBES, *ONE_ANSWER)
 
 
 def check_resumes(out, work, expected, all_batches):
@@ -35,9 +47,9 @@ def check_resumes(out, work, expected, all_batches):
     return len(after)
 
 
-def test_a_study_killed_at_any_moment_goes_on_to_the_same_results(work):
-    run(*OPTIONS)  # here too, so that no fork pays for what is imported on first use
-    expected, all_batches = contents("run"), work.take()[1]
+def test_a_study_killed_at_any_moment_goes_on_to_the_same_results(work, first_run):
+    all_batches = first_run(*OPTIONS)  # in this process, so that no fork pays for what is imported on first use
+    expected = contents("run")
     steps = count_steps("whole", partial(run, *OPTIONS, out="whole"))
     assert contents("whole") == expected
     work.take()
@@ -49,13 +61,13 @@ def test_a_study_killed_at_any_moment_goes_on_to_the_same_results(work):
     assert len(set(left)) >= KILLS // 2
 
 
-def test_a_full_disk_is_one_error_and_the_study_goes_on_afterwards(work):
+def test_a_full_disk_is_one_error_and_the_study_goes_on_afterwards(work, first_run):
     def cramped(out, limit):
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
         run(*OPTIONS, models="a b", out=out)
 
-    run(*OPTIONS)
-    expected, all_batches = contents("run"), work.take()[1]
+    all_batches = first_run(*OPTIONS)
+    expected = contents("run")
     for out, too_large in (("full-early", "activations/shard-*"), ("full-late", "mcq/*.parquet")):
         limit = max(path.stat().st_size for path in Path("run/a/sizes/default").glob(too_large)) - 1
         if out == "full-late":
@@ -71,7 +83,7 @@ def test_a_full_disk_is_one_error_and_the_study_goes_on_afterwards(work):
 
 
 EXTRACT = ["--model", "a", "--task", "sizes.yaml", "--out", "run"]
-STUDY = ["run", "--models", "a", "b", "--tasks", "sizes.yaml", "--out", "run"]
+STUDY = ["run", "--models", "a", "b", "--tasks", "sizes.yaml", "--out", "run", *PROBES_ONLY]
 COMMANDS = {
     "extract": (extract.__main__.main, EXTRACT, "test_step"),
     "probes": (probes.__main__.main, ["fit", "--out", "run"], "training_step"),
@@ -86,10 +98,10 @@ COMMANDS = {
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "sigterm"])
 @pytest.mark.parametrize("name", COMMANDS)
-def test_a_signal_inside_lightning_stops_cleanly(name, number, monkeypatch):
+def test_a_signal_inside_lightning_stops_cleanly(name, number, monkeypatch, first_run):
     command, args, step = COMMANDS[name]
     if name == "probes":
-        extract.__main__.main(EXTRACT)
+        first_run(*EXTRACT_ONLY)
     compute = getattr(Strategy, step)
 
     def signalled(*arguments, **options):

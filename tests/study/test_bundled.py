@@ -6,6 +6,7 @@ import subprocess
 import sys
 import zipfile
 from contextlib import chdir
+from functools import cache
 from pathlib import Path
 
 import datasets
@@ -15,9 +16,10 @@ from compose import bundled
 from compose.__main__ import main
 from compose.cli.study_file import run_parser, study_of
 from compose.models.families import VARIANTS, read_family
+from compose.report.plots import saving
 from compose.study.plan import chosen_models
-from tests.harness.layouts import write_all
-from tests.study.harness import BARE_PROBES, LOGPROB_ONLY, Fork, scores
+from tests.harness.layouts import ARC, write_all
+from tests.study.harness import LOGPROB_ONLY, NO_MCQ, SHORT_ANSWERS, Fork, scores
 from tests.tiny import save_tiny
 
 PACKAGES = ("compose", "extract", "functional", "probes")
@@ -54,16 +56,31 @@ def test_every_bundled_study_parses(file):
     assert chosen_models(study_of(parser.instantiate(parser.parse_args(["--config", f"configs/studies/{file.name}"]))))
 
 
+@pytest.fixture
+def only_the_papers_figures_saved(monkeypatch, request):
+    """The others are only drawn. The wheel's study saves every figure of its report."""
+    save = saving.save_all
+    request.getfixturevalue("unsaved_figures")
+
+    def images(figure):
+        return (save if figure.name.startswith(tuple(PAPERS)) else saving.save_all)(figure.draw)
+
+    monkeypatch.setattr(saving.Figure, "images", property(cache(images)))
+
+
 @pytest.mark.parametrize("whole", [False, pytest.param(True, marks=SLOW)], ids=["one model", "all twelve"])
 @pytest.mark.parametrize("paper", PAPERS)
-def test_a_papers_config_runs_to_a_full_report(paper, whole, public_data):
+def test_a_papers_config_runs_to_a_full_report(paper, whole, public_data, request):
     families, tasks, heading = PAPERS[paper]
     models = [name for family in families for name in names(family)]
     models = models if whole else models[:1]
     for seed, name in enumerate(models):
         architecture = next((kind for word, kind in ARCHITECTURES.items() if word in name), "llama")
         save_tiny(Path(name), architecture, seed=seed, num_hidden_layers=2)
-    options = ["--limit", "{train: 18, validation: 6, test: 6}", *([] if whole else ["--model_index", "0"])]
+    options = ["--limit", "{train: 18, validation: 6, test: 6}"]
+    if not whole:
+        options += ["--model_index", "0", *SHORT_ANSWERS]
+        request.getfixturevalue("only_the_papers_figures_saved")
     main(["run", "--config", f"configs/studies/{paper}.yaml", *options])
 
     table = scores(f"runs/{paper}")
@@ -80,7 +97,8 @@ def test_a_papers_config_runs_to_a_full_report(paper, whole, public_data):
     assert heading in page
     assert "published" in page
     assert all(Path(model).name in page for model in models)
-    assert all(any(Path(f"runs/{paper}").glob(kind)) for kind in ("figures/*.png", "figures/*.pdf", "tables/*.tex"))
+    kinds = (f"figures/{paper}-*.png", f"figures/{paper}-*.pdf", "tables/*.tex")
+    assert all(any(Path(f"runs/{paper}").glob(kind)) for kind in kinds)
 
 
 def test_a_built_wheel_runs_a_study_outside_the_checkout(tmp_path, monkeypatch):
@@ -103,10 +121,10 @@ def test_a_built_wheel_runs_a_study_outside_the_checkout(tmp_path, monkeypatch):
         sys.path.insert(0, str(site))
         from compose.__main__ import main
 
-        quick = ["--tasks", "mini-plane", "compcomb", *BARE_PROBES, "--stages.mcq", "null"]
+        quick = ["--tasks", "mini-plane", "compcomb", *NO_MCQ]
         main(["run", "--config", "configs/studies/demo.yaml", "--limit", "12", "--model_index", "0", *quick])
         with chdir("harness"):
-            main(["run", "--models", "../a", "--tasks", "lm_eval:arc_easy", "--out", "run", *LOGPROB_ONLY])
+            main(["run", "--models", "../a", "--tasks", f"lm_eval:{ARC}", "--out", "run", *LOGPROB_ONLY])
         modules = [module for name, module in sys.modules.items() if name.partition(".")[0] in PACKAGES]
         assert all(Path(module.__file__).is_relative_to(site) for module in modules)
         assert site / "compose" == sys.modules["compose.bundled"].ROOT

@@ -18,8 +18,9 @@ from compose.cli.study_file import run_parser, study_of
 from compose.report import publishing
 from compose.study.plan import chosen_models
 from tests.study.harness import (
-    BARE_PROBES,
+    EXTRACT_ONLY,
     LOGPROB_ONLY,
+    NO_MCQ,
     PROBES_ONLY,
     SHARD_SIZE,
     SIZES,
@@ -40,6 +41,7 @@ def shards(folder):
 
 def test_jobs_of_an_array_fill_one_folder_at_once(monkeypatch, unsaved_figures):
     both_done, tabulated = multiprocessing.get_context("fork").Barrier(2), publishing.tabulated
+    options = (*NO_MCQ, "--stages.components", "null")  # that stage adds nothing to the tables, and is slow to draw
 
     def together(*args):
         both_done.wait(300)
@@ -52,9 +54,9 @@ def test_jobs_of_an_array_fill_one_folder_at_once(monkeypatch, unsaved_figures):
         os.environ.update({f"SLURM_{name}": str(value) for name, value in slurm.items()})
         monkeypatch.setattr(publishing, "tabulated", together)
         monkeypatch.setattr(torch.distributed, "init_process_group", None)
-        run("--model_index", str(index), "--report", *BARE_PROBES, "--stages.mcq", "null", models="a ./b c")
+        run("--model_index", str(index), "--report", *options, models="a ./b c")
 
-    run(*BARE_PROBES, "--stages.mcq", "null", models="a b", out="alone")
+    run(*options, models="a b", out="alone")
     jobs = [Fork(lambda index=index: job(index)) for index in (0, 1)]
     for code, said in [job.wait() for job in jobs]:
         assert code == 0, said
@@ -108,9 +110,9 @@ def test_activations_on_scratch_are_found_through_the_run_folder():
     assert CACHE.resolve().is_relative_to(Path("fast").resolve())
     assert len(Activations.open(CACHE).layer(2)) == sum(SIZES.values())
     Path("run/results.csv").unlink()
-    probes.__main__.main(["fit", "--data.activations", str(CACHE), "--model.l2", "1"])
+    probes.__main__.main(["fit", "--data.activations", str(CACHE), "--model.l2", "1", "--model.baselines", "false"])
     assert "control" in set(scores()["method"])
-    run("--scratch", "fast", *PROBES_ONLY, "--stages.probes", "null", out="elsewhere/run")
+    run("--scratch", "fast", *EXTRACT_ONLY, out="elsewhere/run")
     assert Path("elsewhere", CACHE).resolve() != CACHE.resolve()
 
 
@@ -127,9 +129,8 @@ def test_a_wiped_scratch_costs_no_result_and_is_filled_again_when_needed(work):
     assert shards(CACHE)[0].resolve().is_relative_to(Path("another").resolve())
 
 
-def test_a_cache_already_in_the_run_folder_stays_there(work):
-    run(*PROBES_ONLY)
-    work.take()
+def test_a_cache_already_in_the_run_folder_stays_there(work, first_run):
+    first_run(*PROBES_ONLY)
     run("--scratch", "fast", *PROBES_ONLY, *OTHER_L2)
     assert work.take() == ([], [])
     assert not CACHE.is_symlink()
@@ -152,7 +153,7 @@ def test_pruning_keeps_the_results_and_is_undone_only_for_new_work(work):
 
 
 def test_a_cache_that_no_probe_has_read_is_not_pruned():
-    run("--prune", *PROBES_ONLY, "--stages.probes", "null")
+    run("--prune", *EXTRACT_ONLY)
     assert shards(CACHE)
 
 

@@ -9,10 +9,12 @@ import yaml
 import extract.__main__
 import functional.__main__
 import probes.__main__
-from compose import Run, bundled
+from compose import bundled
 from compose.__main__ import main
 from compose.cli.arguments import Parser
-from tests.study.harness import LOGPROB_ONLY, run, write_task
+from compose.cli.study_file import run_parser, study_of
+from compose.study.plan import chosen_models, chosen_tasks
+from tests.study.harness import LOGPROB_ONLY, write_task
 
 COMMANDS = {
     "compose": main,
@@ -116,9 +118,11 @@ def test_paths_in_a_study_file_are_beside_it_and_those_typed_are_not():
     Path("project/sizes.yaml").write_text(Path("project/own.yaml").read_text())
     Path("c").rename("project/tuned")
     Path("project/study.yaml").write_text("models: [{name: tuned}, a]\ntasks: [sizes.yaml]\nout: run\nreport: false\n")
-    main(["run", "--config", "project/study.yaml", *LOGPROB_ONLY])
-    main(["run", "--config", "project/study.yaml", "--models", "b", "--tasks", "sizes.yaml", *LOGPROB_ONLY])
-    found = {(result.subject.model, result.subject.task) for result in Run.open("run").results}
+    parser, found = run_parser(""), set()
+    for typed in ([], ["--models", "b", "--tasks", "sizes.yaml"]):
+        study = study_of(parser.instantiate(parser.parse_args(["--config", "project/study.yaml", *typed])))
+        assert study.out == Path("run")
+        found |= {(model.name, task.name) for model in chosen_models(study).values() for task in chosen_tasks(study)}
     assert found == {("project/tuned", "own"), ("a", "own"), ("b", "sizes")}
 
 
@@ -144,8 +148,6 @@ def test_help_describes_compose_and_explains_every_flag(line, capsys, monkeypatc
 
 @pytest.mark.parametrize("line", ["--out mine --config {}", "--config {} --out mine"])
 def test_a_flag_overrides_the_config_on_either_side(line):
-    from compose.cli.study_file import run_parser
-
     parsed = run_parser("").parse_args(line.format("configs/studies/demo.yaml").split())
     assert (str(parsed.out), parsed.name) == ("mine", "demo")
 
@@ -167,8 +169,8 @@ def test_help_names_just_the_flags_that_the_trainer_has(line, capsys):
     assert named("--help") - {"--trainer.help"} == named("--trainer.help")
 
 
-def test_quick_commands_skip_the_slow_imports():
-    run(*LOGPROB_ONLY)
+def test_quick_commands_skip_the_slow_imports(first_run):
+    first_run(*LOGPROB_ONLY)
     Path("bad.yaml").write_text(Path("sizes.yaml").read_text().replace("label: label", "label: gold"))
     script = f"""
 import contextlib, sys

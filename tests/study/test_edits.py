@@ -9,9 +9,8 @@ import pytest
 
 import extract.__main__
 from compose import Run
-from tests.study.harness import BARE_PROBES, LOGPROB_ONLY, PROBES_ONLY, SIZES, errors, run, scores, write_task
+from tests.study.harness import EXTRACT_ONLY, LOGPROB_ONLY, NO_MCQ, PROBES_ONLY, SIZES, errors, run, scores, write_task
 
-NO_MCQ = (*BARE_PROBES, "--stages.mcq", "null")
 BARE = {"baselines": False, "control": False}
 MLP = BARE | {"network": {"class_path": "probes.mlp.MLP", "init_args": {"hidden": 2}}, "training": {"max_epochs": 1}}
 
@@ -28,21 +27,6 @@ def probe_stage(name, **options):
 
 def files():
     return {path: path.read_bytes() for path in Path("run").glob("*/*/*/*/*") if path.is_file()}
-
-
-@pytest.fixture(scope="module")
-def first_run(tmp_path_factory):
-    """`run`, for a test that has changed nothing yet. Later tests with the same options get a copy of its folder."""
-    kept = {}
-
-    def run_or_copy(*options):
-        if options in kept:
-            shutil.copytree(kept[options], "run")
-        else:
-            run(*options)
-            kept[options] = shutil.copytree("run", tmp_path_factory.mktemp("first") / "run")
-
-    return run_or_copy
 
 
 @pytest.mark.parametrize(
@@ -66,12 +50,12 @@ def test_models_that_got_another_task_under_one_name_are_pointed_out(first_run, 
 def test_what_is_not_run_again_after_new_training_labels_is_not_used():
     write_task(Path(), "more")
     extras = (*probe_stage("own", **MLP), *probe_stage("transfer", source="sizes"), "--random_weights")
-    run(*NO_MCQ, *extras, tasks="sizes.yaml more.yaml")
+    run(*PROBES_ONLY, *extras, tasks="sizes.yaml more.yaml")
     assert {"mlp_best", "transfer:sizes_best"} <= set(scores()["method"])
     assert Run.open("run").mismatches() == []
 
     edit("sizes-train.csv", ",0", ",1")
-    run(*NO_MCQ)
+    run(*PROBES_ONLY)
     assert "mlp_best" not in set(scores().query("task == 'sizes' and condition == 'default'")["method"])
     assert "mlp_best" in set(scores().query("task == 'more'")["method"])
     assert "transfer:sizes_best" not in set(scores()["method"])
@@ -126,7 +110,7 @@ def test_edits_that_leave_the_items_alone_ask_only_what_is_new(work):
 
 
 def test_a_new_run_at_an_old_path_gets_its_own_cache_on_scratch():
-    options = ("--scratch", "fast", *PROBES_ONLY, "--stages.probes", "null")
+    options = ("--scratch", "fast", *EXTRACT_ONLY)
     run(*options)
     shutil.move("run", "old")
     run(*options)

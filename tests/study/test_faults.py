@@ -15,7 +15,7 @@ from compose.errors import ComposeError
 from compose.results.stage_files import tables_lock, withdraw
 from compose.storage import write_lock
 from compose.study import steps
-from tests.study.harness import BARE_PROBES, LOGPROB_ONLY, PROBES_ONLY, contents, errors, run, scores, write_task
+from tests.study.harness import LOGPROB_ONLY, NO_MCQ, PROBES_ONLY, contents, errors, run, scores, write_task
 
 THREE = "sizes.yaml second.yaml third.yaml"
 
@@ -62,8 +62,7 @@ def test_a_model_that_cannot_load_is_tried_once(work, fails):
 
 def test_truncated_results_are_named_and_redone_and_the_rest_is_reported(work, capsys, monkeypatch):
     monkeypatch.setattr("compose.report.write_report", lambda *_: "not drawn")
-    options = (*BARE_PROBES, "--stages.mcq", "null")
-    run(*options, tasks="sizes.yaml second.yaml")
+    run(*NO_MCQ, tasks="sizes.yaml second.yaml")
     whole, _ = contents("run"), work.take()
     cut = [Path("run/a/sizes/default", name) for name in ("probes/result.json", "logprob/predictions.parquet")]
     cut.append(Path("run/a/second/default/probes/validation.parquet"))
@@ -74,13 +73,13 @@ def test_truncated_results_are_named_and_redone_and_the_rest_is_reported(work, c
     said = capsys.readouterr().out
     assert all(f"{file} is damaged" in said for file in cut) and "study.json is damaged" in said
     assert set(scores()["task"]) == {"second"}
-    run(*options, tasks="sizes.yaml second.yaml")
+    run(*NO_MCQ, tasks="sizes.yaml second.yaml")
     assert contents("run") == whole
     assert work.take() == ([], [])
 
 
-def test_no_result_is_withdrawn_while_the_tables_are_built():
-    run(*LOGPROB_ONLY)
+def test_no_result_is_withdrawn_while_the_tables_are_built(first_run):
+    first_run(*LOGPROB_ONLY)
     folder = Path("run/a/sizes/default/logprob")
     overwriting = threading.Thread(target=withdraw, args=[folder])
     with tables_lock(Path("run")):
@@ -91,8 +90,8 @@ def test_no_result_is_withdrawn_while_the_tables_are_built():
     assert not (folder / "result.json").exists()
 
 
-def test_a_read_only_run_folder_names_the_flag(monkeypatch, fails):
-    run(*LOGPROB_ONLY)
+def test_a_read_only_run_folder_names_the_flag(monkeypatch, fails, first_run):
+    first_run(*LOGPROB_ONLY)
     monkeypatch.setattr(os, "access", lambda *_: False)  # permissions do not bind the root user
     assert "run is read-only. Give a folder for the report as --out" in fails(main, ["report", "run"])
 

@@ -5,9 +5,7 @@ from pathlib import Path
 from compose import Activations, Backbone
 from compose.__main__ import main
 from tests.engine.test_large import GB, SEVEN_B, configure, machine
-from tests.study.harness import PROBES_ONLY, run
-
-EXTRACT_ONLY = (*PROBES_ONLY, "--stages.probes", "null")
+from tests.study.harness import EXTRACT_ONLY, PROBES_ONLY, run
 
 
 def test_a_run_folder_keeps_the_dtype_that_it_began_with(capsys):

@@ -3,12 +3,22 @@
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from compose import Activations
 from compose.__main__ import main
 from compose.activations import TokenLogProbabilities
 from compose.engine.encoding import Encoder
-from tests.study.harness import BARE_PROBES, LOGPROB_ONLY, PROBES_ONLY, SECOND_PROMPT, run, scores
+from tests.study.harness import (
+    BARE_PROBES,
+    LOGPROB_ONLY,
+    NO_MCQ,
+    PROBES_ONLY,
+    SECOND_PROMPT,
+    SHORT_ANSWERS,
+    run,
+    scores,
+)
 from tests.tiny import CHAT_TEMPLATE, save_tiny
 
 
@@ -22,13 +32,18 @@ def change(file, old, new):
     Path(file).write_text(text.replace(old, new))
 
 
-def test_three_kinds_of_model_give_one_report(work, capsys, unsaved_figures):
-    save_tiny(Path("bert"), "bert"), save_tiny(Path("t5"), "t5")
+@pytest.fixture
+def other_kinds(workdir):
+    save_tiny(Path("bert"), "bert", num_hidden_layers=2)
+    save_tiny(Path("t5"), "t5", num_layers=3, num_decoder_layers=2)
+
+
+def test_three_kinds_of_model_give_one_report(other_kinds, work, capsys, unsaved_figures):
     main(["fetch", "--models", "bert", "t5"])
     run("--dry_run", models="a bert t5")
     assert work.take() == ([], [])
-    run("--report", "--interventions", *BARE_PROBES, models="bert t5")
-    run("--report", *BARE_PROBES)
+    run("--interventions", *BARE_PROBES, *SHORT_ANSWERS, models="bert t5")
+    run("--report", *BARE_PROBES, *SHORT_ANSWERS)
     said = capsys.readouterr().err
     assert said.count("a masked encoder cannot generate text") == 1
     assert said.count("only a causal one's states can be edited") == 2
@@ -40,24 +55,21 @@ def test_three_kinds_of_model_give_one_report(work, capsys, unsaved_figures):
     assert [one.available for one in stored] == [True, False] and all(map(len, stored[0].rows))
 
 
-def test_every_kind_is_costed_and_probed_with_no_question_to_score():
-    save_tiny(Path("bert"), "bert"), save_tiny(Path("t5"), "t5")
+def test_every_kind_is_costed_and_probed_with_no_question_to_score(other_kinds):
     run("--dry_run", *PROBES_ONLY, models="a bert t5")
     run(*PROBES_ONLY, "--random_weights", "false", models="bert t5")
     assert stages("run/bert/sizes/default") == stages("run/t5/sizes/default") == {"probes", "comparison", "components"}
 
 
-def test_an_option_of_one_kind_is_a_condition_of_that_kind_alone(work):
-    save_tiny(Path("bert"), "bert"), save_tiny(Path("t5"), "t5")
-    options = (*BARE_PROBES, "--stages.mcq", "null")
-    run(*options, models="a bert t5")
+def test_an_option_of_one_kind_is_a_condition_of_that_kind_alone(other_kinds, work):
+    run(*NO_MCQ, models="a bert t5")
     work.take()
-    run(*options, "--masking", "original", "--stack", "decoder", models="a bert t5")
+    run(*NO_MCQ, "--masking", "original", "--stack", "decoder", models="a bert t5")
     loads, batches = work.take()
     assert loads == ["bert", "t5"] and batches[-1][0] == "hidden_states"  # t5's answers serve both stacks
     conditions = scores().groupby("model")["condition"].agg(set).to_dict()
     assert conditions == {"a": {"default"}, "bert": {"default", "masking-original"}, "t5": {"default", "stack-decoder"}}
-    assert Activations.open("run/t5/sizes/stack-decoder").layers == [0, 4]
+    assert Activations.open("run/t5/sizes/stack-decoder").layers == [0, 2]
 
 
 def test_show_prints_the_question_that_a_probed_decoder_follows(capsys):
@@ -89,7 +101,7 @@ def test_in_chat_the_probe_and_the_answer_read_the_same_tokens(monkeypatch):
         run(*LOGPROB_ONLY, "--chat")
     parts = Path("run/a/sizes/chat/logprob/parts")
     stored = len(list(parts.iterdir()))
-    run(*BARE_PROBES, "--stages.mcq", "null", "--chat")
+    run(*NO_MCQ, "--chat")
     assert len(list(parts.iterdir())) == 2 * stored  # what was stored with the line break is not served
     items = Activations.open("run/a/sizes/chat").items.query("split == 'test'")
     asked = pd.read_parquet("run/a/sizes/chat/logprob/predictions.parquet").query("split == 'test'")

@@ -15,9 +15,12 @@ from compose.models.spec import ModelSpec
 from compose.verdicts import judged
 from tests.study.harness import (
     BARE_PROBES,
+    EXTRACT_ONLY,
     LOGPROB_ONLY,
+    NO_MCQ,
     PROBES_ONLY,
     SECOND_PROMPT,
+    SHORT_ANSWERS,
     SIZES,
     errors,
     run,
@@ -25,6 +28,8 @@ from tests.study.harness import (
     write_task,
     written_at,
 )
+
+EVERY_STAGE = (*BARE_PROBES, *SHORT_ANSWERS)
 
 
 def stages(folder):
@@ -35,7 +40,7 @@ def recorded(stage):
     return json.loads(Path(stage, "result.json").read_text())
 
 
-def test_a_study_gives_each_model_its_own_numbers_and_a_report(work, capsys):
+def test_a_study_gives_each_model_its_own_numbers_and_a_report(work, capsys, unsaved_figures):
     run("--report", "--name", "Sizes", models="a b")
     assert work.take()[0] == ["a", "b"]
     assert "Report: run/report.html" in capsys.readouterr().out
@@ -74,23 +79,22 @@ def test_the_tables_and_the_summary_share_one_judgement(monkeypatch):
     assert len(calls) == 1
 
 
-def test_adding_a_model_a_task_or_a_prompt_computes_only_that(work):
-    run(*BARE_PROBES)
-    first, finished = work.take()[1], written_at()
+def test_adding_a_model_a_task_or_a_prompt_computes_only_that(work, first_run):
+    first, finished = first_run(*EVERY_STAGE), written_at()
 
-    run(*BARE_PROBES, models="a b")
+    run(*EVERY_STAGE, models="a b")
     assert work.take() == (["b"], first)
     assert finished.items() <= written_at().items()
 
     write_task(Path(), "more")
-    run(*BARE_PROBES, tasks="sizes.yaml more.yaml")
+    run(*EVERY_STAGE, tasks="sizes.yaml more.yaml")
     new = work.take()[1]
     assert len(new) == len(first)
     assert not set(new) & set(first)
     assert finished.items() <= written_at().items()
 
     Path("sizes.yaml").write_text(Path("sizes.yaml").read_text() + SECOND_PROMPT)
-    run(*BARE_PROBES)
+    run(*EVERY_STAGE)
     asked = work.take()[1]
     assert {method for method, _ in asked} == {"lens", "generate"}
     assert all("True or false?" in text for _, texts in asked for text in texts)
@@ -123,14 +127,13 @@ def test_one_model_is_in_memory_at_a_time_even_after_a_failure(monkeypatch, fail
 
     monkeypatch.setattr(Backbone, "of", loading)
     monkeypatch.setattr(Backbone, "generate", generating)
-    assert "error: a: the device ran out of memory" in fails(run, "--random_weights", *BARE_PROBES, models="a b")
+    assert "error: a: the device ran out of memory" in fails(run, "--random_weights", *EVERY_STAGE, models="a b")
     assert alive == [0, 0, 0]
 
 
-def test_a_dry_run_counts_the_work_without_weights_and_writes_nothing(work, capsys):
+def test_a_dry_run_counts_the_work_without_weights_and_writes_nothing(work, capsys, first_run):
     files = set(Path().rglob("*"))
-    only_extract = (*PROBES_ONLY, "--stages.probes", "null")
-    run("--dry_run", "--scratch", "fast", "--prune", *only_extract, models="a b")
+    run("--dry_run", "--scratch", "fast", "--prune", *EXTRACT_ONLY, models="a b")
     assert work.take() == ([], [])
     assert set(Path().rglob("*")) == files
 
@@ -146,8 +149,8 @@ def test_a_dry_run_counts_the_work_without_weights_and_writes_nothing(work, caps
     ]
     assert ["total", f"{2 * nodes:,}"] in [line[:2] for line in lines]
 
-    run(*BARE_PROBES)
-    run("--dry_run", models="a b")
+    first_run(*EVERY_STAGE)
+    run("--dry_run", *SHORT_ANSWERS, models="a b")
     counts = {line[1]: line[2] for line in map(str.split, capsys.readouterr().out.splitlines()) if line[2:]}
     assert counts["a"] == "0"
     assert int(counts["b"].replace(",", "")) > nodes
@@ -191,11 +194,11 @@ def test_the_random_weights_control_follows_the_seed_and_is_only_probed(fails):
     def states(out, condition="random-weights"):
         return Activations.open(f"{out}/a/sizes/{condition}").layer(2)
 
-    run("--random_weights", *BARE_PROBES, "--stages.mcq", "null")
+    run("--random_weights", *NO_MCQ)
     assert stages("run/a/sizes/random-weights") == {"probes"}
     assert not torch.allclose(states("run"), states("run", "default"), atol=0.1)
     assert pd.read_csv("run/verdicts.csv")["condition"].tolist() == ["default"]
-    only_extract = ("--random_weights", *PROBES_ONLY, "--stages.probes", "null")
+    only_extract = ("--random_weights", *EXTRACT_ONLY)
     run(*only_extract, out="same")
     run(*only_extract, "--seed", "1", out="other")
     assert torch.equal(states("run"), states("same"))
@@ -204,7 +207,7 @@ def test_the_random_weights_control_follows_the_seed_and_is_only_probed(fails):
 
 
 def test_a_result_records_weights_data_versions_and_seed():
-    run("--seed", "7", *BARE_PROBES, "--stages.mcq", "null")
+    run("--seed", "7", *NO_MCQ)
     first, asked = (recorded(f"run/a/sizes/default/{stage}") for stage in ("probes", "logprob"))
     assert first["subject"] == asked["subject"]
     assert first["subject"]["seed"] == 7
@@ -250,8 +253,12 @@ def test_device_map_reaches_the_engine(fails):
 
 def test_interventions_and_added_stages_run_before_the_cache_is_pruned():
     network = {"class_path": "probes.mlp.MLP", "init_args": {"hidden": 4}}
-    own = {"class_path": "probes.stage.Probe", "init_args": {"network": network, "training": {"max_epochs": 2}}}
-    run("--interventions", "--prune", "--stages", json.dumps({"mcq": None, "own": own}))
+    options = {"network": network, "training": {"max_epochs": 2}, "baselines": False, "control": False}
+    changes = {
+        "interventions": {"init_args": {"strengths": [1], "controls": 1}},
+        "own": {"class_path": "probes.stage.Probe", "init_args": options},
+    }
+    run("--interventions", "--prune", "--stages", json.dumps(changes), *NO_MCQ)
     assert stages("run/a/sizes/default") == {
         "probes",
         "logprob",
