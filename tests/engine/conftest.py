@@ -4,6 +4,7 @@ import pytest
 
 from compose import Backbone
 from tests.engine.reference import Reference
+from tests.engine.shallow import save_shallow
 from tests.tiny import save_tiny
 
 
@@ -28,7 +29,12 @@ def copy(llama_folder, tmp_path):
     return shutil.copytree(llama_folder, tmp_path / "model")
 
 
+@pytest.fixture(scope="session")
+def shallow_folders(tmp_path_factory):
+    return {name: save_shallow(tmp_path_factory.mktemp(name), name) for name in ("llama", "bloom")}
+
+
 @pytest.fixture(params=["llama", "bloom"], ids=["packed", "padded"])
-def either(request, tmp_path):
-    """The folder of a model for each way of batching."""
-    return save_tiny(tmp_path / "model", request.param)
+def either(request, shallow_folders, tmp_path):
+    """The folder of a shallow model for each way of batching, which the test may change."""
+    return shutil.copytree(shallow_folders[request.param], tmp_path / "model")

@@ -56,7 +56,8 @@ class Reference:
         return whole[0, tokens.shape[1] :].tolist()
 
     def generate(self, texts: list[str], limit: int, opening: str = "") -> list[str]:
-        return [self.decode(self.new_tokens(opening + text, limit)) for text in texts]
+        answers = {text: self.decode(self.new_tokens(opening + text, limit)) for text in set(texts)}
+        return [answers[text] for text in texts]
 
     def decode(self, tokens: list[int]) -> str:
         return self.tokenizer.decode(tokens, skip_special_tokens=True)

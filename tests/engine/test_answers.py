@@ -8,6 +8,7 @@ from compose import Backbone, ComposeError
 from compose.engine.answers import DraftAnswer, Stopping
 from tests.engine import test_encoder_decoder, test_masked
 from tests.engine.reference import Reference, assert_scores, assert_states, with_chat
+from tests.engine.shallow import save_shallow
 from tests.engine.test_backbone import embedding, outputs_of, positions
 from tests.tiny import END, START, save_tiny, tiny_tokenizer
 
@@ -127,7 +128,7 @@ def test_an_encoder_decoder_answers_from_its_decoder(architecture, stack, tmp_pa
 
 
 def test_a_masked_encoder_chooses_but_does_not_answer(tmp_path):
-    plain, lm = test_masked.Plain(save_tiny(tmp_path, "bert")), Backbone.load(tmp_path)
+    plain, lm = test_masked.Plain(save_shallow(tmp_path, "bert")), Backbone.load(tmp_path)
     ((answer, _),) = lm.choose(["The red car is"], [[" a carpet", " old"]], LAYERS)
     assert_scores(answer.log_probabilities, plain.terms("The red car is", " a carpet"))
     assert_states(answer.question_state, plain.states("The red car is")[-2, LAYERS])

@@ -1,11 +1,17 @@
 """Every architecture gives the values of a plain forward pass, packed or not."""
 
+import logging
+from logging.handlers import BufferingHandler
+
 import pytest
 import torch
 
 from compose import Backbone
+from compose.engine.request import _HEAD_ROWS
 from compose.errors import ComposeError
+from tests.engine import test_token_scores
 from tests.engine.reference import Reference, assert_scores, assert_states
+from tests.engine.shallow import EVERY_LAYER, save_shallow
 from tests.tiny import START, save_tiny
 
 HEAD = "Is the following statement true or false? " * 2
@@ -42,23 +48,36 @@ PADDED = {
 }
 
 
-def notices(caplog):
-    return [record.getMessage() for record in caplog.records if record.name == "compose"]
-
-
-@pytest.mark.parametrize("case", [*PACKED, *PADDED])
-def test_values_equal_a_plain_pass(case, tmp_path, caplog):
+@pytest.fixture(scope="module", params=[*PACKED, *PADDED])
+def loaded(request, tmp_path_factory):
+    """A case, its backbone, its reference, and what was logged at the load."""
+    case, log = request.param, BufferingHandler(capacity=100)
     architecture, settings = (PACKED | PADDED)[case]
-    plain = Reference(save_tiny(tmp_path, architecture, **settings))
-    lm = Backbone.load(tmp_path, device="cpu", pack_size=11 if case in PACKED else 100)
+    folder = save_shallow(tmp_path_factory.mktemp("model"), architecture, **settings)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(logging.getLogger("compose"), "handlers", [log])
+        lm = Backbone.load(folder, device="cpu", pack_size=11 if case in PACKED else 100)
+    return case, lm, Reference(folder), log.buffer
 
+
+def test_values_equal_a_plain_pass(loaded, caplog):
+    case, lm, plain, logged = loaded
     assert lm.packed == (case in PACKED)
     assert_scores(lm.score(PAIRS), plain.scores(PAIRS, START))
     states = plain.last_states(TEXTS, START)
-    assert_states(lm.hidden_states(TEXTS, range(7)), states)
-    assert_states(lm.hidden_states(TEXTS, [3]), states[:, [3]])
+    assert_states(lm.hidden_states(TEXTS, EVERY_LAYER), states)
+    assert_states(lm.hidden_states(TEXTS, [2]), states[:, [2]])
     assert lm.generate(TEXTS, 6) == plain.generate(TEXTS, 6, START)
-    assert ["padded batches" in notice for notice in notices(caplog)] == ([] if lm.packed else [True])
+    notices = [record.getMessage() for record in [*logged, *caplog.records] if record.name == "compose"]
+    assert ["padded batches" in notice for notice in notices] == ([] if lm.packed else [True])
+
+
+def test_token_scores_equal_a_plain_pass(loaded, monkeypatch):
+    monkeypatch.setitem(_HEAD_ROWS, "cpu", 3)
+    _, lm, plain, _ = loaded
+    states, rows = test_token_scores.read(lm, layers=[0, 2])
+    test_token_scores.assert_rows(rows, test_token_scores.expected(plain))
+    assert_states(states, plain.last_states(test_token_scores.TEXTS, START)[:, [0, 2]])
 
 
 def test_queries_are_scaled_by_position_and_not_by_place_in_the_cache(tmp_path):
@@ -95,9 +114,10 @@ def test_pack_size_and_order_change_nothing(architecture, tmp_path):
         ("mistral", {"sliding_window": None}),
     ],
 )
-def test_the_tiny_models_would_show_a_lost_cap_or_window(architecture, without, tmp_path):
-    whole = Reference(save_tiny(tmp_path / "whole", architecture)).scores(PAIRS[:2], START)
-    lost = Reference(save_tiny(tmp_path / "lost", architecture, **without)).scores(PAIRS[:2], START)
+@pytest.mark.parametrize("save", [save_tiny, save_shallow])
+def test_the_tiny_models_would_show_a_lost_cap_or_window(architecture, without, save, tmp_path):
+    whole = Reference(save(tmp_path / "whole", architecture)).scores(PAIRS[:2], START)
+    lost = Reference(save(tmp_path / "lost", architecture, **without)).scores(PAIRS[:2], START)
     assert not torch.allclose(whole, lost, rtol=1e-2)
 
 

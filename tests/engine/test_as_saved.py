@@ -18,6 +18,7 @@ from compose.models import digests, files
 from compose.models.checkpoint import Checkpoint
 from compose.models.spec import ModelSpec
 from tests.engine.reference import Reference, assert_scores, assert_states, with_chat
+from tests.engine.shallow import EVERY_LAYER, save_shallow
 from tests.tiny import ARCHITECTURES, CHAT_TEMPLATE, START, save_tiny, tiny_tokenizer
 
 PAIRS = [("A fake", " gun is a gun"), ("A fake", " car"), ("The red car is", " a car")]
@@ -39,22 +40,28 @@ def save_adapter(folder, base, auto_class=transformers.AutoModelForCausalLM, tok
     return model
 
 
+@pytest.fixture
+def base(shallow_folders):
+    return shallow_folders["llama"]
+
+
 @pytest.mark.parametrize("beside", ["nothing", "a config", "the base"])
-def test_an_adapter_gives_pefts_values(beside, llama_folder, llama, tmp_path):
-    plain = Reference(llama_folder)
-    plain.model = save_adapter(tmp_path, llama_folder)
-    for file in llama_folder.glob({"nothing": "none", "a config": "config.json", "the base": "*"}[beside]):
+def test_an_adapter_gives_pefts_values(beside, base, tmp_path):
+    plain = Reference(base)
+    unadapted = plain.scores(PAIRS, START)
+    plain.model = save_adapter(tmp_path, base)
+    for file in base.glob({"nothing": "none", "a config": "config.json", "the base": "*"}[beside]):
         shutil.copy(file, tmp_path)
     lm = Backbone.load(tmp_path)
-    assert lm.packed and not torch.allclose(lm.score(PAIRS), llama.score(PAIRS), rtol=1e-2)
+    assert lm.packed and not torch.allclose(lm.score(PAIRS), unadapted, rtol=1e-2)
     assert_scores(lm.score(PAIRS), plain.scores(PAIRS, START))
-    assert_states(lm.hidden_states(TEXTS, range(7)), plain.last_states(TEXTS, START))
+    assert_states(lm.hidden_states(TEXTS, EVERY_LAYER), plain.last_states(TEXTS, START))
     assert Checkpoint(ModelSpec(str(tmp_path))).download_size() == 0
 
 
-def test_an_adapter_on_the_hub_is_counted_and_downloaded(llama_folder, tmp_path, monkeypatch):
-    plain, remote, cached = Reference(llama_folder), tmp_path / "remote", tmp_path / "commit"
-    plain.model = save_adapter(remote, llama_folder)
+def test_an_adapter_on_the_hub_is_counted_and_downloaded(base, tmp_path, monkeypatch):
+    plain, remote, cached = Reference(base), tmp_path / "remote", tmp_path / "commit"
+    plain.model = save_adapter(remote, base)
     cached.mkdir()
 
     def download(name, file, revision):
@@ -73,18 +80,18 @@ def test_an_adapter_on_the_hub_is_counted_and_downloaded(llama_folder, tmp_path,
     assert_scores(Backbone.load("owner/lora").score(PAIRS), plain.scores(PAIRS, START))
 
 
-def test_an_adapter_with_added_tokens(llama_folder, tmp_path):
-    plain = Reference(llama_folder)
+def test_an_adapter_with_added_tokens(base, tmp_path):
+    plain = Reference(base)
     plain.tokenizer.add_tokens([" blicket"])
     plain.tokenizer.save_pretrained(tmp_path)
-    plain.model = save_adapter(tmp_path, llama_folder, tokens=len(plain.tokenizer) + 3)
+    plain.model = save_adapter(tmp_path, base, tokens=len(plain.tokenizer) + 3)
     pairs = [("A blicket is a", " blicket")]
     assert_scores(Backbone.load(tmp_path).score(pairs), plain.scores(pairs, START))
     assert Backbone.load(tmp_path, random_weights=0).score(pairs).isfinite().all()
 
 
 def test_an_adapter_of_an_encoder_decoder(tmp_path):
-    base = save_tiny(tmp_path / "t5", "t5")
+    base = save_shallow(tmp_path / "t5", "t5")
     save_adapter(tmp_path / "lora", base, transformers.AutoModelForSeq2SeqLM).merge_and_unload().save_pretrained(
         merged := tmp_path / "merged"
     )
@@ -114,8 +121,8 @@ def test_an_adapters_identity_follows_all_of_its_parts(copy, tmp_path):
         (None, "does not fit"),
     ],
 )
-def test_an_adapter_that_would_not_act_is_refused(change, message, llama_folder, tmp_path):
-    save_adapter(tmp_path, llama_folder, transformers.AutoModelForCausalLM if change else transformers.AutoModel)
+def test_an_adapter_that_would_not_act_is_refused(change, message, base, tmp_path):
+    save_adapter(tmp_path, base, transformers.AutoModelForCausalLM if change else transformers.AutoModel)
     file = tmp_path / "adapter_config.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | (change or {})))
     with pytest.raises(ComposeError, match=message):
@@ -124,7 +131,7 @@ def test_an_adapter_that_would_not_act_is_refused(change, message, llama_folder,
 
 @pytest.mark.parametrize("architecture", ["llama", "gpt2", "bert", "t5"])
 def test_a_checkpoint_without_a_tokenizer_names_the_flag(architecture, tmp_path):
-    for file in save_tiny(tmp_path, architecture).glob("token*"):
+    for file in save_shallow(tmp_path, architecture).glob("token*"):
         file.unlink()
     with pytest.raises(ComposeError, match=r"no tokenizer files.*--tokenizer"):
         Backbone.load(tmp_path)

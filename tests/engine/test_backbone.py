@@ -15,6 +15,7 @@ from compose import Backbone
 from compose.engine.encoding import count_nodes
 from compose.errors import ComposeError
 from tests.engine.reference import Reference, assert_states
+from tests.engine.shallow import save_shallow
 from tests.tiny import START, save_tiny
 
 HEAD = "Is the following statement true or false? "
@@ -85,19 +86,26 @@ def test_logits_are_computed_only_at_scored_nodes(llama, plain):
     assert not logits
 
 
+@pytest.fixture(scope="module", params=["llama", "bloom"], ids=["packed", "padded"])
+def deep(request, tmp_path_factory):
+    """A backbone of six blocks for each way of batching, and the texts' plain states."""
+    folder = save_tiny(tmp_path_factory.mktemp("deep"), request.param)
+    return Backbone.load(folder, device="cpu"), Reference(folder).last_states(TEXTS, START)
+
+
 @pytest.mark.parametrize("layers", [[0], [2], [4, 1, 4], [5], [6]], ids=str)
-def test_no_block_runs_past_the_deepest_wanted_layer(layers, either):
-    lm = Backbone.load(either, device="cpu")
+def test_no_block_runs_past_the_deepest_wanted_layer(layers, deep):
+    lm, expected = deep
     with outputs_of(lambda module: type(module).__name__.endswith("MLP")) as ran:
         states = lm.hidden_states(TEXTS, layers)
     assert len(ran) == max(layers)
-    assert_states(states, Reference(either).last_states(TEXTS, START)[:, layers])
+    assert_states(states, expected[:, layers])
 
 
 def test_blocks_may_return_a_tensor_or_a_tuple(tmp_path):
     kinds = set()
     for architecture, block in (("llama", "LlamaDecoderLayer"), ("falcon", "FalconDecoderLayer")):
-        folder = save_tiny(tmp_path / architecture, architecture)
+        folder = save_shallow(tmp_path / architecture, architecture)
         plain = Reference(folder)
         with outputs_of(lambda module, block=block: type(module).__name__ == block) as outputs:
             expected = plain.last_states(TEXTS, START)
@@ -114,7 +122,8 @@ def test_generation_ends_at_any_end_token(either):
     plain = Reference(either)
     free = [plain.new_tokens(START + text, 8) for text in TEXTS]
     GenerationConfig(eos_token_id=[free[0][1], free[1][4]]).save_pretrained(either)
-    ended = [Reference(either).new_tokens(START + text, 8) for text in TEXTS]
+    plain = Reference(either)
+    ended = [plain.new_tokens(START + text, 8) for text in TEXTS]
     assert len(ended[0]) <= 2 and len(ended[1]) <= 5 and len(set(map(len, ended))) > 1
     assert Backbone.load(either).generate(TEXTS, 8) == list(map(plain.decode, ended))
 
@@ -164,13 +173,13 @@ def test_an_activation_beyond_float16_stays_finite(copy):
 
 def test_nan_stops_the_run_and_names_the_layer(either):
     model = Reference(either).model
-    third = next(module for module in model.modules() if isinstance(module, torch.nn.ModuleList))[2]
-    next(third.mlp.parameters()).fill_(math.nan)
+    second = next(module for module in model.modules() if isinstance(module, torch.nn.ModuleList))[1]
+    next(second.mlp.parameters()).fill_(math.nan)
     model.save_pretrained(either)
     lm = Backbone.load(either)
-    assert lm.hidden_states(TEXTS, [2]).isfinite().all()
-    with pytest.raises(ComposeError, match="layer 3 holds NaN"):
-        lm.hidden_states(TEXTS, [6, 3, 2])
+    assert lm.hidden_states(TEXTS, [1]).isfinite().all()
+    with pytest.raises(ComposeError, match="layer 2 holds NaN"):
+        lm.hidden_states(TEXTS, [3, 2, 1])
     with pytest.raises(ComposeError, match="NaN"):
         lm.score([("A", " gun")])
     with pytest.raises(ComposeError, match="NaN"):
@@ -190,8 +199,8 @@ def test_progress_adds_up_to_the_inputs(either):
         assert sum(told) == pytest.approx(len(texts))
 
 
-def test_no_inputs_give_no_outputs(either):
-    lm = Backbone.load(either)
+def test_no_inputs_give_no_outputs(deep):
+    lm, _ = deep
     assert lm.score([]).shape == (0,)
     assert lm.hidden_states([]).shape == (0, 3, 32)
     assert lm.generate([]) == []
@@ -216,9 +225,10 @@ def test_bad_arguments_are_named(method, arguments, message, llama):
 
 
 def test_the_engine_runs_without_datasets_wandb_and_jsonargparse(llama_folder):
+    # Collecting garbage among the imports, or at the exit, would only take time.
     script = (
-        "import sys; sys.modules.update(datasets=None, wandb=None, jsonargparse=None);"
-        "from compose import Backbone; print(Backbone.load(sys.argv[1]).n_layers)"
+        "import gc, sys; gc.disable(); sys.modules.update(datasets=None, wandb=None, jsonargparse=None);"
+        "from compose import Backbone; print(Backbone.load(sys.argv[1]).n_layers); gc.freeze()"
     )
     done = subprocess.run([sys.executable, "-c", script, llama_folder], capture_output=True, text=True)
     assert done.stdout == "6\n", done.stderr

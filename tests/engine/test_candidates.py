@@ -5,7 +5,7 @@ import torch
 
 from compose import Backbone
 from tests.engine.reference import assert_scores
-from tests.tiny import save_tiny
+from tests.engine.shallow import save_shallow
 
 CONTEXTS = ["A fake gun is", "The red car is", "A"]
 MIXED = [" a gun", " true", " a car", " the old mat", " false", " a gun", " the old dog"]
@@ -14,7 +14,7 @@ CANDIDATES = [MIXED, [" gun"], MIXED[::-1]]
 
 @pytest.mark.parametrize("architecture", ["llama", "bloom", "mamba", "t5", "hooked"])
 def test_each_candidate_keeps_its_own_score(architecture, tmp_path):
-    lm = Backbone.load(save_tiny(tmp_path, architecture.replace("hooked", "llama")), pack_size=9)
+    lm = Backbone.load(save_shallow(tmp_path, architecture.replace("hooked", "llama")), pack_size=9)
     if architecture == "hooked":
         lm = Backbone.load(lm.network.model, tokenizer=lm.encoder.tokenizer)
         lm.network.blocks[1].register_forward_hook(lambda _, args, output: output + output[:, -1:])

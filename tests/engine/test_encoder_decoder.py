@@ -11,7 +11,8 @@ from compose.engine.side_requests import TokenScores
 from compose.models.checkpoint import Checkpoint
 from compose.models.spec import ModelSpec
 from tests.engine.reference import assert_scores, assert_states
-from tests.tiny import ENCODER_DECODERS, save_tiny
+from tests.engine.shallow import DECODER_DEPTH, DEPTH, EVERY_LAYER, save_shallow
+from tests.tiny import ENCODER_DECODERS
 
 QUESTION = "Does the premise entail the hypothesis?"
 PAIRS = [
@@ -52,23 +53,23 @@ class Plain:
 
 @pytest.fixture(scope="module")
 def t5(tmp_path_factory):
-    return save_tiny(tmp_path_factory.mktemp("t5"), "t5")
+    return save_shallow(tmp_path_factory.mktemp("t5"), "t5")
 
 
 @pytest.mark.parametrize("architecture", ENCODER_DECODERS)
 def test_scores_answers_and_states_equal_a_plain_pass(architecture, tmp_path):
-    plain, lm = Plain(save_tiny(tmp_path, architecture)), Backbone.load(tmp_path, pack_size=40)
+    plain, lm = Plain(save_shallow(tmp_path, architecture)), Backbone.load(tmp_path, pack_size=40)
     assert_scores(lm.score(PAIRS), torch.stack([plain.score(*pair) for pair in PAIRS]))
     assert lm.generate(TEXTS, 4) == [plain.generate(text, 4) for text in TEXTS]
     states = [plain.states(text, "encoder") for text in TEXTS]
     for pooling, where in {"first": slice(1), "last": slice(-2, -1), "mean": slice(plain.opening, -1)}.items():
         expected = torch.stack([one[where].mean(0) for one in states])
-        assert_states(lm.hidden_states(TEXTS, range(7), pooling=pooling), expected)
+        assert_states(lm.hidden_states(TEXTS, EVERY_LAYER, pooling=pooling), expected)
     decoder = Backbone.load(tmp_path, stack="decoder")
-    assert (lm.n_layers, decoder.n_layers) == (6, 4)
+    assert (lm.n_layers, decoder.n_layers) == (DEPTH, DECODER_DEPTH)
     assert Checkpoint(ModelSpec(str(tmp_path), stack="decoder")).width == 32
     expected = torch.stack([plain.states(text, "decoder")[plain.opening] for text in TEXTS])
-    assert (decoder.hidden_states(TEXTS, range(5)) - expected).abs().max() < 1e-4 * expected.abs().max()
+    assert (decoder.hidden_states(TEXTS, range(DECODER_DEPTH + 1)) - expected).abs().max() < 1e-4 * expected.abs().max()
 
 
 def test_the_encoder_runs_once_for_all_candidates(t5):
@@ -84,7 +85,7 @@ def test_a_space_at_the_join_changes_nothing(t5):
 
 
 def test_a_summarisers_beam_search_is_not_used(tmp_path):
-    greedy = Backbone.load(save_tiny(tmp_path, "bart")).generate(TEXTS, 6)
+    greedy = Backbone.load(save_shallow(tmp_path, "bart")).generate(TEXTS, 6)
     settings = {"num_beams": 4, "min_length": 56, "no_repeat_ngram_size": 1, "forced_eos_token_id": 1}
     for file in (tmp_path / "config.json", tmp_path / "generation_config.json"):
         file.write_text(json.dumps(json.loads(file.read_text()) | settings))

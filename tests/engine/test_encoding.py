@@ -6,7 +6,8 @@ import torch
 from compose import Backbone
 from compose.errors import ComposeError, TextError
 from tests.engine.reference import Reference, assert_scores, assert_states, with_chat
-from tests.tiny import CHAT_TEMPLATE, END, START, save_tiny, tiny_tokenizer
+from tests.engine.shallow import EVERY_LAYER, save_shallow
+from tests.tiny import CHAT_TEMPLATE, END, START, tiny_tokenizer
 
 WRAPS = {"BOS": f"{START} $A", "no BOS": "$A", "BOS and EOS": f"{START} $A {END}"}
 
@@ -48,7 +49,7 @@ def test_the_last_real_token_is_read_though_it_is_the_pad_token(either):
     texts = [f"A gun{END}", f"A{END} fake gun is a gun", "A", f"A gun{END}{END}"]
     lm, plain = Backbone.load(either, device="cpu"), Reference(either)
     assert plain.tokenizer.pad_token == END
-    assert_states(lm.hidden_states(texts, range(7)), plain.last_states(texts, START))
+    assert_states(lm.hidden_states(texts, EVERY_LAYER), plain.last_states(texts, START))
     pairs = [(text, END) for text in texts]
     assert_scores(lm.score(pairs), plain.scores(pairs, START))
     assert lm.generate(texts, 4) == plain.generate(texts, 4, START)
@@ -115,9 +116,9 @@ def test_chat_without_a_working_template_is_an_error(template, message, copy):
 
 
 def test_a_text_may_fill_the_context_but_not_pass_it(tmp_path):
-    lm = Backbone.load(save_tiny(tmp_path, "gpt2", max_position_embeddings=16), device="cpu")
+    lm = Backbone.load(save_shallow(tmp_path, "gpt2", max_position_embeddings=16), device="cpu")
     plain, full = Reference(tmp_path), " gun" * 15
-    assert_states(lm.hidden_states([full], range(7)), plain.last_states([full], START))
+    assert_states(lm.hidden_states([full], EVERY_LAYER), plain.last_states([full], START))
     for call in (
         lambda: lm.hidden_states(["A", "B", full + " gun"]),
         lambda: lm.hidden_states(["A", "B", full + " gun"], pooling="mean"),
@@ -138,9 +139,9 @@ def test_a_tokenizer_saved_with_truncation_cuts_nothing(copy, plain):
 
 def test_the_limit_of_a_rescaling_rotation_is_where_it_starts(tmp_path):
     rope = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4}
-    save_tiny(tmp_path, "phi3", rope_parameters=rope, original_max_position_embeddings=16)
+    save_shallow(tmp_path, "phi3", rope_parameters=rope, original_max_position_embeddings=16)
     lm, full = Backbone.load(tmp_path, device="cpu"), " gun" * 15
-    assert_states(lm.hidden_states([full, "A"], range(7)), Reference(tmp_path).last_states([full, "A"], START))
+    assert_states(lm.hidden_states([full, "A"], EVERY_LAYER), Reference(tmp_path).last_states([full, "A"], START))
     with pytest.raises(TextError, match="limit is 16"):
         lm.hidden_states([full + " gun"])
 
@@ -151,8 +152,8 @@ def test_no_mean_includes_the_first_position(wrap, either):
     plain, opening = Reference(either), START if wrap == "BOS" else ""
     texts = ["A fake gun is a gun", "A fake car", "The dog"]
     expected = torch.stack([plain.states(opening + text)[1:].mean(0) for text in texts])
-    assert_states(lm.hidden_states(texts, range(7), pooling="mean"), expected)
-    assert_states(lm.hidden_states(texts, range(7), pooling=[(0, len(text)) for text in texts]), expected)
+    assert_states(lm.hidden_states(texts, EVERY_LAYER, pooling="mean"), expected)
+    assert_states(lm.hidden_states(texts, EVERY_LAYER, pooling=[(0, len(text)) for text in texts]), expected)
 
 
 def test_a_text_of_one_token_has_no_mean(copy):

@@ -5,15 +5,16 @@ import torch
 
 from compose import Backbone
 from tests.engine.reference import Reference, assert_scores, require_model
+from tests.engine.shallow import save_shallow
 from tests.engine.test_encoder_decoder import Plain
-from tests.tiny import SPECIAL, START, save_tiny, tiny_tokenizer
+from tests.tiny import SPECIAL, START, tiny_tokenizer
 
 # All of the tiny vocabulary that is a special token, a line break or closing punctuation.
 ENDINGS = [*SPECIAL, *'\n\r.,;:!?)]"', ' "']
 
 
 def ending_tokens(but=""):
-    tokens = [tiny_tokenizer()(text, add_special_tokens=False).input_ids for text in ENDINGS if text != but]
+    tokens = tiny_tokenizer()([text for text in ENDINGS if text != but], add_special_tokens=False).input_ids
     return [token for (token,) in tokens]
 
 
@@ -28,7 +29,7 @@ def test_a_causal_model_scores_the_end(options, but, either):
 
 
 def test_a_decoder_scores_the_end(tmp_path):
-    plain, options = Plain(save_tiny(tmp_path, "t5")), ["1", "10"]
+    plain, options = Plain(save_shallow(tmp_path, "t5")), ["1", "10"]
     ends = [plain.run("A", option)[0].logits[0, -1].softmax(-1)[ending_tokens()].sum().log() for option in options]
     expected = torch.stack([plain.score("A", option) for option in options]) + torch.stack(ends)
     assert_scores(Backbone.load(tmp_path).score_choices(["A"], [options], ends=True)[0], expected)

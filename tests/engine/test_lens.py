@@ -7,6 +7,7 @@ from compose import Backbone, ComposeError
 from compose.engine.side_requests import ChoiceScores, TokenScores
 from tests.engine import test_encoder_decoder, test_masked
 from tests.engine.reference import Reference, assert_scores, assert_states
+from tests.engine.shallow import EVERY_LAYER, save_shallow
 from tests.engine.test_backbone import embedding, outputs_of, positions
 from tests.tiny import START, save_tiny
 
@@ -46,23 +47,23 @@ def test_a_causal_models_layers(architecture, tmp_path):
     [("bert", lambda m, h: m.cls(h)), ("modernbert", lambda m, h: m.decoder(m.head(m.model.final_norm(h))))],
 )
 def test_a_masked_encoders_layers(architecture, unembed, tmp_path):
-    plain, lm = test_masked.Plain(save_tiny(tmp_path, architecture)), Backbone.load(tmp_path)
-    (found,) = lm.lens(["The red car is"], [[" old"]], range(7))
-    states = plain.states("The red car is<mask>")[None, -2, :6]
-    assert_scores(found[:6, 0], summed(unembed(plain.model, states), plain.tokenizer(" old").input_ids[1:-1]))
-    assert_scores(found[6], plain.terms("The red car is", " old"))
+    plain, lm = test_masked.Plain(save_shallow(tmp_path, architecture)), Backbone.load(tmp_path)
+    (found,) = lm.lens(["The red car is"], [[" old"]], EVERY_LAYER)
+    states = plain.states("The red car is<mask>")[None, -2, :3]
+    assert_scores(found[:3, 0], summed(unembed(plain.model, states), plain.tokenizer(" old").input_ids[1:-1]))
+    assert_scores(found[3], plain.terms("The red car is", " old"))
 
 
 def test_an_encoder_decoder_has_one_on_its_decoder(tmp_path):
-    plain = test_encoder_decoder.Plain(save_tiny(tmp_path, "t5"))
-    (found,) = Backbone.load(tmp_path, stack="decoder").lens(["A gun"], [["not at all"]], range(5))
+    plain = test_encoder_decoder.Plain(save_shallow(tmp_path, "t5"))
+    (found,) = Backbone.load(tmp_path, stack="decoder").lens(["A gun"], [["not at all"]], range(3))
     (output, labels), model = plain.run("A gun", "not at all"), plain.model
     states = torch.stack(output.decoder_hidden_states, dim=2)[0, :-1]
-    scale = output.logits[0, 0, 0] / model.lm_head(states[0, 4])[0]
+    scale = output.logits[0, 0, 0] / model.lm_head(states[0, 2])[0]
     assert_scores(
-        found[:4, 0], summed(scale * model.lm_head(model.decoder.final_layer_norm(states[:, :4])), labels[:-1])
+        found[:2, 0], summed(scale * model.lm_head(model.decoder.final_layer_norm(states[:, :2])), labels[:-1])
     )
-    assert_scores(found[4, 0], plain.score("A gun", "not at all"))
+    assert_scores(found[2, 0], plain.score("A gun", "not at all"))
     with pytest.raises(ComposeError, match="--stack decoder"):
         Backbone.load(tmp_path).lens(["A gun"], [["not"]])
 

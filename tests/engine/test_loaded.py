@@ -74,27 +74,45 @@ def folder(tmp_path_factory):
     return save_tiny(tmp_path_factory.mktemp("loaded"), num_hidden_layers=3, attention_dropout=0.5)
 
 
-@pytest.fixture
-def model(folder):
-    return transformers.AutoModelForCausalLM.from_pretrained(folder)
+@pytest.fixture(scope="module")
+def unused(folder):
+    """Only copies of these run: after one pass, transformers would record their states before any later hook."""
+    return transformers.AutoModelForCausalLM.from_pretrained(folder), Reference(folder)
 
 
 @pytest.fixture
-def plain(folder):
+def model(unused):
+    return deepcopy(unused[0])
+
+
+@pytest.fixture
+def plain(unused):
     """A second copy, so that nothing the backbone does to its own can reach the reference."""
-    return Reference(folder)
+    return deepcopy(unused[1])
 
 
 @pytest.fixture(scope="module")
-def unchanged(folder):
-    plain = Reference(folder)  # not the tests' own: transformers would record its states before any later hook
-    return plain.last_states(TEXTS, START), plain.scores(PAIRS, START)
+def unchanged(unused):
+    return values_of(deepcopy(unused[1]))
 
 
-def assert_plain(lm, plain):
-    assert_scores(lm.score(PAIRS), plain.scores(PAIRS, START))
-    assert_states(lm.hidden_states(TEXTS, range(4)), plain.last_states(TEXTS, START))
-    assert lm.generate(TEXTS, 4) == plain.generate(TEXTS, 4, START)
+@pytest.fixture(scope="module", params=CHANGES)
+def changed(request, unused):
+    """A change, and the plain values under it."""
+    change, plain = CHANGES[request.param], deepcopy(unused[1])
+    change(plain.model)
+    return change, values_of(plain)
+
+
+def values_of(plain):
+    return plain.scores(PAIRS, START), plain.last_states(TEXTS, START), plain.generate(TEXTS, 4, START)
+
+
+def assert_values(lm, expected):
+    scores, states, answers = expected
+    assert_scores(lm.score(PAIRS), scores)
+    assert_states(lm.hidden_states(TEXTS, range(4)), states)
+    assert lm.generate(TEXTS, 4) == answers
 
 
 def state_of(model, tokenizer):
@@ -107,36 +125,35 @@ def state_of(model, tokenizer):
     return modules, weights, config, tokenizer.padding_side, tokenizer.backend_tokenizer.to_str()
 
 
-def test_without_hooks_prefixes_are_shared(model, plain):
+def test_without_hooks_prefixes_are_shared(model, plain, unchanged):
     model(torch.tensor([[1]]), output_hidden_states=True)  # transformers leaves hooks of its own
     model.enable_input_require_grads()
     lm = Backbone.load(model, tokenizer=plain.tokenizer)
     assert lm.packed
-    assert_plain(lm, plain)
+    assert_values(lm, unchanged)
     assert Backbone.load(torch.compile(model, backend="eager")).packed  # the tokenizer is the checkpoint's
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
-@pytest.mark.parametrize("change", CHANGES)
-def test_the_users_code_acts_as_in_a_plain_pass(change, when, model, plain, unchanged):
-    CHANGES[change](plain.model)
-    assert not all(map(torch.allclose, unchanged, (plain.last_states(TEXTS, START), plain.scores(PAIRS, START))))
+def test_the_users_code_acts_as_in_a_plain_pass(changed, when, model, plain, unchanged):
+    change, expected = changed
+    assert not all(map(torch.allclose, unchanged[:2], expected[:2]))
     if when == "before":
-        CHANGES[change](model)
+        change(model)
     lm = Backbone.load(model, tokenizer=plain.tokenizer)
     if when == "after":
         lm.score(PAIRS)
-        CHANGES[change](model)
-    assert_plain(lm, plain)
+        change(model)
+    assert_values(lm, expected)
 
 
-def test_a_hook_that_is_removed_gives_the_fast_path_back(model, plain):
+def test_a_hook_that_is_removed_gives_the_fast_path_back(model, unchanged):
     calls = []
     with model.model.layers[1].register_forward_hook(lambda *seen: calls.append(1) or at_the_end(*seen)):
         lm = Backbone.load(model)
         assert not calls and not lm.packed
     assert lm.packed
-    assert_plain(lm, plain)
+    assert_values(lm, unchanged)
 
 
 def test_a_hook_on_every_module(model, plain):
@@ -145,7 +162,7 @@ def test_a_hook_on_every_module(model, plain):
 
     lm = Backbone.load(model)
     with nn.modules.module.register_module_forward_hook(hook):
-        assert_plain(lm, plain)
+        assert_values(lm, values_of(plain))
 
 
 def test_a_hook_sees_the_whole_text_of_a_word_of_an_answer_and_of_the_lens(model, plain):
@@ -190,7 +207,8 @@ def test_negative_layers_count_from_the_end(model, plain):
 
 @pytest.mark.parametrize("hook", [everywhere, at_the_end])
 def test_a_masked_encoder(hook, tmp_path):
-    plain, own = (test_masked.Plain(save_tiny(tmp_path, "bert", num_hidden_layers=2)) for _ in range(2))
+    save_tiny(tmp_path, "bert", num_hidden_layers=2)
+    plain, own = (test_masked.Plain(tmp_path) for _ in range(2))
     own.states("A")  # transformers' own hooks now come before the user's
     lm = Backbone.load(own.model.train(), tokenizer=own.tokenizer)
     assert_scores(lm.score(PAIRS), torch.stack([plain.terms(*pair).sum() for pair in PAIRS]))
@@ -224,18 +242,19 @@ def test_an_encoder_decoder(stack, tmp_path):
     assert lm.generate(TEXTS, 3) == plain.tokenizer.decode(written, skip_special_tokens=True)
 
 
-def test_adapters_that_are_added_switched_and_merged(model, plain):
+def test_adapters_that_are_added_switched_and_merged(model, plain, unchanged):
     lm = Backbone.load(model)
     config = peft.LoraConfig(r=2, target_modules="all-linear", init_lora_weights=False, lora_dropout=0.5)
-    base, tuned = deepcopy(plain), peft.get_peft_model(model, config).train()
+    tuned = peft.get_peft_model(model, config).train()
     plain.model = deepcopy(tuned).eval()
+    adapted = values_of(plain)
     for backbone in (lm, Backbone.load(tuned)):
         assert backbone.packed
-        assert_plain(backbone, plain)
+        assert_values(backbone, adapted)
         with tuned.disable_adapter():
-            assert_plain(backbone, base)
+            assert_values(backbone, unchanged)
     tuned.merge_and_unload()
-    assert_plain(lm, plain)
+    assert_values(lm, adapted)
 
 
 @pytest.mark.parametrize("attention", ["sdpa", "eager"])
@@ -252,8 +271,9 @@ def test_the_model_is_left_as_it_was_found(attention, tmp_path, monkeypatch):
     lm = Backbone.load(model, tokenizer=tokenizer)
     with torch.autocast("cpu"):
         scores = lm.score(PAIRS)
-    assert_scores(scores, plain.scores(PAIRS, START))
-    assert_plain(lm, plain)
+    expected = values_of(plain)
+    assert_scores(scores, expected[0])
+    assert_values(lm, expected)
     with (
         model.model.layers[1].register_forward_hook(everywhere),
         plain.model.model.layers[1].register_forward_hook(everywhere),

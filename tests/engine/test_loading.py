@@ -16,6 +16,7 @@ from compose.models import files
 from compose.models.checkpoint import Checkpoint
 from compose.models.spec import ModelSpec
 from tests.engine.reference import Reference, assert_scores, assert_states, with_chat
+from tests.engine.shallow import EVERY_LAYER
 from tests.tiny import START
 
 TEXTS = [f"The {word} car is a car" for word in ("red", "old", "fake", "small")]
@@ -118,7 +119,7 @@ def test_passes_shrink_when_memory_runs_out(either, caplog):
     plain, texts = Reference(either), TEXTS * 2
     work = {
         "score": lambda lm, progress: assert_scores(lm.score(PAIRS * 2, progress=progress)[:4], scores),
-        "states": lambda lm, progress: assert_states(lm.hidden_states(texts, range(7), progress=progress), states),
+        "states": lambda lm, progress: assert_states(lm.hidden_states(texts, EVERY_LAYER, progress=progress), states),
         "generate": lambda lm, progress: answers.append(lm.generate(texts, 3, progress=progress)),
     }
     scores, states, answers = plain.scores(PAIRS, START), plain.last_states(texts, START), []

@@ -7,7 +7,8 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 from compose import Backbone, ComposeError
 from compose.engine.side_requests import TokenScores
 from tests.engine.reference import assert_scores, assert_states
-from tests.tiny import MASKED, save_tiny
+from tests.engine.shallow import EVERY_LAYER, save_shallow
+from tests.tiny import MASKED
 
 PAIRS = [
     ("", "A fake gunslinger is a gun."),
@@ -42,29 +43,29 @@ class Plain:
 
 @pytest.fixture(scope="module")
 def bert(tmp_path_factory):
-    return save_tiny(tmp_path_factory.mktemp("bert"), "bert")
+    return save_shallow(tmp_path_factory.mktemp("bert"), "bert")
 
 
 @pytest.mark.parametrize("architecture", MASKED)
 def test_scores_and_states_equal_a_plain_pass(architecture, tmp_path):
-    plain, lm = Plain(save_tiny(tmp_path, architecture)), Backbone.load(tmp_path, pack_size=40)
+    plain, lm = Plain(save_shallow(tmp_path, architecture)), Backbone.load(tmp_path, pack_size=40)
     assert_scores(lm.score(PAIRS), torch.stack([plain.terms(*pair).sum() for pair in PAIRS]))
     states = list(map(plain.states, TEXTS))
     for pooling, where in {"first": slice(1), "last": slice(-2, -1), "mean": slice(1, -1)}.items():
         expected = torch.stack([one[where].mean(0) for one in states])
-        assert_states(lm.hidden_states(TEXTS, range(7), pooling=pooling), expected)
+        assert_states(lm.hidden_states(TEXTS, EVERY_LAYER, pooling=pooling), expected)
 
 
 def test_the_original_masking_hides_one_token(bert):
-    found = Backbone.load(bert, masking="original").score(PAIRS)
-    assert_scores(found, torch.stack([Plain(bert).terms(*pair, within_word=False).sum() for pair in PAIRS]))
+    plain, found = Plain(bert), Backbone.load(bert, masking="original").score(PAIRS)
+    assert_scores(found, torch.stack([plain.terms(*pair, within_word=False).sum() for pair in PAIRS]))
     assert not torch.isclose(found[0], Backbone.load(bert).score(PAIRS)[0])
 
 
 def test_a_word_and_its_token_scores_see_the_text_after_it(bert):
     plain, scores = Plain(bert), TokenScores([(3, 10), (0, 0)])
     texts = ["The carpet is red.", "A gun"]
-    found = Backbone.load(bert).hidden_states(texts, range(7), pooling=[(4, 10), (2, 5)], token_scores=scores)
+    found = Backbone.load(bert).hidden_states(texts, EVERY_LAYER, pooling=[(4, 10), (2, 5)], token_scores=scores)
     terms = plain.terms("The", " carpet", " is red.")
     assert_scores(scores.rows[0], terms)
     assert len(terms) > 1 and len(scores.rows[1]) == 0
@@ -83,7 +84,7 @@ def test_the_head_runs_once_for_candidates_of_one_token(bert):
 
 @pytest.mark.parametrize(("architecture", "limit"), [("bert", 16), ("roberta", 13)])
 def test_the_longest_text_runs_and_a_longer_one_is_refused(architecture, limit, tmp_path):
-    lm = Backbone.load(save_tiny(tmp_path, architecture, max_position_embeddings=16))
+    lm = Backbone.load(save_shallow(tmp_path, architecture, max_position_embeddings=16))
     assert lm.score([("", " a" * (limit - 2))]).isfinite().all()
     for read in (lambda text: lm.score([("", text)]), lambda text: lm.hidden_states([text])):
         with pytest.raises(ComposeError, match=f"has {limit + 1} tokens, but the model's limit is {limit}"):

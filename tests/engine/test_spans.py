@@ -16,10 +16,11 @@ from compose.conversations import from_messages
 from compose.engine.pair_encoding import PairEncoder
 from compose.engine.side_requests import TokenScores, TokenStates
 from compose.errors import ComposeError
-from tests.tiny import END, MASK, SPECIAL, START, save_tiny, tiny_tokenizer
+from tests.engine.shallow import DEPTH, save_shallow
+from tests.tiny import END, MASK, SPECIAL, START, tiny_tokenizer
 
 SENTENCES = ["The old watch will watch the trenchcoat", "Zoë saw 猫 in a CAFÉ", "dog"]
-LAYERS = [1, 3, 6]
+LAYERS = [1, DEPTH]
 POOLED = {"first": lambda x: x[0], "last": lambda x: x[-1], "mean": lambda x: x.mean(dim=0)}
 
 
@@ -50,7 +51,12 @@ KINDS = {
 
 @pytest.fixture(scope="module", params=KINDS)
 def saved(request, tmp_path_factory):
-    return request.param, save_tiny(tmp_path_factory.mktemp("model"), request.param, vocab_size=512)
+    return request.param, save_shallow(tmp_path_factory.mktemp("model"), request.param, vocab_size=512)
+
+
+@pytest.fixture(scope="module")
+def model(shallow_folders):
+    return transformers.AutoModelForCausalLM.from_pretrained(shallow_folders["llama"])
 
 
 def _plain(model, tokens):
@@ -80,7 +86,8 @@ def test_every_word_and_pair_equals_a_plain_pass(saved, scheme):
     backbone, rows = Backbone.load(model, tokenizer=tokenizer), []
     for sentence in SENTENCES:
         tokens, words = _words(tokenizer, sentence, auto_class is transformers.AutoModelForCausalLM)
-        rows += [(sentence, chars, _plain(model, tokens)[places]) for chars, places in words]
+        states = _plain(model, tokens)
+        rows += [(sentence, chars, states[places]) for chars, places in words]
     texts, spans = [row[0] for row in rows], tuple(((row[1],),) for row in rows)
     for method, pooled in POOLED.items():
         kept = TokenStates()
@@ -153,8 +160,8 @@ def test_a_site_is_a_condition_of_its_own(pooling):
     assert str(condition.pooling) == pooling
 
 
-def test_a_first_word_gets_a_start_token_and_dropped_characters_are_refused(llama_folder):
-    model, tokenizer = transformers.AutoModelForCausalLM.from_pretrained(llama_folder), _tokenizer("wordpiece", "$A")
+def test_a_first_word_gets_a_start_token_and_dropped_characters_are_refused(model):
+    tokenizer = _tokenizer("wordpiece", "$A")
     backbone = Backbone.load(model, tokenizer=tokenizer)
     found = backbone.hidden_states(["watch the dog"], LAYERS, pooling=Pooling("word", "word", ((0, 5),)))
     expected = _plain(model, [0, *tokenizer("watch").input_ids])[1:].mean(dim=0)
@@ -194,8 +201,7 @@ MESSAGES = [[{"role": role, "content": content} for role, content in chat] for c
 
 
 @pytest.mark.parametrize("template", TEMPLATES)
-def test_a_chat_is_read_at_its_turns_own_tokens(llama_folder, template):
-    model = transformers.AutoModelForCausalLM.from_pretrained(llama_folder)
+def test_a_chat_is_read_at_its_turns_own_tokens(model, template):
     tokenizer = tiny_tokenizer(chat_template=TEMPLATES[template])
     backbone, wholes, turns = Backbone.load(model, tokenizer=tokenizer), [], []
     for chat in MESSAGES:
@@ -221,8 +227,7 @@ def test_a_chat_is_read_at_its_turns_own_tokens(llama_folder, template):
 
 @pytest.mark.parametrize("template", TEMPLATES)
 @pytest.mark.parametrize("length", [4, 5])
-def test_a_question_follows_a_chat_as_a_users_turn(llama_folder, template, length):
-    model = transformers.AutoModelForCausalLM.from_pretrained(llama_folder)
+def test_a_question_follows_a_chat_as_a_users_turn(model, template, length):
     tokenizer, chat = tiny_tokenizer(chat_template=TEMPLATES[template]), MESSAGES[1][:length]
     asked = [*chat, {"role": "user", "content": "True?"}]
     if (template, length) == ("trims and alternates", 4):
@@ -251,9 +256,8 @@ def test_a_long_chat_is_rendered_and_held_once_whatever_its_turns(saved, monkeyp
     assert len(runs) == 10 and len({id(run.tokens) for run in runs}) == 1 and rendering.call_count == 2
 
 
-def test_a_turn_that_the_template_drops_is_refused(llama_folder):
+def test_a_turn_that_the_template_drops_is_refused(model):
     template = "{% for m in messages if m.role != 'system' %}<|user|>{{ m.content }}{% endfor %}"
-    model = transformers.AutoModelForCausalLM.from_pretrained(llama_folder)
     with pytest.raises(ComposeError, match=r"text 1 .*leaves out turn 0, of the role system"):
         Backbone.load(model, tokenizer=tiny_tokenizer(chat_template=template)).hidden_states(MESSAGES)
 
@@ -282,8 +286,7 @@ def test_other_forms_of_a_chat_equal_the_plain_one():
         ({"role": "assistant", "content": "a\ufdd1"}, "U\\+FDD0"),
     ],
 )
-def test_a_bad_chat_is_named(llama_folder, turn, message):
-    model = transformers.AutoModelForCausalLM.from_pretrained(llama_folder)
+def test_a_bad_chat_is_named(model, turn, message):
     backbone = Backbone.load(model, tokenizer=tiny_tokenizer(chat_template=TEMPLATES["trims and alternates"]))
     with pytest.raises(ComposeError, match=message) as raised:
         backbone.hidden_states([MESSAGES[0], [MESSAGES[0][0], turn]])

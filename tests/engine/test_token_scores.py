@@ -8,9 +8,8 @@ from compose.engine.head import Head
 from compose.engine.request import _HEAD_ROWS
 from compose.engine.side_requests import TokenScores
 from tests.engine.reference import Reference, assert_scores, assert_states
-from tests.engine.test_architectures import PACKED, PADDED
 from tests.engine.test_backbone import outputs_of, positions
-from tests.tiny import START, save_tiny, tiny_tokenizer
+from tests.tiny import START, tiny_tokenizer
 
 HEAD, TAIL = "Is the following statement true or false?", " Answer:"
 ITEMS = [" A fake gun is a gun", " A fake gun is", "", " The red car is not, 日本", " A fake gun is", " old"]
@@ -30,16 +29,6 @@ def read(lm, texts=TEXTS, ranges=RANGES, **options):
 def assert_rows(found, wanted):
     assert list(map(len, found)) == list(map(len, wanted))
     assert_scores(torch.cat(list(found)), torch.cat(wanted))
-
-
-@pytest.mark.parametrize("case", [*PACKED, *PADDED])
-def test_values_equal_a_plain_pass(case, tmp_path, monkeypatch):
-    monkeypatch.setitem(_HEAD_ROWS, "cpu", 3)
-    architecture, settings = (PACKED | PADDED)[case]
-    plain = Reference(save_tiny(tmp_path, architecture, **settings))
-    states, rows = read(Backbone.load(tmp_path, pack_size=11 if case in PACKED else 100), layers=[0, 3])
-    assert_rows(rows, expected(plain))
-    assert_states(states, plain.last_states(TEXTS, START)[:, [0, 3]])
 
 
 @pytest.mark.parametrize("pooling", ["mean", [(3, 16)] * len(TEXTS)], ids=["mean", "a word before the item"])

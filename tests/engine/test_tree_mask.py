@@ -9,7 +9,8 @@ from compose import Backbone
 from compose.engine import tree_mask as masks
 from compose.engine.prefix_tree import PrefixTree
 from tests.engine.reference import Reference, assert_scores, assert_states
-from tests.tiny import START, save_tiny
+from tests.engine.shallow import EVERY_LAYER, save_shallow
+from tests.tiny import START
 
 CPU = torch.device("cpu")
 TEXTS = [f"Is the {a} {b} is a {c}" for a in ("fake", "red", "old") for b in "vwxyz" for c in ("gun", "dog of mine")]
@@ -58,14 +59,14 @@ def test_each_node_attends_to_its_own_path(seed, window, key_counts):
 
 @pytest.mark.parametrize("architecture", ["llama", "qwen2", "mixtral", "falcon", "gpt2"])
 def test_many_packs_a_pass_equal_a_plain_pass(architecture, tmp_path, key_counts):
-    plain = Reference(save_tiny(tmp_path, architecture, num_hidden_layers=4))
+    plain = Reference(save_shallow(tmp_path, architecture))
     lm = Backbone.load(tmp_path, device="cpu", pack_size=150)
     key_counts.clear()
     pairs = [(text, " true or not") for text in TEXTS]
 
     assert_scores(lm.score(pairs)[::5], plain.scores(pairs[::5], START))
     states = plain.last_states(TEXTS[::5], START)
-    assert_states(lm.hidden_states(TEXTS, range(5))[::5], states)
+    assert_states(lm.hidden_states(TEXTS, EVERY_LAYER)[::5], states)
     assert_states(lm.hidden_states(TEXTS, [2])[::5], states[:, [2]])
     assert lm.generate(TEXTS, 4)[::5] == plain.generate(TEXTS[::5], 4, START)
     assert key_counts and all(lm.network.skippable)

@@ -16,6 +16,7 @@ from compose.models.spec import ModelSpec
 from compose.study.prediction.model import fitted_model
 from functional.answers.stage import Answer
 from functional.stage import LogProbability, MultipleChoice
+from tests.functional.conftest import TEMPLATES
 from tests.functional.test_answers import ROWS, job_in
 
 NF4 = {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4", "bnb_4bit_compute_dtype": "bfloat16"}
@@ -47,7 +48,7 @@ def test_the_precision_that_ran_is_printed_recorded_and_never_mixed(new_job, tin
         return as_quantised(model, "bitsandbytes", NF4), found
 
     def job():
-        return replace(new_job(), model=LazyModel(ModelSpec(tiny_llama, device="cpu")))
+        return replace(new_job(prompts=TEMPLATES[:1]), model=LazyModel(ModelSpec(tiny_llama, device="cpu")))
 
     with monkeypatch.context() as patch:
         patch.setattr(transformers.AutoModelForCausalLM, "from_pretrained", load_nf4)
@@ -69,7 +70,7 @@ def test_only_text_that_may_have_run_past_the_end_token_is_written_again(
     folder = shutil.copytree(tiny_llama, tmp_path / "model")
     transformers.GenerationConfig(eos_token_id=end_tokens).save_pretrained(folder)
     model, is_affected = LazyModel(ModelSpec(str(folder), device="cpu")), 1 not in end_tokens
-    choices = replace(new_job(), model=model)
+    choices = replace(new_job(prompts=TEMPLATES[:1]), model=model)
     questions = job_in(tmp_path, model, ROWS[:6], probe=False, shots=None, p_true=None, cross_validate=None)
     steps = [(LogProbability(), choices), (MultipleChoice(max_new_tokens=1), choices), (Answer(), questions)]
     with monkeypatch.context() as earlier:

@@ -113,7 +113,8 @@ def test_too_long_a_text_names_its_row_before_anything_is_asked(new_job, asked, 
 def test_a_study_sets_the_options(tiny_llama, write_task, tmp_path, unsaved_figures):
     options = {"logprob": {"calibration_items": 0, "pmi": True}, "mcq": {"both_orders": False, "max_new_tokens": 1}}
     stages = {"extract": None, "probes": None} | {name: {"init_args": given} for name, given in options.items()}
-    study = {"models": [tiny_llama], "tasks": [write_task()], "out": str(tmp_path / "run"), "stages": stages}
+    task = write_task(prompts=TEMPLATES[:1])
+    study = {"models": [tiny_llama], "tasks": [task], "out": str(tmp_path / "run"), "stages": stages}
     (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
     main(["run", "--config", str(tmp_path / "study.yaml"), "--device", "cpu"])
     scores = pd.read_csv(tmp_path / "run" / "results.csv").query("view == 'behaviour'")
@@ -134,7 +135,8 @@ def test_two_stages_of_one_class_keep_their_own_results(tiny_llama, write_task, 
         "few": {"class_path": "functional.stage.LogProbability", "init_args": {"calibration_items": 0, "pmi": True}},
         "short": {"class_path": "functional.stage.MultipleChoice", "init_args": {"max_new_tokens": 1}},
     }
-    scores = run_study(tiny_llama, write_task(), tmp_path / "run", stages)
+    task = write_task(prompts=TEMPLATES[:1])
+    scores = run_study(tiny_llama, task, tmp_path / "run", stages)
     first = {"logprob", "logprob_calibrated", "mcq_strict", "mcq_contains"}
     second = {"logprob:few", "logprob_pmi:few", "mcq_strict:short", "mcq_contains:short"}
     assert set(scores.query("view == 'behaviour'")["method"]) == first | second
@@ -142,15 +144,19 @@ def test_two_stages_of_one_class_keep_their_own_results(tiny_llama, write_task, 
     assert asked.count("Is a red gun a gun?\nAnswer:") == 1  # the second stage reads the first one's chunks
     written = {marker.parent.name: marker.stat().st_mtime_ns for marker in tmp_path.rglob("result.json")}
     assert set(written) == {"logprob", "logprob-few", "mcq", "mcq-short"}
-    run_study(tiny_llama, write_task(), tmp_path / "run", stages, "--report=false")
+    run_study(tiny_llama, task, tmp_path / "run", stages, "--report=false")
     assert {marker.parent.name: marker.stat().st_mtime_ns for marker in tmp_path.rglob("result.json")} == written
 
 
 def test_another_pooling_asks_nothing_again(tiny_llama, write_task, tmp_path, asked):
-    stages = {"probes": {"init_args": {"baselines": False, "control": False, "l2": [1.0]}}}
-    run_study(tiny_llama, write_task(), tmp_path / "run", stages, "--report=false")
+    stages = {
+        "probes": {"init_args": {"baselines": False, "control": False, "l2": [1.0]}},
+        "mcq": {"init_args": {"max_new_tokens": 1}},
+    }
+    task = write_task(prompts=TEMPLATES[:1])
+    run_study(tiny_llama, task, tmp_path / "run", stages, "--report=false")
     asked.clear()
-    scores = run_study(tiny_llama, write_task(), tmp_path / "run", stages, "--report=false", "--pooling", "mean")
+    scores = run_study(tiny_llama, task, tmp_path / "run", stages, "--report=false", "--pooling", "mean")
     assert not asked
     values = scores.query("view == 'behaviour'").groupby("condition")["value"].agg(list)
     assert values["pooling-mean"] == values["default"]

@@ -1,3 +1,5 @@
+from functools import cache
+
 import pytest
 
 from compose.engine.lazy import LazyModel
@@ -16,11 +18,12 @@ def wired(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def probed():
-    """Makes a job whose hidden states are cached and probed."""
+    """Makes a job whose hidden states are cached and probed. Jobs share their model, as those of a study do."""
+    lazy = cache(lambda model: LazyModel(ModelSpec(model, device="cpu")))
 
     def make(out, model, task, layers, limit=None, bare=False, **condition):
-        job = Job(out, LazyModel(ModelSpec(model, device="cpu")), load_task(task, limit=limit), **condition)
-        Extract(layers=layers).run(job)
+        job = Job(out, lazy(model), load_task(task, limit=limit), **condition)
+        Extract(layers=layers, token_probabilities=not bare).run(job)
         Probe(baselines=not bare, control=not bare).run(job)
         return job
 

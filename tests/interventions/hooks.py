@@ -32,5 +32,14 @@ class Hooked:
         return logits.log_softmax(-1), torch.stack(states, dim=1)
 
     def score(self, tokens, start, *edit):
-        log_p, _ = self.run(tokens, *edit)
-        return sum(log_p[at - 1, tokens[at]] for at in range(start, len(tokens)))
+        return self.scores([tokens], start, *edit)[0][0]
+
+    def scores(self, wholes, start, *edit):
+        """Each sequence's score from `start` on, and the states [start, layers, width] of the context they share."""
+        # The last token is only predicted, so sequences that differ in no other take one pass.
+        runs = {given: self.run(given, *edit) for given in {tuple(tokens[:-1]) for tokens in wholes}}
+        scores = []
+        for tokens in wholes:
+            log_p, states = runs[tuple(tokens[:-1])]
+            scores.append(sum(log_p[at - 1, tokens[at]] for at in range(start, len(tokens))))
+        return scores, states[:start]

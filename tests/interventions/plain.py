@@ -40,8 +40,8 @@ class Plain:
         head = self.tokens(self.contexts[item])
         edit = (layer, at or range(len(head) - 1, len(head)), change)
         words = [word.strip() if self.job.chat else word for word in self.job.task.spec.prompts[0].choices.values()]
-        wholes = (head + self.model.tokenizer(word, add_special_tokens=False).input_ids for word in words)
-        first, second = (self.model.score(whole, len(head), *edit) for whole in wholes)
+        wholes = [head + self.model.tokenizer(word, add_special_tokens=False).input_ids for word in words]
+        (first, second), _ = self.model.scores(wholes, len(head), *edit)
         return pytest.approx(float(second - first), abs=2e-3)
 
     def word(self, item):

@@ -138,11 +138,10 @@ def assert_plain(backbone, plain):
         if isinstance(change, Donor):
             given = plain.run(items[change.item].spans[0].tokens)[1][list(change.at), trial.layer]
             change = given.expand_as
-        edit = (trial.layer, trial.at, change)
-        scores = [plain.score(span.tokens, span.start, *edit) for span in item.spans]
+        (start,) = {span.start for span in item.spans}
+        scores, states = plain.scores([span.tokens for span in item.spans], start, trial.layer, trial.at, change)
         close(outcome.scores[0], torch.tensor(scores + [-torch.inf] * (len(LONG) - len(scores))))
-        states = plain.run(item.spans[0].tokens, *edit)[1][list(item.probed or item.last)].mean(dim=0)
-        close(outcome.states[0], states[list(trial.read)])
+        close(outcome.states[0], states[list(item.probed or item.last)].mean(dim=0)[list(trial.read)])
 
 
 def test_sweep_equals_hooks_and_strength_zero_changes_nothing(llama, tiny_llama):

@@ -35,9 +35,11 @@ STAGE = Intervene(layers=LAYERS, strengths=[0, 1.5], controls=2, test_items=12, 
 
 @pytest.fixture(scope="module")
 def done(tmp_path_factory, tiny_llama, probed):
-    job = probed(tmp_path_factory.mktemp("run"), tiny_llama, "mini-plane", LAYERS)
+    # The erasers are fitted on more than twice as many items as the states are wide.
+    job = probed(tmp_path_factory.mktemp("run"), tiny_llama, "mini-plane", LAYERS, limit={"train": 72})
     edits = "--edits.layers 0 3 6 --edits.strengths 0 1.5 --edits.controls 2 --edits.test_items 12"
     flags = f"--config configs/functional/intervene.yaml {edits} --edits.train_items 12 --wandb.mode offline"
+    flags += ' --data.limit {"train":72}'
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cases, "CHUNK_ITEMS", 8)
         main(["intervene", *flags.split(), "--model.name", tiny_llama, "--data.task", "mini-plane", f"--out={job.out}"])
@@ -114,7 +116,7 @@ def test_the_controls_margins_equal_plain_hooks(done):
 
 
 def test_with_mean_pooling_eraser_and_control_move_every_token_as_they_move_the_mean(tmp_path, tiny_llama, probed):
-    job = probed(tmp_path, tiny_llama, "mini-plane", [3], limit=36, pooling=Pooling("mean"))
+    job = probed(tmp_path, tiny_llama, "mini-plane", [3], limit=36, bare=True, pooling=Pooling("mean"))
     stage = replace(STAGE, layers=None, steer=[], erase=["probed"], patch=[], test_items=8)
     stage.run(job)
     plain, (x, y) = Plain(job), training_states(job)
@@ -187,7 +189,9 @@ def test_the_probe_reads_what_it_read_in_its_own_stage(done):
 
 
 def test_chat_and_word_pooling_steer_the_tokens_that_the_probe_read(tmp_path, tiny_llama, probed):
-    job = probed(tmp_path, tiny_llama, "mini-addone", [3], limit=36, chat=True, pooling=Pooling("word", "adjective"))
+    job = probed(
+        tmp_path, tiny_llama, "mini-addone", [3], limit=36, bare=True, chat=True, pooling=Pooling("word", "adjective")
+    )
     replace(STAGE, layers=None, steer=["mean"], erase=["item"], patch=[], test_items=8).run(job)
     row = result_of(job).predictions().query("method == 'steer_mean' and strength > 0").iloc[0]
     plain, (x, y) = Plain(job), training_states(job)

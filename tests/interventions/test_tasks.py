@@ -62,8 +62,8 @@ class Finished:
         return self.model.run(self.tokens(text))[1][:, LAYER]
 
     def scores(self, context, answers, at, change):
-        start = len(self.tokens(context))
-        return [float(self.model.score(self.tokens(context + one), start, LAYER, at, change)) for one in answers]
+        wholes = [self.tokens(context + one) for one in answers]
+        return list(map(float, self.model.scores(wholes, len(self.tokens(context)), LAYER, at, change)[0]))
 
     def normals(self, fold=None):
         probe = load_file(self.job.folder / "probes" / f"weights{'' if fold is None else f'-fold-{fold}'}.safetensors")

@@ -39,7 +39,7 @@ def test_a_direction_that_is_only_readable_is_present_but_unused(judged):
 
 
 def test_answers_at_chance_have_nothing_to_lose(judged):
-    verdict, _ = judged(("low", "high"), 0.5)
+    verdict, _ = judged(("low", "high"), 0.5, erase=["probed"])
     assert verdict.code == "cannot_tell"
     assert "do not beat chance" in verdict.sentence
 
