@@ -31,7 +31,17 @@ prompts:
   - context: "The {{{{ noun }}}} of kind {{{{ label }}}} is"
     choices: {{right: " {{{{ size }}}}", wrong: " {{{{ noun }}}}"}}
 """
-QUICK = (*PROBES_ONLY, *SMALL_SHARDS, "--stages.compare", "null", "--random_weights", "false")
+QUICK = (
+    *PROBES_ONLY,
+    *SMALL_SHARDS,
+    "--stages.components",
+    "null",
+    "--stages.compare",
+    "null",
+    "--random_weights",
+    "false",
+)
+BRIEF = ("--stages.attention", "{init_args: {estimator: {class_path: probes.Attention, init_args: {max_epochs: 1}}}}")
 FURTHER = ("mean_difference", "ccs", "attention")
 
 
@@ -41,7 +51,7 @@ def test_each_is_scored_transferred_reported_and_applied(capsys, unsaved_figures
         Path(f"{name}.yaml").write_text(PAIRS.format(name=name))
     short = ("--stages.ccs", "{init_args: {estimator: {class_path: probes.CCS, init_args: {steps: 50}}}}")
     flags = ("--estimators", "logistic", *FURTHER, "--transfer", "--prune", "--report=true")
-    run(*QUICK, *short, *flags, tasks="pairs.yaml others.yaml sizes.yaml")
+    run(*QUICK, *BRIEF, *short, *flags, tasks="pairs.yaml others.yaml sizes.yaml")
 
     assert "sizes: the ccs probe is skipped, because it needs contrast pairs" in capsys.readouterr().err
     assert not list(Path("run").glob("*/*/*/activations/*.h5"))
@@ -68,7 +78,7 @@ def test_token_states_come_with_the_pooled_ones_and_only_what_is_missing_is_adde
     assert not any(path.exists() for path in token_paths(cache)) and bytes_to_come("attention") == foreseen
     shards = {path: path.stat().st_mtime_ns for path in cache.folder.glob("shard-*")}
 
-    run(*QUICK, "--estimators", "mean_difference", "attention")
+    run(*QUICK, *BRIEF, "--estimators", "mean_difference", "attention")
     assert before.items() < written_at().items() and work.take()[1] == passes
     assert all(path.stat().st_mtime_ns == when for path, when in shards.items())
     stored = [StoredTokens.open(cache, layer) for layer in cache.layers]
@@ -79,12 +89,12 @@ def test_token_states_come_with_the_pooled_ones_and_only_what_is_missing_is_adde
 
     work.take()
     token_paths(cache)[1].unlink()  # as after a kill
-    run(*QUICK, "--estimators", "attention")
+    run(*QUICK, *BRIEF, "--estimators", "attention")
     assert work.take()[1] == passes[1:2]
     shutil.rmtree("run")
     run(*QUICK, "--prune")
     assert work.take()[1] == passes and bytes_to_come("logistic") == 0 and bytes_to_come("attention") > foreseen
-    run(*QUICK, "--estimators", "attention")
+    run(*QUICK, *BRIEF, "--estimators", "attention")
     assert work.take()[1] == passes and all(path.exists() for path in token_paths(cache))
 
 

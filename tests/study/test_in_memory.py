@@ -19,9 +19,7 @@ from tests.study.harness import scores
 STAGES = {
     "extract": {"init_args": {"layers": [-1], "token_probabilities": False}},
     "probes": {"init_args": {"baselines": False, "control": False, "l2": [1.0]}},
-    "logprob": None,
-    "mcq": None,
-}
+} | dict.fromkeys(("components", "logprob", "mcq", "compare"))
 NAMED, LOADED = Path("run/a/sizes/default"), Path("run/a-in-memory/sizes/default")
 ROWS = [{"size": "huge", "noun": "cat"}, {"size": "tiny", "noun": "dog"}]
 
@@ -62,11 +60,13 @@ def test_a_loaded_model_and_its_control_score_as_its_folder_does(work):
 
 
 def test_every_stage_gives_the_same_text_by_text():
-    model, few = load(), {"layers": [-2], "strengths": [1.0], "controls": 1, "erase": ["probed"]}
+    model, few = load(), {"layers": [-2], "strengths": [1.0], "controls": 1, "erase": ["probed"], "test_items": 6}
     model.model.layers[0].register_forward_hook(lambda *_: None)
     stages = {
         "probes": STAGES["probes"],
         "extract": {"init_args": {"layers": [1, -1]}},
+        "mcq": {"init_args": {"max_new_tokens": 3}},
+        "errors": {"init_args": {"l2": [1.0]}},
         "interventions": {"init_args": few},
     }
     run_study(study("a", model, stages=stages, interventions=True, errors=True))
@@ -95,7 +95,7 @@ def test_an_edit_that_keeps_the_sum_of_the_bits_is_noticed(edit):
 
 def test_the_cache_of_a_model_that_has_changed_is_never_served(capsys):
     model, strength = with_lora(load()), [1.0]
-    block, same = model.get_base_model().model.layers[0], study(model)
+    block, same = model.get_base_model().model.layers[0], study(model, limit={"train": 8, "validation": 4})
 
     def assert_made_anew():
         with pytest.raises(ComposeError):

@@ -86,7 +86,8 @@ def test_every_baseline_sees_the_pooled_word():
     Path("tags.yaml").write_text(
         f"source: {{files: tags.csv}}\nlabel: tag\ncross_validate: false\nprobe_text: '{text}'"
     )
-    run(*NO_CONTROL, "--pooling", "word:word", tasks="tags.yaml")
+    only_baselines = ("--stages.probes", "{init_args: {control: false}}", "--stages.compare", "null")
+    run(*NO_CONTROL, *only_baselines, "--pooling", "word:word", tasks="tags.yaml")
     found = scores().query("metric == 'accuracy' and view == 'baseline'").set_index("method")["value"]
     assert found[["surface", "lexical", "lexical_whole_text"]].tolist() == [1, 1, 1] and found["constant"] < 0.7
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from compose import Backbone
-from tests.study.harness import run, scores, written_at
+from tests.study.harness import BARE_PROBES, run, scores, written_at
 
 TASK = 'kind: number\nsource: {files: rows.csv, split_column: split}\nlabel: y\nslices: half\nprobe_text: "{{ text }}"'
 
@@ -41,5 +41,5 @@ def test_a_number_that_the_states_hold_gets_the_control_and_no_claim_about_sayin
 
 def test_a_number_that_the_text_gives_away_is_only_words():
     texts = [f"a{word}z" for word in words(400)]
-    verdict = study(texts, np.log1p([text.count("b") for text in texts]))
+    verdict = study(texts, np.log1p([text.count("b") for text in texts]), *BARE_PROBES)
     assert verdict["verdict"] == "only_words", verdict["sentence"]

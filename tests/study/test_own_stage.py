@@ -13,6 +13,8 @@ from tests.study.harness import LOGPROB_ONLY, SIZES, run, scores, written_at
 OWN = (*LOGPROB_ONLY, "--stages.surprisal", "{class_path: tests.job.surprisal.Surprisal, init_args: {chunk_size: 5}}")
 ERRORS = (*LOGPROB_ONLY, "--stages.logprob", "null", "--errors", "--random_weights", "false")
 QUICK = ("--stages.answers", "{init_args: {p_true: false, layers: [2]}}", "--stages.errors", "{init_args: {l2: [1.0]}}")
+UNJUDGED = "compared_items: 20\n"
+"""No bits are measured on so few, so only the other models' probes need the pruned states."""
 
 
 def test_a_stage_in_one_file_reaches_the_table_and_the_report(work, unsaved_figures):
@@ -38,6 +40,7 @@ def test_a_pruned_model_is_compared_as_in_a_fresh_folder(work, capsys):
         rows.assign(label=np.random.default_rng(0).integers(2, size=len(rows))).to_csv(
             f"sizes-{split}.csv", index=False
         )
+    Path("sizes.yaml").write_text(Path("sizes.yaml").read_text() + UNJUDGED)
     run(*ERRORS, *QUICK, "--prune")
     run(*ERRORS, *QUICK, "--prune", models="b")
     assert "not compared with run/a/sizes/default/answer-states, which was pruned" in capsys.readouterr().err

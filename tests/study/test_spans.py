@@ -3,6 +3,7 @@
 import json
 import random
 from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,13 @@ label: label
 metric: auroc
 prompts: [{context: "Is it long?", choices: {"no": " No", "yes": " Yes"}}]
 """
-FEW = {"extract": {"init_args": {"layers": [1, 2], "shard_size": 250}}, "mcq": None, "compare": None}
+FEW = {
+    "extract": {"init_args": {"layers": [1, 2], "shard_size": 250}},
+    "components": None,
+    "mcq": None,
+    "compare": None,
+}
+BARE = FEW | {"probes": {"init_args": {"baselines": False, "control": False, "l2": [1.0]}}}
 
 
 def write_rows():
@@ -55,9 +62,10 @@ def studied(tmp_path_factory):
     with chdir(folder := tmp_path_factory.mktemp("spans")):
         save_tiny(Path("tiny"), num_hidden_layers=2)
         write_rows()
-        options = {"stages": FEW, "random_weights": False, "report": False}
-        run_study(Study(["tiny"], ["own.yaml", "before.yaml", "place.yaml", "chats.yaml"], "run", **options))
-        run_study(Study(["tiny"], ["own.yaml"], "run", site="mlp.up_proj", pooling="first", **options))
+        tasks = ["own.yaml", "before.yaml", "place.yaml", "chats.yaml"]
+        study = Study(["tiny"], tasks, "run", stages=FEW, random_weights=False, report=False)
+        run_study(study)
+        run_study(replace(study, tasks=["own.yaml"], stages=BARE, site="mlp.up_proj", pooling="first"))
     return folder
 
 

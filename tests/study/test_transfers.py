@@ -9,6 +9,7 @@ from compose.results import StoredRun
 from tests.study.harness import PROBES_ONLY, run, scores, write_task, written_at
 
 OPTIONS = (*PROBES_ONLY, "--transfer", "--random_weights", "false", "--pooling", "word:size")
+OPTIONS += ("--stages.components", "null", "--stages.compare", "null")
 
 
 def edit(name, *changes):

@@ -21,9 +21,12 @@ from tests.tiny import save_tiny
 N = 400
 LABELS = np.random.default_rng(0).permutation(NUMBERS) % 2
 SIGNS = 2 * LABELS - 1
-YES_NO = {"context": "Is {{ name }} good?", "choices": {0: " No", 1: " Yes"}}
+YES_NO = {"context": "{{ name }}?", "choices": {0: " No", 1: " Yes"}}
+"""Templates are short, as every item is also tokenised after eight worked examples."""
 FOLDER = Path("run/a/rows/default")
 NO_CONTROL = ("--random_weights", "false")
+NO_COMPARISON = ("--stages.compare", "null")
+BARE = (*BARE_PROBES, "--stages.components", "null")
 ERRORS = (*LOGPROB_ONLY, "--stages.logprob", "null", "--errors", "--stages.errors", "{init_args: {l2: [1.0]}}")
 ERRORS += ("--stages.answers", "{init_args: {shard_size: 400}}")
 
@@ -51,7 +54,8 @@ def write(columns, **keys):
 
 
 def names(count):
-    return np.array([f"n{at}" for at in range(count)])
+    """None begins another, or the end of each answer would be scored too."""
+    return np.array([f"{at:04}" for at in range(count)])
 
 
 def write_classes(count=N, columns=(), **keys):
@@ -63,7 +67,7 @@ def write_classes(count=N, columns=(), **keys):
 
 def study(*options, out="run", **named):
     """Run the study, and give the verdict on its first model."""
-    run(*BARE_PROBES, "--stages.mcq", "null", *options, tasks="rows.yaml", out=out, **named)
+    run(*BARE, "--stages.mcq", "null", *options, tasks="rows.yaml", out=out, **named)
     return judge(Run.open(out)).verdicts[0]
 
 
@@ -134,7 +138,7 @@ def test_multiple_choice_is_asked_on_all_the_compared_items_before_a_claim(hidde
         return [(" No", " Yes")[LABELS[number(context)] * is_right] for context in contexts]
 
     monkeypatch.setattr("compose.Backbone.generate", generate)
-    run(*BARE_PROBES, tasks="rows.yaml", out="run")
+    run(*BARE, tasks="rows.yaml", out="run")
     assert judge(Run.open("run")).verdicts[0].code == code
     assert set(pd.read_parquet(FOLDER / "outputs-mcq/predictions.parquet")["split"]) == {"train", "validation"}
 
@@ -148,8 +152,8 @@ def test_no_compared_item_shares_a_group_with_the_tasks_own_examples():
 
 def test_a_new_template_keeps_the_worked_examples_among_the_outputs(hidden):
     write_classes(cross_validate=True, source={"files": "rows.jsonl", "split_column": False})
-    study(*NO_CONTROL)
-    prompts = [YES_NO, YES_NO | {"context": "Was {{ name }} good?"}]
+    study(*NO_CONTROL, *NO_COMPARISON, "--stages.probes", "null")
+    prompts = [YES_NO, YES_NO | {"context": "And {{ name }}?"}]
     write_classes(cross_validate=True, source={"files": "rows.jsonl", "split_column": False}, prompts=prompts)
     study(*NO_CONTROL)
     assert StageResult.read(FOLDER / "comparison").inputs["examples"]
@@ -176,11 +180,11 @@ def test_only_held_out_rows_are_tested_and_none_is_an_example(hidden):
     assert not is_passive[np.hstack(list(map(examples_of, with_examples()["text"])))].any()
 
 
-@pytest.mark.parametrize(("context", "shown"), [(50, {2}), (20, set())])
+@pytest.mark.parametrize(("context", "shown"), [(30, {2}), (15, set())])
 def test_examples_that_do_not_fit_the_context_are_left_out(hidden, context, shown):
     save_tiny(Path("a"), "gpt2", num_hidden_layers=2, max_position_embeddings=context)
     write_classes()
-    assert study().finding.beyond_outputs
+    assert finding_of().beyond_outputs
     assert StageResult.read(FOLDER / "comparison").inputs["examples"] == bool(shown)
     assert {len(examples_of(text)) for text in with_examples()["text"]} == shown
 
@@ -218,9 +222,9 @@ def test_similarity_asked_of_a_model_that_prefers_the_first_named_word(planted, 
     places = np.random.default_rng(0).permutation(3 * N).reshape(3, N)
     planted.held[places[0]] = planted.held[places[1]] = 2 * np.random.default_rng(1).normal(size=(N, WIDTH))
     planted.said[places[1]] = said
-    planted.bias = lambda context, candidate: 5 * context.endswith(f"{candidate}, or the other?")
+    planted.bias = lambda context, candidate: 5 * context.endswith(f"{candidate}?")
     words = dict(zip(("anchor", "near", "far"), names(3 * N)[places], strict=True))
-    context = "{{ anchor }} or {{ second }}: {{ first }}, or the other?"
+    context = "{{ anchor }} {{ second }} {{ first }}?"
     prompts = [{"context": context, "choices": {"first": " {{ first }}", "second": " {{ second }}"}}]
     pd.DataFrame(words).to_csv("rows.csv", index=False)
     keys = {"kind": "similarity", "source": {"files": "rows.csv"}, "prompts": prompts} | {key: key for key in words}
@@ -231,14 +235,15 @@ def test_similarity_asked_of_a_model_that_prefers_the_first_named_word(planted, 
 
 
 def test_pruning_and_later_additions_end_as_a_fresh_run_does(hidden):
+    assert "have yet to be compared" in study(*NO_COMPARISON, out="old").sentence
+    shutil.copytree("old", "pruned")
     study("--prune", *NO_CONTROL, out="pruned")
     study("--prune", out="pruned")
     assert hidden.read == ["a", "a", "untrained"] and not list(Path("pruned").rglob("shard-*"))
 
     hidden.read.clear()
-    assert "have yet to be compared" in study("--stages.compare", "null", out="old").sentence
     shutil.rmtree("old/a/rows/default/outputs")
-    assert study(out="old").code == "beyond_outputs" and hidden.read == ["a", "untrained"]
+    assert study(out="old").code == "beyond_outputs" and hidden.read == ["untrained"]
     assert outcome("old") == outcome("pruned")
 
     write_classes(prompts=[YES_NO, YES_NO | {"context": "And {{ name }}?"}])
@@ -253,7 +258,7 @@ def test_pruning_and_later_additions_end_as_a_fresh_run_does(hidden):
 
 def test_models_that_run_apart_and_are_pruned_get_the_verdicts_on_errors_of_one_run(planted):
     planted.labels = LABELS
-    write_classes()
+    write_classes(p_true={"context": "{{ asked }}{{ output }}?", "choices": {"true": " True", "false": " False"}})
     for _ in range(2):  # a wiped scratch disk costs no verdict and no pass
         planted.read.clear()
         run(*ERRORS, "--scratch", "scratch", models="a b", tasks="rows.yaml", out="fresh")
@@ -263,13 +268,18 @@ def test_models_that_run_apart_and_are_pruned_get_the_verdicts_on_errors_of_one_
     met = StageResult.read(Path("fresh/a/rows/default/error-comparison")).inputs["rivals"]
     assert set(met) == {"other_model:b", "random_weights"}
 
-    for index in "10":
-        run(*ERRORS, "--prune", "--model_index", index, models="a b", tasks="rows.yaml", out="array")
+    def pruning(out, models, *options):
+        run(*ERRORS, "--prune", *options, models=models, tasks="rows.yaml", out=out)
+
+    pruning("array", "a b", "--model_index", "1")
+    shutil.copytree("array", "later")
+    pruning("array", "a b", "--model_index", "0")
     assert planted.read == ["b", "untrained", "a", "untrained"]
-    for models in ("a", "a b"):
-        run(*ERRORS, "--prune", models=models, tasks="rows.yaml", out="later")
+    pruning("later", "b")
+    assert not list(Path("later").rglob("shard-*"))
+    pruning("later", "b a")
     for out in ("array", "later"):
         assert outcome(out) == outcome("fresh") and not list(Path(out).rglob("shard-*"))
     before, planted.read = written_at("later"), []
-    run(*ERRORS, "--prune", models="a b", tasks="rows.yaml", out="later")
+    pruning("later", "b a")
     assert (written_at("later"), planted.read) == (before, [])

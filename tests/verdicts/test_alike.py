@@ -18,7 +18,7 @@ from extract.stage import Extract
 from functional.stage import LogProbability
 from probes.stage import Probe
 
-STAGES = (Extract(layers=[3]), Probe(control=False), LogProbability())
+STAGES = (Extract(layers=[3]), Probe(l2=[1.0], baselines=False, control=False), LogProbability(lens=False))
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def test_models_are_contrasted_only_in_the_same_words(run, opening, contrasts):
 
 
 def test_worked_examples_do_not_hide_the_item_from_the_baselines(run):
-    job, judged = run(STAGES[:2], shots=4, words=["a"])
+    job, judged = run([STAGES[0], Probe(l2=[1.0], control=False)], shots=4, words=["a"])
     assert judged.run.table.query("method == 'surface' and metric == 'accuracy'")["value"].item() == 1
     cache = Activations.open(job.folder)
     assert Embeddings.read(cache).repeated[:, 0].tolist() == (cache.items["label"] == 1).tolist()
