@@ -71,10 +71,12 @@ def test_the_gpu_checks_steps_run_offline_with_only_the_engines_libraries(tmp_pa
     # One process runs both, since importing torch takes most of the time.
     code = (
         f"import sys; sys.modules.update(dict.fromkeys({[*ABSENT.split(), 'ctranslate2', 'llama_cpp']}))\n"
+        "import gc; gc.set_threshold(100_000)\n"
         "import pytest; from benchmarks.__main__ import main\n"
         f"sys.exit(pytest.main({tests.arguments[2:]}) or main({[*benchmark.arguments[2:], '--rounds', '1']}))"
     )
     environment = os.environ | {"HF_HUB_OFFLINE": "1", "COMPOSE_TEST_DEVICE": "cpu"}
+    environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # the steps may count on no plugin
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=bundled.ROOT, env=environment, capture_output=True, text=True
     )

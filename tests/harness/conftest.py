@@ -20,6 +20,12 @@ def workdir(tmp_path, monkeypatch):
     return folder
 
 
+@pytest.fixture
+def no_description_of_the_machine(monkeypatch):
+    """lm-eval adds one to its finished results, for which it starts `pip list` and several other programs."""
+    monkeypatch.setattr("lm_eval.evaluator.add_env_info", lambda results: None)
+
+
 @pytest.fixture(scope="session")
 def model(tmp_path_factory):
     """A tiny model that often writes a number as GSM8K does, or a stop string, so that its marks vary."""

@@ -12,7 +12,7 @@ from tests.harness.layouts import ARC, WINOGRANDE
 
 
 @pytest.mark.parametrize("chat", [False, True])
-def test_one_changed_argument_gives_the_same_results(model, chat):
+def test_one_changed_argument_gives_the_same_results(model, no_description_of_the_machine, chat):
     options = {"tasks": [str(ARC), str(WINOGRANDE)], "model_args": f"pretrained={model}", "device": "cpu"}
     options |= {"num_fewshot": 1, "limit": 8, "apply_chat_template": chat, "bootstrap_iters": 0}
     options["task_manager"] = TaskManager(include_defaults=False)

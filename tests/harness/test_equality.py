@@ -19,6 +19,8 @@ from tests.functional.outcome import finished
 from tests.harness.layouts import ARC, GSM8K, HELLASWAG, SUBJECTS, TASKS, WINOGRANDE, changed
 from tests.study.harness import BARE_PROBES, run, scores
 
+pytestmark = pytest.mark.usefixtures("no_description_of_the_machine")
+
 BOTH = [{"metric": name, "aggregation": "mean", "higher_is_better": True} for name in ("acc", "acc_norm")]
 
 
@@ -87,7 +89,7 @@ def test_written_answers_and_their_marks_are_lm_evals(model):
 
 def test_a_study_of_a_group_has_lm_evals_accuracy_in_all_and_for_each_member(model):
     expected = theirs(model, "two")
-    run(*BARE_PROBES, models=model, tasks="lm_eval:two.yaml")
+    run(*BARE_PROBES, "--random_weights=false", models=model, tasks="lm_eval:two.yaml")
     table = pd.read_parquet(next(Path("run").glob("*/two/default/logprob/predictions.parquet")))
     assert_same_scores(table, [sample for name in SUBJECTS for sample in expected["samples"][f"mmlu_{name}"]])
     found = scores().query("method == 'logprob' and metric == 'accuracy' and prompt == 'lm_eval'")

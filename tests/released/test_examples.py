@@ -74,6 +74,7 @@ def test_bad_input_raises_a_compose_error_that_is_a_value_error(tmp_path):
 
 def test_a_study_runs_from_python_with_the_released_stages_and_a_users(workplace):
     stages = STAGES | {"users": {"class_path": f"{__name__}.UsersStage"}}
+    stages["mcq"] = STAGES["mcq"] | {"init_args": {"max_new_tokens": 2}}
     stages["interventions"] = STAGES["interventions"] | {"init_args": {"layers": [2], "strengths": [1], "controls": 1}}
     run_study(Study(["tiny"], ["tasks/sizes.yaml"], "runs/a", stages=stages, report=False))
     assert Path("runs/a/seen.txt").read_text() == "sizes in default"

@@ -38,14 +38,15 @@ class Built:
 @pytest.fixture
 def figures(monkeypatch):
     """Figures are drawn and kept here by name, but not saved, which is the slow part."""
-    drawn, make = {}, Figure.__init__
+    drawn, make, blank = {}, Figure.__init__, Drawing(b"<svg/>", 1, 1)
 
     def make_and_draw(figure, name, caption, draw, **rest):
         with styled():
             canvas = drawn[name] = draw(False)
         make(figure, name, caption, lambda _: canvas, **rest)
 
-    monkeypatch.setattr(saving, "save_all", lambda _: Images(b"png", b"pdf", Drawing(b"<svg/>", 1, 1), None, False))
+    monkeypatch.setattr(saving, "save_all", lambda _: Images(b"png", b"pdf", blank, None, False))
+    monkeypatch.setattr(Figure, "drawings", (blank, blank))
     monkeypatch.setattr(Figure, "__init__", make_and_draw)
     return drawn
 

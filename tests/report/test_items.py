@@ -46,6 +46,7 @@ def run(rows, tmp_path_factory):
         (folder / f"{name}.yaml").write_text(f"{source}\n{keys}\n")
     model, tasks = save_tiny(folder / "tiny", num_hidden_layers=1), [str(folder / f"{name}.yaml") for name in TASKS]
     stages = {"probes": {"init_args": {"baselines": False, "control": False, "l2": [1.0]}}}
+    stages |= {"errors": {"init_args": {"l2": [1.0]}}, "components": None}
     run_study(Study([str(model)], tasks, folder / "run", stages=stages, random_weights=False, report=False))
     return Run.open(folder / "run")
 

@@ -13,7 +13,7 @@ from wandb_workspaces.reports.v2 import interface
 from compose import Run
 from compose.__main__ import main
 from compose.errors import ComposeError
-from compose.report import page, wandb_report
+from compose.report import wandb_report
 from compose.report.comparison import Comparison
 from compose.report.wandb_report import build, publish
 from compose.tracking.records import RunRecord
@@ -34,12 +34,12 @@ def study(tmp_path_factory, tiny_llama):
             {"name": name, "family": "Tiny", "variant": v} for name, v in ((tiny_llama, "base"), (twin, "large"))
         ],
         "tasks": [{"name": "mini-addone", "limit": 16}, {"name": "compcomb", "limit": 4, "skip": ["mcq"]}],
+        "stages": {"probes": {"init_args": {"l2": [1.0]}}, "mcq": {"init_args": {"max_new_tokens": 2}}},
+        "report": False,
         "wandb": {"mode": "offline"},
     }
     (folder / "study.yaml").write_text(yaml.safe_dump(config))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(page, "_SECTIONS", ())
-        main(["run", "--config", str(folder / "study.yaml")])
+    main(["run", "--config", str(folder / "study.yaml")])
     return Run.open(folder / "run")
 
 

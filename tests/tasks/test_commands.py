@@ -15,6 +15,7 @@ from compose.__main__ import main
 from compose.cli.task_commands import new, show
 from compose.errors import ComposeError
 from compose.tasks import load_task, multiple_choice, probe_texts, questions
+from tests.study.harness import BARE_PROBES
 
 
 @pytest.fixture
@@ -113,7 +114,7 @@ def test_show_prints_the_tokens_of_a_probed_word(task_file, rows, tiny_llama, ca
 
 
 def test_a_command_escapes_what_its_terminal_cannot_print(task_file, rows):
-    file = task_file([row | {"text": f"Zoë {row['text']}"} for row in rows(60)])
+    file = task_file([row | {"text": f"Zoë {row['text']}"} for row in rows(12)], probe=False)
     command = [sys.executable, "-m", "compose", "show", str(file)]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONIOENCODING": "ascii"})
     assert done.returncode == 0, done.stderr
@@ -147,6 +148,8 @@ def test_show_warns_of_a_label_in_the_prompt(task_file, rows, capsys):
 
 def test_minimal_pairs_run_from_the_file_that_new_writes(started, tiny_llama, tmp_path):
     task, _ = started(["good", "bad"], lambda i: [f"The {i} cats are here.", f"The {i} cats is here."])
-    main(["run", "--models", tiny_llama, "--tasks", str(task.file), "--out", str(tmp_path / "run"), "--report=false"])
+    short = ["--stages.mcq", "{init_args: {max_new_tokens: 2}}"]
+    flags = ["--out", str(tmp_path / "run"), "--report=false", *BARE_PROBES, *short]
+    main(["run", "--models", tiny_llama, "--tasks", str(task.file), *flags])
     results = pd.read_csv(tmp_path / "run" / "results.csv").query("metric == 'accuracy'")
     assert {"logprob", "mcq_strict", "linear_best"} <= set(results["method"][results["n"] == 12])

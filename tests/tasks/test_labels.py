@@ -9,6 +9,7 @@ from compose.errors import ComposeError
 from compose.study import Study
 from compose.study.plan import Plan
 from compose.tasks import probe_texts
+from tests.study.harness import BARE_PROBES
 from tests.tasks.conftest import noted
 
 PROBED = {"prompts": None, "probe_text": "{{ text }}"}
@@ -65,6 +66,6 @@ def test_keys_that_do_not_suit_probing_alone(load, rows, keys, message):
 
 def test_a_study_probes_a_task_with_no_prompts_and_asks_nothing(task_file, rows, tiny_llama, tmp_path):
     file, out = task_file(rows(15), **PROBED), tmp_path / "run"
-    main(["run", "--models", tiny_llama, "--tasks", file, "--out", str(out), "--report=false"])
+    main(["run", "--models", tiny_llama, "--tasks", file, "--out", str(out), "--report=false", *BARE_PROBES])
     methods = set(pd.read_csv(out / "results.csv")["method"])
     assert "linear_best" in methods and not [method for method in methods if method.startswith(("logprob", "mcq"))]
