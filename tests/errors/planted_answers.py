@@ -5,7 +5,7 @@ Four causes can make an answer right: the question's `text`, its `difficulty`, t
 the text alone.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -19,11 +19,11 @@ from compose.activations.answers import FOLDER, POSITIONS, state_folders
 from compose.activations.manifest import ITEMS
 from compose.conditions import Condition
 from compose.job import runner
-from compose.results import StageResult, Subject
+from compose.results import StageResult, StoredRun, Subject
 from compose.results.stage_files import write_table
 from compose.storage import fingerprint
 from compose.tracking.settings import Wandb
-from compose.verdicts import needs_control
+from compose.verdicts import Verdict, judge, needs_control
 from probes.errors.answers import Answers
 from probes.errors.comparison import ErrorComparison
 from probes.errors.other_models import answered_in
@@ -141,14 +141,11 @@ class PlantedAnswers:
         return Embeddings(columns, starts, self._words.ravel(), ids, self._vectors, np.zeros((n, 2), bool))
 
 
-def run_planted(planted: PlantedAnswers, out: Path, other_noise: float | None = 0.3) -> Path:
-    """Do what a study does after the stage `answers`, with another model unless its noise is None."""
+def run_planted(planted: PlantedAnswers, out: Path) -> Path:
+    """Do what a study does for one model after the stage `answers`."""
     folder = probe_errors(planted.write(out))
     if needs_control(folder, "errors"):
         probe_errors(planted.write(out, draw=1))
-    if other_noise is not None:
-        probe_errors(replace(planted, model="other", noise=other_noise).write(out))
-        Errors().finish(out, "cpu")
     return folder
 
 
@@ -158,3 +155,7 @@ def probe_errors(folder: Path) -> Path:
     trained = Answers.read(folder.with_name("default"))
     runner.run(ErrorComparison(trained, _DESIGN, answered_in(folder.parents[2])), Wandb())
     return folder
+
+
+def verdict_on(folder: Path) -> Verdict:
+    return next(v for v in judge(StoredRun.open(folder.parents[2])).verdicts if v.subject.model == "model")

@@ -1,5 +1,6 @@
-"""The error probe's numbers against scikit-learn's, and what its stage fits again."""
+"""The error probe's numbers against scikit-learn's, what its stage fits again, and the verdict on self-knowledge."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -13,13 +14,38 @@ from compose import ComposeError, Run, load_probe
 from compose.activations import Pruned, prune
 from compose.activations.answers import state_folders
 from compose.activations.saved_probes import SavedProbes
-from compose.results import StageResult
+from compose.report.comparison import Comparison
+from compose.report.sections.errors import errors
+from compose.report.statements import statements
+from compose.results import StageResult, StoredRun
 from compose.statistics.abstention import accuracy_by_coverage
+from compose.verdicts import judge, needs_control
 from probes.errors.answers import Answers
 from probes.errors.confidence import confidence_predictions
 from probes.errors.fitting import fit_probes
 from probes.errors.stage import Errors
-from tests.errors.planted_answers import PlantedAnswers, probe_errors
+from tests.errors.planted_answers import PlantedAnswers, probe_errors, run_planted, verdict_on
+
+
+@pytest.fixture(scope="module")
+def planted():
+    """Answers whose errors only the model's own states show."""
+    return PlantedAnswers({"private": 3.5}, sizes=(200, 100, 120), per_group=2)
+
+
+@pytest.fixture(scope="module")
+def finished(planted, tmp_path_factory):
+    """The subject's folder in a run with another model and the untrained control. It must not be changed."""
+    folder = run_planted(planted, out := tmp_path_factory.mktemp("errors"))
+    replace(planted, model="other").write(out)
+    Errors().finish(out, "cpu")
+    return folder
+
+
+@pytest.fixture
+def folder(finished, tmp_path):
+    """The same folder, in a copy of the run."""
+    return shutil.copytree(finished.parents[2], tmp_path / "run") / finished.relative_to(finished.parents[2])
 
 
 def margins(rows):
@@ -166,6 +192,51 @@ def test_too_few_settled_answers_give_no_probe(tmp_path, folds, unsettled):
     (verdict,) = Run.open(tmp_path).verdicts.itertuples()
     assert verdict.errors == "cannot_tell" and "too few items" in verdict.errors_sentence
     assert not list(folder.glob("errors/weights*"))
+
+
+def test_self_knowledge_is_found_and_reported(finished):
+    judged = judge(StoredRun.open(finished.parents[2]))
+    row = judged.table.iloc[0]
+    assert row["errors"] == "beyond_outputs" and not needs_control(finished, "errors")
+    assert "the untrained architecture, other models' states and the model's confidence" in row["errors_sentence"]
+    table = judged.run.table.query("model == 'model' and condition == 'default'").drop_duplicates("method")
+    value = table.set_index("method")["value"]
+    assert f"{value['errors_beyond_confidence']:.2f} bits" in row["errors_sentence"]
+    assert value["errors_over_confidence"] == pytest.approx(value["probe"] - value["confidence"])
+    assert value["errors_over_untrained"] == pytest.approx(value["probe"] - value["random_weights"])
+
+
+def test_the_report_shows_the_verdict_a_figure_and_every_baseline(folder):
+    shutil.rmtree(folder.parents[2] / "other")
+    comparison = Comparison.of([StoredRun.open(folder.parents[2])])
+    assert statements(comparison.tasks[0])[0].sentence == verdict_on(folder).errors_sentence
+    table, figure = errors(comparison).blocks[1].blocks
+    assert b"by confidence" in figure.images.wide.svg
+    names = [row.cells[0].text for row in table.rows]
+    assert names[:2] == ["Its states at the answer, layer 5", "Its confidence"]
+    assert {"The states of other", "The untrained architecture"} < set(names)
+    assert all(row.cells[2] for row in table.rows[1:])
+
+
+def test_a_claim_waits_for_a_model_that_has_answered_since(folder, planted):
+    replace(planted, model="third").write(folder.parents[2])
+    verdict = verdict_on(folder)
+    assert verdict.errors == "cannot_tell" and "have yet to meet other models' states" in verdict.errors_sentence
+    assert "incomplete_evidence" in verdict.flags
+
+
+@pytest.mark.parametrize(
+    "lost", ["error-comparison/predictions.parquet", "error-comparison/result.json", "answers/predictions.parquet"]
+)
+def test_a_missing_file_leaves_no_claim(folder, lost):
+    (folder / lost).unlink()
+    assert "beyond_outputs" not in [v.errors for v in judge(StoredRun.open(folder.parents[2])).verdicts]
+
+
+@pytest.mark.parametrize("lost", ["predictions", "baselines", "confidence", "validation"])
+def test_a_missing_table_of_the_error_probe_is_flagged(folder, lost):
+    (folder / "errors" / f"{lost}.parquet").unlink()
+    assert "incomplete_evidence" in verdict_on(folder).flags
 
 
 def test_tied_answers_count_at_their_mean():

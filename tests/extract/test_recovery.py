@@ -13,22 +13,31 @@ from compose.job import Cost, Job
 from compose.models.spec import ModelSpec
 from compose.results import StageResult
 from compose.study import run_study
-from compose.study.config import Study
+from compose.study.config import Study, TaskChoice
 from compose.tasks import load_task
 from extract.stage import Extract
 from probes.stage import Probe
 
-EXTRACT, PROBE = Extract(layers=[2], shard_size=20), Probe(baselines=False, control=False)
+EXTRACT, PROBE = Extract(layers=[2], shard_size=20), Probe(baselines=False, control=False, l2=[0.1])
 
 
 @pytest.fixture(scope="module")
-def template(tiny_llama):
-    return Job(Path(), LazyModel(ModelSpec(tiny_llama)), load_task("mini-plane", limit=12))
+def finished(tiny_llama, tmp_path_factory):
+    job = Job(tmp_path_factory.mktemp("run"), LazyModel(ModelSpec(tiny_llama)), load_task("mini-plane", limit=12))
+    run(job)
+    return job
 
 
 @pytest.fixture
-def job(template, tmp_path):
-    return replace(template, out=tmp_path / "run")
+def job(finished, tmp_path):
+    return replace(finished, out=tmp_path / "run")
+
+
+@pytest.fixture
+def result(finished, job):
+    """What `run(job)` gives and leaves in the job's folder."""
+    shutil.copytree(finished.out, job.out)
+    return StageResult.read(job.folder / "probes")
 
 
 def run(job, probe=PROBE):
@@ -41,8 +50,7 @@ def shards(job):
     return len(list(job.folder.glob("activations/shard-*")))
 
 
-def test_a_pruned_cache_stays_so_while_its_result_is_current(job, monkeypatch):
-    result = run(job)
+def test_a_pruned_cache_stays_so_while_its_result_is_current(job, result, monkeypatch):
     prune(job.folder / "activations")
     with monkeypatch.context() as patch:
         patch.delattr(LazyModel, "backbone")
@@ -57,8 +65,7 @@ def test_a_pruned_cache_stays_so_while_its_result_is_current(job, monkeypatch):
 
 
 @pytest.mark.parametrize("change", ["labels", "result", "restore"])
-def test_a_pruned_cache_is_filled_again_when_it_is_needed(job, change):
-    result = run(job)
+def test_a_pruned_cache_is_filled_again_when_it_is_needed(job, result, change):
     prune(job.folder / "activations")
     if change == "labels":
         items = job.task.items
@@ -72,11 +79,10 @@ def test_a_pruned_cache_is_filled_again_when_it_is_needed(job, change):
     assert shards(job) == 2 and not (job.folder / "activations" / "pruned.txt").exists()
 
 
-def test_other_words_need_no_pruned_shard(job):
-    before = run(job)
+def test_other_words_need_no_pruned_shard(job, result):
     prune(job.folder / "activations")
     job = replace(job, task=replace(job.task, spec=job.task.spec.model_copy(update={"words": ["Nn"]})))
-    assert run(job).inputs["words"] != before.inputs["words"] and shards(job) == 0
+    assert run(job).inputs["words"] != result.inputs["words"] and shards(job) == 0
 
 
 def test_a_wiped_scratch_disk_is_like_a_pruned_cache(job, tmp_path, monkeypatch):
@@ -94,8 +100,7 @@ def test_a_wiped_scratch_disk_is_like_a_pruned_cache(job, tmp_path, monkeypatch)
     assert run(job) == result and shards(job) == 2
 
 
-def test_overwriting_a_cache_withdraws_its_results(job):
-    result = run(job)
+def test_overwriting_a_cache_withdraws_its_results(job, result):
     replace(EXTRACT, layers=[3]).run(replace(job, overwrite=True))
     assert StageResult.read(result.folder) is None
 
@@ -136,13 +141,14 @@ def test_a_study_runs_an_own_probe_and_a_transfer_on_candidates_and_folds(tiny_l
         (tmp_path / f"{name}.yaml").write_text(f"source: {{files: {name}.csv}}\nanswer: good\n{prompts}")
     mlp = {"network": {"class_path": "probes.mlp.MLP", "init_args": {"hidden": 4}}, "training": {"max_epochs": 1}}
     stages = {
-        "extract": {"init_args": {"layers": [1]}},
+        "extract": {"init_args": {"layers": [1], "token_probabilities": False}},
+        "probes": {"init_args": {"control": False, "l2": [0.1]}},
         "logprob": None,
         "mcq": None,
         "mlp": {"class_path": "probes.stage.Probe", "init_args": mlp | {"baselines": False, "control": False}},
         "transfer": {"class_path": "probes.stage.Probe", "init_args": {"source": "first"}},
     }
-    tasks = [str(tmp_path / "first.yaml"), str(tmp_path / "second.yaml")]
+    tasks = [TaskChoice(str(tmp_path / "first.yaml"), skip=["mlp"]), str(tmp_path / "second.yaml")]
     for dry_run in (True, False):
         run_study(Study([tiny_llama], tasks, tmp_path / "run", stages=stages, dry_run=dry_run, report=False))
     (folder,) = tmp_path.glob("run/*/second/default")

@@ -175,14 +175,14 @@ def test_group_majority_by_hand():
 
 
 def test_looking_up_the_adjective_on_addone(public_data):
-    task = load_task("addone")
-    found = predictions(probe_texts(task).items).query("method == 'group_majority'")
+    items = probe_texts(load_task("addone")).items.assign(text="")  # only the other baselines read it
+    found = predictions(items).query("method == 'group_majority'")
     assert f1_score(found["label"], found["prediction"], average="weighted") == pytest.approx(0.906, abs=1e-3)
 
 
 def test_baselines_are_scored_with_intervals_and_a_missing_one_is_announced(tmp_path, caplog):
     items = table()
-    cache = write_cache(tmp_path, items, planted(items["label"]))
+    cache = write_cache(tmp_path, items, planted(items["label"], [3]))
     assert set(probed(cache, baselines=True).predictions("baselines")["method"]) == {"surface"}
     assert "no lexical baseline" in caplog.text
     embeddings_of(items["label"], [[0], [1]], np.eye(2)).write(cache, "words")

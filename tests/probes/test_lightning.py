@@ -102,9 +102,9 @@ def test_a_subclass_of_the_linear_probe_is_a_probe_of_ones_own(cache):
         probed(cache, module=module, network=MLP)
 
 
-def test_a_subclass_of_the_network_module_trains_the_network(cache):
-    found = []
+def test_a_subclass_of_the_network_module_trains_the_network(tmp_path):
+    cache, found = write_cache(tmp_path, table(), planted(table()["label"], [2])), []
     for module in (f"{__name__}.Frozen", None):
         result = probed(cache, network=MLP, module=module, training=Training(max_epochs=3))
-        found.append(load_file(result.folder / "weights.safetensors")["epoch"][1])
+        found.append(load_file(result.folder / "weights.safetensors")["epoch"][0])
     assert found == [1, 3]

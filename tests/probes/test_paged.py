@@ -46,18 +46,27 @@ def whole_cache(folder):
     return cache
 
 
-@pytest.mark.parametrize("estimator", [None, {"class_path": "probes.MeanDifference"}])
-def test_a_probe_and_its_baselines_are_the_same_from_the_disk(tmp_path, monkeypatch, files, estimator):
-    settings = {"baselines": True, "control": True, "estimator": estimator}
-    held = probed(whole_cache(tmp_path / "a"), **settings)
+def test_a_probe_and_its_baselines_are_the_same_from_the_disk(tmp_path, monkeypatch, files):
+    held = probed(whole_cache(tmp_path / "a"), baselines=True, control=True)
     assert not files
     monkeypatch.setattr(paged, "HELD", 4096)
     monkeypatch.setattr(surface, "_CHARACTERS_AT_ONCE", 500)
     monkeypatch.setattr(token_probabilities, "_VALUES_AT_ONCE", 2000)
-    streamed = probed(whole_cache(tmp_path / "b"), memory_mb=0, **settings)
+    streamed = probed(whole_cache(tmp_path / "b"), memory_mb=0, baselines=True, control=True)
     assert files.count(180 * 8 * 4) >= 3 and len(set(files)) > 5
     for name in ("predictions", "baselines", "token_probabilities"):
         np.testing.assert_allclose(*(logits_of(one.predictions(name)) for one in (held, streamed)), atol=2e-2)
+    pd.testing.assert_frame_equal(held.predictions("control"), streamed.predictions("control"))
+
+
+def test_another_estimator_is_the_same_from_the_disk(tmp_path, monkeypatch, files):
+    settings = {"control": True, "estimator": {"class_path": "probes.MeanDifference"}}
+    held = probed(whole_cache(tmp_path / "a"), **settings)
+    assert not files
+    monkeypatch.setattr(paged, "HELD", 4096)
+    streamed = probed(whole_cache(tmp_path / "b"), memory_mb=0, **settings)
+    assert files.count(180 * 8 * 4) >= 3
+    np.testing.assert_allclose(logits_of(held.predictions()), logits_of(streamed.predictions()), atol=2e-2)
     pd.testing.assert_frame_equal(held.predictions("control"), streamed.predictions("control"))
 
 

@@ -37,7 +37,7 @@ def crossed(n=240):
 @pytest.mark.parametrize("place", [2, -6])
 def test_one_token_at_a_place_from_either_end_gives_the_label_away(tmp_path, place):
     items = table(400)
-    cache = write_cache(tmp_path, items, planted(items["label"]))
+    cache = write_cache(tmp_path, items, planted(items["label"], [3]))
     write_log_probabilities(cache, surprising(items["label"], place, np.random.default_rng(0)))
     result = probed(cache, baselines=True)
     found = score(result, "token_probabilities")
@@ -52,7 +52,7 @@ def test_the_probability_of_a_named_word_is_found_wherever_it_stands(tmp_path):
     texts, rows = [rng.permutation(30) for _ in range(400)], -rng.uniform(0, 3, size=(400, 31))
     for row, text, label in zip(rows, texts, items["label"], strict=True):
         row[1 + text.argmin()] = -1 - label
-    cache = write_cache(tmp_path, items, planted(items["label"]))
+    cache = write_cache(tmp_path, items, planted(items["label"], [3]))
     write_log_probabilities(cache, list(rows))
     embeddings_of([0] * 400, [[0]], np.eye(30)).write(cache, "words")
     assert score(probed(cache, baselines=True), "token_probabilities").value < 0.7
@@ -64,7 +64,7 @@ def test_the_classifier_is_scikit_learns_and_test_labels_choose_nothing(tmp_path
     items, rng = table(classes=3), np.random.default_rng(0)
     rows, found = [-rng.exponential(1 + label, size=rng.integers(20)) for label in items["label"]], []
     for labels in (items["label"], items["label"].mask(items["split"] == "test", 0)):
-        cache = write_cache(tmp_path / str(len(found)), items.assign(label=labels), planted(labels))
+        cache = write_cache(tmp_path / str(len(found)), items.assign(label=labels), planted(labels, [3]))
         write_log_probabilities(cache, rows)
         found.append(logits_of(probed(cache, baselines=True).predictions("token_probabilities")))
     np.testing.assert_array_equal(*found)
@@ -85,7 +85,7 @@ def test_candidates_are_told_apart_where_they_first_differ(tmp_path):
     right = (rows["label"] == rows["candidate"]).to_numpy()
     shared = [-rng.exponential(5, size=rng.integers(15, 30)) for _ in range(400)]
     values = [[*shared[row // 2], right[row] - 2.0, *-rng.exponential(5, size=15)] for row in range(800)]
-    cache = write_cache(tmp_path, rows, planted(right.astype(int)), kind="candidates")
+    cache = write_cache(tmp_path, rows, planted(right.astype(int), [3]), kind="candidates")
     write_log_probabilities(cache, values)
     assert score(probed(cache, baselines=True), "token_probabilities").value > 0.95
 
@@ -112,7 +112,7 @@ def test_validation_rows_are_those_that_chose_each_folds_layer(tmp_path):
 
 def test_missing_log_probabilities_are_announced_and_later_added_without_the_states(tmp_path, caplog):
     items = table()
-    cache = write_cache(tmp_path, items, planted(items["label"]))
+    cache = write_cache(tmp_path, items, planted(items["label"], [3]))
     result = probed(cache, baselines=True, control=True)
     assert result.inputs["token_probabilities"] is None and "gets no token_probabilities" in caplog.text
     validation = result.predictions("validation")
@@ -132,7 +132,7 @@ def test_missing_log_probabilities_are_announced_and_later_added_without_the_sta
 
 def test_baselines_of_an_older_version_or_a_deleted_file_are_fitted_again(tmp_path):
     items = table()
-    cache = write_cache(tmp_path, items, planted(items["label"]))
+    cache = write_cache(tmp_path, items, planted(items["label"], [3]))
     result = probed(cache, baselines=True)
     (result.folder / "baselines.parquet").unlink()
     assert kept(probing(cache, baselines=True)) and len(result.predictions("baselines")) == 60
@@ -144,7 +144,7 @@ def test_baselines_of_an_older_version_or_a_deleted_file_are_fitted_again(tmp_pa
 
 def test_a_cross_validated_result_without_validation_rows_gets_them_once_its_states_are_back(tmp_path, caplog):
     items = crossed()
-    cache = write_cache(tmp_path, items, planted(items["label"]))
+    cache = write_cache(tmp_path, items, planted(items["label"], (0, 3)))
     result = probed(cache)
     validation, weights = result.predictions("validation"), result.folder / "weights-fold-0.safetensors"
     written = weights.stat().st_mtime_ns

@@ -1,40 +1,36 @@
 """What earlier releases wrote is upgraded as it is read. `tests/format-1` and `tests/format-2` go on from it."""
 
+import errno
 import json
+import os
 import shutil
-import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from compose import Run
+from tests.study.harness import Fork
 
 TESTS = Path(__file__).parents[1]
-
-# Root may write whatever a folder's mode says, so the interpreter refuses in the system's place.
-OPEN_READ_ONLY = """
-import errno, os, sys
-
 CHANGES = ("os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.chmod", "os.utime", "os.link", "os.symlink")
 
-def refuse_writes(event, arguments):
-    writes = event in CHANGES or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR | os.O_CREAT))
-    if writes and any(str(path).startswith(sys.argv[1]) for path in arguments[:2]):
-        print("refused", event)
-        raise OSError(errno.EROFS, "Read-only file system")
 
-sys.addaudithook(refuse_writes)
-from compose import Run
+def open_read_only(folder):
+    """Root may write whatever a folder's mode says, so the interpreter refuses instead. For forks only."""
 
-for name in sorted(os.listdir(sys.argv[1])):
-    run = Run.open(os.path.join(sys.argv[1], name))
-    print(len(run.results), len(run.verdicts), len(run.items()) > 0, run.mismatches())
-try:
-    run.write_csv()
-except OSError:
-    pass
-"""
+    def refuse_writes(event, arguments):
+        writes = event in CHANGES or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR | os.O_CREAT))
+        if writes and any(str(path).startswith(str(folder)) for path in arguments[:2]):
+            print("refused", event)
+            raise OSError(errno.EROFS, "Read-only file system")
+
+    sys.addaudithook(refuse_writes)
+    for run in map(Run.open, sorted(folder.iterdir())):
+        print(len(run.results), len(run.verdicts), len(run.items()) > 0, run.mismatches())
+    with suppress(OSError):
+        run.write_csv()
 
 
 def state(folder):
@@ -45,8 +41,8 @@ def test_a_read_only_folder_of_either_format_opens_whole_and_stays_as_it_was(tmp
     for name in ("format-1", "format-2"):
         shutil.copytree(TESTS / name / "run", tmp_path / name)
     before = state(tmp_path)
-    command = [sys.executable, "-c", OPEN_READ_ONLY, tmp_path]
-    said = subprocess.run(command, cwd=TESTS.parent, check=True, capture_output=True, text=True).stdout
+    code, said = Fork(lambda: open_read_only(tmp_path)).wait()
+    assert code == 0, said
     assert said.splitlines()[:3] == ["17 5 True []", "33 9 True []", "refused os.mkdir"]  # the last is `write_csv`
     assert state(tmp_path) == before
 
