@@ -13,6 +13,13 @@ if TYPE_CHECKING:
 
 Logits = TypeVar("Logits", "Tensor", NDArray)
 
+MARKINGS = {
+    "sole": "it gives an accepted text and no rival, such as another number or another of the task's answers",
+    "exact": "it is an accepted text",
+    "contains": "it contains an accepted text, not just by repeating the question",
+}
+"""When a written answer is right, under each built-in marking."""
+
 _OF_WORDS = ("surface", "lexical", "lexical_whole_text")
 _SWAPPED = "/swapped"
 

@@ -46,7 +46,7 @@ class Words:
     def store(self, cache: Activations) -> None:
         """Write the embeddings that the cache lacks. Named words come beside the whole text, and never in its place."""
         task = self.job.task
-        names_words = bool(self._columns or task.spec.span) and not self._are_triples
+        names_words = bool(self._columns or task.spec.span) and not self._is_cosine
         for whole_text in (False, True) if names_words else (False,):
             if Embeddings.made_from(cache, whole_text) != self.identity or self._lacks_vectors(cache):
                 with write_lock(Embeddings.path(cache).parent):
@@ -56,7 +56,7 @@ class Words:
 
     def _lacks_vectors(self, cache: Activations) -> bool:
         """Only a comparison reads a similarity task's vectors, so no model is loaded for too few items."""
-        is_compared = self._are_triples and len(self.job.task.items) >= FEWEST_ITEMS
+        is_compared = self._is_cosine and len(self.job.task.items) >= FEWEST_ITEMS
         stored = Embeddings.read(cache) if is_compared else None
         return stored is not None and migration.lacks_vectors(stored.vectors)
 
@@ -88,7 +88,7 @@ class Words:
     def _chosen(self, named: list[list[str]], texts: list[str]) -> list[list[str]]:
         """Choose the columns of words that the baselines get, from the `named` ones and the probed texts."""
         rows = self.texts.items
-        if self._are_triples:
+        if self._is_cosine:
             return [rows["word"].str.strip().tolist()]
         if "candidate" not in rows:
             return named or [texts]
@@ -103,7 +103,7 @@ class Words:
         return pd.concat((pd.Series(block, dtype=str) for block in blocks), ignore_index=True)
 
     @property
-    def _are_triples(self) -> bool:
+    def _is_cosine(self) -> bool:
         return isinstance(self.job.task.target, NearerWord)
 
     @property
@@ -121,7 +121,7 @@ class Words:
 
     def _tokens(self, encoder: Encoder, words: list[str]) -> list[list[int]]:
         """As they are in mid-sentence, after a space."""
-        if self._are_triples:
+        if self._is_cosine:
             # By characters, or a space that is a token of its own would count as overlap.
             texts = [f"{_CARRIER} {word}" for word in words]
             spans = encoder.pooled(texts, Pooling.of([(len(_CARRIER) + 1, len(text)) for text in texts]))

@@ -14,7 +14,7 @@ from functional.scorer import Scorer
 
 
 @dataclass(frozen=True)
-class AnswerChunk:
+class QuestionChunk:
     """Some questions, and the file that holds the model's raw output for each."""
 
     path: Path
@@ -34,10 +34,10 @@ def part_places(job: Job, scorer: Scorer, parts: str = "parts") -> Callable[[str
     return lambda name: stored.get(name, folder / f"{name}.parquet")
 
 
-def plan_chunks(job: Job, scorer: Scorer) -> list[AnswerChunk]:
+def plan_chunks(job: Job, scorer: Scorer) -> list[QuestionChunk]:
     """List the chunks of every pass over every prompt template that can be asked."""
     place = part_places(job, scorer)
-    return [AnswerChunk(place(name), pass_name, asked) for name, pass_name, asked in job.planned(_named, scorer)]
+    return [QuestionChunk(place(name), pass_name, asked) for name, pass_name, asked in job.planned(_named, scorer)]
 
 
 def _named(job: Job, scorer: Scorer) -> list[tuple[str, str, Questions]]:
@@ -50,7 +50,7 @@ def _named(job: Job, scorer: Scorer) -> list[tuple[str, str, Questions]]:
     return chunks
 
 
-def read_passes(job: Job, scorer: Scorer, chunks: list[AnswerChunk]) -> dict[str, pd.DataFrame]:
+def read_passes(job: Job, scorer: Scorer, chunks: list[QuestionChunk]) -> dict[str, pd.DataFrame]:
     """Read each pass as a table with a row per prompt template and item, in the task's order."""
     tables: dict[str, list[pd.DataFrame]] = {}
     for chunk in chunks:

@@ -19,7 +19,7 @@ from compose.job.runner import is_current
 from compose.storage import fingerprint, is_stored
 from compose.tasks.compared import compared_items
 from compose.verdicts.stored import CHOICES, needs_choices
-from functional.answer_chunks import AnswerChunk, part_places, plan_chunks, read_passes
+from functional.answer_chunks import QuestionChunk, part_places, plan_chunks, read_passes
 from functional.lens import LENS, lens_layers, lens_scores, lens_table, missing_lens
 from functional.logprob import LogProbScorer
 from functional.mcq import MultipleChoiceScorer
@@ -30,7 +30,7 @@ from functional.scoring import Scoring
 
 _BYTES_PER_ITEM = 200
 
-C = TypeVar("C", AnswerChunk, Scoring)
+C = TypeVar("C", QuestionChunk, Scoring)
 
 
 @dataclass(frozen=True)
@@ -96,16 +96,16 @@ class Asking(JobWork[C]):
         return read_passes(self.job, self.scorer, self.chunks)
 
 
-class Generation(Asking[AnswerChunk]):
+class Generation(Asking[QuestionChunk]):
     """Asking by multiple choice."""
 
     scorer: MultipleChoiceScorer
 
-    def missing(self) -> list[AnswerChunk]:
+    def missing(self) -> list[QuestionChunk]:
         # Chunks with the same texts are one file, and are asked once.
         return list({chunk.path: chunk for chunk in self.chunks if not is_stored(chunk.path)}.values())
 
-    def compute(self, chunk: AnswerChunk, backbone: Backbone, progress: Progress) -> None:
+    def compute(self, chunk: QuestionChunk, backbone: Backbone, progress: Progress) -> None:
         prompts, limit = chunk.asked.contexts, self.scorer.max_new_tokens
         replies = backbone.generate(prompts, limit, stop=is_decided, progress=progress)
         write_part(chunk.path, pd.DataFrame({self.scorer.output: replies}))
@@ -126,7 +126,7 @@ class CandidateScoring(Asking[Scoring]):
             asked = [chunk for chunk in self.chunks if (chunk.pass_name, chunk.asked.prompt) == ("asked", probed)]
             for chunk in (chunk for chunk in asked if (chunk.asked.items["split"] == "test").all()):
                 self.lenses[chunk.path] = place(fingerprint([chunk.path.name, LENS, self.layers]))
-                self.chunks.append(AnswerChunk(self.lenses[chunk.path], LENS, chunk.asked))
+                self.chunks.append(QuestionChunk(self.lenses[chunk.path], LENS, chunk.asked))
 
     def unscored(self) -> Iterator[Scoring]:
         """Yield the work that the missing files need."""

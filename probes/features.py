@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,8 +11,10 @@ from scipy import sparse
 from torch import Tensor
 
 from compose.estimators.lbfgs import LinearFit, minimise
-from compose.estimators.solver import Centred
 from probes.sparse_rows import Index, parts, take_rows, variance
+
+_TOLERANCE = 1e-5
+_MAX_ITERATIONS = 100
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,11 @@ class Features:
         return torch.from_numpy(total)
 
 
-class CentredFeatures(Centred):
+class CentredFeatures:
     """Training rows, of which each item has `sizes`. They are centred in every product, which keeps them sparse."""
 
-    x: Any
-
     def __init__(self, features: Features, sizes: Index) -> None:
-        self.x, self.features, self.sizes = [features], features, sizes
+        self.features, self.sizes = features, sizes
         starts, n = np.append(0, sizes.cumsum()), len(features)
         self._item_sums = sparse.csr_matrix((np.ones(n, np.float32), np.arange(n), starts)) if len(sizes) < n else None
 
@@ -71,11 +70,11 @@ class CentredFeatures(Centred):
     def variance(self) -> Tensor:
         return torch.cat(list(map(self._variance, self.features.blocks)))[None]
 
-    def solve(self, y: Tensor, l2: Sequence[float], tolerance: float = 1e-5, max_iterations: int = 100) -> LinearFit:
+    def solve(self, y: Tensor, l2: Sequence[float]) -> LinearFit:
         x = self.features
         by_block = [[one if block.penalty is None else block.penalty / len(x) for block in x.blocks] for one in l2]
         penalties = torch.tensor(by_block).repeat_interleave(torch.tensor(x.widths), dim=1)
-        found = minimise(self, y, int(y.max()) + 1, penalties, tolerance, max_iterations)
+        found = minimise(self, y, int(y.max()) + 1, penalties, _TOLERANCE, _MAX_ITERATIONS)
         bias = found.bias - (x @ found.weight.flatten(0, 2).T).T.contiguous().mean(dim=1).view_as(found.bias)
         return replace(found, weight=found.weight.squeeze(2), bias=bias.squeeze(2))
 

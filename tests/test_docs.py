@@ -106,7 +106,7 @@ def test_the_python_examples_run(name):
     assert made["shifted"].shape == made["states"].shape and not torch.allclose(made["shifted"][0, 0], plain[5][0, -1])
     assert {"behaviour", "probe", "gap"} <= set(made["table"]["view"])
     assert made["page"].is_file()
-    assert [len(row) for row in made["scored"]] == [2] * len(made["right"]) == [2] * 24
+    assert [len(row) for row in made["scored"]] == [2] * len(made["right"]) == [2] * 6
     assert made["found"].verdict == "beyond_outputs"
 
     x, y, fit = made["x"], made["y"], made["fit"]

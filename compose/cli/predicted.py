@@ -13,7 +13,7 @@ from tqdm import tqdm
 from compose.errors import ComposeError, notice
 from compose.report.shading import ScoredText, shaded_page
 from compose.results.table import as_csv
-from compose.study.prediction.probe import Probe
+from compose.study.prediction.probe import LoadedProbe
 from compose.tasks.readers.files import RowFile
 from compose.tasks.readers.table import Layout, Table
 
@@ -24,7 +24,7 @@ _NUMBER = re.compile(r"[+-](\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
 class Predicted:
     """The file is read twice, so that a bad row stops the work before the model loads and anything is written."""
 
-    probe: Probe
+    probe: LoadedProbe
     file: RowFile
     names: Sequence[str] = ()
     """Those of the file's columns, if it has no header."""

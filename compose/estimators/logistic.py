@@ -1,7 +1,7 @@
 """The linear probe of classes."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -15,15 +15,21 @@ from compose.estimators.strengths import STRENGTHS, check_strengths
 _CONTROL_TOLERANCE = 1e-6
 
 
+class Solvable(Protocol):
+    """Centred rows, dense or sparse, that can fit their classes at several strengths."""
+
+    def solve(self, y: Tensor, l2: Sequence[float]) -> LinearFit: ...
+
+
 class Logistic(Classifier):
     """Logistic regression minimises mean cross-entropy + l2/2 * |weight|^2, for one `l2` or the best of several."""
 
     def __init__(self, l2: float | Sequence[float] = STRENGTHS, cv: Any = 5) -> None:
         self.l2, self.cv = l2, cv
 
-    def solve(self, rows: Centred, y: Tensor) -> list[list[State]]:
+    def solve(self, rows: Solvable, y: Tensor) -> list[list[State]]:
         fit = rows.solve(y, strengths := check_strengths(self.l2))
-        return [[_state(fit, layer, *pair) for pair in enumerate(strengths)] for layer in range(len(rows.x))]
+        return [[_state(fit, layer, *pair) for pair in enumerate(strengths)] for layer in range(len(fit.weight))]
 
     def refit(self, rows: Centred, y: Tensor, layer: int, place: int) -> State:
         # The same penalty on the summed loss, or a probe fitted on a few rows would be sure of what it cannot know.

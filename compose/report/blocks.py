@@ -40,7 +40,7 @@ class Terms(ReportBlock):
 
 
 @dataclass(frozen=True)
-class Mark:
+class Footnote:
     """A sign after a number, and the footnote that a table gets when it holds one."""
 
     sign: str
@@ -52,7 +52,7 @@ class Cell:
     """A table's cell. Its `detail` is smaller text, such as an interval."""
 
     text: str
-    marks: Sequence[Mark] = ()
+    marks: Sequence[Footnote] = ()
     detail: str = ""
     repeats: bool = False
     """Whether the table of main scores has it. The page then points there, while a LaTeX table must stand alone."""

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from compose.report.blocks import Cell, Heading, Mark, ReportTable, TableRow
+from compose.report.blocks import Cell, Footnote, Heading, ReportTable, TableRow
 from compose.report.comparison import TaskResults
 from compose.report.entry import Entry
 from compose.report.published import Paper, Role
@@ -19,10 +19,12 @@ Cells = dict[Heading | str, Cell | None]
 Line = tuple[Series, str, Cells]
 """A row before its table is made: its series, the title of its group of rows, and its cells."""
 
-_ONE_ANSWER = Mark("†", f"The model gives one answer to nearly every item ({ONE_ANSWER:.0%} or more).")
-_UNREADABLE = Mark("?", "More than half of the generated answers are unreadable: the strict reading finds no choice.")
-_FEWER_PROMPTS = Mark("¶", "This is a mean over fewer prompt templates than another row of this task has.")
-_NOT_ZERO = Mark("*", "The interval leaves out 0.")
+_ONE_ANSWER = Footnote("†", f"The model gives one answer to nearly every item ({ONE_ANSWER:.0%} or more).")
+_UNREADABLE = Footnote(
+    "?", "More than half of the generated answers are unreadable: the strict reading finds no choice."
+)
+_FEWER_PROMPTS = Footnote("¶", "This is a mean over fewer prompt templates than another row of this task has.")
+_NOT_ZERO = Footnote("*", "The interval leaves out 0.")
 INTERVALS = "The brackets hold 95% intervals, from a bootstrap over the task's groups."
 _FOLDED_FROM = 17
 """A table that repeats its series in groups is folded from this many rows on."""
@@ -87,7 +89,7 @@ def answered(entry: Entry, method: str, metric: str, prompt: str = "mean") -> Ce
     return replace(cell, marks=marks) if cell else None
 
 
-def caveats(entry: Entry, method: str, prompt: str = "mean") -> list[Mark]:
+def caveats(entry: Entry, method: str, prompt: str = "mean") -> list[Footnote]:
     """Return the marks for answers that are mostly unreadable, or that were asked in fewer prompt templates."""
     fewer = prompt == "mean" and any(len(peer.prompts(method)) > len(entry.prompts(method)) for peer in entry.peers)
     return [_UNREADABLE] * entry.mostly_unreadable(method, prompt) + [_FEWER_PROMPTS] * fewer

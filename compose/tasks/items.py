@@ -1,15 +1,18 @@
 """A task's rows as a model gets them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 import pandas as pd
 
 from compose.conditions import Spans
 from compose.conversations import Turn, in_sequence, split_question, written
-from compose.errors import ComposeError
+from compose.errors import ComposeError, notice
 from compose.targets import RightCandidate, WrittenAnswer
+from compose.tasks import harness
+from compose.tasks.checks import notes_on
 from compose.tasks.entries import Prompt
 from compose.tasks.kinds.kind import Row, Scored
 from compose.tasks.spans import SPANS, parsed_spans
@@ -24,7 +27,6 @@ class Item:
     """One row of a task in one template."""
 
     name: str
-    split: str
     group: str
     classes: tuple[str, ...] = field(repr=False)
     target: int | float | tuple[str, ...]
@@ -34,7 +36,7 @@ class Item:
     own_start: int = 0
     """Where the item itself begins in `text`, after any worked examples."""
     options: Sequence[str] = ()
-    """What may continue `text`, in the order of the classes. A written answer has its first accepted text."""
+    """What may continue `text`, in the order of the classes. A study gives a written answer its first accepted text."""
     spans: Spans = ()
     """The ranges of characters in `text` that a probe reads, if the task names some."""
     scored: Sequence[Scored] = field(default=(), repr=False)
@@ -48,18 +50,36 @@ class Item:
 
 
 def load_items(
-    task: str, prompt: str | None = None, *, fold: int = 1, limit: Limit = None, seed: int = 0
+    task: str | Path,
+    split: str = "test",
+    prompt: str | None = None,
+    *,
+    fold: int = 1,
+    limit: Limit = None,
+    seed: int = 0,
 ) -> list[Item]:
-    """Load a task's items as a study splits them, in the named template or `probe_text`. By default it is the first."""
-    loaded = load_task(task, fold=fold, limit=limit, seed=seed)
+    """Load a split of a task as a study would, in the named template or else the first, or as `probe_text`."""
+    if str(task).startswith(harness.PREFIX):  # its options may be contexts, of which only the end is scored
+        raise ComposeError(f"lm-eval scores {task} in its own way. Run it in a study, or through lm-eval's adapter.")
+    loaded = load_task(str(task), fold=fold, limit=limit, seed=seed)
+    if not len(rows := loaded.items[loaded.items["split"] == split]):
+        why = " is cross-validated, and" * ("cv_fold" in loaded.items)
+        raise ComposeError(f'{loaded.name}{why} has no split "{split}". Choose {_among(loaded.items["split"])}.')
     prompts = {one.name: one for one in loaded.spec.prompts}
-    names = [*prompts, *[PROBE_TEXT] * (loaded.spec.probe_text is not None)]
-    if (name := next(iter(names), None) if prompt is None else str(prompt)) not in names:
-        fix = f"Choose among {', '.join(names)}" if names else "Add `prompts` to its file"
-        raise ComposeError(f"{loaded.name} has no template{f' {name}' if name else ''}. {fix}.")
+    if not (names := [*prompts, *[PROBE_TEXT] * (loaded.is_probed and loaded.spec.trains_probe)]):
+        raise ComposeError(f"{loaded.name} has no template. Add `prompts` to its file.")
+    if (name := names[0] if prompt is None else str(prompt)) not in names:
+        raise ComposeError(f'{loaded.name} has no template "{name}". Choose {_among(names)}.')
+    for note in notes_on(loaded):
+        notice(f"{loaded.name}: {note.text}")
     if name not in prompts:
-        return list(probed_items(loaded))
-    return list(asked_items(loaded, prompts[name], loaded.target.questions(loaded.items)))
+        return list(probed_items(replace(loaded, items=rows)))
+    items = asked_items(loaded, prompts[name], loaded.target.questions(rows))
+    return [replace(item, options=()) if isinstance(loaded.target, WrittenAnswer) else item for item in items]
+
+
+def _among(names: Iterable[str]) -> str:
+    return " or ".join(dict.fromkeys(names))
 
 
 def asked_items(task: Task, prompt: Prompt, rows: pd.DataFrame) -> Iterator[Item]:
@@ -76,17 +96,18 @@ def probed_items(task: Task) -> Iterator[Item]:
     prompt = spec.prompts[0] if spec.prompts else Prompt(context="", option=" {{ option }}")
     examples = _Examples(task, prompt) if spec.probe_text is None else None
     for item, label, row in _unrendered(task, task.items):
-        text = examples.with_question(row) if examples else (fill(str(spec.probe_text), row), 0)
+        text, start = examples.with_question(row) if examples else (fill(str(spec.probe_text), row), 0)
         options = kind.candidates(spec, prompt, row, label) if rates else ()
-        yield item(*text, options, parsed_spans([row[SPANS]])[0] if spec.span else ())
+        # Stripped, so that the probed token is the one from which the answer is predicted.
+        yield item(text if rates else text.rstrip(), start, options, parsed_spans([row[SPANS]])[0] if spec.span else ())
 
 
 def _unrendered(task: Task, rows: pd.DataFrame) -> Iterator[tuple[Callable[..., Item], int, Row]]:
     """Yield what makes each row's item once it is given the text; its label; and what the templates see of it."""
-    kind, columns = task.kind, (rows[name].tolist() for name in ("item", "split", "group", "label"))
-    for name, split, group, label, row in zip(*columns, task.rows(rows.index), strict=True):
+    kind, columns = task.kind, (rows[name].tolist() for name in ("item", "group", "label"))
+    for name, group, label, row in zip(*columns, task.rows(rows.index), strict=True):
         target = tuple(kind.accepted(row)) or label
-        yield partial(Item, name, split, group, task.classes, target), label, kind.shown(task.spec, row, label)
+        yield partial(Item, name, group, task.classes, target), label, kind.shown(task.spec, row, label)
 
 
 class _Examples:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from compose.tasks.entries import Conditions, Names, Prompt, Sets, Source, SpanKeys, TaskFileEntry
-from compose.tasks.numerals import Mark
+from compose.tasks.numerals import DecimalMark
 from compose.tasks.pointers import Reading
 from compose.tasks.sampling import COMPARED_ITEMS
 
@@ -42,7 +42,7 @@ class KindKeys(WrittenKeys):
     """With `options: all`, a row gets only the values of rows that agree in these columns."""
     correct_as: Reading | None = None
     """How `correct` is read, where that is ambiguous."""
-    decimal: Mark | None = None
+    decimal: DecimalMark | None = None
     """The decimal mark. Without it, a number such as `1,500` is refused."""
     anchor: str | None = None
     """The column of the word that the cosine test compares."""

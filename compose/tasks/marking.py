@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from compose.errors import ComposeError, first_line
+from compose.targets import MARKINGS
 from compose.tasks.kinds.kind import Row
-from compose.tasks.kinds.open import MARKINGS
 from compose.tasks.matching import contains, is_exact
 from compose.tasks.rivals import Mark, Rivals
 from compose.tasks.task import Task

@@ -9,7 +9,7 @@ import pandas as pd
 from compose.errors import ComposeError
 from compose.tasks.readers.table import Table
 
-Mark = Literal[".", ","]
+DecimalMark = Literal[".", ","]
 
 _ENOUGH = 0.25
 """A mark is known to be the decimal one if more than this share of a column shows it."""
@@ -22,14 +22,14 @@ _NUMBER = {
 }
 
 
-def value_of(cell: str, mark: Mark) -> float | None:
+def value_of(cell: str, mark: DecimalMark) -> float | None:
     """Read a number with this decimal mark, or return None if the cell is none."""
     if not (found := _NUMBER[mark].fullmatch(cell := _plain(cell))):
         return None
     return float((cell.replace(found[1], "") if found[1] else cell).replace(",", "."))
 
 
-def decimal_mark(tables: Sequence[Table], column: pd.Series, file: str) -> Mark:
+def decimal_mark(tables: Sequence[Table], column: pd.Series, file: str) -> DecimalMark:
     """Find the one way to read a column, whose index gives each cell's table and row, or name a cell with two.
 
     A few cells do not settle it for the others, since they may be slips.

@@ -9,9 +9,8 @@ import pandas as pd
 
 from compose.conditions import Pooling, with_marks
 from compose.conversations import is_conversation, readable
-from compose.targets import Classes, WrittenAnswer
+from compose.targets import MARKINGS, Classes, WrittenAnswer
 from compose.tasks.entries import Prompt
-from compose.tasks.kinds.open import MARKINGS
 from compose.tasks.probed import probe_texts, task_pooling
 from compose.tasks.prompts import Questions, multiple_choice, questions, why_not_lettered
 from compose.tasks.task import Task

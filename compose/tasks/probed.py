@@ -74,7 +74,7 @@ def probe_texts(task: Task, pooling: Pooling = Pooling()) -> ProbeTexts | None:
 
 def candidate_texts(task: Task) -> pd.DataFrame:
     """Return a row for each candidate of each item, whose `text` is the candidate without its context."""
-    return _by_state(replace(task, spec=task.spec.model_copy(update={PROBE_TEXT: ""})))[0]
+    return _by_state(replace(task, spec=task.spec.model_copy(update={"probe_text": ""})))[0]
 
 
 def word_ranges(task: Task, column: str, items: pd.DataFrame, texts: Sequence[str]) -> tuple[Chars, ...]:
@@ -144,7 +144,7 @@ def _by_state(task: Task) -> tuple[pd.DataFrame, tuple[Spans, ...]]:
     """Give a row for each probed text, and each item's spans. The columns' order is part of a cache's identity."""
     texts, lengths, starts, counts, spans = list[str](), [], [], [], []
     for item in probed_items(task):
-        texts += map(str.rstrip, item.texts)  # so that the probed token is the one from which the answer is predicted
+        texts += map(str.rstrip, item.texts)
         lengths.append(len(item.text))
         starts.append(item.own_start)
         counts.append(len(item.options) or 1)

@@ -40,7 +40,7 @@ class TaskSpec(TaskKeys):
     @property
     def target_type(self) -> type[Target]:
         """Return the type of the labels."""
-        return self.task_kind.target
+        return self.task_kind.target_type
 
     @property
     def is_verbatim(self) -> bool:

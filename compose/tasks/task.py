@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
+from numbers import Integral
 from pathlib import Path
 
 import numpy as np
@@ -205,8 +206,8 @@ def load_task(task: str, *, fold: int = 1, limit: Limit = None, seed: int = 0) -
 
 def split_limits(limit: Limit) -> dict[str, int]:
     """Return the largest number of items for each split that has a limit."""
-    limits = dict.fromkeys(SPLITS, limit) if isinstance(limit, int) else limit or {}
-    if set(limits) - set(SPLITS) or min(limits.values(), default=1) < 1:
+    limits = limit if isinstance(limit, dict) else {} if limit is None else dict.fromkeys(SPLITS, limit)
+    if set(limits) - set(SPLITS) or not all(isinstance(most, Integral) and most > 0 for most in limits.values()):
         raise ComposeError(f"limit is {limit}. Give a positive number, or one for any of {', '.join(SPLITS)}.")
     return limits
 

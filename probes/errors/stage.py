@@ -51,7 +51,7 @@ class Errors(Stage):
     def work(self, job: Job) -> Iterator[Work]:
         if not (answers := Answers.read(job.folder)):
             return
-        yield ErrorProbe(answers, self.l2, fitting_device(job.model.spec.device))
+        yield ErrorProbeWork(answers, self.l2, fitting_device(job.model.spec.device))
         # The untrained control's job compares again for its model.
         folder = job.subject.under(random_weights=0).folder(job.out)
         if trained := Answers.read(folder):
@@ -64,7 +64,7 @@ class Errors(Stage):
         return compare_models(out, fitting_device(device))
 
 
-class ErrorProbe(Work):
+class ErrorProbeWork(Work):
     """The probe of one model's errors on one task, and its baselines."""
 
     def __init__(self, answers: Answers, l2: list[float], device: str) -> None:

@@ -27,7 +27,7 @@ from compose.verdicts import Verdict, judge, needs_control
 from probes.errors.answers import Answers
 from probes.errors.comparison import ErrorComparison
 from probes.errors.other_models import answered_in
-from probes.errors.stage import ErrorProbe, Errors
+from probes.errors.stage import ErrorProbeWork, Errors
 
 CAUSES = ("text", "difficulty", "confidence", "private")
 LAYERS = [0, 5, 10]
@@ -151,7 +151,7 @@ def run_planted(planted: PlantedAnswers, out: Path) -> Path:
 
 def probe_errors(folder: Path) -> Path:
     """Do the work of the stage `errors` on the answers of the subject in `folder`."""
-    runner.run(ErrorProbe(Answers.read(folder), Errors().l2, "cpu"), Wandb())
+    runner.run(ErrorProbeWork(Answers.read(folder), Errors().l2, "cpu"), Wandb())
     trained = Answers.read(folder.with_name("default"))
     runner.run(ErrorComparison(trained, _DESIGN, answered_in(folder.parents[2])), Wandb())
     return folder

@@ -12,6 +12,7 @@ from compose.results import StageResult, StoredRun
 from compose.verdicts import CLAIMS, needs_control
 from probes.errors.answers import Answers
 from probes.errors.baselines import error_baselines
+from probes.errors.stage import Errors
 from tests.errors.planted_answers import PlantedAnswers, probe_errors, run_planted, verdict_on
 
 SMALL = (160, 80, 160)
@@ -50,8 +51,11 @@ def test_errors_that_the_answers_text_gives_away_are_only_words(tmp_path):
 
 def test_difficulty_that_another_models_states_share_is_not_claimed(tmp_path):
     planted = PlantedAnswers({"difficulty": 3.5}, sizes=SMALL)
+    folder = run_planted(planted, tmp_path)
+    assert verdict_on(folder).errors in CLAIMS  # until another model has answered
     replace(planted, model="other").write(tmp_path)
-    verdict = verdict_on(run_planted(planted, tmp_path))
+    Errors().finish(tmp_path, "cpu")
+    verdict = verdict_on(folder)
     assert verdict.errors not in CLAIMS and not verdict.errors_finding.adds, verdict.errors_sentence
     assert "other models' states" in verdict.errors_sentence
 

@@ -1,26 +1,28 @@
 """A task's items, for use without a study."""
 
 import json
+from pathlib import Path
 
 import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
 from compose import Backbone, ComposeError, load_items
+from compose.tasks.task import SPLITS
 from tests.tasks.conftest import PROMPT
 from tests.tiny import tiny_tokenizer
 
 CHAT = [{"role": "user", "content": "Is it a gun?"}, {"role": "assistant", "content": "It is not"}]
 
 
-def by_name(path, *prompt):
-    return {item.name.partition("/")[2]: item for item in load_items(path, *prompt)}
+def by_row(path, prompt=None, splits=("test",)):
+    return {item.name.partition("/")[2]: item for split in splits for item in load_items(path, split, prompt)}
 
 
 def test_an_item_has_its_rows_text_options_target_and_group(task_file, rows):
     second = {"name": "short", "context": "{{ other }}?", "choices": {"no": " Wrong", "yes": " Right"}}
-    path = task_file(rows(40), group="word", prompts=[PROMPT, second], probe_text="{{ text }}.", test_size=12)
-    first, short, probed = by_name(path), by_name(path, "short"), by_name(path, "probe_text")
+    path = task_file(rows(40), group="word", prompts=[PROMPT, second], probe_text="{{ text }}. ", test_size=12)
+    first, short, probed = (by_row(path, prompt, SPLITS) for prompt in (None, "short", "probe_text"))
     assert [(one["7"].text, list(one["7"].options)) for one in (first, short, probed)] == [
         ("Is it right? text 6\nAnswer:", [" No", " Yes"]),
         ("other 6?", [" Wrong", " Right"]),
@@ -28,10 +30,29 @@ def test_an_item_has_its_rows_text_options_target_and_group(task_file, rows):
     ]
     found = [(item.classes[item.target], item.group) for item in (probed[str(at + 1)] for at in range(40))]
     assert found == [(row["label"], row["word"]) for row in rows(40)]
-    groups = [{one.group for one in first.values() if one.split == split} for split in ("train", "validation", "test")]
+    groups = [{item.group for item in load_items(Path(path), split)} for split in SPLITS]
     assert all(groups) and sum(map(len, groups)) == 10
-    with pytest.raises(ComposeError, match=r"no template 3\. Choose among 1, short, probe_text"):
-        load_items(path, "3")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ({"prompt": "3"}, 'no template "3". Choose 1 or probe_text'),
+        ({"split": "train"}, 'is cross-validated, and has no split "train". Choose test'),
+        ({"limit": 2.5}, "limit is 2.5"),
+        ({"task": "lm_eval:winogrande"}, "in its own way"),
+    ],
+)
+def test_what_a_task_lacks_is_named(task_file, rows, arguments, said):
+    with pytest.raises(ComposeError, match=said):
+        load_items(**{"task": task_file(rows(40))} | arguments)
+
+
+def test_rows_that_are_left_out_are_announced(task_file, rows, caplog):
+    table = rows(40)
+    table[3]["label"] = "maybe"
+    assert len(load_items(task_file(table, skip_invalid=True))) == 39
+    assert "Invalid rows that are left out: 1" in caplog.text
 
 
 def test_worked_examples_come_before_the_items_own_text(task_file, rows):
@@ -52,13 +73,11 @@ def test_the_target_points_at_the_right_option_wherever_that_is_shown(task_file)
 
 def test_numbers_spans_and_accepted_texts(task_file):
     table = [{"text": f"It is {at} high", "label": at / 2, "word": 2, "said": f"{at}|n{at}"} for at in range(30)]
-    item = by_name(task_file(table, kind="number", prompts=None, probe_text="> {{ text }}", span={"word": "word"}))[
-        "12"
-    ]
+    item = by_row(task_file(table, kind="number", prompts=None, probe_text="> {{ text }}", span={"word": "word"}))["12"]
     assert (item.target, [item.text[low:high] for ((low, high),) in item.spans]) == (5.5, ["11"])
     keys = {"kind": "open", "label": None, "correct": "said", "separator": "|", "prompts": [{"context": "{{ text }} "}]}
-    item = by_name(task_file(table, **keys))["12"]
-    assert (item.text, item.target) == ("It is 11 high", ("11", "n11"))
+    item = by_row(task_file(table, **keys))["12"]
+    assert (item.text, item.options, item.target) == ("It is 11 high", (), ("11", "n11"))
 
 
 def test_a_conversation_is_only_ever_read_in_the_chat_template(task_file, tiny_llama):
@@ -67,7 +86,7 @@ def test_a_conversation_is_only_ever_read_in_the_chat_template(task_file, tiny_l
     path = task_file(
         [*table, {"chat": json.dumps(CHAT), "label": "yes"}], messages="chat", prompts=prompts, probe=False
     )
-    asked, lm = by_name(path)["5"], Backbone.load(tiny_llama)
+    asked, lm = by_row(path)["5"], Backbone.load(tiny_llama)
     turns = [*CHAT, {"role": "user", "content": "Is it right?"}]
     tokens = tiny_tokenizer().apply_chat_template(turns, add_generation_prompt=True, return_tensors="pt")
     plain = AutoModelForCausalLM.from_pretrained(tiny_llama)(**tokens, output_hidden_states=True).hidden_states

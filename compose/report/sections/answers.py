@@ -12,7 +12,7 @@ from compose.report.entry import Entry
 from compose.report.names import one_line
 from compose.results.predictions import answers_to
 from compose.storage import fingerprint
-from compose.tasks.kinds.open import MARKINGS
+from compose.targets import MARKINGS
 
 _STAGE = "answers"
 _EACH_WAY = 5

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from compose.report import tables
-from compose.report.blocks import Cell, Heading, Mark, ReportTable
+from compose.report.blocks import Cell, Footnote, Heading, ReportTable
 from compose.report.comparison import Comparison
 from compose.report.entry import BASELINES, Entry
 from compose.report.names import clip, probe_title
@@ -20,7 +20,7 @@ _NOTES = [
     'negative test items that it then flagged. To detect the other class, name it as "positive" in the task file.'
 ]
 _NEEDED = " and ".join(f"{negatives_needed(percent)} for {percent}%" for percent in PERCENTS)
-_TOO_FEW = Mark("§", f"The validation items have too few negatives to set a threshold. It takes {_NEEDED}.")
+_TOO_FEW = Footnote("§", f"The validation items have too few negatives to set a threshold. It takes {_NEEDED}.")
 
 
 def recall_table(comparison: Comparison) -> ReportTable | None:

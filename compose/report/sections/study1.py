@@ -6,7 +6,7 @@ from statistics import fmean
 
 from compose.models.families import VARIANTS
 from compose.report import tables
-from compose.report.blocks import Cell, Heading, Mark, Paragraph, ReportTable, Section, Terms, section
+from compose.report.blocks import Cell, Footnote, Heading, Paragraph, ReportTable, Section, Terms, section
 from compose.report.comparison import Comparison, TaskResults
 from compose.report.entry import Entry
 from compose.report.names import axis_title
@@ -18,10 +18,10 @@ from compose.report.series import Series
 from compose.results import Score
 
 _ALONE = {
-    "logprob": Mark("‡", "This is log-probability alone, since multiple choice did not run."),
-    "mcq": Mark("§", "This is multiple choice alone, since log-probability did not run."),
+    "logprob": Footnote("‡", "This is log-probability alone, since multiple choice did not run."),
+    "mcq": Footnote("§", "This is multiple choice alone, since log-probability did not run."),
 }
-_ONE_ANSWER = Mark("†", "In at least one of the two set-ups, the model gives one answer to nearly every item.")
+_ONE_ANSWER = Footnote("†", "In at least one of the two set-ups, the model gives one answer to nearly every item.")
 
 
 def study1(comparison: Comparison) -> Section | None:

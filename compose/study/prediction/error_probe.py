@@ -12,7 +12,7 @@ from compose.engine.encoding import Encoder
 from compose.errors import ComposeError
 from compose.job.recipe import item_key
 from compose.statistics.choices import choose, padded
-from compose.study.prediction.probe import Probe
+from compose.study.prediction.probe import LoadedProbe
 from compose.targets import WrittenAnswer
 from compose.tasks import Questions, Task
 from compose.tasks.items import asked_items
@@ -21,7 +21,7 @@ from compose.tasks.templates import columns_of
 _CLASSES = ("wrong", "right")
 
 
-class ErrorProbe(Probe[Questions]):
+class ErrorProbe(LoadedProbe[Questions]):
     """A probe that reads the states from which the model's own answer came."""
 
     @property

@@ -15,7 +15,7 @@ from compose.engine.encoding import Encoder
 from compose.errors import ComposeError
 from compose.job.recipe import item_key
 from compose.statistics.choices import choose
-from compose.study.prediction.probe import Probe
+from compose.study.prediction.probe import LoadedProbe
 from compose.study.prediction.tokens import token_logits
 from compose.targets import Classes, Quantity, RightCandidate, RightOption
 from compose.tasks import ProbeTexts, Task, probe_texts
@@ -26,7 +26,7 @@ _TEXTS_BY_TOKEN = 32
 """The states of every token are held for only so many texts."""
 
 
-class LabelProbe(Probe[ProbeTexts]):
+class LabelProbe(LoadedProbe[ProbeTexts]):
     """A probe that reads the states of the task's probed text."""
 
     @property

@@ -18,7 +18,7 @@ from compose.study.prediction.error_probe import ErrorProbe
 from compose.study.prediction.folds import FoldEnsemble
 from compose.study.prediction.label_probe import LabelProbe
 from compose.study.prediction.model import fitted_model
-from compose.study.prediction.probe import Probe
+from compose.study.prediction.probe import LoadedProbe
 
 
 def load_probe(
@@ -27,7 +27,7 @@ def load_probe(
     *,
     cv_fold: int | None = None,
     **options: Any,
-) -> Probe:
+) -> LoadedProbe:
     """Load a saved probe, whose `predict(rows)` applies it to new rows.
 
     Args:

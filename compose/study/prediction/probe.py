@@ -23,7 +23,7 @@ Texts = TypeVar("Texts")
 
 
 @dataclass(frozen=True, repr=False)
-class Probe(ABC, Generic[Texts]):
+class LoadedProbe(ABC, Generic[Texts]):
     """A saved probe with its model, as `load_probe` returns it. The model's weights load on the first prediction."""
 
     subject: Subject

@@ -14,7 +14,7 @@ from compose.tasks.kinds.kind import Kind
 class Candidates(Kind):
     """In a candidates task the templates under `choices` make each row's candidates."""
 
-    target = RightCandidate
+    target_type = RightCandidate
 
     def check(self, spec: TaskKeys) -> None:
         super().check(spec)

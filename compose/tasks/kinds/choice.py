@@ -29,7 +29,7 @@ _NEGATIVE = re.compile(
 class Choice(Kind):
     """In a choice task a column holds each row's class, which the probe predicts from the question."""
 
-    target = Classes
+    target_type = Classes
 
     def check(self, spec: TaskKeys) -> None:
         if spec.prompts:

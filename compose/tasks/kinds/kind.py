@@ -34,7 +34,7 @@ class Scored(NamedTuple):
 class Kind(ABC):
     """A kind checks its keys of a task file, and reads each row's label and options."""
 
-    target: ClassVar[type[Target]]
+    target_type: ClassVar[type[Target]]
     template_names: ClassVar[frozenset[str]] = frozenset()
     """The names that `shown` adds to a row, and that templates may use beside its columns."""
     column_keys: ClassVar[tuple[str, ...]] = ()

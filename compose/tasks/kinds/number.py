@@ -12,7 +12,7 @@ from compose.errors import ComposeError
 from compose.targets import Quantity
 from compose.tasks.keys import TaskKeys
 from compose.tasks.kinds.kind import Kind
-from compose.tasks.numerals import Mark, decimal_mark, value_of
+from compose.tasks.numerals import DecimalMark, decimal_mark, value_of
 from compose.tasks.readers.table import InvalidRows, Table, find_column
 from compose.tasks.templates import columns_of
 
@@ -20,7 +20,7 @@ from compose.tasks.templates import columns_of
 class Number(Kind):
     """In a number task a column holds each row's quantity. The model is probed for it, and is asked nothing."""
 
-    target = Quantity
+    target_type = Quantity
 
     def check(self, spec: TaskKeys) -> None:
         if spec.prompts or spec.shots or spec.answer or spec.options or not spec.probe:
@@ -41,7 +41,7 @@ class Number(Kind):
 
     def read_labels(self, spec: TaskKeys, file: Path, table: Table) -> NDArray:
         cells = table.cells[spec.label]
-        mark: Mark = spec.decimal or "."
+        mark: DecimalMark = spec.decimal or "."
         numbers = cells.map(lambda cell: value_of(cell, "." if cell in table.numerals else mark)).to_numpy(dtype=float)
         if (invalid := ~np.isfinite(numbers)).any():
             problems = cells[invalid].map(lambda cell: f'"{cell[:80]}" is not a plain number')

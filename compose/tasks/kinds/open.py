@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from compose.errors import ComposeError
-from compose.targets import WrittenAnswer
+from compose.targets import MARKINGS, WrittenAnswer
 from compose.tasks import pointers
 from compose.tasks.entries import Prompt
 from compose.tasks.keys import TaskKeys
@@ -18,13 +18,6 @@ from compose.tasks.kinds.kind import Kind, Row
 from compose.tasks.readers.table import InvalidRows, Table, find_column
 from compose.tasks.spelling import column_key, folded
 from compose.tasks.templates import fill
-
-MARKINGS = {
-    "sole": "it gives an accepted text and no rival, such as another number or another of the task's answers",
-    "exact": "it is an accepted text",
-    "contains": "it contains an accepted text, not just by repeating the question",
-}
-"""When an answer is right, under each built-in marking."""
 
 ACCEPTED = "the row's accepted texts"
 """This column is added to the rows. It holds a JSON list."""
@@ -35,7 +28,7 @@ _IMPORT_PATH = re.compile(r"\w+(\.\w+)*[.:]\w+")
 class Open(Kind):
     """In an open task the model writes its answer. There are no classes, and only its errors are probed."""
 
-    target = WrittenAnswer
+    target_type = WrittenAnswer
 
     def check(self, spec: TaskKeys) -> None:
         if not spec.correct or spec.label or spec.answer or spec.options or spec.options_by:

@@ -41,7 +41,7 @@ class Options(Candidates):
     those that point at one another, as "both A and B" does, keep their order.
     """
 
-    target = RightOption
+    target_type = RightOption
     template_names = frozenset(["option"])
     column_keys = ("options",)
 

@@ -8,7 +8,7 @@ from compose.tasks.kinds.kind import Kind, Row
 class Similarity(Kind):
     """In a similarity task a row is three words, which are asked in both orders and go to the cosine test."""
 
-    target = NearerWord
+    target_type = NearerWord
     template_names = frozenset(["anchor", "first", "second"])
     column_keys = ("anchor", "near", "far")
 
