@@ -46,6 +46,8 @@ class Features:
         return self.blocks[0].weights.shape[0]
 
     def __getitem__(self, rows: slice | Index) -> "Features":
+        if isinstance(rows, slice) and rows == slice(0, len(self)):  # each model of a batch asks for these
+            return self
         places = np.arange(len(self))[rows]
         return Features([replace(block, weights=take_rows(block.weights, places)) for block in self.blocks])
 
