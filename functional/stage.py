@@ -117,7 +117,7 @@ class CandidateScoring(Asking[Scoring]):
     def __init__(self, job: Job, scorer: LogProbScorer) -> None:
         super().__init__(job, scorer)
         # The lens goes with a probe's curve. A second stage of this class would only repeat it.
-        self.reads_lens = scorer.lens and job.task.is_probed and job.task.spec.trains_probe and not job.alias
+        self.reads_lens = scorer.lens and job.task.probes_labels and not job.alias
         self.answers = {chunk.path: chunk.asked for chunk in self.chunks}  # chunks with the same texts are one file
         self.lenses: dict[Path, Path] = {}  # the lens's file, by that of the answers from the same pass
         self.layers = lens_layers(job) if self.reads_lens else ()

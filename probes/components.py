@@ -29,7 +29,7 @@ class Components(Stage):
 
     def work(self, job: Job) -> Iterator[Work]:
         folder = job.folder / "activations"
-        if job.task.is_probed and job.task.spec.trains_probe and Manifest.read(folder):
+        if job.task.probes_labels and Manifest.read(folder):
             work = Projection(Activations.open(folder, whole=False))
             if work.cache.is_whole or work.is_stored:
                 yield work

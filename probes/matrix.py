@@ -38,7 +38,7 @@ class TransferMatrix(Stage):
         return stage
 
     def run(self, job: Job) -> None:
-        for probe in self._probes if job.task.is_probed and job.task.spec.trains_probe else ():
+        for probe in self._probes if job.task.probes_labels else ():
             self._transfer(job, probe)
 
     def _transfer(self, job: Job, probe: Probe) -> None:

@@ -66,7 +66,7 @@ def load_items(
         why = " is cross-validated, and" * ("cv_fold" in loaded.items)
         raise ComposeError(f'{loaded.name}{why} has no split "{split}". Choose {_among(loaded.items["split"])}.')
     prompts = {one.name: one for one in loaded.spec.prompts}
-    if not (names := [*prompts, *[PROBE_TEXT] * (loaded.is_probed and loaded.spec.trains_probe)]):
+    if not (names := [*prompts, *[PROBE_TEXT] * loaded.probes_labels]):
         raise ComposeError(f"{loaded.name} has no template. Add `prompts` to its file.")
     if (name := names[0] if prompt is None else str(prompt)) not in names:
         raise ComposeError(f'{loaded.name} has no template "{name}". Choose {_among(names)}.')

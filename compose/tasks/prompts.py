@@ -14,6 +14,7 @@ from compose.targets import Classes
 from compose.tasks.entries import Prompt
 from compose.tasks.items import asked_items
 from compose.tasks.kinds.kind import Scored
+from compose.tasks.spelling import has_equal
 from compose.tasks.task import Task
 
 _CUE = re.compile(r"\n(\S+[:\uff1a])\s*$")  # a last line such as "Answer:"
@@ -41,7 +42,7 @@ def questions(task: Task, prompt: Prompt, split: str = "test") -> Questions:
     rows = task.target.questions(task.items[task.items["split"] == split])
     contexts, candidates, scored = [], [], []
     for item in asked_items(task, prompt, rows):
-        if not item.scored and len(set(map(str.strip, item.options))) < len(item.options):
+        if not item.scored and has_equal(item.options):
             raise ComposeError(f"{task.where(item.name)} has two equal candidates in prompt {prompt.name}. Change one.")
         contexts.append(item.text)
         candidates.append(list(item.options))

@@ -15,7 +15,7 @@ from compose.tasks.readers.table import InvalidRows, Origin, Table, find_column
 from compose.tasks.selection import meeting
 from compose.tasks.spans import with_spans
 from compose.tasks.spec import TaskSpec
-from compose.tasks.spelling import folded
+from compose.tasks.spelling import folded, has_equal
 from compose.tasks.templates import optional_columns
 
 _SORTING_KEYS = ("slices", "subsets", "hold_out")
@@ -129,7 +129,7 @@ def _check_candidates(spec: TaskSpec, origin: Origin, rows: pd.DataFrame, labels
     for prompt in (prompt for prompt in spec.prompts if prompt.choice_columns):
         kind, labelled = spec.task_kind, zip(rows.to_dict("records"), labels, strict=True)
         offered = (kind.candidates(spec, prompt, kind.shown(spec, row, label), label) for row, label in labelled)
-        equal = [len(set(map(str.strip, candidates))) < len(candidates) for candidates in offered]
+        equal = list(map(has_equal, offered))
         if any(equal):
             problem = f"two candidates are equal in prompt {prompt.name}"
             raise InvalidRows(origin, pd.Series(problem, rows.index[equal]), "Change one")

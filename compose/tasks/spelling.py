@@ -1,6 +1,12 @@
 """One spelling for cells, and for names of columns, that a writer means to be the same."""
 
 import unicodedata
+from collections.abc import Sequence
+
+
+def has_equal(candidates: Sequence[str]) -> bool:
+    """Say whether two candidates differ at most in the space around them."""
+    return len(set(map(str.strip, candidates))) < len(candidates)
 
 
 def folded(text: str) -> str:

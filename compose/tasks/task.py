@@ -97,6 +97,11 @@ class Task:
         return self.spec.probe and not isinstance(self.target, WrittenAnswer)
 
     @property
+    def probes_labels(self) -> bool:
+        """Say whether a probe is fitted to the labels, which is so neither for the cosine test nor for free answers."""
+        return self.is_probed and self.spec.trains_probe
+
+    @property
     def calibrates(self) -> bool:
         """Say whether the answers can be calibrated on held-out labels: those of validation items, or other folds."""
         held_out = "cv_fold" in self.items or (self.items["split"] == "validation").any()

@@ -16,6 +16,7 @@ from compose.study.prediction.probe import LoadedProbe
 from compose.targets import WrittenAnswer
 from compose.tasks import Questions, Task
 from compose.tasks.items import asked_items
+from compose.tasks.spelling import has_equal
 from compose.tasks.templates import columns_of
 
 _CLASSES = ("wrong", "right")
@@ -37,7 +38,7 @@ class ErrorProbe(LoadedProbe[Questions]):
     def _texts(self, task: Task) -> Questions:
         items = list(asked_items(task, prompt := task.spec.prompts[0], task.items))
         keys, candidates = [item_key(item.texts) for item in items], [list(item.options) for item in items]
-        if any(len(set(map(str.strip, texts))) < len(texts) for texts in candidates):
+        if any(map(has_equal, candidates)):
             raise ComposeError("two candidates are equal. Change one.")
         contexts = [self._examples(key) + item.text for key, item in zip(keys, items, strict=True)]
         return Questions(prompt.name, task.items.assign(key=keys), contexts, candidates)

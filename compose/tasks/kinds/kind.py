@@ -1,4 +1,4 @@
-"""How a kind of task file turns its rows into items. Their target's type is all that later stages know of it."""
+"""How a kind of task file turns its rows into items."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
